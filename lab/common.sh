@@ -15,7 +15,7 @@ SERVICE_NETWORK=10.96.0.0/16
 API_SERVICE_IP=10.96.0.1
 DOCKER_SOCKET=unix:///run/docker.sock
 
-# No namespace hides cgroups, so all containers share one parent that `down` can remove.
+# No namespace hides cgroups, so Docker's containers share one parent that `down` can remove.
 CGROUP=krkn-lab-$(cksum <<<"$STATE" | cut -d' ' -f1)
 
 # The daemons insist on these paths. The lab covers each one with a tmpfs of its own.

@@ -13,6 +13,7 @@ export LAB_STATE=$state
 export LAB_AUDIT_LOG=$state/logs/audit.log
 export LAB_REGISTRY=$REGISTRY
 export KUBECONFIG=$state/kubeconfig
+export KUBECACHEDIR=$state/kubectl-cache
 export DOCKER_HOST=$DOCKER_SOCKET
 export PATH=$state/clients:$PATH
 unset DOCKER_CONTEXT DOCKER_TLS DOCKER_TLS_VERIFY DOCKER_CERT_PATH DOCKER_API_VERSION

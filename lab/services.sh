@@ -21,7 +21,7 @@ expect() { wait_until 120 "${@:2}" || die "timed out waiting for $1"; }
 render() {
   local text pair
   text=$(<"$CONFIG_DIR/$1")
-  for pair in "${@:2}" "STATE=$STATE" "REGISTRY=$REGISTRY" "CGROUP=$CGROUP" \
+  for pair in "${@:2}" "STATE=$STATE" "REGISTRY=$REGISTRY" \
     "BRIDGE_IP=$BRIDGE_IP" "POD_NETWORK=$POD_NETWORK"; do
     text=${text//"@${pair%%=*}@"/"${pair#*=}"}
   done

@@ -11,7 +11,6 @@ volumePluginDir: "@STATE@/volume-plugins"
 # They share the cgroup tree too, where each would remove the other's pods as orphans.
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
-cgroupRoot: /@CGROUP@
 
 # The host's swap, full disk, cgroup version and resolver are no reason to fail a test.
 failSwapOn: false
