@@ -62,8 +62,8 @@ provide_kubernetes() {
 
 download_from_conda() {
   local folder=$1 conda=$2
-  # The variables keep this out of the user's package cache and list of environments.
-  CONDA_PKGS_DIRS=$folder/packages CONDA_REGISTER_ENVS=false MAMBA_REGISTER_ENVS=false \
+  # A package folder of our own keeps a second copy out of the user's conda cache.
+  CONDA_PKGS_DIRS=$folder/packages \
     "$conda" create --yes --quiet --prefix "$folder/env" \
     --override-channels --channel conda-forge \
     "kubernetes-server=$KUBERNETES_VERSION" kubernetes-client etcd
