@@ -1,0 +1,56 @@
+# krkn-lib needs Python 3.11 or 3.12. A version manager's shim may be on PATH and yet not run.
+PYTHON ?= $(shell for each in python3.11 python3.12; do $$each -c '' 2>/dev/null && echo $$each && break; done)
+BIN := $(CURDIR)/.venv/bin
+INSTALLED := .venv/installed
+WHEELHOUSE := build/wheelhouse
+ARCH := $(subst arm64,aarch64,$(shell uname -m))
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test test-fast lint install generate wheelhouse lock
+
+demo: $(INSTALLED) $(if $(CONTEXT),,wheelhouse)
+	$(if $(CONTEXT),lab/demo '$(CONTEXT)',lab/lab run lab/demo)
+
+test: $(INSTALLED) wheelhouse
+	lab/test $(TESTS)
+
+test-fast: $(INSTALLED)
+	$(BIN)/pytest tests/unit
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/shellcheck -x $$(grep -rlE '^#!/.*bash|^# shellcheck shell=' run.sh lab .ci)
+	$(BIN)/python -m krkn_plugins.packaging.generate --check
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml requirements/dev.txt
+	@test -n '$(PYTHON)' || { echo 'Python 3.11 or 3.12 is needed; name one with PYTHON=' >&2; exit 2; }
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements/dev.txt uv
+	$(BIN)/uv pip install --quiet --python .venv --no-deps --requirement requirements/dev.txt
+	$(BIN)/uv pip install --quiet --python .venv --no-deps --no-build-isolation --editable .
+	touch $@
+
+generate: $(INSTALLED)
+	$(BIN)/python -m krkn_plugins.packaging.generate
+
+wheelhouse: $(WHEELHOUSE)/filled
+
+# For the images' Python and platform, whatever this machine has.
+$(WHEELHOUSE)/filled: requirements/image.txt | $(INSTALLED)
+	rm -rf $(WHEELHOUSE)
+	$(BIN)/pip download --quiet --no-deps --only-binary :all: --python-version 3.11 --dest $(WHEELHOUSE) \
+		--platform manylinux2014_$(ARCH) --platform manylinux_2_28_$(ARCH) --requirement $<
+	touch $@
+
+# The images take krkn-lib without its dependencies: they use only its telemetry models.
+COMPILE := uv pip compile --quiet --no-header --no-annotate --python-version 3.11 pyproject.toml
+lock:
+	$(COMPILE) --universal --group dev --output-file requirements/dev.txt
+	echo krkn-lib | $(COMPILE) --python-platform linux --constraints requirements/dev.txt --excludes - \
+		> requirements/image.txt
+	grep '^krkn-lib==' requirements/dev.txt >> requirements/image.txt

@@ -1,0 +1,18 @@
+"""Chaos scenarios for Kubernetes that prove what they did and clean up after themselves.
+
+The names here are the API for writing a kind. They load on first use, so that an image can give up
+root before any library runs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from krkn_plugins.runtime.public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        public = import_module("krkn_plugins.runtime.public")
+        if name == "__all__" or name in public.__all__:
+            return getattr(public, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from krkn_plugins.cli.main import main
+
+main(prog_name="krkn-plugins")

@@ -1,0 +1,54 @@
+"""Inputs as flags."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from krkn_plugins.model.errors import InputError
+from krkn_plugins.packaging.inputs import NAMESPACE, Input
+from krkn_plugins.packaging.request import Given
+
+# These have other names in the images, where krknctl keeps the usual ones for itself.
+_USUAL_FLAGS = {
+    "simulate": "--dry-run",
+    "krkn-kubeconfig": "--kubeconfig",
+    "kube-context": "--context",
+    "krkn-debug": "--debug",
+}
+
+SCOPE = replace(
+    NAMESPACE, required=False, description="The namespace of documents that have none. Any other is refused."
+)
+PATHS = click.Argument(["paths"], nargs=-1, required=True, metavar="PATH...")
+OUTPUT = click.Option(
+    ["-o", "--output"], type=click.Choice(["table", "json"]), default="table", help="Format."
+)
+
+
+def flag_of(field: Input) -> str:
+    return _USUAL_FLAGS.get(field.name, f"--{field.name}")
+
+
+def flags(inputs: Sequence[Input], switches_take_values: bool = False) -> list[click.Parameter]:
+    """Values stay text here, so that the models check them and word the errors."""
+    options: list[click.Parameter] = []
+    for each in (each for each in inputs if not each.hidden):
+        names = [*dict.fromkeys([flag_of(each), f"--{each.name}"]), each.variable.lower()]
+        if each.name == NAMESPACE.name:
+            names.insert(0, "-n")
+        settings: dict[str, Any] = {"metavar": "|".join(each.choices) or "VALUE", "default": None}
+        if each.type == "boolean":
+            settings |= {"is_flag": not switches_take_values, "flag_value": "true", "metavar": "[BOOL]"}
+        default = f" Default: {each.default}." if each.default and each.type != "boolean" else ""
+        options.append(click.Option(names, help=each.description + default, **settings))
+    return options
+
+
+def given_by(inputs: Sequence[Input], parsed: Mapping[str, Any]) -> Given:
+    values = {each: value for each in inputs if (value := parsed.get(each.variable.lower())) is not None}
+    # An unset shell variable must not turn `--min-available "$FLOOR"` into no floor.
+    if empty := [flag_of(each) for each, value in values.items() if value == ""]:
+        raise InputError(*(f"{flag}: is empty; give a value or leave the flag out" for flag in empty))
+    return Given(inputs, values, flag_of)

@@ -1,0 +1,53 @@
+"""The command group, and the one place where errors become exit statuses."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from krkn_plugins.model.errors import ChaosError, InputError
+from krkn_plugins.model.release import VERSION
+from krkn_plugins.model.words import printable
+
+_COMMANDS = {
+    "run": "running:run",
+    "inject": "running:inject",
+    "validate": "checking:validate",
+    "list": "catalog:list_kinds",
+    "describe": "catalog:describe",
+    "images": "images:images",
+    "engine": "engine:engine",
+}
+_PROBLEMS_SHOWN = 50
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, _, attribute = _COMMANDS[cmd_name].partition(":")
+        command: click.Command = getattr(import_module(f"krkn_plugins.cli.{module}"), attribute)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ChaosError as error:
+            problems = error.problems if isinstance(error, InputError) else (str(error),)
+            for problem in problems[:_PROBLEMS_SHOWN]:
+                click.echo(f"error: {printable(problem)}", err=True)
+            if len(problems) > _PROBLEMS_SHOWN:
+                click.echo(f"and {len(problems) - _PROBLEMS_SHOWN} more", err=True)
+            sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(VERSION, prog_name="krkn-plugins")
+def main() -> None:
+    """Chaos scenarios for Kubernetes that prove what they did and clean up after themselves."""

@@ -1,0 +1,69 @@
+"""`run` and `inject`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from krkn_plugins.cli.flags import PATHS, SCOPE, flags, given_by
+from krkn_plugins.cluster.access import connect
+from krkn_plugins.documents.bundle import Bundle, assemble
+from krkn_plugins.documents.catalog import all_kinds, find_kind
+from krkn_plugins.documents.reader import expand, read_paths
+from krkn_plugins.launch import launch
+from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.image import tag_of
+from krkn_plugins.model.words import suggestion
+from krkn_plugins.packaging.inputs import DEBUG, global_inputs, image_inputs, run_inputs
+from krkn_plugins.packaging.labels import summary_of
+from krkn_plugins.packaging.request import Given
+from krkn_plugins.report.log_lines import log_to_stderr
+from krkn_plugins.runtime.cancel import Cancel, cancel_on_signals
+
+_RUN_INPUTS = [SCOPE, *run_inputs(), *global_inputs()]
+
+
+@click.command(params=[PATHS, *flags(_RUN_INPUTS)])
+def run(paths: tuple[str, ...], **parsed: Any) -> None:
+    """Run files, folders or - (standard input)."""
+    given = given_by(_RUN_INPUTS, parsed)
+    if (report := given.options().report) and Path(report).resolve() in {
+        Path(p).resolve() for p in expand(paths)
+    }:
+        raise InputError(f"--report: {report} is one of the files to run, and would be overwritten")
+    _launch(assemble(read_paths(paths), given.namespace()), given)
+
+
+def _launch(bundle: Bundle, given: Given) -> NoReturn:
+    options, connection = given.options(), connect(given.access(), os.environ)
+    log_to_stderr(debug=given.values.get(DEBUG) == "true")
+    cancel = Cancel()
+    with cancel_on_signals(cancel):
+        sys.exit(launch(bundle, options, connection, cancel).exit_status)
+
+
+class _Kinds(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [tag_of(kind.__name__) for kind in all_kinds()]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if not (kind := find_kind(cmd_name)):
+            raise InputError(f"{cmd_name} is not a kind; {suggestion(cmd_name, self.list_commands(ctx))}")
+        # A whole document is for `run`.
+        inputs = [
+            each for each in (*image_inputs(kind.__name__), *global_inputs()) if each.path[0] != "source"
+        ]
+
+        def inject_kind(**parsed: Any) -> None:
+            given = given_by(inputs, parsed)
+            _launch(given.bundle(kind.__name__), given)
+
+        params = flags(inputs, switches_take_values=True)
+        return click.Command(cmd_name, params=params, callback=inject_kind, help=summary_of(kind.__name__))
+
+
+@click.group(cls=_Kinds, subcommand_metavar="KIND [FLAGS]...")
+def inject() -> None:
+    """Run one kind from flags: the same inputs as its image."""

@@ -1,0 +1,91 @@
+"""The API's verbs, on raw JSON. The kubernetes library's models cost ten times as much on a large list."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from urllib3.exceptions import HTTPError
+
+from krkn_plugins.cluster.connection import Connection
+from krkn_plugins.cluster.resources import Resource
+from krkn_plugins.cluster.transport import TIMEOUT_SECONDS, ApiError, Call, Transport
+from krkn_plugins.model.objects import Json
+
+PAGE_SIZE = 500
+_LIST_RESTARTS = 3
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Listing(Generic[T]):
+    items: list[T]
+    version: str
+
+
+class Api:
+    def __init__(self, connection: Connection, timeout: float = TIMEOUT_SECONDS) -> None:
+        self.connection = connection
+        self._transport = Transport(connection, timeout)
+        # The server ends a quiet watch well before the read would time out, so a timeout means a stall.
+        self._watch_seconds = max(1, int(timeout / 2))
+
+    def get(self, resource: Resource, namespace: str | None, name: str) -> Json:
+        return self._json(Call("get", resource, namespace, name))
+
+    def list(
+        self, resource: Resource, namespace: str | None, keep: Callable[[Json], T], **query: str
+    ) -> Listing[T]:
+        """Reads page by page, holding on only to what `keep` makes of each object."""
+        call = Call("list", resource, namespace)
+        for _ in range(_LIST_RESTARTS):
+            try:
+                return self._list_pages(call, keep, query)
+            except ApiError as error:
+                if error.status != 410:
+                    raise
+        return self._list_pages(call, keep, query)
+
+    def _list_pages(self, call: Call, keep: Callable[[Json], T], query: Mapping[str, str]) -> Listing[T]:
+        items: list[T] = []
+        position: dict[str, str] = {}
+        while True:
+            page = self._json(call, {"limit": PAGE_SIZE, **query, **position})
+            items.extend(map(keep, page.get("items") or ()))
+            if not (token := page["metadata"].get("continue")):
+                return Listing(items, page["metadata"]["resourceVersion"])
+            position = {"continue": token}
+
+    def create(self, resource: Resource, namespace: str | None, body: Json, parent: str = "") -> Json:
+        return self._json(Call("create", resource, namespace, parent), body=body)
+
+    def patch(self, resource: Resource, namespace: str | None, name: str, merge: Json) -> Json:
+        return self._json(Call("patch", resource, namespace, name), body=merge)
+
+    def delete(self, resource: Resource, namespace: str | None, name: str, options: Json) -> None:
+        self._transport.send(Call("delete", resource, namespace, name), body=options)
+
+    def watch(self, resource: Resource, namespace: str | None, version: str, **query: str) -> Iterator[Json]:
+        """The changes since `version`, for a few seconds. An expired version or a cut stream is an error."""
+        call = Call("watch", resource, namespace)
+        since = {"watch": 1, "resourceVersion": version, "timeoutSeconds": self._watch_seconds}
+        response = self._transport.attempt(call, {**query, **since, "allowWatchBookmarks": "true"})
+        try:
+            for line in response:
+                change = json.loads(line)
+                if change["type"] == "ERROR":
+                    raise ApiError(call, change["object"]["code"], change["object"]["message"])
+                yield change
+        except (HTTPError, ValueError) as error:
+            raise self._transport.no_answer(call, error) from None
+        finally:
+            response.close()
+
+    def _json(self, call: Call, query: Mapping[str, object] | None = None, body: Json | None = None) -> Json:
+        response = self._transport.send(call, query, body)
+        with suppress(ValueError):
+            if isinstance(answer := json.loads(response.data), dict) and "metadata" in answer:
+                return answer
+        raise ApiError(call, response.status, "the answer is not from a Kubernetes API server")

@@ -1,0 +1,119 @@
+"""Reads kubeconfigs as kubectl does.
+
+The kubernetes library takes the last file's current context where kubectl takes the first, ignores
+`as` and `proxy-url`, and falls back to localhost. Each would aim a fault at the wrong place, so it
+is left only the part that it is needed for: running credential plugins.
+"""
+
+from base64 import b64decode
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import yaml
+
+from krkn_plugins.cluster.connection import Connection, single_context
+from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.words import suggestion
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A cluster, user or context, and the file that its paths are relative to."""
+
+    settings: Json
+    file: Path
+
+    def content(self, key: str) -> bytes | None:
+        if encoded := self.settings.get(f"{key}-data"):
+            return b64decode(encoded)
+        path = self.settings.get(key)
+        return read_file(self.file.parent / path, key) if path else None
+
+
+def read_file(path: Path, what: str) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise InputError(f"the {what} {path} does not exist") from None
+    except IsADirectoryError:
+        hint = "`docker run -v` makes one when the path on the host is wrong"
+        raise InputError(f"the {what} {path} is a directory, not a file; {hint}") from None
+    except OSError as error:
+        raise InputError(f"the {what} {path} cannot be read: {error.strerror}; check its mode") from None
+
+
+def bearer_from(token_file: Path) -> Callable[[], str]:
+    return lambda: "Bearer " + read_file(token_file, "token file").decode().strip()
+
+
+def from_kubeconfig(paths: Sequence[Path], context_name: str | None) -> Connection:
+    present = [path for path in paths if path.exists()] if len(paths) > 1 else paths
+    described = "the kubeconfig " + ", ".join(map(str, present or paths))
+    try:
+        files = {
+            path: yaml.load(read_file(path, "kubeconfig"), yaml.CSafeLoader) for path in present or paths
+        }
+        return _connect({path: config for path, config in files.items() if config}, context_name, described)
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+        # The parser's own message could quote a credential.
+        raise InputError(f"{described} is not a valid kubeconfig; try `kubectl config view` on it") from None
+
+
+def _connect(files: dict[Path, Json], context_name: str | None, described: str) -> Connection:
+    def find(section: str, name: str) -> _Entry:
+        entries: dict[str, _Entry] = {}
+        for path, config in files.items():
+            for entry in config.get(f"{section}s") or ():
+                entries.setdefault(str(entry["name"]), _Entry(entry[section] or {}, path))
+        if str(name) not in entries:
+            raise InputError(f"{described} has no {section} {name!r}; {suggestion(str(name), entries)}")
+        return entries[str(name)]
+
+    current = (config.get("current-context") for config in files.values())
+    context_name = context_name or next(filter(None, current), None)
+    if not context_name:
+        raise InputError(f"{described} has no current context; name one with --context")
+    context = find("context", context_name)
+    cluster = find("cluster", context.settings["cluster"])
+    user = find("user", name) if (name := context.settings.get("user")) else _Entry({}, context.file)
+    if not cluster.settings.get("server"):
+        raise InputError(f"{described} gives no server for the context {context_name!r}")
+    connection = Connection(
+        server=cluster.settings["server"].rstrip("/"),
+        authority=cluster.content("certificate-authority"),
+        verify=not cluster.settings.get("insecure-skip-tls-verify"),
+        server_name=cluster.settings.get("tls-server-name"),
+        proxy=cluster.settings.get("proxy-url"),
+        certificate=user.content("client-certificate"),
+        key=user.content("client-key"),
+        act_as=user.settings.get("as"),
+        act_as_groups=tuple(user.settings.get("as-groups") or ()),
+    )
+    if token_file := user.settings.get("tokenFile"):
+        return replace(connection, authorization=bearer_from(user.file.parent / token_file))
+    if token := user.settings.get("token"):
+        return replace(connection, authorization=lambda: f"Bearer {token}".strip())
+    if user.settings.keys() & {"exec", "auth-provider"}:
+        return _with_credential_plugin(connection, user, described)
+    return connection
+
+
+def _with_credential_plugin(connection: Connection, user: _Entry, described: str) -> Connection:
+    from kubernetes.client import Configuration
+    from kubernetes.config.kube_config import KubeConfigLoader
+
+    plugin = {key: user.settings.get(key) for key in ("exec", "auth-provider")}
+    config = single_context(connection.as_kubeconfig()["clusters"][0]["cluster"], plugin)
+    configuration = Configuration()
+    KubeConfigLoader(config, config_base_path=str(user.file.parent)).load_and_set(configuration)
+    issued = Connection.from_configuration(configuration)
+    if not issued.certificate and not issued.authorization():
+        raise InputError(f"the credential plugin of {described} gave no credentials; is it installed here?")
+    return replace(
+        connection,
+        authorization=issued.authorization,
+        certificate=issued.certificate or connection.certificate,
+        key=issued.key or connection.key,
+    )

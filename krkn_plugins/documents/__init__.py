@@ -1,0 +1,1 @@
+"""YAML in, typed documents out."""

@@ -1,0 +1,41 @@
+"""Finds the kinds: the files of `krkn_plugins.kinds`, and other packages' entry points."""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+
+from krkn_plugins import kinds
+from krkn_plugins.model.image import WORKFLOW_KIND
+from krkn_plugins.model.words import folded
+from krkn_plugins.runtime.kind import Kind
+
+ENTRY_POINT_GROUP = "krkn_plugins.kinds"
+
+
+@cache
+def _built_in_modules() -> dict[str, str]:
+    return {folded(module.name): module.name for module in pkgutil.iter_modules(kinds.__path__)}
+
+
+def find_kind(name: str) -> type[Kind] | None:
+    """Imports only the kind that is asked for."""
+    wanted = folded(name)
+    if module_name := _built_in_modules().get(wanted):
+        members = vars(import_module(f"{kinds.__name__}.{module_name}")).items()
+        candidates = [member for key, member in members if folded(key) == wanted]
+    else:
+        candidates = [
+            each.load() for each in entry_points(group=ENTRY_POINT_GROUP) if folded(each.name) == wanted
+        ]
+    return next((each for each in candidates if isinstance(each, type) and issubclass(each, Kind)), None)
+
+
+def all_kinds() -> list[type[Kind]]:
+    names = {*_built_in_modules(), *map(folded, entry_points(group=ENTRY_POINT_GROUP).names)}
+    return [kind for name in sorted(names) if (kind := find_kind(name))]
+
+
+def image_kinds() -> list[str]:
+    """Everything that has an image and a ScenarioPlugin."""
+    return [*(kind.__name__ for kind in all_kinds()), WORKFLOW_KIND]

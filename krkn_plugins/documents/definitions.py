@@ -1,0 +1,51 @@
+"""One document at a time: from plain data to a typed definition."""
+
+from dataclasses import dataclass
+
+from krkn_plugins.documents.catalog import find_kind, image_kinds
+from krkn_plugins.documents.envelope import Envelope, ScenarioDocument, WorkflowDocument
+from krkn_plugins.documents.reader import RawDocument
+from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.image import WORKFLOW_KIND
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.spec import parse
+from krkn_plugins.model.words import folded, suggestion
+from krkn_plugins.runtime.kind import Kind
+from krkn_plugins.workflow.spec import WorkflowSpec
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A document on its own: its namespace may be left to a workflow or to the command line."""
+
+    name: str
+    namespace: str | None
+    labels: dict[str, str]
+    spec: Kind | WorkflowSpec
+    source: RawDocument
+
+
+def define(source: RawDocument, step: str | None = None) -> Definition:
+    """`step` names the template that holds the document inline; there it needs no name or schedule."""
+    if not isinstance(source.data, dict):
+        raise InputError(f"{source.locate(())}: a document should be a map with a `kind`")
+    envelope: Envelope
+    spec: Kind | WorkflowSpec
+    if folded(source.kind) == folded(WORKFLOW_KIND):
+        envelope = parse(WorkflowDocument, source.data, source.locate)
+        spec = envelope.spec
+    elif kind := find_kind(source.kind):
+        envelope = parse(ScenarioDocument, source.data, source.locate)
+        settings = once_by_default(envelope.scenario) if step else envelope.scenario
+        spec = parse(kind, settings, source.at("scenario"))
+    else:
+        problem = f"{source.kind} is not a kind" if source.kind else "is required"
+        raise InputError(f"{source.locate(('kind',))}: {problem}; {suggestion(source.kind, image_kinds())}")
+    if not (name := envelope.given_name or step):
+        raise InputError(f"{source.locate(('metadata', 'name'))}: is required")
+    return Definition(name, envelope.namespace, envelope.labels, spec, source)
+
+
+def once_by_default(settings: Json) -> Json:
+    scheduled = any(folded(key) in ("when", "interval", "cron") for key in settings)
+    return settings if scheduled else {"when": "once", **settings}

@@ -1,0 +1,74 @@
+"""The parts of a document around its settings."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, model_validator
+
+from krkn_plugins.model.spec import Spec, refuse
+from krkn_plugins.model.values import Name, Namespace
+from krkn_plugins.workflow.spec import WorkflowSpec
+
+API_VERSIONS = (
+    "chaos.chaosplane.io/v1alpha1",
+    "chaos.chaosplane.dev/v1alpha1",
+    "chaosplane.dev/v1alpha1",
+)
+
+
+def _known_api_version(given: str) -> str:
+    if given.strip() not in API_VERSIONS:
+        raise ValueError(f"{given!r} is not known; write {API_VERSIONS[0]}")
+    return given
+
+
+class Metadata(Spec):
+    name: Name | None = None
+    namespace: Namespace | None = None
+    labels: dict[str, str] | None = None
+    # The rest is what Kubernetes adds, so that the output of `kubectl get` can be run.
+    annotations: Any = None
+    creation_timestamp: Any = None
+    deletion_grace_period_seconds: Any = None
+    deletion_timestamp: Any = None
+    finalizers: Any = None
+    generate_name: Any = None
+    generation: Any = None
+    managed_fields: Any = None
+    owner_references: Any = None
+    resource_version: Any = None
+    self_link: Any = None
+    uid: Any = None
+
+
+class Envelope(Spec):
+    api_version: Annotated[str, AfterValidator(_known_api_version)] | None = None
+    kind: str
+    name: Name | None = None
+    metadata: Metadata | None = None
+    status: Any = None
+
+    @model_validator(mode="after")
+    def _has_one_name(self) -> Self:
+        if self.name and self.metadata and self.metadata.name not in (None, self.name):
+            refuse("name", f"differs from metadata.name, which is {self.metadata.name}; keep one")
+        return self
+
+    @property
+    def given_name(self) -> str | None:
+        return self.name or (self.metadata.name if self.metadata else None)
+
+    @property
+    def namespace(self) -> str | None:
+        return self.metadata.namespace if self.metadata else None
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return (self.metadata and self.metadata.labels) or {}
+
+
+class ScenarioDocument(Envelope):
+    scenario: dict[str, Any]
+
+
+class WorkflowDocument(Envelope):
+    spec: WorkflowSpec

@@ -1,0 +1,181 @@
+"""Reads YAML into plain data in which every scalar is the text that was typed, and each has a line."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.spec import Blank, FieldPath, Locator
+from krkn_plugins.model.words import folded
+
+MAX_BYTES = 4 * 1024 * 1024
+MAX_DEPTH = 64
+MAX_VALUES = 500_000
+
+_NULL = "tag:yaml.org,2002:null"
+_MERGE = "tag:yaml.org,2002:merge"
+
+
+@dataclass(frozen=True)
+class RawDocument:
+    data: Any
+    locate: Locator
+
+    def at(self, *path: str | int) -> Locator:
+        return lambda rest: self.locate(path + rest)
+
+    def get(self, key: str) -> Any:
+        """A top-level value, by any spelling of its key."""
+        pairs = self.data.items() if isinstance(self.data, dict) else ()
+        return next((value for name, value in pairs if folded(name) == folded(key)), None)
+
+    @property
+    def kind(self) -> str:
+        return kind.strip() if type(kind := self.get("kind")) is str else ""
+
+
+def expand(paths: Iterable[str]) -> list[str]:
+    """Folders become their YAML files, one level deep and in name order."""
+    files = []
+    for path in paths:
+        if path == "-" or not Path(path).is_dir():
+            files.append(path)
+            continue
+        # Editors and macOS leave hidden files with the same suffix.
+        visible = (each for each in sorted(Path(path).iterdir()) if not each.name.startswith("."))
+        found = [str(each) for each in visible if each.suffix.lower() in (".yaml", ".yml") and each.is_file()]
+        if not found:
+            raise InputError(f"{path}: this folder has no .yaml or .yml file")
+        files += found
+    return files
+
+
+def read_paths(paths: Iterable[str]) -> list[RawDocument]:
+    documents: list[RawDocument] = []
+    problems: list[str] = []
+    for path in expand(paths):
+        try:
+            documents += read_bytes(_content(path), "<stdin>" if path == "-" else path)
+        except InputError as error:
+            problems += error.problems
+    if problems:
+        raise InputError(*problems)
+    return documents
+
+
+def _content(path: str) -> bytes:
+    try:
+        with sys.stdin.buffer if path == "-" else Path(path).open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def read_bytes(content: bytes, origin: str) -> list[RawDocument]:
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{origin}: is larger than the limit of {MAX_BYTES // 2**20} MiB")
+    try:
+        _check_depth(content, origin)
+        nodes = list(yaml.compose_all(content, yaml.CSafeLoader))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        since = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        raise InputError(f"{origin}:{line}: is not valid YAML: {error.problem}{since}") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{origin}: byte {error.position}: {error.reason}; save the file as UTF-8") from None
+    file = _File(origin)
+    return [each for node in nodes if node.tag != _NULL for each in _unwrap_list(file.document(node))]
+
+
+def _check_depth(content: bytes, origin: str) -> None:
+    # The composer recurses in C, where too deep a document would crash the process.
+    depth = 0
+    for event in yaml.parse(content, yaml.CSafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH and event.start_mark:
+            raise InputError(
+                f"{origin}:{event.start_mark.line + 1}: nests deeper than the limit of {MAX_DEPTH}"
+            )
+
+
+def _unwrap_list(document: RawDocument) -> Iterator[RawDocument]:
+    if folded(document.kind) != "list":
+        yield document
+        return
+    items = document.get("items")
+    if not isinstance(items, list):
+        raise InputError(f"{document.locate(('items',))}: should be a list of documents")
+    for index, item in enumerate(items):
+        yield from _unwrap_list(RawDocument(item, document.at("items", index)))
+
+
+class _File:
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self._values = 0
+        self._entries: dict[yaml.Node, dict[str, tuple[yaml.Node, yaml.Node]]] = {}
+
+    def document(self, root: yaml.Node) -> RawDocument:
+        return RawDocument(self._plain(root, 0), lambda path: self._locate(root, path))
+
+    def _plain(self, node: yaml.Node, depth: int) -> Any:
+        self._count(node, depth)
+        if node.tag.startswith("!"):
+            raise self._refusal(node, f"YAML reads {node.tag} as a tag; put the value in quotes")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._plain(item, depth + 1) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            return {
+                key: self._plain(value, depth + 1) for key, (_, value) in self._pairs(node, depth).items()
+            }
+        return Blank(node.value) if node.tag == _NULL else node.value
+
+    def _pairs(self, node: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        self._count(node, depth, len(node.value))
+        if not isinstance(node, yaml.MappingNode):
+            raise self._refusal(node, "<< can merge only maps")
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        for key, value in node.value:
+            if key.tag == _MERGE:
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    merged = self._pairs(source, depth + 1) | merged
+            elif not isinstance(key, yaml.ScalarNode):
+                raise self._refusal(key, "a key should be text; is a {{ placeholder }} left unfilled?")
+            elif key.value in own:
+                first = own[key.value][0].start_mark.line + 1
+                raise self._refusal(key, f"the key {key.value} is repeated from line {first}; keep one")
+            else:
+                own[key.value] = (key, value)
+        self._entries[node] = merged | own
+        return self._entries[node]
+
+    def _count(self, node: yaml.Node, depth: int, values: int = 1) -> None:
+        self._values += values
+        if depth > MAX_DEPTH:
+            raise self._refusal(node, f"its aliases nest deeper than the limit of {MAX_DEPTH}")
+        if self._values > MAX_VALUES:
+            raise self._refusal(node, f"with aliases expanded, it passes the limit of {MAX_VALUES:,} values")
+
+    def _refusal(self, node: yaml.Node, why: str) -> InputError:
+        return InputError(f"{self._origin}:{node.start_mark.line + 1}: {why}")
+
+    def _locate(self, node: yaml.Node, path: FieldPath) -> str:
+        """The line of the field or, if it is missing, of the nearest one around it."""
+        line = node.start_mark.line
+        for part in path:
+            if isinstance(part, int) and isinstance(node, yaml.SequenceNode):
+                node = node.value[part]
+                line = node.start_mark.line
+                continue
+            entries = self._entries.get(node, {})
+            spellings = (pair for key, pair in entries.items() if folded(key) == folded(str(part)))
+            if not (pair := entries.get(str(part)) or next(spellings, None)):
+                break
+            line, node = pair[0].start_mark.line, pair[1]
+        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
+        return f"{self._origin}:{line + 1}" + (f": {field}" if field else "")

@@ -1,0 +1,1 @@
+"""Values, events and errors. Nothing here does I/O."""

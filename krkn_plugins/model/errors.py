@@ -1,0 +1,23 @@
+"""Errors whose message is all that a user needs, so they are shown with no traceback."""
+
+
+class ChaosError(Exception):
+    """Work that was asked for could not be done. Exit status 1."""
+
+
+class InputError(ChaosError):
+    """Input was refused before any write. Exit status 2."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = problems
+
+
+class Cancelled(Exception):
+    """A wait was ended from outside. The message says by what."""
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, ChaosError):
+        return str(error)
+    return f"unexpected {type(error).__name__}: {error}"

@@ -1,0 +1,102 @@
+"""What can happen in a run. Logs, reports and the exit status are all made from these."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from krkn_plugins.model.objects import Target
+from krkn_plugins.model.verdicts import Phase, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """The document that an event is about and, in a workflow, the step that runs it."""
+
+    kind: str
+    name: str
+    namespace: str
+    workflow: str = ""
+    step: str = ""
+
+
+class Level(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    level: Level = Level.INFO
+
+
+@dataclass(frozen=True)
+class ScenarioStarted:
+    schedule: str
+    dry_run: bool
+
+
+@dataclass(frozen=True)
+class FaultInjected:
+    target: Target
+    action: str
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class TargetRecovered:
+    target: Target
+    seconds: float
+    scheduled_after_seconds: float = 0
+    replacement: str = ""
+
+
+@dataclass(frozen=True)
+class TargetNotRecovered:
+    target: Target
+    reason: str
+
+
+@dataclass(frozen=True)
+class TickEnded:
+    number: int
+    verdict: Verdict
+    message: str
+
+
+@dataclass(frozen=True)
+class ScenarioEnded:
+    verdict: Verdict
+    message: str
+
+
+@dataclass(frozen=True)
+class WorkflowStarted:
+    steps: tuple[str, ...]
+    dry_run: bool
+
+
+@dataclass(frozen=True)
+class StepChanged:
+    step: str
+    phase: Phase
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class WorkflowChanged:
+    phase: Phase
+    message: str = ""
+
+
+ScenarioFact = (
+    Note | ScenarioStarted | FaultInjected | TargetRecovered | TargetNotRecovered | TickEnded | ScenarioEnded
+)
+Fact = ScenarioFact | WorkflowStarted | StepChanged | WorkflowChanged
+
+
+@dataclass(frozen=True)
+class Event:
+    at: float
+    subject: Subject
+    fact: Fact

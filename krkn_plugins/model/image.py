@@ -1,0 +1,29 @@
+"""The names and places that Krkn's clients and this project's images agree on."""
+
+from krkn_plugins.model.words import kebab, snake
+
+IMAGE_UID = 1001
+IMAGE_KUBECONFIG = "/home/krkn/.kube/config"
+DOCKER_SOCKET = "/var/run/docker.sock"
+KIND_VARIABLE = "KRKN_PLUGINS_KIND"
+REPOSITORY_VARIABLE = "KRKN_PLUGINS_REPOSITORY"
+RUN_LABEL = "krkn-plugins/run"
+WORKFLOW_KIND = "ChaosWorkflow"
+OPTIONS_KIND = "RunOptions"
+
+
+def tag_of(kind: str) -> str:
+    return "workflow" if kind == WORKFLOW_KIND else kebab(kind)
+
+
+def scenario_type_of(kind: str) -> str:
+    return f"{snake(tag_of(kind))}_scenarios"
+
+
+def plugin_module_of(kind: str) -> str:
+    return f"{snake(tag_of(kind))}_scenario_plugin"
+
+
+def plugin_class_of(kind: str) -> str:
+    """Krkn's factory derives this from the module's name, and rejects a class of any other."""
+    return plugin_module_of(kind).title().replace("_", "")

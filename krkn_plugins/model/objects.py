@@ -1,0 +1,145 @@
+"""The few facts about Kubernetes objects that scenarios use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from krkn_plugins.model.selectors import Selector
+
+Json = dict[str, Any]
+
+# A ReplicaSet is named after its maker and this label, so the maker is known with no further request.
+_REPLICA_SET_MAKERS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    kind: str
+    name: str
+    uid: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+class Owner(NamedTuple):
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    name: str
+    uid: str
+    labels: Mapping[str, str]
+    owner: Owner | None
+    node: str
+    phase: str
+    ready: bool
+    terminating: bool
+
+    @classmethod
+    def from_json(cls, pod: Json) -> Self:
+        metadata, status = pod["metadata"], pod.get("status", {})
+        conditions = status.get("conditions") or ()
+        return cls(
+            name=metadata["name"],
+            uid=metadata["uid"],
+            labels=metadata.get("labels", {}),
+            owner=_owner(metadata),
+            node=pod["spec"].get("nodeName", ""),
+            phase=status.get("phase", "Pending"),
+            ready=any(each["type"] == "Ready" and each["status"] == "True" for each in conditions),
+            terminating="deletionTimestamp" in metadata,
+        )
+
+    @property
+    def live(self) -> bool:
+        return not self.terminating and self.phase not in ("Succeeded", "Failed")
+
+    @property
+    def available(self) -> bool:
+        return self.ready and self.live
+
+    @property
+    def target(self) -> Target:
+        return Target("Pod", self.name, self.uid)
+
+
+def _owner(metadata: Json) -> Owner | None:
+    controller = next((each for each in metadata.get("ownerReferences", ()) if each.get("controller")), None)
+    if controller is None:
+        return None
+    if controller["kind"] == "ReplicaSet":
+        maker_name, _, template_hash = controller["name"].rpartition("-")
+        for label, maker_kind in _REPLICA_SET_MAKERS.items():
+            if metadata.get("labels", {}).get(label) == template_hash:
+                return Owner(maker_kind, maker_name)
+    return Owner(controller["kind"], controller["name"])
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A Deployment, DaemonSet, StatefulSet or ReplicaSet, as the API server gave it."""
+
+    kind: str
+    json: Json
+
+    @property
+    def name(self) -> str:
+        return str(self.json["metadata"]["name"])
+
+    @property
+    def target(self) -> Target:
+        return Target(self.kind, self.name, self.json["metadata"]["uid"])
+
+    @property
+    def selector(self) -> Selector:
+        return Selector.from_data(self.json["spec"]["selector"])
+
+    @property
+    def replicas(self) -> int:
+        """How many pods it should have."""
+        if self.kind == "DaemonSet":
+            return self._count("desiredNumberScheduled")
+        return int(self.json["spec"]["replicas"])
+
+    @property
+    def template_annotations(self) -> Mapping[str, str]:
+        return dict(self.json["spec"]["template"]["metadata"].get("annotations", {}))
+
+    def why_it_cannot_roll(self) -> str | None:
+        spec = self.json["spec"]
+        strategy = spec.get("updateStrategy", {})
+        if spec.get("paused"):
+            return "it is paused; resume it with `kubectl rollout resume`"
+        if strategy.get("type") == "OnDelete":
+            return "its update strategy is OnDelete, so its pods would stay; use Killing"
+        if partition := strategy.get("rollingUpdate", {}).get("partition"):
+            return f"its rolling update has partition {partition}, so some of its pods would stay"
+        if not self.replicas:
+            return "it has no replicas"
+        return None
+
+    def shortfall(self) -> str | None:
+        """What keeps the newest generation from being fully available."""
+        if self._count("observedGeneration") < self.json["metadata"]["generation"]:
+            return "its controller has not seen the change"
+        if self.kind == "DaemonSet":
+            fields = ("currentNumberScheduled", "updatedNumberScheduled", "numberAvailable")
+        else:
+            fields = ("replicas", "updatedReplicas", "availableReplicas")
+        present, updated, available = map(self._count, fields)
+        if updated < self.replicas:
+            return f"{updated} of {self.replicas} pods are updated"
+        if present > updated:
+            return f"{present - updated} of its old pods remain"
+        if available < self.replicas:
+            return f"{available} of {self.replicas} pods are available"
+        return None
+
+    def _count(self, field: str) -> int:
+        return int(self.json.get("status", {}).get(field, 0))

@@ -1,0 +1,54 @@
+"""What can be said about a whole run: each field is a flag of `run` and an input of the images."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from krkn_plugins.model.spec import AsInput, Choice, NeverBlank, Spec
+from krkn_plugins.model.values import PositiveDuration, shaped
+
+_HOST = r"[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]+)?"
+Repository = Annotated[
+    str,
+    shaped(rf"{_HOST}(/[a-z0-9][-a-z0-9._]*)*", 255, "a repository: write HOST/PATH, with no scheme or tag"),
+]
+
+
+class RunnerName(Choice):
+    LOCAL = "local"
+    DOCKER = "docker"
+
+
+class RunOptions(Spec):
+    # krknctl keeps the flag --dry-run for itself.
+    dry_run: Annotated[bool, NeverBlank, AsInput(name="simulate", variable="DRY_RUN")] = Field(
+        False, title="Dry run", description="Read and log as usual, but change nothing."
+    )
+    ticks: int | None = Field(
+        None, ge=0, description="End each schedule after this many ticks; 0 is without end."
+    )
+    run_for: PositiveDuration | None = Field(
+        None, alias="for", title="Run for", description="Start no tick after this long, such as 10m."
+    )
+    seed: int | None = Field(None, ge=0, description="Repeat the choices of the run that had this seed.")
+    strict: bool = Field(False, description="Fail a run in which a scenario injected nothing.")
+    runner: RunnerName | None = Field(
+        None, description="Where scenarios run: in this process or in containers."
+    )
+    repository: Repository | None = Field(None, description="Where the scenario images are, as HOST/PATH.")
+    report: str | None = Field(None, title="Report file", description="Write the JSON report to this file.")
+    emit_events: Annotated[bool, AsInput(hidden=True)] = Field(
+        False, description="Print events as marked lines, for the runner that started this container."
+    )
+
+
+class Access(Spec):
+    """Which cluster to reach."""
+
+    kubeconfig: Annotated[str | None, AsInput(name="krkn-kubeconfig", variable="KRKN_KUBE_CONFIG")] = Field(
+        None, description="Path of the kubeconfig."
+    )
+    context: Annotated[str | None, AsInput(name="kube-context")] = Field(
+        None, description="The kubeconfig's context to use, in place of its current one."
+    )
+    in_cluster: bool = Field(False, description="Use the pod's service account, in place of a kubeconfig.")

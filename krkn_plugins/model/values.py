@@ -1,0 +1,128 @@
+"""Small values that users write as text: durations, amounts and names."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Any, ClassVar, Self
+
+import durationpy
+from pydantic import AfterValidator, GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic_core import CoreSchema, core_schema
+
+LONGEST_DURATION = timedelta(days=3650)
+
+
+class TextValue:
+    """A field type that is read from text, and whose `str` reads back as the same value."""
+
+    json_schema: ClassVar[dict[str, Any]] = {"type": "string"}
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        raise NotImplementedError
+
+    @classmethod
+    def from_data(cls, given: object) -> Self:
+        if isinstance(given, cls):
+            return given
+        if isinstance(given, dict | list):
+            raise ValueError("should be one value, not a list or a map")
+        return cls.parse(str(given).strip())
+
+    def as_data(self) -> object:
+        return str(self)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source: object, _handler: GetCoreSchemaHandler) -> CoreSchema:
+        to_data = core_schema.plain_serializer_function_ser_schema(cls.as_data)
+        return core_schema.no_info_plain_validator_function(cls.from_data, serialization=to_data)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, _core: CoreSchema, _: GetJsonSchemaHandler) -> dict[str, Any]:
+        return dict(cls.json_schema)
+
+
+class Duration(TextValue, float):
+    """Seconds, written as Go writes them: `90s`, `1h30m`."""
+
+    # durationpy also takes days, months and years, which would read a mistyped `5mm` as 150 days.
+    _SYNTAX = r"^\+?(0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)$"
+    json_schema: ClassVar[dict[str, Any]] = {"anyOf": [{"type": "string", "pattern": _SYNTAX}, {"const": 0}]}
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if re.fullmatch(r"[0-9.]+", text) and text != "0":
+            raise ValueError(f"{text} has no unit; write {text}s for seconds or {text}m for minutes")
+        if not re.fullmatch(cls._SYNTAX, text):
+            raise ValueError(f"{text!r} is not a duration; write one such as 500ms, 90s or 1h30m")
+        length = durationpy.from_str(text)
+        if length > LONGEST_DURATION:
+            raise ValueError(f"{text} is longer than the limit of ten years")
+        return cls(length.total_seconds())
+
+    def __str__(self) -> str:
+        return str(durationpy.to_str(timedelta(seconds=self))) if self else "0s"
+
+
+@dataclass(frozen=True)
+class Amount(TextValue):
+    """A number of things, or a percentage of them."""
+
+    number: int
+    percent: bool = False
+
+    json_schema: ClassVar[dict[str, Any]] = {
+        "anyOf": [{"type": "integer", "minimum": 0}, {"type": "string", "pattern": "^[0-9]+%?$"}]
+    }
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = re.fullmatch(r"([0-9]{1,9}) ?(%?)", text)
+        if not match or (match[2] and int(match[1]) > 100):
+            raise ValueError(f"{text!r} should be a whole number such as 2, or a percentage up to 100%")
+        return cls(int(match[1]), percent=bool(match[2]))
+
+    def to_keep(self, total: int) -> int:
+        """Rounds up, so that a floor is never lower than was asked."""
+        return math.ceil(total * self.number / 100) if self.percent else self.number
+
+    def to_take(self, total: int) -> int:
+        """Rounds down, but not to nothing."""
+        return min(total, max(1, total * self.number // 100) if self.percent else self.number)
+
+    def __bool__(self) -> bool:
+        return self.number > 0
+
+    def __str__(self) -> str:
+        return f"{self.number}{'%' if self.percent else ''}"
+
+
+def _above_zero(value: object) -> object:
+    if not value:
+        raise ValueError("should be above 0")
+    return value
+
+
+PositiveDuration = Annotated[Duration, AfterValidator(_above_zero)]
+PositiveAmount = Annotated[Amount, AfterValidator(_above_zero)]
+
+DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+DNS_SUBDOMAIN = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
+
+
+def shaped(pattern: str, longest: int, rule: str) -> AfterValidator:
+    def check(text: str) -> str:
+        text = text.strip()
+        if len(text) > longest:
+            raise ValueError(f"should have at most {longest} characters")
+        if not text.isprintable() or not re.fullmatch(pattern, text):
+            raise ValueError(f"{text!r} is not {rule}")
+        return text
+
+    return AfterValidator(check)
+
+
+Namespace = Annotated[str, shaped(DNS_LABEL, 63, "a namespace's name: use a-z, 0-9 and inner hyphens")]
+ObjectName = Annotated[str, shaped(DNS_SUBDOMAIN, 253, "a Kubernetes name: use a-z, 0-9, hyphens and dots")]
+Name = Annotated[str, shaped(".+", 253, "a name: use one line of printable text")]

@@ -1,0 +1,41 @@
+"""The spellings of one name, and help with a misspelt one."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def folded(name: str) -> str:
+    """What is compared: `dryRun`, `dry_run` and `Dry-Run` are one name."""
+    return name.lower().replace("-", "").replace("_", "")
+
+
+def kebab(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|_", "-", name).lower()
+
+
+def snake(name: str) -> str:
+    return kebab(name).replace("-", "_")
+
+
+def suggestion(unknown: str, known: Iterable[str]) -> str:
+    spellings = {folded(name): name for name in known}
+    if nearest := get_close_matches(folded(unknown), spellings, n=1):
+        return f"did you mean {spellings[nearest[0]]}?"
+    return f"expected one of {some(spellings.values(), 20)}" if spellings else "there is none"
+
+
+def some(items: Iterable[str], limit: int = 5) -> str:
+    """A list short enough for one line."""
+    listed = list(items)
+    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """One line with no terminal escapes, whatever a server or another image put in it."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

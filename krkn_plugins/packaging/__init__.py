@@ -1,0 +1,1 @@
+"""Derives inputs, labels and schemas from the kinds, and builds the images."""

@@ -1,0 +1,127 @@
+"""The inputs of an image, derived from the models. Labels, variables, flags and tables all come from here."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from krkn_plugins.documents.catalog import find_kind
+from krkn_plugins.model.options import Access, RunOptions
+from krkn_plugins.model.spec import AsInput, Choice, Spec
+from krkn_plugins.model.words import kebab
+from krkn_plugins.runtime.kind import Kind
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    variable: str
+    path: tuple[str, ...]
+    """Where its value goes: in the document, or under `run`, `access` or `source`."""
+    title: str
+    description: str
+    type: str = "string"
+    default: str | None = None
+    required: bool = False
+    choices: tuple[str, ...] = ()
+    hidden: bool = False
+
+
+NAMESPACE = Input(
+    "namespace",
+    "NAMESPACE",
+    ("metadata", "namespace"),
+    "Namespace",
+    "The only namespace to touch.",
+    required=True,
+)
+_NAME = Input("scenario-name", "SCENARIO_NAME", ("metadata", "name"), "Name", "Its name in logs and reports.")
+DOCUMENT = Input(
+    "document",
+    "DOCUMENT",
+    ("source",),
+    "Document",
+    "A whole YAML file, in place of the fields.",
+    "file_base64",
+)
+DOCUMENT_PATH = Input(
+    "document-path",
+    "DOCUMENT_PATH",
+    ("source",),
+    "Document path",
+    "The path of a mounted YAML file or folder.",
+)
+DEBUG = Input("krkn-debug", "KRKN_DEBUG", ("debug",), "Debug", "Log every API request.", "boolean", "false")
+
+_FOR_SCHEDULES = ("ticks", "for")
+_FOR_WORKFLOWS = ("runner", "repository")
+
+
+def fields_of(model: type[Spec], path: tuple[str, ...]) -> Iterator[Input]:
+    """Every field, with those of nested blocks in line."""
+    for field in model.model_fields.values():
+        value_type = _bare(field.annotation)
+        if isinstance(value_type, type) and issubclass(value_type, Spec):
+            yield from fields_of(value_type, (*path, str(field.alias)))
+        else:
+            yield _input(field, value_type, path)
+
+
+def run_inputs() -> list[Input]:
+    return list(fields_of(RunOptions, ("run",)))
+
+
+def access_inputs() -> list[Input]:
+    return list(fields_of(Access, ("access",)))
+
+
+def scenario_fields(kind: type[Kind]) -> list[Input]:
+    """What to hit comes first, then the kind's own settings, then the schedule."""
+    shared = {str(field.alias) for field in Kind.model_fields.values()}
+    fields = fields_of(kind, ("scenario",))
+    return sorted(fields, key=lambda each: (each.path[1] != "matchers", each.path[1] in shared))
+
+
+def image_inputs(kind_name: str) -> list[Input]:
+    """Hidden ones are read from the environment, but are not offered in labels or as flags."""
+    if kind := find_kind(kind_name):
+        own = [NAMESPACE, *(each for each in scenario_fields(kind) if not each.hidden), _NAME]
+        run = [each for each in run_inputs() if each.name not in _FOR_WORKFLOWS]
+        run = [replace(each, default="1") if each.name == "ticks" else each for each in run]
+    else:
+        own = [replace(NAMESPACE, required=False)]
+        run = [each for each in run_inputs() if each.name not in _FOR_SCHEDULES]
+    return [*own, DOCUMENT, DOCUMENT_PATH, *run]
+
+
+def global_inputs() -> list[Input]:
+    return [*access_inputs(), DEBUG]
+
+
+def _bare(annotation: Any) -> Any:
+    """The type without `Annotated` and `| None`."""
+    while get_origin(annotation) in (Annotated, Union, UnionType):
+        annotation = get_args(annotation)[0]
+    return annotation
+
+
+def _input(field: FieldInfo, value_type: Any, path: tuple[str, ...]) -> Input:
+    overrides = next((each for each in field.metadata if isinstance(each, AsInput)), AsInput())
+    name = overrides.name or kebab(str(field.alias))
+    is_choice = isinstance(value_type, type) and issubclass(value_type, Choice)
+    plain_type = {bool: "boolean", int: "number", float: "number"}.get(value_type, "string")
+    default = None if field.is_required() or field.default in (None, ()) else str(field.default)
+    return Input(
+        name=name,
+        variable=overrides.variable or name.upper().replace("-", "_"),
+        path=(*path, str(field.alias)),
+        title=field.title or name.replace("-", " ").capitalize(),
+        description=field.description or "",
+        type=overrides.type or ("enum" if is_choice else plain_type),
+        default=default.lower() if default and value_type is bool else default,
+        required=field.is_required(),
+        choices=tuple(map(str, value_type)) if is_choice else (),
+        hidden=overrides.hidden,
+    )

@@ -1,0 +1,100 @@
+"""From the values of inputs, given as variables or flags, to something that can run."""
+
+from base64 import b64decode
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from krkn_plugins.documents.bundle import Bundle, assemble
+from krkn_plugins.documents.definitions import once_by_default
+from krkn_plugins.documents.reader import RawDocument, read_bytes, read_paths
+from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.image import WORKFLOW_KIND, tag_of
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.options import Access, RunOptions
+from krkn_plugins.model.spec import FieldPath, Spec, parse
+from krkn_plugins.model.values import Namespace
+from krkn_plugins.packaging.inputs import DOCUMENT, DOCUMENT_PATH, NAMESPACE, Input
+
+
+class _Scope(Spec):
+    namespace: Namespace | None = None
+
+
+@dataclass(frozen=True)
+class Given:
+    inputs: Sequence[Input]
+    values: Mapping[Input, str]
+    """Only those that are set."""
+    spell: Callable[[Input], str]
+    """An input's name as the user wrote it: a variable or a flag."""
+
+    def options(self) -> RunOptions:
+        defaults = {each.path[1]: each.default for each in self.inputs if each.path[0] == "run"}
+        return parse(RunOptions, defaults | self._block("run"), lambda path: self._locate(("run", *path)))
+
+    def access(self) -> Access:
+        return parse(Access, self._block("access"), lambda path: self._locate(("access", *path)))
+
+    def namespace(self) -> str | None:
+        scope = {"namespace": self._block("metadata").get("namespace")}
+        return parse(_Scope, scope, lambda _: self.spell(NAMESPACE)).namespace
+
+    def bundle(self, kind: str) -> Bundle:
+        sources = self._documents()
+        if sources is None:
+            sources = [self._from_fields(kind)]
+        return require_kind(assemble(sources, self.namespace()), kind)
+
+    def _documents(self) -> list[RawDocument] | None:
+        encoded, path = self.values.get(DOCUMENT), self.values.get(DOCUMENT_PATH)
+        if encoded is None and path is None:
+            return None
+        if encoded and path:
+            raise InputError(f"{self.spell(DOCUMENT)} and {self.spell(DOCUMENT_PATH)} are both set; keep one")
+        # Clients send every default, so only another value shows that a field was meant.
+        for each, value in self.values.items():
+            if each.path[0] == "scenario" and value != each.default:
+                raise InputError(f"{self.spell(each)}: cannot stand beside a whole document; set it in there")
+        if path:
+            return read_paths([path])
+        try:
+            content = b64decode("".join(str(encoded).split()), validate=True)
+        except ValueError:
+            raise InputError(f"{self.spell(DOCUMENT)}: should be a YAML file in base64") from None
+        return read_bytes(content, self.spell(DOCUMENT))
+
+    def _from_fields(self, kind: str) -> RawDocument:
+        if kind == WORKFLOW_KIND:
+            raise InputError(f"give the workflow as {self.spell(DOCUMENT)} or {self.spell(DOCUMENT_PATH)}")
+        settings = self._block("scenario")
+        ticks = self.options().ticks
+        if ticks != 1 and not settings.keys() & {"interval", "cron"}:
+            raise InputError(f"{self._locate(('run', 'ticks'))}: to repeat, give an interval or a cron too")
+        if any(each.path[:2] == ("scenario", "matchers") for each in self.inputs):
+            settings.setdefault("matchers", {})
+        metadata = {"name": tag_of(kind)} | self._block("metadata")
+        return RawDocument(
+            {"kind": kind, "metadata": metadata, "scenario": once_by_default(settings)}, self._locate
+        )
+
+    def _block(self, section: str) -> Json:
+        block: Json = {}
+        for each, value in self.values.items():
+            if each.path[0] == section:
+                parent = block
+                for key in each.path[1:-1]:
+                    parent = parent.setdefault(key, {})
+                parent[each.path[-1]] = value
+        return block
+
+    def _locate(self, path: FieldPath) -> str:
+        related = (each for each in self.inputs if each.path[: len(path)] == path[: len(each.path)])
+        return ", ".join(map(self.spell, related)) if path else "the inputs"
+
+
+def require_kind(bundle: Bundle, kind: str) -> Bundle:
+    for each in bundle.runnables:
+        if each.subject.kind != kind:
+            found = each.subject.kind
+            raise InputError(f"{each.name} is a {found}, and this runs only {kind}; use `{tag_of(found)}`")
+    return bundle

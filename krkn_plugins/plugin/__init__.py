@@ -1,0 +1,1 @@
+"""The Krkn side: ScenarioPlugins, an image's start-up, the built-in host and the engine's shims."""

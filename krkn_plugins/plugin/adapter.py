@@ -1,0 +1,70 @@
+"""Any kind as a Krkn ScenarioPlugin."""
+
+import os
+import signal
+from typing import Any, ClassVar
+
+from krkn_plugins.cluster.connection import Connection
+from krkn_plugins.documents.bundle import assemble
+from krkn_plugins.documents.reader import RawDocument, read_paths
+from krkn_plugins.launch import launch
+from krkn_plugins.model.errors import explain
+from krkn_plugins.model.image import KIND_VARIABLE, OPTIONS_KIND, plugin_class_of, scenario_type_of
+from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.spec import parse
+from krkn_plugins.packaging.request import require_kind
+from krkn_plugins.report.log_lines import logger
+from krkn_plugins.report.telemetry import affected_pods
+from krkn_plugins.runtime.cancel import Cancel, cancel_on_signals
+
+
+class ScenarioPlugin:
+    """It has no base class, since Krkn's is in a checkout; the shims add that one."""
+
+    kind: ClassVar[str]
+
+    def get_scenario_types(self) -> list[str]:
+        return [scenario_type_of(self.kind)]
+
+    def run(self, run_uuid: str, scenario: str, lib_telemetry: Any, scenario_telemetry: Any) -> int:
+        cancel = Cancel()
+        with cancel_on_signals(cancel) as received:
+            try:
+                sources = read_paths([scenario])
+                bundle = assemble([each for each in sources if each.kind != OPTIONS_KIND])
+                connection = _connection_of(lib_telemetry.get_lib_kubernetes())
+                summary = launch(require_kind(bundle, self.kind), _options(sources), connection, cancel)
+                scenario_telemetry.affected_pods = affected_pods(summary)
+                status = summary.exit_status
+            except Exception as error:
+                for line in explain(error).splitlines():
+                    logger.error("[kind=%s file=%s] %s", self.kind, scenario, line)
+                status = 1
+        # Outside an image the engine may have more scenarios, and must hear that it was asked to stop.
+        if received and hasattr(self, "run_scenarios") and KIND_VARIABLE not in os.environ:
+            signal.raise_signal(received[0])
+        return status
+
+
+def plugin_for(kind: str) -> type[ScenarioPlugin]:
+    return type(plugin_class_of(kind), (ScenarioPlugin,), {"kind": kind})
+
+
+def _options(sources: list[RawDocument]) -> RunOptions:
+    """The engine has loops of its own, so a file runs one tick unless it says otherwise."""
+    options = RunOptions(ticks=1)
+    for source in sources:
+        if source.kind == OPTIONS_KIND:
+            settings = {key: value for key, value in source.data.items() if key.lower() != "kind"}
+            given = parse(RunOptions, settings, source.locate)
+            options = options.model_copy(
+                update={name: getattr(given, name) for name in given.model_fields_set}
+            )
+    return options
+
+
+def _connection_of(lib_kubernetes: Any) -> Connection:
+    # krkn-lib's helpers swallow errors and have no deadlines, so only its connection is taken.
+    if isinstance(lib_kubernetes, Connection):
+        return lib_kubernetes
+    return Connection.from_configuration(lib_kubernetes.api_client.configuration)

@@ -1,0 +1,58 @@
+"""What an image does with its variables: validate, render, and hand over to an engine."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from krkn_plugins.cluster.access import connect
+from krkn_plugins.launch import check_options
+from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.image import DOCKER_SOCKET, KIND_VARIABLE, REPOSITORY_VARIABLE, WORKFLOW_KIND
+from krkn_plugins.packaging.inputs import DEBUG, global_inputs, image_inputs
+from krkn_plugins.packaging.request import Given
+from krkn_plugins.plugin import engine, host
+from krkn_plugins.plugin.adapter import plugin_for
+from krkn_plugins.plugin.render import render_config, render_scenario
+from krkn_plugins.report.log_lines import log_to_stderr, logger
+
+
+def given_by(environment: Mapping[str, str], kind: str) -> Given:
+    defaults = {"REPOSITORY": environment.get(REPOSITORY_VARIABLE, "")}
+    if kind == WORKFLOW_KIND and Path(DOCKER_SOCKET).exists():
+        defaults["RUNNER"] = "docker"
+    inputs = [*image_inputs(kind), *global_inputs()]
+    values = {each: environment.get(each.variable) or defaults.get(each.variable) for each in inputs}
+    return Given(inputs, {each: value for each, value in values.items() if value}, lambda each: each.variable)
+
+
+def run_image(environment: Mapping[str, str]) -> int:
+    log_to_stderr(debug=environment.get(DEBUG.variable, "").lower() in ("1", "t", "true"))
+    try:
+        return _run(environment)
+    except InputError as error:
+        for problem in error.problems:
+            logger.error("%s", problem)
+        return 2
+
+
+def _run(environment: Mapping[str, str]) -> int:
+    if not (kind := environment.get(KIND_VARIABLE)):
+        raise InputError("this is the base image; run one of the scenario images that are built on it")
+    given = given_by(environment, kind)
+    bundle, options = given.bundle(kind), given.options()
+    connection = connect(given.access(), environment)
+    check_options(bundle, options)
+    for warning in bundle.warnings:
+        logger.warning("%s", warning)
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="krkn-plugins-"))
+    except OSError:
+        raise InputError("/tmp must be writable; with a read-only root, add `--tmpfs /tmp`") from None
+    scenario, config, kubeconfig = folder / "scenario.yaml", folder / "config.yaml", folder / "kubeconfig"
+    scenario.write_bytes(render_scenario(bundle, options).encode())
+    config.write_text(render_config(kind, scenario, kubeconfig))
+    if (engine.IMAGE_CHECKOUT / engine.ENTRY_SCRIPT).exists():
+        kubeconfig.write_text(json.dumps(connection.as_kubeconfig()))
+        return engine.run_engine(config)
+    return host.run_config(config, plugin_for(kind)(), connection)

@@ -1,0 +1,25 @@
+"""What `run.sh` starts."""
+
+import os
+import signal
+import sys
+
+from krkn_plugins.plugin.privileges import drop_root
+
+
+def main() -> int:
+    # PID 1 drops a signal that it has no handler for, and would go on to inject after being told to stop.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit("stopped before the scenario started"))
+    drop_root(os.environ)
+
+    from krkn_plugins.plugin.image_run import run_image
+
+    status = run_image(os.environ)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,74 @@
+"""The report of `--report`."""
+
+from datetime import UTC, datetime
+
+from krkn_plugins.model.objects import Json
+from krkn_plugins.report.summary import Hit, Progress, ScenarioRecord, Summary, WorkflowRecord
+
+SCHEMA_VERSION = 1
+
+
+def as_json(summary: Summary) -> Json:
+    report = {
+        "schemaVersion": SCHEMA_VERSION,
+        "runId": summary.run_id,
+        "seed": summary.seed,
+        "verdict": summary.verdict,
+        "scenarios": [_scenario(each) for each in summary.scenarios],
+    }
+    if workflows := [_workflow(each) for each in summary.workflows.values()]:
+        report |= {"workflow": workflows[0], "otherWorkflows": workflows[1:]}
+    return report
+
+
+def timestamp(moment: float | None) -> str | None:
+    if moment is None:
+        return None
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _scenario(record: ScenarioRecord) -> Json:
+    subject = record.subject
+    return {
+        "name": subject.name,
+        "kind": subject.kind,
+        "namespace": subject.namespace,
+        **({"workflow": subject.workflow, "step": subject.step} if subject.step else {}),
+        "verdict": record.verdict,
+        "message": record.message,
+        "dryRun": record.dry_run,
+        "startTime": timestamp(record.started_at),
+        "endTime": timestamp(record.ended_at),
+        "ticks": record.ticks,
+        "targets": [_target(hit) for hit in record.hits],
+    }
+
+
+def _target(hit: Hit) -> Json:
+    return {
+        "kind": hit.target.kind,
+        "name": hit.target.name,
+        "uid": hit.target.uid,
+        "action": hit.action,
+        "at": timestamp(hit.at),
+        "recoveredAfterSeconds": round(hit.recovery.seconds, 3) if hit.recovery else None,
+    }
+
+
+def _workflow(record: WorkflowRecord) -> Json:
+    return {
+        "name": record.subject.name,
+        "namespace": record.subject.namespace,
+        **_progress(record.overall),
+        "progress": record.progress,
+        "templateStatuses": [{"name": name, **_progress(step)} for name, step in record.steps.items()],
+    }
+
+
+def _progress(progress: Progress) -> Json:
+    return {
+        "phase": progress.phase,
+        "startTime": timestamp(progress.started_at),
+        "endTime": timestamp(progress.ended_at),
+        "message": progress.message,
+    }

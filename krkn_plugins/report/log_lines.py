@@ -1,0 +1,73 @@
+"""Events as log lines. They go through `logging`, so that the Krkn engine's report has them too."""
+
+import json
+import logging
+import re
+import time
+
+from krkn_plugins.model import events
+from krkn_plugins.model.events import Event, Fact, Subject
+from krkn_plugins.model.verdicts import Phase, Verdict
+from krkn_plugins.model.words import counted, printable
+
+logger = logging.getLogger("krkn_plugins")
+
+
+def log_to_stderr(debug: bool = False) -> None:
+    formatter = logging.Formatter("%(asctime)s.%(msecs)03dZ %(levelname)-7s %(message)s", "%Y-%m-%dT%H:%M:%S")
+    formatter.converter = time.gmtime
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter)
+    logger.handlers = [handler]
+    logger.propagate = False
+    logger.setLevel(logging.DEBUG if debug else logging.INFO)
+
+
+def log_event(event: Event) -> None:
+    logger.log(_level(event.fact), "%s %s", _label(event.subject), printable(sentence(event.fact)))
+
+
+def _label(subject: Subject) -> str:
+    def plain(text: str) -> str:
+        return text if re.fullmatch(r"[\w.-]+", text) else json.dumps(text, ensure_ascii=False)
+
+    step = f" step={plain(subject.step)}" if subject.step else ""
+    return f"[kind={subject.kind} name={plain(subject.name)} namespace={subject.namespace}{step}]"
+
+
+def sentence(fact: Fact) -> str:
+    match fact:
+        case events.Note(text):
+            return text
+        case events.ScenarioStarted(schedule, dry_run):
+            return f"starts, {schedule}" + (", as a dry run" if dry_run else "")
+        case events.FaultInjected(target, action, dry_run):
+            return f"{action} {target}" + (" (dry run: not sent)" if dry_run else "")
+        case events.TargetRecovered(target, seconds, replacement=replacement):
+            return f"{target} recovered after {seconds:.2f}s" + (f" as {replacement}" if replacement else "")
+        case events.TargetNotRecovered(target, reason):
+            return f"{target} did not recover: {reason}"
+        case events.TickEnded(number, verdict, message):
+            return f"tick {number} {verdict}: {message}"
+        case events.ScenarioEnded(verdict, message):
+            return f"{verdict}: {message}"
+        case events.WorkflowStarted(steps):
+            return f"starts, with {counted(len(steps), 'step')}"
+        case events.StepChanged(step, phase, message):
+            return f"step {step} is {phase}" + (f": {message}" if message else "")
+        case events.WorkflowChanged(phase, message):
+            return f"is {phase}" + (f": {message}" if message else "")
+
+
+def _level(fact: Fact) -> int:
+    match fact:
+        case events.Note(level=level):
+            return logging.getLevelNamesMapping()[level.upper()]
+        case events.TargetNotRecovered():
+            return logging.ERROR
+        case events.TickEnded(verdict=verdict) | events.ScenarioEnded(verdict):
+            return logging.ERROR if verdict in (Verdict.FAILED, Verdict.DIRTY) else logging.INFO
+        case events.StepChanged(phase=Phase.FAILED) | events.WorkflowChanged(Phase.FAILED):
+            return logging.ERROR
+        case _:
+            return logging.INFO

@@ -1,0 +1,124 @@
+"""Folds the events of a run into its results."""
+
+from dataclasses import dataclass, field
+
+from krkn_plugins.model import events
+from krkn_plugins.model.events import Event, Subject, TargetRecovered
+from krkn_plugins.model.objects import Target
+from krkn_plugins.model.verdicts import Phase, Verdict, worst
+
+_UNFINISHED = "it never reported an end"
+
+
+@dataclass
+class Hit:
+    target: Target
+    action: str
+    at: float
+    dry_run: bool
+    recovery: TargetRecovered | None = None
+
+
+@dataclass
+class ScenarioRecord:
+    subject: Subject
+    started_at: float
+    ended_at: float | None = None
+    dry_run: bool = False
+    verdict: Verdict = Verdict.FAILED
+    message: str = _UNFINISHED
+    ticks: int = 0
+    hits: list[Hit] = field(default_factory=list)
+    _awaited: dict[Target, Hit] = field(default_factory=dict)
+
+    def hear(self, event: Event) -> None:
+        match event.fact:
+            case events.ScenarioStarted(dry_run=dry_run):
+                self.dry_run = dry_run
+            case events.FaultInjected(target, action, dry_run):
+                self._awaited[target] = Hit(target, action, event.at, dry_run)
+                self.hits.append(self._awaited[target])
+            case TargetRecovered(target) as recovery if target in self._awaited:
+                self._awaited[target].recovery = recovery
+            case events.TickEnded():
+                self.ticks += 1
+                self._awaited.clear()
+            case events.ScenarioEnded(verdict, message):
+                self.verdict, self.message, self.ended_at = verdict, message, event.at
+
+
+@dataclass
+class Progress:
+    """Of a workflow, or of one of its templates."""
+
+    phase: Phase = Phase.PENDING
+    message: str = ""
+    started_at: float | None = None
+    ended_at: float | None = None
+
+    def move(self, phase: Phase, message: str, at: float) -> None:
+        self.phase, self.message = phase, message
+        if phase is Phase.RUNNING:
+            self.started_at = self.started_at or at
+        self.ended_at = at if phase.ended else None
+
+
+@dataclass
+class WorkflowRecord:
+    subject: Subject
+    dry_run: bool
+    steps: dict[str, Progress]
+    overall: Progress = field(default_factory=Progress)
+
+    @property
+    def progress(self) -> str:
+        return f"{sum(step.phase.ended for step in self.steps.values())}/{len(self.steps)}"
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.overall.phase is Phase.COMPLETED:
+            return Verdict.SKIPPED if self.dry_run else Verdict.PASSED
+        return Verdict.ABORTED if self.overall.phase is Phase.ABORTED else Verdict.FAILED
+
+
+class Summary:
+    def __init__(self, run_id: str, seed: int, strict: bool) -> None:
+        self.run_id = run_id
+        self.seed = seed
+        self._strict = strict
+        self.scenarios: list[ScenarioRecord] = []
+        self.workflows: dict[Subject, WorkflowRecord] = {}
+        self._open: dict[Subject, ScenarioRecord] = {}
+
+    def hear(self, event: Event) -> None:
+        match event.fact:
+            case events.Note():
+                pass
+            case events.WorkflowStarted(steps, dry_run):
+                self.workflows[event.subject] = WorkflowRecord(
+                    event.subject, dry_run, {s: Progress() for s in steps}
+                )
+            case events.StepChanged(step, phase, message):
+                self.workflows[event.subject].steps[step].move(phase, message, event.at)
+            case events.WorkflowChanged(phase, message):
+                self.workflows[event.subject].overall.move(phase, message, event.at)
+            case _:
+                self._scenario_of(event).hear(event)
+
+    def _scenario_of(self, event: Event) -> ScenarioRecord:
+        record = self._open.get(event.subject)
+        if record is None or record.ended_at is not None:
+            record = self._open[event.subject] = ScenarioRecord(event.subject, event.at)
+            self.scenarios.append(record)
+        return record
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(
+            [*(each.verdict for each in self.scenarios), *(each.verdict for each in self.workflows.values())]
+        )
+
+    @property
+    def exit_status(self) -> int:
+        idle = any(each.verdict is Verdict.SKIPPED and not each.dry_run for each in self.scenarios)
+        return 0 if self.verdict.acceptable and not (self._strict and idle) else 1

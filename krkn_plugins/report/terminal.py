@@ -1,0 +1,39 @@
+"""The summary that ends a run, and the tables of listings."""
+
+from collections.abc import Iterator, Sequence
+
+from krkn_plugins.model.words import printable
+from krkn_plugins.report.summary import Hit, Summary
+
+_TARGETS_SHOWN = 20
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def as_text(summary: Summary) -> str:
+    return "\n".join(map(printable, _lines(summary)))
+
+
+def _lines(summary: Summary) -> Iterator[str]:
+    for record in summary.scenarios:
+        subject = record.subject
+        yield f"{record.verdict:<8} {subject.kind} {subject.namespace}/{subject.name}: {record.message}"
+        for hit in record.hits[:_TARGETS_SHOWN]:
+            yield f"{'':<8}   {hit.action} {hit.target}: {_fate(hit)}"
+        if (more := len(record.hits) - _TARGETS_SHOWN) > 0:
+            yield f"{'':<8}   and {more} more"
+    for workflow in summary.workflows.values():
+        subject, overall = workflow.subject, workflow.overall
+        state = f"{overall.phase} {workflow.progress}, {overall.message}"
+        yield f"{workflow.verdict:<8} {subject.kind} {subject.namespace}/{subject.name}: {state}"
+    yield f"Run {summary.run_id} {summary.verdict} (seed {summary.seed})"
+
+
+def _fate(hit: Hit) -> str:
+    if hit.recovery:
+        return f"recovered after {hit.recovery.seconds:.2f}s"
+    return "dry run" if hit.dry_run else "not seen to recover"

@@ -1,0 +1,1 @@
+"""Runs one scenario: its schedule, guards, actions and recovery."""

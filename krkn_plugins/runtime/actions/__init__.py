@@ -1,0 +1,1 @@
+"""Changes to the cluster, as data. Kinds make them; only the executor applies them."""

@@ -1,0 +1,40 @@
+"""The one event log of a run."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from krkn_plugins.model.events import Event, Fact, Level, Note, Subject
+
+Listener = Callable[[Event], None]
+
+
+class EventLog:
+    """Every listener hears every event, in the same order."""
+
+    def __init__(self, listeners: Iterable[Listener]) -> None:
+        self._listeners = tuple(listeners)
+        self._lock = threading.Lock()
+
+    def append(self, event: Event) -> None:
+        with self._lock:
+            for listener in self._listeners:
+                listener(event)
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """The log as one document writes to it."""
+
+    log: EventLog
+    subject: Subject
+
+    def record(self, fact: Fact, at: float | None = None) -> None:
+        self.log.append(Event(time.time() if at is None else at, self.subject, fact))
+
+    def note(self, text: str) -> None:
+        self.record(Note(text))
+
+    def warn(self, text: str) -> None:
+        self.record(Note(text, Level.WARNING))

@@ -1,0 +1,37 @@
+"""Keeps `minAvailable` in each workload."""
+
+from collections import Counter
+from functools import cache
+
+from krkn_plugins.cluster.resources import WORKLOADS
+from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.model.objects import Owner, Pod
+from krkn_plugins.model.values import Amount
+
+
+class Floor:
+    """Counts every pod of a workload, matched or not. Pods with no owner form one group."""
+
+    def __init__(self, minimum: Amount, view: ClusterView) -> None:
+        self._minimum = minimum
+        self._view = view
+        self._ready = Counter(pod.owner for pod in view.pods() if pod.available)
+        self._unfinished = Counter(pod.owner for pod in view.pods() if pod.live or pod.terminating)
+        self._required = cache(self._work_out_required)
+
+    def spend(self, pod: Pod) -> str | None:
+        """Counts the pod as gone, or says why it must stay.
+
+        A pod that is not Ready costs as much as one that is: it may have become so since it was read.
+        """
+        ready, required = self._ready[pod.owner], self._required(pod.owner)
+        if ready <= required:
+            return f"minAvailable keeps {required} Ready in {pod.owner or 'the ownerless pods'}, of {ready}"
+        self._ready[pod.owner] -= 1
+        return None
+
+    def _work_out_required(self, owner: Owner | None) -> int:
+        # A percentage is of the size that the workload should have, or each kill would lower the floor.
+        if self._minimum.percent and owner and owner.kind in WORKLOADS:
+            return self._minimum.to_keep(self._view.workload(owner).replicas)
+        return self._minimum.to_keep(self._unfinished[owner])

@@ -1,0 +1,95 @@
+"""What a chaos kind is: a model of its inputs, and a plan."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from random import Random
+from typing import Annotated, Self
+
+from pydantic import Field
+
+from krkn_plugins.cluster.resources import WORKLOADS, Permission, may
+from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.model.events import Subject
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.spec import AsInput, NeverBlank
+from krkn_plugins.model.values import Amount, Duration
+from krkn_plugins.runtime.actions.action import Action
+from krkn_plugins.runtime.matchers import PodMatchers
+from krkn_plugins.runtime.schedule import Schedule
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One tick, as data."""
+
+    actions: Sequence[Action] = ()
+    take: int | None = None
+    """Apply only this many: the first that the guards allow."""
+    in_order: bool = False
+    """One at a time, stopping at the first error. Otherwise all at once, whatever fails."""
+    hold: float = 0
+    """Seconds to wait once the actions are applied."""
+    observation: str | None = None
+    """What a kind that only reads has seen. Without one, a plan of no actions found no target."""
+
+
+class Kind(Schedule):
+    """The `scenario` block of a document. A subclass's name is the `kind`, and its docstring the summary."""
+
+    dry_run: Annotated[bool, NeverBlank, AsInput(hidden=True)] = Field(
+        False, description="Read and log as usual, but change nothing."
+    )
+    recovery_timeout: Duration = Field(
+        Duration(120), description="Fail unless the targets are back within this time; 0 does not wait."
+    )
+
+    @abstractmethod
+    def plan(self, view: ClusterView, rng: Random) -> Plan:
+        """Reads the cluster and says what to do. It changes nothing itself."""
+
+    @abstractmethod
+    def permissions(self) -> set[Permission]:
+        """What its plan and its actions need."""
+
+    def warnings(self) -> list[str]:
+        return []
+
+
+class PodKind(Kind):
+    """A kind that acts on pods. The executor keeps its floor."""
+
+    matchers: PodMatchers = Field(description="The pods to choose from.")
+    min_available: Annotated[Amount, NeverBlank] = Field(
+        Amount(0), description="Ready pods that must remain in each workload: a number or a percentage."
+    )
+
+    def permissions(self) -> set[Permission]:
+        # A percentage is of the workload's size, and the owner of a matched pod can be of any kind.
+        sized = WORKLOADS.values() if self.min_available.percent else ()
+        return self.matchers.permissions().union(*(may(resource, "get") for resource in sized))
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A document that is ready to run."""
+
+    name: str
+    namespace: str
+    spec: Kind
+    labels: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        return type(self.spec).__name__
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.kind, self.name, self.namespace)
+
+    def once(self) -> Self:
+        return replace(self, spec=self.spec.once())
+
+    def as_document(self) -> Json:
+        metadata = {"name": self.name, "namespace": self.namespace, "labels": self.labels}
+        return {"kind": self.kind, "metadata": metadata, "scenario": self.spec.as_data()}

@@ -1,0 +1,1 @@
+"""Measures how targets come back after a fault."""

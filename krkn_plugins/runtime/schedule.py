@@ -1,0 +1,103 @@
+"""When a scenario ticks."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from cronsim import CronSim, CronSimError
+from pydantic import Field, model_validator
+
+from krkn_plugins.model.spec import Choice, Spec, refuse
+from krkn_plugins.model.values import Duration, PositiveDuration, TextValue
+
+_CRON_MACROS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+@dataclass(frozen=True)
+class Cron(TextValue):
+    expression: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        expression = _CRON_MACROS.get(text.lower(), " ".join(text.split()))
+        rule = "write five fields, such as '*/10 9-17 * * 1-5'"
+        if expression.count(" ") != 4:
+            raise ValueError(f"{text!r} is not a cron schedule; {rule}")
+        try:
+            next(CronSim(expression, datetime(2000, 1, 1)))
+        except CronSimError as error:
+            raise ValueError(f"{text!r} is not a cron schedule ({str(error).lower()}); {rule}") from None
+        except StopIteration:
+            raise ValueError(f"{text!r} never comes") from None
+        return cls(expression)
+
+    def next_after(self, moment: float) -> float:
+        """In local time. An hour that the clocks repeat is not run twice."""
+        matches = CronSim(self.expression, datetime.fromtimestamp(moment))
+        return next(due for match in matches if (due := match.replace(fold=0).timestamp()) > moment)
+
+    def __str__(self) -> str:
+        return self.expression
+
+
+class When(Choice):
+    ONCE = "once"
+    PERIODIC = "periodic"
+
+
+class Schedule(Spec):
+    when: When | None = Field(None, description="Tick once, or repeat by interval or cron.")
+    interval: PositiveDuration | None = Field(None, description="Start a period this often, such as 5m.")
+    cron: Cron | None = Field(None, description="Tick at these local times, in five cron fields.")
+    wait: Duration = Field(Duration(0), description="Inject this long after a period starts.")
+
+    @model_validator(mode="after")
+    def _has_one_schedule(self) -> Self:
+        if self.interval and self.cron:
+            refuse("cron", "cannot stand beside interval; keep one")
+        if self.when is When.ONCE and self.repeats:
+            refuse("interval" if self.interval else "cron", "cannot stand beside `when: once`; keep one")
+        if self.when is not When.ONCE and not self.repeats:
+            refuse("when", "a schedule is required: give `when: once`, an interval or a cron")
+        if self.interval and self.wait >= self.interval:
+            refuse("wait", f"{self.wait} should be less than the interval of {self.interval}")
+        if self.cron and self.head_start:
+            refuse("wait", "cannot stand beside cron; put the time in the cron schedule")
+        return self
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.interval or self.cron)
+
+    @property
+    def head_start(self) -> float:
+        """From the start of a period to its fault."""
+        return self.wait
+
+    @property
+    def rhythm(self) -> str:
+        if self.interval:
+            return f"every {self.interval}"
+        return f"at cron {self.cron}" if self.cron else "once"
+
+    def once(self) -> Self:
+        return self.model_copy(update={"when": When.ONCE, "interval": None, "cron": None})
+
+    def next_period(self, origin: float, previous: float | None, now: float) -> float | None:
+        """When the next period starts. One whose start passed during the last tick is dropped."""
+        if self.cron:
+            return self.cron.next_after(max(now, previous or now))
+        if previous is None:
+            return origin
+        if not self.interval:
+            return None
+        following = round((previous - origin) / self.interval) + 1
+        return origin + max(following, math.ceil((now - origin) / self.interval)) * self.interval

@@ -1,0 +1,1 @@
+"""Workflows: their spec, a pure engine, its driver, and the runners of steps."""

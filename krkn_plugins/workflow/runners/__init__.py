@@ -1,0 +1,1 @@
+"""Where a scenario runs: in this process or in a container."""

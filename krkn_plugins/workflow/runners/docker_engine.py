@@ -1,0 +1,26 @@
+"""The connection to a Docker engine, and its errors as one line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import docker
+from docker.errors import APIError, DockerException
+from requests import RequestException
+from urllib3.exceptions import HTTPError
+
+from krkn_plugins.model.errors import ChaosError
+
+
+@contextmanager
+def docker_errors(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        raise ChaosError(f"cannot {doing}: {error.explanation or error}") from None
+    except (DockerException, RequestException, HTTPError) as error:
+        raise ChaosError(f"cannot {doing}: {error}") from None
+
+
+def connect_docker() -> docker.DockerClient:
+    with docker_errors("reach a Docker engine (is it running, and is DOCKER_HOST right?)"):
+        return docker.from_env(max_pool_size=64)
