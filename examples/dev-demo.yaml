@@ -5,4 +5,4 @@ metadata:
   namespace: shop
 scenario:
   when: once
-  wait: 2                   # seconds, after listing
+  wait: 2s                  # after listing

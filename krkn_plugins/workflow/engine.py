@@ -6,7 +6,8 @@ The state is made of persistent collections, so an event costs the same in a lar
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from rpds import HashTrieMap, HashTrieSet, Queue
+from pyrsistent import pdeque, pmap, pset
+from pyrsistent.typing import PDeque, PMap, PSet
 
 from krkn_plugins.model.events import StepChanged, WorkflowChanged
 from krkn_plugins.model.verdicts import Phase, Result, Verdict
@@ -47,9 +48,9 @@ Command = StartStep | CancelStep | StepChanged | WorkflowChanged
 class State:
     dependents: Mapping[str, tuple[str, ...]]
     max_parallelism: int
-    unmet: HashTrieMap[str, int]
-    ready: Queue[str]
-    running: HashTrieSet[str]
+    unmet: PMap[str, int]
+    ready: PDeque[str]
+    running: PSet[str]
     phase: Phase = Phase.PENDING
     ending: WorkflowChanged | None = None
     """Set once the workflow is stopping: how it will end when its running steps have."""
@@ -63,9 +64,9 @@ def initial_state(dependencies: Mapping[str, frozenset[str]], max_parallelism: i
     return State(
         dependents={name: tuple(each) for name, each in dependents.items()},
         max_parallelism=max_parallelism or len(dependencies),
-        unmet=HashTrieMap({name: len(needed) for name, needed in dependencies.items()}),
-        ready=Queue([name for name, needed in dependencies.items() if not needed]),
-        running=HashTrieSet(),
+        unmet=pmap({name: len(needed) for name, needed in dependencies.items()}),
+        ready=pdeque([name for name, needed in dependencies.items() if not needed]),
+        running=pset(),
     )
 
 
@@ -103,9 +104,9 @@ def _end_step(state: State, name: str, result: Result, commands: list[Command]) 
 def _release_dependents(state: State, name: str) -> State:
     unmet, ready = state.unmet, state.ready
     for dependent in state.dependents[name]:
-        unmet = unmet.insert(dependent, unmet[dependent] - 1)
+        unmet = unmet.set(dependent, unmet[dependent] - 1)
         if not unmet[dependent]:
-            ready = ready.enqueue(dependent)
+            ready = ready.append(dependent)
     return replace(state, unmet=unmet, ready=ready)
 
 
@@ -120,7 +121,7 @@ def _stop(state: State, ending: WorkflowChanged, reason: str, commands: list[Com
 def _start_ready(state: State, commands: list[Command]) -> State:
     ready, running = state.ready, state.running
     while ready and len(running) < state.max_parallelism and state.ending is None:
-        name, ready = ready.peek, ready.dequeue()  # type: ignore[call-arg]  # Its stub is wrong.
-        running = running.insert(name)
+        name, ready = ready.left, ready.popleft()
+        running = running.add(name)
         commands += [StepChanged(name, Phase.RUNNING), StartStep(name)]
     return replace(state, ready=ready, running=running)

@@ -1,0 +1,62 @@
+"""Stands between the product and the lab's API server, to inject errors."""
+
+import json
+import os
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import urllib3
+import yaml
+
+
+class Proxy(ThreadingHTTPServer):
+    """`interfere(request)` returns true when it has dealt with the request itself."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Request)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.upstream = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())["clusters"][0]["cluster"][
+            "server"
+        ]
+        self.pool = urllib3.PoolManager(cert_reqs="CERT_NONE", maxsize=40, retries=False)
+        self.interfere = lambda request: False
+        self.closing = threading.Event()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def close(self):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+class Request(BaseHTTPRequestHandler):
+    def handle_any(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        with suppress(OSError, urllib3.exceptions.HTTPError):
+            if not self.server.interfere(self):
+                self.relay(self.forward())
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = handle_any  # noqa: N815
+
+    def forward(self):
+        url = self.server.upstream + self.path
+        return self.server.pool.urlopen(
+            self.command, url, body=self.body, headers=dict(self.headers), preload_content=False
+        )
+
+    def relay(self, response):
+        self.send_response(response.status)
+        self.end_headers()
+        for chunk in response.stream(65536):
+            self.wfile.write(chunk)
+
+    def answer(self, status, body):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode() + b"\n")
+        return True
+
+    def log_message(self, *_):
+        pass

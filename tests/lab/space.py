@@ -1,0 +1,162 @@
+"""A namespace of the lab, seen from outside the product: through kubectl and the audit log."""
+
+import json
+import os
+import subprocess
+from itertools import count
+from pathlib import Path
+
+import yaml
+
+from tests.command import eventually, krkn_plugins
+
+REGISTRY = os.environ.get("LAB_REGISTRY")
+WEB_IMAGE = f"{REGISTRY}/lab/web:1"
+WRITES = {"create", "update", "patch", "delete", "deletecollection"}
+
+
+def shell(*arguments, stdin=None):
+    done = subprocess.run(list(map(str, arguments)), input=stdin, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def is_ready(pod):
+    conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", [])}
+    return conditions.get("Ready") == "True" and "deletionTimestamp" not in pod["metadata"]
+
+
+def pod_spec(ready_after=0):
+    container = {"name": "web", "image": WEB_IMAGE}
+    if ready_after:
+        probe = {"tcpSocket": {"port": 8080}, "initialDelaySeconds": ready_after, "periodSeconds": 1}
+        container["readinessProbe"] = probe
+    return {
+        "containers": [container],
+        "terminationGracePeriodSeconds": 2,
+        "automountServiceAccountToken": False,
+    }
+
+
+class Space:
+    def __init__(self, name, folder):
+        self.name = name
+        self.folder = folder
+        self.processes = []
+        self._numbers = count()
+
+    def kubectl(self, *arguments, stdin=None):
+        return shell("kubectl", "--namespace", self.name, *arguments, stdin=stdin)
+
+    def get(self, *arguments):
+        return json.loads(self.kubectl("get", *arguments, "-o", "json"))
+
+    def apply(self, api_version, kind, name, labels=None, **body):
+        manifest = {
+            "apiVersion": api_version,
+            "kind": kind,
+            "metadata": {"name": name, "labels": labels},
+            **body,
+        }
+        self.kubectl("apply", "-f", "-", stdin=json.dumps(manifest))
+
+    def deploy(self, name="web", replicas=3, kind="Deployment", labels=None, ready_after=0, **spec):
+        template = {"metadata": {"labels": {"app": name, **(labels or {})}}, "spec": pod_spec(ready_after)}
+        spec = {"selector": {"matchLabels": {"app": name}}, "template": template, **spec}
+        if kind != "DaemonSet":
+            spec["replicas"] = replicas
+        self.apply("apps/v1", kind, name, spec=spec)
+        return self.ready(replicas, f"app={name}")
+
+    def bare_pod(self, name, labels):
+        eventually(lambda: self.get("serviceaccounts")["items"])
+        self.apply("v1", "Pod", name, labels, spec=pod_spec())
+        eventually(lambda: is_ready(self.get("pod", name)))
+
+    def pods(self, selector=""):
+        """Names to UIDs, of the Ready ones."""
+        pods = self.get("pods", "--selector", selector)["items"]
+        return {pod["metadata"]["name"]: pod["metadata"]["uid"] for pod in pods if is_ready(pod)}
+
+    def ready(self, number, selector=""):
+        return eventually(lambda: len(pods := self.pods(selector)) == number and pods)
+
+    def forbid_new_pods(self):
+        self.apply("v1", "ResourceQuota", "full", spec={"hard": {"pods": "0"}})
+        eventually(lambda: self.get("resourcequota", "full").get("status", {}).get("used"))
+
+    def requests(self):
+        """What the product asked of the API server in this namespace."""
+        with Path(os.environ["LAB_AUDIT_LOG"]).open() as log:
+            entries = [json.loads(line) for line in log if f'"{self.name}"' in line and line.endswith("\n")]
+        return [each for each in entries if each.get("userAgent", "").startswith("krkn-plugins")]
+
+    def writes(self, resource=None):
+        return [
+            (each["verb"], "/".join(filter(None, (ref["resource"], ref.get("subresource")))), ref.get("name"))
+            for each in self.requests()
+            if each["verb"] in WRITES and resource in (None, (ref := each["objectRef"])["resource"])
+            if (ref := each["objectRef"])
+        ]
+
+    def file(self, *documents):
+        path = self.folder / f"file-{next(self._numbers)}.yaml"
+        path.write_text(yaml.safe_dump_all(documents))
+        return path
+
+    def kubeconfig(self, server=None, token=None):
+        config = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())
+        if server:
+            config["clusters"][0]["cluster"] = {"server": server}
+        if token:
+            config["users"][0]["user"] = {"token": token}
+        return self.file(config)
+
+    def account(self, name, rules):
+        """A kubeconfig with exactly these rights in the namespace."""
+        rbac = "rbac.authorization.k8s.io/v1"
+        self.apply("v1", "ServiceAccount", name)
+        self.apply(rbac, "Role", name, rules=rules)
+        self.kubectl("create", "rolebinding", name, "--role", name, "--serviceaccount", f"{self.name}:{name}")
+        return self.kubeconfig(token=self.kubectl("create", "token", name).strip())
+
+    def document(self, kind, name="test", **scenario):
+        schedule = {} if scenario.keys() & {"interval", "cron"} else {"when": "once"}
+        return {
+            "kind": kind,
+            "metadata": {"name": name, "namespace": self.name},
+            "scenario": schedule | scenario,
+        }
+
+    def workflow(self, *templates, **spec):
+        metadata = {"name": "drill", "namespace": self.name}
+        return {"kind": "ChaosWorkflow", "metadata": metadata, "spec": {"templates": list(templates), **spec}}
+
+    def command(self, *arguments, **settings):
+        self.processes.append(krkn_plugins(*arguments, **settings))
+        return self.processes[-1]
+
+    def run(self, *documents, flags=(), **settings):
+        report = self.folder / f"report-{next(self._numbers)}.json"
+        return self.command(
+            "run", self.file(*documents), "--report", report, *flags, report=report, **settings
+        )
+
+    def inject(self, kind, *, flags=(), **scenario):
+        return self.run(self.document(kind, **scenario), flags=flags)
+
+
+WEB = {"deploymentName": "web"}
+
+
+def experiment(name, kind, after=(), **scenario):
+    inline = {"kind": kind, "scenario": scenario}
+    return {"name": name, "type": "experiment", "dependencies": list(after), "experiment": inline}
+
+
+def delay(name, duration, after=()):
+    return {"name": name, "type": "delay", "dependencies": list(after), "delay": {"duration": duration}}
+
+
+def rule(resource, *verbs, group=""):
+    return {"apiGroups": [group], "resources": [resource], "verbs": list(verbs)}

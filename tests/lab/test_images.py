@@ -1,0 +1,175 @@
+import json
+import os
+import secrets
+from base64 import b64encode
+
+import pytest
+import urllib3
+
+from tests.command import ROOT, Process, eventually
+from tests.lab.space import REGISTRY, WEB, delay, experiment, shell
+
+MOUNT = "/home/krkn/.kube/config"
+
+
+def docker_run(space, image, *flags, kubeconfig=None, **variables):
+    """With a kubeconfig that only some other user may read."""
+    if kubeconfig is None:
+        kubeconfig = space.kubeconfig()
+        kubeconfig.chmod(0o600)
+        os.chown(kubeconfig, 4242, 4242)
+    settings = [part for name, value in variables.items() for part in ("-e", f"{name}={value}")]
+    mount = ["-v", f"{kubeconfig}:{MOUNT}:ro"] if kubeconfig else []
+    return Process("docker", "run", "--rm", "--network", "host", *mount, *settings, *flags, image)
+
+
+def encoded(space, *documents):
+    return b64encode(space.file(*documents).read_bytes()).decode()
+
+
+def test_variables_and_a_private_kubeconfig_kill_a_pod(space, repository):
+    before = space.deploy(replicas=2)
+    canary = space.deploy("canary", replicas=1, labels={"canary": "no"})
+
+    variables = {
+        "NAMESPACE": space.name,
+        "LABELS": "!canary",
+        "COUNT": "100%",
+        "MIN_AVAILABLE": 1,
+        "POD_NAME": "",
+    }
+    run = docker_run(space, f"{repository}:killing", **variables).ends(0)
+
+    [victim] = before.keys() - space.pods().keys()
+    assert f"evict Pod {victim}: recovered after" in run.output
+    assert space.pods("app=canary") == canary
+
+
+def test_it_drops_root_and_ends_on_a_signal(space, repository):
+    name = f"test-{secrets.token_hex(4)}"
+    run = docker_run(space, f"{repository}:dev-demo", "--name", name, NAMESPACE=space.name, WAIT_SECONDS=3600)
+    run.until_it_says("found 0 pods")
+
+    assert "Uid:\t1001\t1001\t1001\t1001" in shell("docker", "exec", name, "cat", "/proc/1/status")
+    shell("docker", "stop", "--time", 60, name)
+    assert "aborted" in run.ends(1).output
+
+
+@pytest.mark.parametrize("tag", ["gorilla-kill", "rollout"])
+def test_it_runs_as_1001_on_a_read_only_root(space, repository, tag):
+    before = space.deploy(replicas=1)
+    flags = ["--user", "1001:1001", "--read-only", "--tmpfs", "/tmp"]
+    variables = {"NAMESPACE": space.name, "DEPLOYMENT_NAME": "web"}
+
+    docker_run(space, f"{repository}:{tag}", *flags, kubeconfig=os.environ["KUBECONFIG"], **variables).ends(0)
+
+    assert space.ready(1) != before
+
+
+@pytest.mark.parametrize("socket", [True, False])
+def test_the_workflow_image_runs_a_document(space, repository, socket):
+    before = space.deploy(replicas=1)
+    workflow = space.workflow(
+        delay("pause", "0s"), experiment("kill", "Killing", after=["pause"], matchers=WEB)
+    )
+    flags = (
+        ["-v", os.environ["DOCKER_HOST"].removeprefix("unix://") + ":/var/run/docker.sock"] if socket else []
+    )
+    workflow["spec"]["templates"][1] |= {"name": space.name}
+    since = shell("date", "+%s").strip()
+
+    run = docker_run(space, f"{repository}:workflow", *flags, DOCUMENT=encoded(space, workflow)).ends(0)
+
+    assert "Completed 2/2" in run.output
+    assert space.pods().keys().isdisjoint(before)
+    started = shell("docker", "events", "--since", since, "--until", "0s", "--filter", "event=start")
+    assert (f"krkn-plugins-{space.name}" in started) == socket
+
+
+def test_each_kubeconfig_mistake_has_its_message(space, repository):
+    private = space.kubeconfig()
+    private.chmod(0o600)
+
+    def attempt(kubeconfig, *flags):
+        return (
+            docker_run(space, f"{repository}:dev-demo", *flags, kubeconfig=kubeconfig, NAMESPACE="a")
+            .ends(2)
+            .output
+        )
+
+    assert "does not exist" in attempt(False)
+    assert "is a directory" in attempt(space.folder / "mistyped")
+    assert "cannot be read" in attempt(private, "--user", "1001")
+
+
+def test_a_bad_variable_or_an_argument_is_refused(space, repository):
+    image = f"{repository}:killing"
+
+    assert "LABELS: '*'" in docker_run(space, image, NAMESPACE=space.name, LABELS="*").ends(2).output
+    assert (
+        "not arguments"
+        in Process("docker", "run", "--rm", "--network", "none", image, "--dry-run").ends(2).output
+    )
+
+
+def test_labels_are_in_the_config_and_in_the_history_that_krknctl_reads(repository):
+    url = f"http://{REGISTRY}/v2/{repository.partition('/')[2]}/manifests/killing"
+    history = [json.loads(each["v1Compatibility"]) for each in urllib3.request("GET", url).json()["history"]]
+    commands = [" ".join(each.get("container_config", {}).get("Cmd") or []) for each in history]
+    labels = json.loads(shell("docker", "inspect", f"{repository}:killing"))[0]["Config"]["Labels"]
+
+    fields = next(command for command in commands if "LABEL krknctl.input_fields=" in command)
+    expected = json.loads((ROOT / "scenario-metadata/killing.json").read_text())
+    assert json.loads(fields[fields.index("[") : fields.rindex("]") + 1]) == expected
+    assert json.loads(labels["krknctl.input_fields"]) == expected
+    for key in (
+        "title",
+        "description",
+        "input_fields",
+        "title.global",
+        "description.global",
+        "input_fields.global",
+    ):
+        assert sum(f"LABEL krknctl.{key}=" in command for command in commands) == 1
+
+
+def test_a_runner_in_a_pod_spares_itself(space, repository):
+    space.bare_pod("other", {"app": "any"})
+    space.apply("v1", "ServiceAccount", "runner")
+    space.kubectl(
+        "create", "rolebinding", "runner", "--clusterrole=admin", f"--serviceaccount={space.name}:runner"
+    )
+    variables = {"NAMESPACE": space.name, "LABELS": "app=any", "IN_CLUSTER": "true"}
+    environment = [{"name": name, "value": value} for name, value in variables.items()]
+    container = {
+        "name": "run",
+        "image": f"{repository}:gorilla-kill",
+        "imagePullPolicy": "Always",
+        "env": environment,
+    }
+    spec = {
+        "containers": [container],
+        "serviceAccountName": "runner",
+        "restartPolicy": "Never",
+        "hostname": "alias",
+    }
+
+    space.apply("v1", "Pod", "runner", {"app": "any"}, spec=spec)
+
+    eventually(lambda: space.get("pod", "runner")["status"]["phase"] in ("Succeeded", "Failed"), 180)
+    assert space.writes("pods") == [("delete", "pods", "other")], space.kubectl("logs", "runner")
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_copy_runs_a_scenario(space, origin):
+    if "INSTALLED_COPIES" not in os.environ:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("`make test` installs the copies")
+    before = space.deploy(replicas=1)
+    prefix = f"{os.environ['INSTALLED_COPIES']}/{origin}"
+
+    scenario = space.file(space.document("Killing", matchers=WEB))
+    Process(f"{prefix}/bin/krkn-plugins", "run", scenario, cwd=space.folder).ends(0)
+
+    assert space.pods().keys().isdisjoint(before)
+    [packaged] = shell("find", prefix, "-path", "*/packaging/context/run.sh").split()
+    assert shell("cat", packaged) == (ROOT / "run.sh").read_text()
