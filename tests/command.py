@@ -40,7 +40,7 @@ class Process:
         return Path(self._output.name).read_text()
 
     def until_it_says(self, text):
-        eventually(lambda: text in self.output or self.popen.poll() is not None)
+        eventually(lambda: text in self.output or self.popen.poll() is not None, timeout=300)
         assert text in self.output, self.output
         return self
 

@@ -75,7 +75,9 @@ def start_engine(space, checkout, *scenarios):
     sections = {"tunings": {"wait_duration": 0}, "performance_monitoring": {}, "elastic": {}, "cerberus": {}}
     config = space.file({"kraken": kraken, "telemetry": telemetry, **sections})
     python = Path(os.environ["KRKN_HOME"], ".venv/bin/python")
-    return Process(python, "run_kraken.py", "-c", config, cwd=checkout, env={"PYTHONPATH": str(ROOT)})
+    engine = Process(python, "run_kraken.py", "-c", config, cwd=checkout, env={"PYTHONPATH": str(ROOT)})
+    space.processes.append(engine)
+    return engine
 
 
 @needs_krkn
