@@ -29,6 +29,7 @@ RUN set -e; \
     fi; \
     mkdir -p /home/krkn/.kube /home/krkn/kraken; \
     chown 1001:1001 /home/krkn /home/krkn/.kube /home/krkn/kraken; \
-    chmod 755 /home/krkn/run.sh
+    chmod 755 /home/krkn/run.sh; \
+    ln -sf /home/krkn/run.sh /usr/local/bin/krkn-plugins
 WORKDIR /home/krkn/kraken
 ENTRYPOINT ["/home/krkn/run.sh"]

@@ -2,11 +2,17 @@
 # The entry point of every image: validates the variables, renders the scenario and runs it.
 set -euo pipefail
 
+export HOME=/home/krkn PYTHONPATH=/opt/krkn-plugins PYTHONDONTWRITEBYTECODE=1
+python=$(command -v python3.11 || command -v python3)
+
+# Under its other name it is the command line, for jobs such as `recover`.
+if [[ ${0##*/} == krkn-plugins ]]; then
+  exec "$python" -P -m krkn_plugins "$@"
+fi
+
 # An ignored argument could be a `--dry-run`.
 if (($#)); then
   echo "this image takes variables, not arguments: write -e DRY_RUN=true, not --dry-run" >&2
   exit 2
 fi
-
-export HOME=/home/krkn PYTHONPATH=/opt/krkn-plugins PYTHONDONTWRITEBYTECODE=1
-exec "$(command -v python3.11 || command -v python3)" -P -m krkn_plugins.plugin.start
+exec "$python" -P -m krkn_plugins.plugin.start

@@ -50,9 +50,7 @@ def describe(name: str, output: str) -> None:
     if output == "json":
         click.echo(json.dumps({**entry, "inputs": fields}, indent=2))
         return
-    click.echo(
-        f"{kind} (tag {entry['tag']}, scenario type {entry['scenarioType']})\n{entry['description']}\n"
-    )
+    click.echo(f"{kind} (tag {entry['tag']}, scenario type {entry['scenarioType']})\n{entry['description']}\n")
     rows = [
         (
             each["name"],

@@ -1,20 +1,86 @@
 """Commands that judge files and change nothing."""
 
+import json
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import click
+import yaml
+from pydantic.alias_generators import to_camel
 
-from krkn_plugins.cli.flags import PATHS, SCOPE, flags, given_by
+from krkn_plugins.cli.flags import OUTPUT, PATHS, SCOPE, flags, given_by, run_inputs_named
+from krkn_plugins.cluster.access import connect
+from krkn_plugins.cluster.api import Api
 from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.reader import read_paths
-from krkn_plugins.model.words import printable
+from krkn_plugins.documents.run_options import split_options
+from krkn_plugins.launch.checks import needs_of
+from krkn_plugins.launch.preview import Preview, preview
+from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.policy import POLICY_KIND
+from krkn_plugins.model.words import printable, some
+from krkn_plugins.packaging.inputs import access_inputs
+from krkn_plugins.packaging.rbac import manifests
+
+_RBAC_INPUTS = [SCOPE, *run_inputs_named("uncoordinated", "run-key")]
+_PLAN_INPUTS = [
+    *_RBAC_INPUTS,
+    *run_inputs_named("seed", "allow-node-faults", "allow-system-namespaces"),
+    *access_inputs(),
+]
 
 
 @click.command(params=[PATHS, *flags([SCOPE])])
 def validate(paths: tuple[str, ...], **parsed: Any) -> None:
     """Check files. Needs no cluster."""
-    bundle = assemble(read_paths(paths), given_by([SCOPE], parsed).namespace())
+    _, sources = split_options(read_paths(paths))
+    bundle = assemble(sources, given_by([SCOPE], parsed).namespace())
     for warning in bundle.warnings:
         click.echo(f"warning: {printable(warning)}", err=True)
     for each in bundle.runnables:
         click.echo(f"valid: {each.subject.kind} {each.namespace}/{each.name}")
+    for policy in bundle.policies:
+        click.echo(f"valid: {POLICY_KIND} {policy.name}")
+
+
+@click.command(params=[PATHS, *flags(_PLAN_INPUTS), OUTPUT])
+def plan(paths: tuple[str, ...], output: str, **parsed: Any) -> None:
+    """Show what a run would do now. Exits 1 if it would be refused, or find no target."""
+    given = given_by(_PLAN_INPUTS, parsed)
+    bundle = assemble(read_paths(paths), given.namespace())
+    shown = preview(bundle, given.options(), Api(connect(given.access(), os.environ)))
+    if output == "json":
+        data = asdict(shown, dict_factory=lambda pairs: {to_camel(key): value for key, value in pairs})
+        click.echo(json.dumps(data, indent=2))
+    else:
+        click.echo("\n".join(map(printable, _lines(shown))))
+    sys.exit(0 if shown.would_start else 1)
+
+
+def _lines(shown: Preview) -> Iterator[str]:
+    for step in shown.steps:
+        yield f"{step.kind} {step.namespace}/{step.name}" + (f" (step {step.step})" if step.step else "")
+        yield f"  matches  {some(step.matches, 20) or 'nothing to change'}"
+        for victim in step.victims:
+            yield (f"  would    {victim.action} {victim.kind} {victim.name}" + victim.irreversible * " (irreversible)")
+        yield from (f"  guard    {each}" for each in step.guards)
+        yield from (f"  problem  {each}" for each in step.problems)
+    yield from (f"Missing permission: {each}" for each in shown.missing_permissions)
+    yield from (f"Problem: {each}" for each in shown.problems)
+    yield f"With --seed {shown.seed}, a run draws the same victims while the matches stay the same."
+
+
+@click.command(params=[PATHS, *flags(_RBAC_INPUTS)])
+@click.option("--service-account", metavar="NAMESPACE:NAME", help="Also print the bindings to this account.")
+def rbac(paths: tuple[str, ...], service_account: str | None, **parsed: Any) -> None:
+    """Print the least Role that the files need. Needs no cluster."""
+    given = given_by(_RBAC_INPUTS, parsed)
+    namespace, _, name = (service_account or "").partition(":")
+    if service_account is not None and not (namespace and name):
+        raise InputError("--service-account: should be NAMESPACE:NAME")
+    needs = needs_of(assemble(read_paths(paths), given.namespace()), given.options())
+    documents = manifests(needs.permissions(), (namespace, name) if name else None)
+    click.echo(yaml.safe_dump_all(documents, sort_keys=False, default_flow_style=None), nl=False)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.packaging.inputs import NAMESPACE, Input
+from krkn_plugins.packaging.inputs import NAMESPACE, Input, run_inputs
 from krkn_plugins.packaging.request import Given
 
 # These have other names in the images, where krknctl keeps the usual ones for itself.
@@ -22,9 +22,11 @@ SCOPE = replace(
     NAMESPACE, required=False, description="The namespace of documents that have none. Any other is refused."
 )
 PATHS = click.Argument(["paths"], nargs=-1, required=True, metavar="PATH...")
-OUTPUT = click.Option(
-    ["-o", "--output"], type=click.Choice(["table", "json"]), default="table", help="Format."
-)
+OUTPUT = click.Option(["-o", "--output"], type=click.Choice(["table", "json"]), default="table", help="Format.")
+
+
+def run_inputs_named(*names: str) -> list[Input]:
+    return [each for each in run_inputs() if each.name in names]
 
 
 def flag_of(field: Input) -> str:
@@ -38,7 +40,7 @@ def flags(inputs: Sequence[Input], switches_take_values: bool = False) -> list[c
         names = [*dict.fromkeys([flag_of(each), f"--{each.name}"]), each.variable.lower()]
         if each.name == NAMESPACE.name:
             names.insert(0, "-n")
-        settings: dict[str, Any] = {"metavar": "|".join(each.choices) or "VALUE", "default": None}
+        settings: dict[str, Any] = {"metavar": "|".join(each.choices) or "VALUE", "multiple": True}
         if each.type == "boolean":
             settings |= {"is_flag": not switches_take_values, "flag_value": "true", "metavar": "[BOOL]"}
         default = f" Default: {each.default}." if each.default and each.type != "boolean" else ""
@@ -47,8 +49,11 @@ def flags(inputs: Sequence[Input], switches_take_values: bool = False) -> list[c
 
 
 def given_by(inputs: Sequence[Input], parsed: Mapping[str, Any]) -> Given:
-    values = {each: value for each in inputs if (value := parsed.get(each.variable.lower())) is not None}
-    # An unset shell variable must not turn `--min-available "$FLOOR"` into no floor.
-    if empty := [flag_of(each) for each, value in values.items() if value == ""]:
-        raise InputError(*(f"{flag}: is empty; give a value or leave the flag out" for flag in empty))
-    return Given(inputs, values, flag_of)
+    given = {each: set(values) for each in inputs if (values := parsed.get(each.variable.lower()))}
+    # An unset shell variable must not turn `--min-available "$FLOOR"` into no floor,
+    # nor a second `--labels` replace the first and so widen the targets.
+    problems = [f"{flag_of(each)}: is empty; give a value or leave it out" for each in given if "" in given[each]]
+    problems += [f"{flag_of(each)}: is given twice; keep one" for each in given if len(given[each]) > 1]
+    if problems:
+        raise InputError(*problems)
+    return Given(inputs, {each: value for each, [value] in given.items()}, flag_of)

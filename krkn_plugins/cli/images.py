@@ -29,9 +29,7 @@ def images() -> None:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Install from these wheels, with no network. `make wheelhouse` fills build/wheelhouse.",
 )
-def build(
-    kinds: tuple[str, ...], repository: str, push: bool, base: str | None, wheelhouse: Path | None
-) -> None:
+def build(kinds: tuple[str, ...], repository: str, push: bool, base: str | None, wheelhouse: Path | None) -> None:
     """Build the image of each KIND, or of every kind."""
     from krkn_plugins.packaging.build import Builder
 

@@ -14,6 +14,11 @@ _COMMANDS = {
     "run": "running:run",
     "inject": "running:inject",
     "validate": "checking:validate",
+    "plan": "checking:plan",
+    "rbac": "checking:rbac",
+    "status": "steering:status",
+    "stop": "steering:stop",
+    "recover": "steering:recover",
     "list": "catalog:list_kinds",
     "describe": "catalog:describe",
     "images": "images:images",
@@ -45,9 +50,7 @@ class _Commands(click.Group):
             sys.exit(2 if isinstance(error, InputError) else 1)
 
 
-@click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(VERSION, prog_name="krkn-plugins")
 def main() -> None:
     """Chaos scenarios for Kubernetes that prove what they did and clean up after themselves."""

@@ -12,9 +12,10 @@ from krkn_plugins.cluster.access import connect
 from krkn_plugins.documents.bundle import Bundle, assemble
 from krkn_plugins.documents.catalog import all_kinds, find_kind
 from krkn_plugins.documents.reader import expand, read_paths
-from krkn_plugins.launch import launch
+from krkn_plugins.launch.run import launch
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import tag_of
+from krkn_plugins.model.options import RunOptions
 from krkn_plugins.model.words import suggestion
 from krkn_plugins.packaging.inputs import DEBUG, global_inputs, image_inputs, run_inputs
 from krkn_plugins.packaging.labels import summary_of
@@ -29,15 +30,13 @@ _RUN_INPUTS = [SCOPE, *run_inputs(), *global_inputs()]
 def run(paths: tuple[str, ...], **parsed: Any) -> None:
     """Run files, folders or - (standard input)."""
     given = given_by(_RUN_INPUTS, parsed)
-    if (report := given.options().report) and Path(report).resolve() in {
-        Path(p).resolve() for p in expand(paths)
-    }:
+    if (report := given.options().report) and Path(report).resolve() in {Path(p).resolve() for p in expand(paths)}:
         raise InputError(f"--report: {report} is one of the files to run, and would be overwritten")
-    _launch(assemble(read_paths(paths), given.namespace()), given)
+    _launch(assemble(read_paths(paths), given.namespace()), given.options(), given)
 
 
-def _launch(bundle: Bundle, given: Given) -> NoReturn:
-    options, connection = given.options(), connect(given.access(), os.environ)
+def _launch(bundle: Bundle, options: RunOptions, given: Given) -> NoReturn:
+    connection = connect(given.access(), os.environ)
     log_to_stderr(debug=given.values.get(DEBUG) == "true")
     cancel = Cancel()
     with cancel_on_signals(cancel):
@@ -52,13 +51,11 @@ class _Kinds(click.Group):
         if not (kind := find_kind(cmd_name)):
             raise InputError(f"{cmd_name} is not a kind; {suggestion(cmd_name, self.list_commands(ctx))}")
         # A whole document is for `run`.
-        inputs = [
-            each for each in (*image_inputs(kind.__name__), *global_inputs()) if each.path[0] != "source"
-        ]
+        inputs = [each for each in (*image_inputs(kind.__name__), *global_inputs()) if each.path[0] != "source"]
 
         def inject_kind(**parsed: Any) -> None:
             given = given_by(inputs, parsed)
-            _launch(given.bundle(kind.__name__), given)
+            _launch(given.bundle(kind.__name__), given.options().bounded(), given)
 
         params = flags(inputs, switches_take_values=True)
         return click.Command(cmd_name, params=params, callback=inject_kind, help=summary_of(kind.__name__))

@@ -22,6 +22,8 @@ def connect(access: Access, environment: Mapping[str, str]) -> Connection:
         server = parse_url(connection.server)
     except ValueError:
         server = None
+    if "@" in connection.server:
+        raise InputError("the API server's address holds a login; give a token or a certificate instead")
     if not server or server.scheme not in ("http", "https") or not server.host:
         raise InputError(f"the API server's address {connection.server!r} should be https://HOST[:PORT]")
     return connection
@@ -33,7 +35,7 @@ def _choose(access: Access, environment: Mapping[str, str]) -> Connection:
             raise InputError("in-cluster credentials and a kubeconfig were both asked for; keep one")
         return _in_cluster(environment)
     if access.kubeconfig:
-        return from_kubeconfig([Path(access.kubeconfig).expanduser()], access.context)
+        return from_kubeconfig([Path(os.path.expanduser(access.kubeconfig))], access.context)  # noqa: PTH111
     if not access.context and any(map(environment.get, _ZOOKOO_VARIABLES)):
         return _from_variables(environment)
     listed = [Path(path) for path in environment.get("KUBECONFIG", "").split(os.pathsep) if path]
@@ -54,9 +56,7 @@ def _in_cluster(environment: Mapping[str, str]) -> Connection:
 
 def _from_variables(environment: Mapping[str, str]) -> Connection:
     if missing := [name for name in _ZOOKOO_VARIABLES if not environment.get(name)]:
-        raise InputError(
-            f"{' and '.join(missing)} must be set too: {', '.join(_ZOOKOO_VARIABLES)} go together"
-        )
+        raise InputError(f"{' and '.join(missing)} must be set too: {', '.join(_ZOOKOO_VARIABLES)} go together")
     host, token, certificate = (environment[name].strip() for name in _ZOOKOO_VARIABLES)
     try:
         authority = b64decode("".join(certificate.split()), validate=True)

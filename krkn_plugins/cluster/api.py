@@ -1,9 +1,10 @@
 """The API's verbs, on raw JSON. The kubernetes library's models cost ten times as much on a large list."""
 
 import json
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from urllib3.exceptions import HTTPError
@@ -35,9 +36,30 @@ class Api:
     def get(self, resource: Resource, namespace: str | None, name: str) -> Json:
         return self._json(Call("get", resource, namespace, name))
 
-    def list(
-        self, resource: Resource, namespace: str | None, keep: Callable[[Json], T], **query: str
-    ) -> Listing[T]:
+    def find(self, resource: Resource, namespace: str | None, name: str) -> Json | None:
+        try:
+            return self.get(resource, namespace, name)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def serves(self, resource: Resource) -> bool:
+        """Whether a custom resource is installed. Anyone may ask; a list would be refused either way."""
+        call = Call("get", replace(resource, plural=""), None)
+        try:
+            served = self._json(call, expected_key="resources")["resources"]
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            raise ApiError(replace(call, resource=resource), error.status, error.detail) from None
+        return any(each["name"] == resource.plural for each in served)
+
+    def now(self) -> float:
+        """The time by the API server's clock, which is the only one that all runs share."""
+        return time.time() + self._transport.clock_offset
+
+    def list(self, resource: Resource, namespace: str | None, keep: Callable[[Json], T], **query: str) -> Listing[T]:
         """Reads page by page, holding on only to what `keep` makes of each object."""
         call = Call("list", resource, namespace)
         for _ in range(_LIST_RESTARTS):
@@ -83,9 +105,15 @@ class Api:
         finally:
             response.close()
 
-    def _json(self, call: Call, query: Mapping[str, object] | None = None, body: Json | None = None) -> Json:
-        response = self._transport.send(call, query, body)
+    def _json(
+        self,
+        call: Call,
+        query: Mapping[str, object] | None = None,
+        body: Json | None = None,
+        expected_key: str = "metadata",
+    ) -> Json:
+        content = self._transport.send(call, query, body)
         with suppress(ValueError):
-            if isinstance(answer := json.loads(response.data), dict) and "metadata" in answer:
+            if isinstance(answer := json.loads(content), dict) and expected_key in answer:
                 return answer
-        raise ApiError(call, response.status, "the answer is not from a Kubernetes API server")
+        raise ApiError(call, 0, "the answer is not from a Kubernetes API server")

@@ -67,10 +67,10 @@ class Connection:
         proxy = self.proxy or _proxy_from_environment(server)
         if not proxy:
             return urllib3.PoolManager(**settings)
+        if not proxy.startswith(("http://", "https://")):
+            raise InputError(f"the proxy for {self.server} should start with http:// or https://")
         login = unquote(urllib3.util.parse_url(proxy).auth or "") or None
-        return urllib3.ProxyManager(
-            proxy, proxy_headers=urllib3.make_headers(proxy_basic_auth=login), **settings
-        )
+        return urllib3.ProxyManager(proxy, proxy_headers=urllib3.make_headers(proxy_basic_auth=login), **settings)
 
     def _tls(self) -> ssl.SSLContext:
         try:

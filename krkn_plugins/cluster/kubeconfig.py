@@ -52,9 +52,7 @@ def from_kubeconfig(paths: Sequence[Path], context_name: str | None) -> Connecti
     present = [path for path in paths if path.exists()] if len(paths) > 1 else paths
     described = "the kubeconfig " + ", ".join(map(str, present or paths))
     try:
-        files = {
-            path: yaml.load(read_file(path, "kubeconfig"), yaml.CSafeLoader) for path in present or paths
-        }
+        files = {path: yaml.load(read_file(path, "kubeconfig"), yaml.CSafeLoader) for path in present or paths}
         return _connect({path: config for path, config in files.items() if config}, context_name, described)
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
         # The parser's own message could quote a credential.

@@ -10,22 +10,33 @@ class Resource:
     plural: str
     kind: str
     version: str = "v1"
+    namespaced: bool = True
+    """Whether a Role can grant it, and requests for it name a namespace."""
+
+    @property
+    def root(self) -> str:
+        return f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
 
     def path(self, namespace: str | None, name: str = "") -> str:
-        root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
-        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and self.namespaced else ""
         plural, _, subresource = self.plural.partition("/")
-        return "/".join(filter(None, (root + scope, plural, quote(name, safe=""), subresource)))
+        return "/".join(filter(None, (self.root + scope, plural, quote(name, safe=""), subresource)))
 
 
 @dataclass(frozen=True, order=True)
 class Permission:
     resource: Resource
     verb: str
+    name: str = ""
+    """The one object that it is for, if it is not for all."""
+
+    def described(self, namespace: str) -> str:
+        scope = f"in namespace {namespace}" if self.resource.namespaced else "at cluster scope"
+        return " ".join(filter(None, (self.verb, self.resource.plural, self.name, scope)))
 
 
-def may(resource: Resource, *verbs: str) -> set[Permission]:
-    return {Permission(resource, verb) for verb in verbs}
+def may(resource: Resource, *verbs: str, name: str = "") -> set[Permission]:
+    return {Permission(resource, verb, name) for verb in verbs}
 
 
 PODS = Resource("", "pods", "Pod")
@@ -34,5 +45,16 @@ DEPLOYMENTS = Resource("apps", "deployments", "Deployment")
 DAEMON_SETS = Resource("apps", "daemonsets", "DaemonSet")
 STATEFUL_SETS = Resource("apps", "statefulsets", "StatefulSet")
 REPLICA_SETS = Resource("apps", "replicasets", "ReplicaSet")
+NODES = Resource("", "nodes", "Node", namespaced=False)
+# A Role can grant the reading of its own namespace.
+NAMESPACES = Resource("", "namespaces", "Namespace")
+CONFIG_MAPS = Resource("", "configmaps", "ConfigMap")
+LEASES = Resource("coordination.k8s.io", "leases", "Lease")
+ACCESS_REVIEWS = Resource("authorization.k8s.io", "selfsubjectaccessreviews", "SelfSubjectAccessReview")
+# A policy applies wherever it is stored, so they are read across namespaces.
+POLICIES = tuple(
+    Resource(group, "blastradiuspolicies", "BlastRadiusPolicy", "v1alpha1", namespaced=False)
+    for group in ("chaos.chaosplane.io", "chaos.chaosplane.dev")
+)
 
 WORKLOADS = {each.kind: each for each in (DEPLOYMENTS, DAEMON_SETS, STATEFUL_SETS, REPLICA_SETS)}

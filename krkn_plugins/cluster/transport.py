@@ -3,21 +3,27 @@
 import json
 import logging
 import time
+from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from email.utils import parsedate_to_datetime
 from urllib.parse import urlencode
 
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, ReadTimeoutError, SSLError
 
 from krkn_plugins.cluster.connection import Connection
-from krkn_plugins.cluster.resources import Resource
+from krkn_plugins.cluster.resources import Permission, Resource
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.release import VERSION
 
 TIMEOUT_SECONDS = 10
 _RETRY_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6)
+MAX_ANSWER_BYTES = 256 * 2**20
+_CHUNK_BYTES = 2**20
+_CLOCK_TOLERANCE_SECONDS = 2
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 
 logger = logging.getLogger(__name__)
@@ -31,8 +37,8 @@ class Call:
     name: str = ""
 
     def __str__(self) -> str:
-        scope = f"in namespace {self.namespace}" if self.namespace else "at cluster scope"
-        return " ".join(filter(None, (self.verb, self.resource.plural, self.name, scope)))
+        resource = self.resource if self.namespace else replace(self.resource, namespaced=False)
+        return Permission(resource, self.verb, self.name).described(self.namespace or "")
 
 
 class ApiError(ChaosError):
@@ -60,17 +66,18 @@ class Transport:
         self._connection = connection
         self._pool = connection.open_pool()
         self._timeout = timeout
+        self._offsets: deque[float] = deque(maxlen=5)
+        self.clock_offset = 0.0
 
-    def send(
-        self, call: Call, query: Mapping[str, object] | None = None, body: Json | None = None
-    ) -> urllib3.BaseHTTPResponse:
+    def send(self, call: Call, query: Mapping[str, object] | None = None, body: Json | None = None) -> bytes:
         """Retries what may pass. So every write must be safe to repeat: pin it by name, UID or version."""
         deadline = time.monotonic() + self._timeout
         pauses = iter(_RETRY_PAUSES)
         maybe_applied = False
         while True:
             try:
-                return self.attempt(call, query, body)
+                until = time.monotonic() + self._timeout
+                return self._read(call, self.attempt(call, query, body), until)
             except ApiError as error:
                 error.maybe_applied = maybe_applied = maybe_applied or error.maybe_applied
                 pause = next(pauses, None)
@@ -87,9 +94,7 @@ class Transport:
         logger.debug("%s", call)
         headers = self._connection.headers()
         headers["User-Agent"] = f"krkn-plugins/{VERSION}"
-        headers["Content-Type"] = (
-            "application/merge-patch+json" if call.verb == "patch" else "application/json"
-        )
+        headers["Content-Type"] = "application/merge-patch+json" if call.verb == "patch" else "application/json"
         url = self._connection.server + call.resource.path(call.namespace, call.name)
         try:
             response = self._pool.urlopen(
@@ -100,13 +105,41 @@ class Transport:
                 timeout=urllib3.Timeout(total=self._timeout),
                 retries=False,
                 redirect=False,
-                preload_content=call.verb != "watch",
+                preload_content=False,
             )
+            self._read_clock(response)
             if response.status >= 300:
-                raise _refusal(call, response)
+                content = self._read(call, response, time.monotonic() + self._timeout)
+                raise _refusal(call, response, content, headers.get("Authorization", ""))
         except HTTPError as error:
             raise self.no_answer(call, error) from None
+        except ValueError:  # Its message would quote the header.
+            raise ApiError(call, 401, "the token has characters that a header cannot carry") from None
         return response
+
+    def _read(self, call: Call, response: urllib3.BaseHTTPResponse, deadline: float) -> bytes:
+        """The socket's timeout is for each read, and would let an answer drip for ever."""
+        content = bytearray()
+        try:
+            while chunk := response.read1(_CHUNK_BYTES):
+                content += chunk
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"its answer did not end within {self._timeout:g}s")
+                if len(content) > MAX_ANSWER_BYTES:
+                    raise HTTPError(f"its answer is larger than the limit of {MAX_ANSWER_BYTES // 2**20} MiB")
+        except (HTTPError, TimeoutError) as error:
+            response.close()
+            raise self.no_answer(call, error) from None
+        response.release_conn()
+        return bytes(content)
+
+    def _read_clock(self, response: urllib3.BaseHTTPResponse) -> None:
+        # The header has whole seconds and is older than its arrival, so a small difference shows nothing.
+        # A stall makes it older still; the largest recent reading is the nearest to the truth.
+        with suppress(ValueError, TypeError):
+            offset = parsedate_to_datetime(response.headers.get("Date", "")).timestamp() - time.time()
+            self._offsets.append(offset + 0.5 if abs(offset) > _CLOCK_TOLERANCE_SECONDS else 0)
+            self.clock_offset = max(self._offsets.copy())
 
     def no_answer(self, call: Call, error: Exception) -> ApiError:
         cause = error.__cause__ or error
@@ -120,13 +153,15 @@ class Transport:
         return failure
 
 
-def _refusal(call: Call, response: urllib3.BaseHTTPResponse) -> ApiError:
+def _refusal(call: Call, response: urllib3.BaseHTTPResponse, content: bytes, authorization: str) -> ApiError:
     try:
-        message = str(response.json()["message"])
+        message = str(json.loads(content)["message"])
     except (ValueError, KeyError, TypeError):
         message = "the answer is not from a Kubernetes API server"
     if response.status == 401:
         message = "the credentials were refused; they may have expired"
     retry_after = response.headers.get("Retry-After", "")
     detail = f"{response.status} {response.reason}: {message}"
+    if credential := authorization.rpartition(" ")[2]:
+        detail = detail.replace(credential, "***")  # Gateways have been known to echo it.
     return ApiError(call, response.status, detail, int(retry_after) if retry_after.isdecimal() else 0)

@@ -1,4 +1,4 @@
-"""What a kind may see when it plans: one namespace, read-only."""
+"""What a kind may see when it plans: one namespace and the nodes, read-only."""
 
 import os
 import re
@@ -7,14 +7,16 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from krkn_plugins.cluster.api import Api, Listing
-from krkn_plugins.cluster.resources import PODS, WORKLOADS
-from krkn_plugins.model.objects import Owner, Pod, Workload
+from krkn_plugins.cluster.resources import NODES, PODS, WORKLOADS
+from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.model.objects import Node, Owner, Pod, Workload, by_owner
 
 
 class ClusterView:
     """Pods are read once, so that matchers, floors and recovery all reason about the same moment."""
 
-    def __init__(self, api: Api, namespace: str) -> None:
+    def __init__(self, api: Api, namespace: str, fail_closed: bool = True) -> None:
+        self._fail_closed = fail_closed
         self._api = api
         self.namespace = namespace
 
@@ -25,6 +27,20 @@ class ClusterView:
     def pods(self) -> list[Pod]:
         """Every pod of the namespace, in any state."""
         return self.pod_listing.items
+
+    @cached_property
+    def live_pods_by_owner(self) -> dict[Owner | None, list[Pod]]:
+        """For the guards. Where they need not fail closed, pods that may not be listed are not seen."""
+        try:
+            return dict(by_owner(pod for pod in self.pods() if pod.live))
+        except ApiError as error:
+            if self._fail_closed or error.status != 403:
+                raise
+            return {}
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return self._api.list(NODES, None, Node.from_json).items
 
     def workload(self, owner: Owner) -> Workload:
         return Workload(owner.kind, self._api.get(WORKLOADS[owner.kind], self.namespace, owner.name))

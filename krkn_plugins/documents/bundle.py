@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from krkn_plugins.documents.definitions import Definition, define
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.policy import Policy, PolicySpec
 from krkn_plugins.model.words import suggestion
 from krkn_plugins.runtime.kind import Kind, Scenario
 from krkn_plugins.workflow.spec import ExperimentRef, Workflow, WorkflowSpec
@@ -16,6 +17,7 @@ from krkn_plugins.workflow.spec import ExperimentRef, Workflow, WorkflowSpec
 class Bundle:
     runnables: Sequence[Scenario | Workflow]
     """The workflows if there are any, and otherwise the scenarios. They run side by side."""
+    policies: Sequence[Policy] = ()
     warnings: Sequence[str] = ()
 
     @property
@@ -39,6 +41,7 @@ class _Assembly:
     def __init__(self, namespace: str | None) -> None:
         self._namespace = namespace
         self._problems: list[str] = []
+        self._policies: list[Policy] = []
         self._warnings: list[str] = []
         self._scenarios: dict[tuple[str | None, str], Definition] = {}
         self._workflows: dict[tuple[str | None, str], Definition] = {}
@@ -56,12 +59,13 @@ class _Assembly:
         self._raise_problems()
         for key, unused in self._scenarios.items():
             if self._workflows and key not in self._used:
-                self._warnings.append(
-                    f"{unused.source.locate(())}: no workflow uses {unused.name}; it will not run"
-                )
-        return Bundle(runnables, list(dict.fromkeys(self._warnings)))
+                self._warnings.append(f"{unused.source.locate(())}: no workflow uses {unused.name}; it will not run")
+        return Bundle(runnables, self._policies, list(dict.fromkeys(self._warnings)))
 
     def _add(self, definition: Definition) -> None:
+        if isinstance(definition.spec, PolicySpec):
+            self._policies.append(Policy(definition.name, definition.spec))
+            return
         known = self._workflows if isinstance(definition.spec, WorkflowSpec) else self._scenarios
         first = known.setdefault((definition.namespace or self._namespace, definition.name), definition)
         if first is not definition:
@@ -72,7 +76,7 @@ class _Assembly:
         namespace = definition.namespace or self._namespace
         if not namespace:
             raise InputError(f"{definition.source.locate(('metadata', 'namespace'))}: is required")
-        if isinstance(definition.spec, Kind):
+        if not isinstance(definition.spec, WorkflowSpec):
             return self._scenario(definition, namespace)
         self._check_reach(definition, namespace)
         experiments = {}
@@ -99,7 +103,7 @@ class _Assembly:
 
     def _scenario(self, definition: Definition, namespace: str) -> Scenario:
         if not isinstance(definition.spec, Kind):
-            raise InputError(f"{definition.source.locate(('kind',))}: a workflow cannot be a step")
+            raise InputError(f"{definition.source.locate(('kind',))}: only a scenario can be a step")
         self._check_reach(definition, namespace)
         self._warnings += (f"{definition.source.locate(())}: {each}" for each in definition.spec.warnings())
         return Scenario(definition.name, namespace, definition.spec, definition.labels)

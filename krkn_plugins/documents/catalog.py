@@ -25,9 +25,7 @@ def find_kind(name: str) -> type[Kind] | None:
         members = vars(import_module(f"{kinds.__name__}.{module_name}")).items()
         candidates = [member for key, member in members if folded(key) == wanted]
     else:
-        candidates = [
-            each.load() for each in entry_points(group=ENTRY_POINT_GROUP) if folded(each.name) == wanted
-        ]
+        candidates = [each.load() for each in entry_points(group=ENTRY_POINT_GROUP) if folded(each.name) == wanted]
     return next((each for each in candidates if isinstance(each, type) and issubclass(each, Kind)), None)
 
 

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from krkn_plugins.documents.catalog import find_kind, image_kinds
-from krkn_plugins.documents.envelope import Envelope, ScenarioDocument, WorkflowDocument
+from krkn_plugins.documents.envelope import Envelope, PolicyDocument, ScenarioDocument, WorkflowDocument
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.objects import Json
+from krkn_plugins.model.policy import POLICY_KIND, PolicySpec
 from krkn_plugins.model.spec import parse
 from krkn_plugins.model.words import folded, suggestion
 from krkn_plugins.runtime.kind import Kind
@@ -21,7 +22,7 @@ class Definition:
     name: str
     namespace: str | None
     labels: dict[str, str]
-    spec: Kind | WorkflowSpec
+    spec: Kind | WorkflowSpec | PolicySpec
     source: RawDocument
 
 
@@ -30,9 +31,12 @@ def define(source: RawDocument, step: str | None = None) -> Definition:
     if not isinstance(source.data, dict):
         raise InputError(f"{source.locate(())}: a document should be a map with a `kind`")
     envelope: Envelope
-    spec: Kind | WorkflowSpec
+    spec: Kind | WorkflowSpec | PolicySpec
     if folded(source.kind) == folded(WORKFLOW_KIND):
         envelope = parse(WorkflowDocument, source.data, source.locate)
+        spec = envelope.spec
+    elif folded(source.kind) == folded(POLICY_KIND):
+        envelope = parse(PolicyDocument, source.data, source.locate)
         spec = envelope.spec
     elif kind := find_kind(source.kind):
         envelope = parse(ScenarioDocument, source.data, source.locate)
@@ -40,7 +44,9 @@ def define(source: RawDocument, step: str | None = None) -> Definition:
         spec = parse(kind, settings, source.at("scenario"))
     else:
         problem = f"{source.kind} is not a kind" if source.kind else "is required"
-        raise InputError(f"{source.locate(('kind',))}: {problem}; {suggestion(source.kind, image_kinds())}")
+        raise InputError(
+            f"{source.locate(('kind',))}: {problem}; {suggestion(source.kind, [*image_kinds(), POLICY_KIND])}"
+        )
     if not (name := envelope.given_name or step):
         raise InputError(f"{source.locate(('metadata', 'name'))}: is required")
     return Definition(name, envelope.namespace, envelope.labels, spec, source)

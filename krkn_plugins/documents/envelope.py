@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, model_validator
 
+from krkn_plugins.model.policy import PolicySpec
 from krkn_plugins.model.spec import Spec, refuse
 from krkn_plugins.model.values import Name, Namespace
 from krkn_plugins.workflow.spec import WorkflowSpec
@@ -68,6 +69,10 @@ class Envelope(Spec):
 
 class ScenarioDocument(Envelope):
     scenario: dict[str, Any]
+
+
+class PolicyDocument(Envelope):
+    spec: PolicySpec
 
 
 class WorkflowDocument(Envelope):

@@ -1,5 +1,6 @@
 """Reads YAML into plain data in which every scalar is the text that was typed, and each has a line."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,13 +11,14 @@ import yaml
 
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.spec import Blank, FieldPath, Locator
-from krkn_plugins.model.words import folded
+from krkn_plugins.model.words import folded, suggestion
 
 MAX_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 64
 MAX_VALUES = 500_000
 
 _NULL = "tag:yaml.org,2002:null"
+_LIST_KEYS = ("apiVersion", "kind", "metadata", "items")
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -42,7 +44,7 @@ def expand(paths: Iterable[str]) -> list[str]:
     """Folders become their YAML files, one level deep and in name order."""
     files = []
     for path in paths:
-        if path == "-" or not Path(path).is_dir():
+        if path == "-" or not os.path.isdir(path):  # noqa: PTH112  # Path raises on a name that is too long.
             files.append(path)
             continue
         # Editors and macOS leave hidden files with the same suffix.
@@ -97,15 +99,16 @@ def _check_depth(content: bytes, origin: str) -> None:
     for event in yaml.parse(content, yaml.CSafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH and event.start_mark:
-            raise InputError(
-                f"{origin}:{event.start_mark.line + 1}: nests deeper than the limit of {MAX_DEPTH}"
-            )
+            raise InputError(f"{origin}:{event.start_mark.line + 1}: nests deeper than the limit of {MAX_DEPTH}")
 
 
 def _unwrap_list(document: RawDocument) -> Iterator[RawDocument]:
     if folded(document.kind) != "list":
         yield document
         return
+    for key in document.data:
+        if folded(key) not in map(folded, _LIST_KEYS):
+            raise InputError(f"{document.locate((key,))}: unknown key; {suggestion(key, _LIST_KEYS)}")
     items = document.get("items")
     if not isinstance(items, list):
         raise InputError(f"{document.locate(('items',))}: should be a list of documents")
@@ -129,9 +132,7 @@ class _File:
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):
-            return {
-                key: self._plain(value, depth + 1) for key, (_, value) in self._pairs(node, depth).items()
-            }
+            return {key: self._plain(value, depth + 1) for key, (_, value) in self._pairs(node, depth).items()}
         return Blank(node.value) if node.tag == _NULL else node.value
 
     def _pairs(self, node: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:

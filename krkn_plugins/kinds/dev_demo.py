@@ -19,6 +19,8 @@ class DevDemo(Kind):
         Duration(0), description="Seconds to wait after listing."
     )
 
+    read_only = True
+
     @property
     def head_start(self) -> float:
         return 0

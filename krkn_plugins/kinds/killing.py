@@ -8,9 +8,7 @@ from krkn_plugins import Amount, ClusterView, Permission, Plan, PodKind, Positiv
 class Killing(PodKind):
     """Removes random matching pods and times their replacement."""
 
-    count: PositiveAmount = Field(
-        Amount(1), description="Pods a tick: a number, or a percentage of the matches."
-    )
+    count: PositiveAmount = Field(Amount(1), description="Pods a tick: a number, or a percentage of the matches.")
     strategy: Strategy = Field(
         Strategy.EVICT,
         description="Only evict honours disruption budgets; force-delete gives no grace period.",

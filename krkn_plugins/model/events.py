@@ -14,7 +14,7 @@ class Subject:
     kind: str
     name: str
     namespace: str
-    workflow: str = ""
+    workflow: "Subject | None" = None
     step: str = ""
 
 
@@ -41,6 +41,12 @@ class FaultInjected:
     target: Target
     action: str
     dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class FaultLifted:
+    target: Target
+    action: str
 
 
 @dataclass(frozen=True)
@@ -87,10 +93,19 @@ class StepChanged:
 class WorkflowChanged:
     phase: Phase
     message: str = ""
+    verdict: Verdict | None = None
+    """For a workflow whose phase says too little."""
 
 
 ScenarioFact = (
-    Note | ScenarioStarted | FaultInjected | TargetRecovered | TargetNotRecovered | TickEnded | ScenarioEnded
+    Note
+    | ScenarioStarted
+    | FaultInjected
+    | FaultLifted
+    | TargetRecovered
+    | TargetNotRecovered
+    | TickEnded
+    | ScenarioEnded
 )
 Fact = ScenarioFact | WorkflowStarted | StepChanged | WorkflowChanged
 

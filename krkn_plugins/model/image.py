@@ -8,6 +8,7 @@ DOCKER_SOCKET = "/var/run/docker.sock"
 KIND_VARIABLE = "KRKN_PLUGINS_KIND"
 REPOSITORY_VARIABLE = "KRKN_PLUGINS_REPOSITORY"
 RUN_LABEL = "krkn-plugins/run"
+RECORD_LABEL = "krkn-plugins/record"
 WORKFLOW_KIND = "ChaosWorkflow"
 OPTIONS_KIND = "RunOptions"
 

@@ -1,12 +1,15 @@
 """The few facts about Kubernetes objects that scenarios use."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from krkn_plugins.model.selectors import Selector
 
 Json = dict[str, Any]
+
+OPT_OUT_ANNOTATION = "krkn-plugins/opt-out"
 
 # A ReplicaSet is named after its maker and this label, so the maker is known with no further request.
 _REPLICA_SET_MAKERS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
@@ -20,6 +23,24 @@ class Target:
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Touched:
+    """An object as the guards see it."""
+
+    kind: str
+    name: str
+    labels: Mapping[str, str]
+    opts_out: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+def opts_out(metadata: Json) -> bool:
+    """Any value but `false` counts, so that a mistyped `true` still protects."""
+    return bool(metadata.get("annotations", {}).get(OPT_OUT_ANNOTATION, "false").lower() != "false")
 
 
 class Owner(NamedTuple):
@@ -40,6 +61,7 @@ class Pod:
     phase: str
     ready: bool
     terminating: bool
+    opts_out: bool = False
 
     @classmethod
     def from_json(cls, pod: Json) -> Self:
@@ -54,6 +76,7 @@ class Pod:
             phase=status.get("phase", "Pending"),
             ready=any(each["type"] == "Ready" and each["status"] == "True" for each in conditions),
             terminating="deletionTimestamp" in metadata,
+            opts_out=opts_out(metadata),
         )
 
     @property
@@ -67,6 +90,17 @@ class Pod:
     @property
     def target(self) -> Target:
         return Target("Pod", self.name, self.uid)
+
+    @property
+    def touched(self) -> Touched:
+        return Touched("Pod", self.name, self.labels, self.opts_out)
+
+
+def by_owner(pods: Iterable[Pod]) -> defaultdict[Owner | None, list[Pod]]:
+    groups: defaultdict[Owner | None, list[Pod]] = defaultdict(list)
+    for pod in pods:
+        groups[pod.owner].append(pod)
+    return groups
 
 
 def _owner(metadata: Json) -> Owner | None:
@@ -95,6 +129,16 @@ class Workload:
     @property
     def target(self) -> Target:
         return Target(self.kind, self.name, self.json["metadata"]["uid"])
+
+    @property
+    def as_owner(self) -> Owner:
+        return Owner(self.kind, self.name)
+
+    @property
+    def touched(self) -> list[Touched]:
+        """Itself, and the pods that it makes."""
+        parts = (self.json["metadata"], self.json["spec"]["template"]["metadata"])
+        return [Touched(self.kind, self.name, part.get("labels", {}), opts_out(part)) for part in parts]
 
     @property
     def selector(self) -> Selector:
@@ -143,3 +187,20 @@ class Workload:
 
     def _count(self, field: str) -> int:
         return int(self.json.get("status", {}).get(field, 0))
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    target: Target
+    touched: Touched
+    taints: frozenset[tuple[str, str]]
+    """Keys and effects."""
+
+    @classmethod
+    def from_json(cls, node: Json) -> Self:
+        metadata = node["metadata"]
+        return cls(
+            Target("Node", metadata["name"], metadata["uid"]),
+            Touched("Node", metadata["name"], metadata.get("labels", {}), opts_out(metadata)),
+            frozenset((each["key"], each["effect"]) for each in node["spec"].get("taints", ())),
+        )

@@ -1,6 +1,6 @@
 """What can be said about a whole run: each field is a flag of `run` and an input of the images."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import Field
 
@@ -12,6 +12,7 @@ Repository = Annotated[
     str,
     shaped(rf"{_HOST}(/[a-z0-9][-a-z0-9._]*)*", 255, "a repository: write HOST/PATH, with no scheme or tag"),
 ]
+RunId = Annotated[str, shaped("[0-9a-f]{12}", 12, "a run's id")]
 
 
 class RunnerName(Choice):
@@ -24,22 +25,31 @@ class RunOptions(Spec):
     dry_run: Annotated[bool, NeverBlank, AsInput(name="simulate", variable="DRY_RUN")] = Field(
         False, title="Dry run", description="Read and log as usual, but change nothing."
     )
-    ticks: int | None = Field(
-        None, ge=0, description="End each schedule after this many ticks; 0 is without end."
-    )
+    ticks: int | None = Field(None, ge=0, description="End each schedule after this many ticks; 0 is without end.")
     run_for: PositiveDuration | None = Field(
         None, alias="for", title="Run for", description="Start no tick after this long, such as 10m."
     )
     seed: int | None = Field(None, ge=0, description="Repeat the choices of the run that had this seed.")
     strict: bool = Field(False, description="Fail a run in which a scenario injected nothing.")
-    runner: RunnerName | None = Field(
-        None, description="Where scenarios run: in this process or in containers."
+    allow_node_faults: bool = Field(False, description="Allow faults that change nodes, and so reach every namespace.")
+    allow_system_namespaces: bool = Field(False, description="Allow the namespaces kube-* and openshift-*.")
+    uncoordinated: bool = Field(
+        False, description="Keep no state in the cluster, and go on without the guards that may not be read."
     )
+    run_key: str | None = Field(
+        None, description="A second start with this key repeats the first one's verdict and injects nothing."
+    )
+    runner: RunnerName | None = Field(None, description="Where scenarios run: in this process or in containers.")
     repository: Repository | None = Field(None, description="Where the scenario images are, as HOST/PATH.")
     report: str | None = Field(None, title="Report file", description="Write the JSON report to this file.")
-    emit_events: Annotated[bool, AsInput(hidden=True)] = Field(
-        False, description="Print events as marked lines, for the runner that started this container."
+    step_run_id: Annotated[RunId | None, AsInput(hidden=True)] = Field(
+        None,
+        description="Set by the runner that started this container, which then gets events as marked lines.",
     )
+
+    def bounded(self) -> Self:
+        """For an image or an engine, where no one is at hand to end a schedule: one tick unless told otherwise."""
+        return self if self.ticks is not None or self.run_for else self.model_copy(update={"ticks": 1})
 
 
 class Access(Spec):

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from krkn_plugins.model.spec import Choice, Spec, refuse
-from krkn_plugins.model.values import DNS_SUBDOMAIN, TextValue
+from krkn_plugins.model.values import DNS_SUBDOMAIN, TextValue, shaped
 from krkn_plugins.model.words import folded
 
 _WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -14,6 +14,9 @@ _WORD_RULE = "up to 63 letters and digits, with '-', '_' or '.' between them"
 LABEL_KEY = rf"({DNS_SUBDOMAIN}/)?{_WORD}"
 LABEL_VALUE = rf"({_WORD})?"
 _LONGEST_TEXT = 16_384
+
+LabelKey = Annotated[str, shaped(LABEL_KEY, 317, f"a key: use {_WORD_RULE}, after an optional prefix/")]
+LabelValue = Annotated[str, shaped(LABEL_VALUE, 63, f"a value: use {_WORD_RULE}")]
 
 
 class Operator(Choice):
@@ -34,9 +37,7 @@ class Requirement(Spec):
 
     def check(self) -> None:
         if not re.fullmatch(LABEL_KEY, self.key):
-            raise ValueError(
-                f"{self.key!r} is not a label's key: use {_WORD_RULE}, after an optional prefix/"
-            )
+            raise ValueError(f"{self.key!r} is not a label's key: use {_WORD_RULE}, after an optional prefix/")
         for value in self.values:
             if not re.fullmatch(LABEL_VALUE, value):
                 raise ValueError(f"{value!r} is not a label's value: use {_WORD_RULE}")
@@ -104,9 +105,7 @@ class Selector(TextValue):
 
 
 def _equalities(labels: Mapping[str, object]) -> tuple[Requirement, ...]:
-    return tuple(
-        Requirement(key=key, operator=Operator.IN, values=(str(value),)) for key, value in labels.items()
-    )
+    return tuple(Requirement(key=key, operator=Operator.IN, values=(str(value),)) for key, value in labels.items())
 
 
 def _requirement(term: str) -> Requirement:

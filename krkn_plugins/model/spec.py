@@ -26,6 +26,13 @@ class NeverBlank:
 
 
 @dataclass(frozen=True)
+class AlsoSpelt:
+    """Another key for a field."""
+
+    key: str
+
+
+@dataclass(frozen=True)
 class AsInput:
     """Overrides how a field appears as an image's input and as a flag."""
 
@@ -62,6 +69,8 @@ class Spec(BaseModel):
             return given
         fields = {str(field.alias): field for field in cls.model_fields.values()}
         aliases = {folded(alias): alias for alias in fields}
+        for name, field in fields.items():
+            aliases |= {folded(each.key): name for each in field.metadata if isinstance(each, AlsoSpelt)}
         matched: dict[str, Any] = {}
         spelt: dict[str, str] = {}
         problems: list[tuple[FieldPath, str]] = []
@@ -119,6 +128,8 @@ def _reword(error: ErrorDetails) -> str:
             return "should be a map of keys and values"
         case "tuple_type" | "list_type":
             return "should be a list"
+        case "too_short":
+            return "should not be empty"
         case "string_type":
             return "should be one piece of text, not a list or a map"
         case "bool_parsing" | "bool_type":

@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Annotated, Any, ClassVar, Self
 
 import durationpy
-from pydantic import AfterValidator, GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic import AfterValidator, BeforeValidator, GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
 LONGEST_DURATION = timedelta(days=3650)
@@ -126,3 +126,11 @@ def shaped(pattern: str, longest: int, rule: str) -> AfterValidator:
 Namespace = Annotated[str, shaped(DNS_LABEL, 63, "a namespace's name: use a-z, 0-9 and inner hyphens")]
 ObjectName = Annotated[str, shaped(DNS_SUBDOMAIN, 253, "a Kubernetes name: use a-z, 0-9, hyphens and dots")]
 Name = Annotated[str, shaped(".+", 253, "a name: use one line of printable text")]
+
+
+def _split_at_commas(given: object) -> object:
+    return given.split(",") if isinstance(given, str) else given
+
+
+CommaSeparated = BeforeValidator(_split_at_commas)
+"""Lets a list be written as one piece of text, which is all that a variable can hold."""

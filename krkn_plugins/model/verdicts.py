@@ -35,6 +35,12 @@ class Phase(StrEnum):
     FAILED = "Failed"
     ABORTED = "Aborted"
 
+    @staticmethod
+    def of(verdict: Verdict) -> "Phase":
+        if verdict.acceptable:
+            return Phase.COMPLETED
+        return Phase.ABORTED if verdict is Verdict.ABORTED else Phase.FAILED
+
     @property
     def ended(self) -> bool:
         return self not in (Phase.PENDING, Phase.RUNNING)

@@ -1,6 +1,7 @@
 """Builds and pushes the images through the Docker SDK."""
 
 import io
+import re
 import tarfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,14 +30,11 @@ class BuiltImage:
 
 class Builder:
     def __init__(self, repository: str, progress: Callable[[str, str], None]) -> None:
-        self._client = connect_docker()
-        self._api = self._client.api
+        self._api = connect_docker().api
         self._repository = repository
         self._progress = progress
 
-    def build(
-        self, kinds: Sequence[str], base: str | None, wheelhouse: Path | None, push: bool
-    ) -> list[BuiltImage]:
+    def build(self, kinds: Sequence[str], base: str | None, wheelhouse: Path | None, push: bool) -> list[BuiltImage]:
         """Nothing is pushed until everything is built, so a failed build leaves the repository as it was."""
         arguments = {"BASE": base} if base else {}
         common = self._build(BASE_TAG, _base_context(wheelhouse), arguments, "none" if wheelhouse else "host")
@@ -51,9 +49,7 @@ class Builder:
             references = list(pool.map(build_kind, kinds))
         return [BuiltImage(each, self._push(each) if push else None) for each in references]
 
-    def _build(
-        self, tag: str, files: Mapping[str, Path | bytes], arguments: dict[str, str], network: str
-    ) -> str:
+    def _build(self, tag: str, files: Mapping[str, Path | bytes], arguments: dict[str, str], network: str) -> str:
         with docker_errors(f"build {tag}"), TemporaryFile() as context:
             with tarfile.open(fileobj=context, mode="w") as archive:
                 for name, source in files.items():
@@ -73,11 +69,15 @@ class Builder:
                 forcerm=True,
                 decode=True,
             )
+            # The ID is taken from the stream, since another build may move the tag.
+            image_id = ""
             for message in _checked(messages, f"build {tag}"):
+                if built := re.fullmatch(r"Successfully built (\w+)\s*", message.get("stream", "")):
+                    image_id = built[1]
                 for line in message.get("stream", "").splitlines():
                     if line.strip() and not line.startswith((" --->", "Removing intermediate")):
                         self._progress(tag, line)
-            return str(self._client.images.get(tag).id)
+            return image_id or tag
 
     def _push(self, reference: str) -> str:
         digest = None

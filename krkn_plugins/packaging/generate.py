@@ -12,6 +12,7 @@ from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.model.image import tag_of
 from krkn_plugins.packaging.inputs import Input, global_inputs, image_inputs, run_inputs, scenario_fields
 from krkn_plugins.packaging.labels import containerfile_of, descriptors
+from krkn_plugins.packaging.rbac import rules_of
 from krkn_plugins.packaging.schema import document_schema
 
 _GENERATED_FOLDERS = ("images", "scenario-metadata")
@@ -79,10 +80,8 @@ def _inputs_table(fields: Iterable[Input]) -> str:
 
 def _rbac_table(example: Path) -> str:
     [scenario] = assemble(read_paths([str(example)])).scenarios
-    verbs: dict[tuple[str, str], list[str]] = {}
-    for permission in sorted(scenario.spec.permissions()):
-        verbs.setdefault((permission.resource.group, permission.resource.plural), []).append(permission.verb)
-    rows = ((group or "core", f"`{plural}`", ", ".join(each)) for (group, plural), each in verbs.items())
+    rules = rules_of(scenario.spec.permissions())
+    rows = ((each["apiGroups"][0] or "core", f"`{each['resources'][0]}`", ", ".join(each["verbs"])) for each in rules)
     return _table(("API group", "Resource", "Verbs"), rows)
 
 

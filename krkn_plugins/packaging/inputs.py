@@ -55,6 +55,7 @@ DOCUMENT_PATH = Input(
 )
 DEBUG = Input("krkn-debug", "KRKN_DEBUG", ("debug",), "Debug", "Log every API request.", "boolean", "false")
 
+_ONE_TICK = "How many ticks to run; 0 is without end. One, unless this or `for` is given."
 _FOR_SCHEDULES = ("ticks", "for")
 _FOR_WORKFLOWS = ("runner", "repository")
 
@@ -89,7 +90,7 @@ def image_inputs(kind_name: str) -> list[Input]:
     if kind := find_kind(kind_name):
         own = [NAMESPACE, *(each for each in scenario_fields(kind) if not each.hidden), _NAME]
         run = [each for each in run_inputs() if each.name not in _FOR_WORKFLOWS]
-        run = [replace(each, default="1") if each.name == "ticks" else each for each in run]
+        run = [replace(each, description=_ONE_TICK) if each.name == "ticks" else each for each in run]
     else:
         own = [replace(NAMESPACE, required=False)]
         run = [each for each in run_inputs() if each.name not in _FOR_SCHEDULES]

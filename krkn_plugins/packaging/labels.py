@@ -7,17 +7,14 @@ from collections.abc import Iterable
 from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.model.image import IMAGE_KUBECONFIG, KIND_VARIABLE, REPOSITORY_VARIABLE
 from krkn_plugins.packaging.inputs import Input, global_inputs, image_inputs
+from krkn_plugins.runtime.kind import Undo
 
 _WORKFLOW_SUMMARY = "Runs scenarios as the steps of a graph."
 
 
 def summary_of(kind_name: str) -> str:
     kind = find_kind(kind_name)
-    return (
-        " ".join(inspect.cleandoc(kind.__doc__ or kind_name).split("\n\n")[0].split())
-        if kind
-        else _WORKFLOW_SUMMARY
-    )
+    return " ".join(inspect.cleandoc(kind.__doc__ or kind_name).split("\n\n")[0].split()) if kind else _WORKFLOW_SUMMARY
 
 
 def descriptors(inputs: Iterable[Input]) -> list[dict[str, str]]:
@@ -51,7 +48,7 @@ def labels_of(kind: str) -> dict[str, str]:
         "krknctl.description.global": "Settings that every krkn-plugins image takes.",
         "krknctl.input_fields.global": _one_line(global_inputs()),
         "krknctl.is_a_scenario": "true",
-        "krknctl.has_rollback": "false",
+        "krknctl.has_rollback": str(_has_undo(kind)).lower(),
         "krknctl.privileged": "false",
         "krknctl.kubeconfig_path": IMAGE_KUBECONFIG,
     }
@@ -68,6 +65,11 @@ def containerfile_of(kind: str) -> str:
         *(f"LABEL {key}='{value}'" for key, value in labels_of(kind).items()),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _has_undo(kind_name: str) -> bool:
+    kind = find_kind(kind_name)
+    return kind is None or kind.undo is not Undo.NEVER
 
 
 def _one_line(inputs: Iterable[Input]) -> str:

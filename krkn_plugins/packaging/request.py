@@ -29,8 +29,7 @@ class Given:
     """An input's name as the user wrote it: a variable or a flag."""
 
     def options(self) -> RunOptions:
-        defaults = {each.path[1]: each.default for each in self.inputs if each.path[0] == "run"}
-        return parse(RunOptions, defaults | self._block("run"), lambda path: self._locate(("run", *path)))
+        return parse(RunOptions, self._block("run"), lambda path: self._locate(("run", *path)))
 
     def access(self) -> Access:
         return parse(Access, self._block("access"), lambda path: self._locate(("access", *path)))
@@ -67,15 +66,14 @@ class Given:
         if kind == WORKFLOW_KIND:
             raise InputError(f"give the workflow as {self.spell(DOCUMENT)} or {self.spell(DOCUMENT_PATH)}")
         settings = self._block("scenario")
-        ticks = self.options().ticks
-        if ticks != 1 and not settings.keys() & {"interval", "cron"}:
-            raise InputError(f"{self._locate(('run', 'ticks'))}: to repeat, give an interval or a cron too")
+        options = self.options().bounded()
+        if options.ticks != 1 and not settings.keys() & {"interval", "cron"}:
+            limit = self._locate(("run", "for" if options.ticks is None else "ticks"))
+            raise InputError(f"{limit}: to repeat, give an interval or a cron too")
         if any(each.path[:2] == ("scenario", "matchers") for each in self.inputs):
             settings.setdefault("matchers", {})
         metadata = {"name": tag_of(kind)} | self._block("metadata")
-        return RawDocument(
-            {"kind": kind, "metadata": metadata, "scenario": once_by_default(settings)}, self._locate
-        )
+        return RawDocument({"kind": kind, "metadata": metadata, "scenario": once_by_default(settings)}, self._locate)
 
     def _block(self, section: str) -> Json:
         block: Json = {}

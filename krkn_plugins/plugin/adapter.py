@@ -6,12 +6,11 @@ from typing import Any, ClassVar
 
 from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.documents.bundle import assemble
-from krkn_plugins.documents.reader import RawDocument, read_paths
-from krkn_plugins.launch import launch
+from krkn_plugins.documents.reader import read_paths
+from krkn_plugins.documents.run_options import split_options
+from krkn_plugins.launch.run import launch
 from krkn_plugins.model.errors import explain
-from krkn_plugins.model.image import KIND_VARIABLE, OPTIONS_KIND, plugin_class_of, scenario_type_of
-from krkn_plugins.model.options import RunOptions
-from krkn_plugins.model.spec import parse
+from krkn_plugins.model.image import KIND_VARIABLE, plugin_class_of, scenario_type_of
 from krkn_plugins.packaging.request import require_kind
 from krkn_plugins.report.log_lines import logger
 from krkn_plugins.report.telemetry import affected_pods
@@ -30,10 +29,10 @@ class ScenarioPlugin:
         cancel = Cancel()
         with cancel_on_signals(cancel) as received:
             try:
-                sources = read_paths([scenario])
-                bundle = assemble([each for each in sources if each.kind != OPTIONS_KIND])
+                options, sources = split_options(read_paths([scenario]))
+                bundle = require_kind(assemble(sources), self.kind)
                 connection = _connection_of(lib_telemetry.get_lib_kubernetes())
-                summary = launch(require_kind(bundle, self.kind), _options(sources), connection, cancel)
+                summary = launch(bundle, options.bounded(), connection, cancel)
                 scenario_telemetry.affected_pods = affected_pods(summary)
                 status = summary.exit_status
             except Exception as error:
@@ -48,19 +47,6 @@ class ScenarioPlugin:
 
 def plugin_for(kind: str) -> type[ScenarioPlugin]:
     return type(plugin_class_of(kind), (ScenarioPlugin,), {"kind": kind})
-
-
-def _options(sources: list[RawDocument]) -> RunOptions:
-    """The engine has loops of its own, so a file runs one tick unless it says otherwise."""
-    options = RunOptions(ticks=1)
-    for source in sources:
-        if source.kind == OPTIONS_KIND:
-            settings = {key: value for key, value in source.data.items() if key.lower() != "kind"}
-            given = parse(RunOptions, settings, source.locate)
-            options = options.model_copy(
-                update={name: getattr(given, name) for name in given.model_fields_set}
-            )
-    return options
 
 
 def _connection_of(lib_kubernetes: Any) -> Connection:

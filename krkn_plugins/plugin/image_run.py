@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from krkn_plugins.cluster.access import connect
-from krkn_plugins.launch import check_options
+from krkn_plugins.launch.checks import check_options
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import DOCKER_SOCKET, KIND_VARIABLE, REPOSITORY_VARIABLE, WORKFLOW_KIND
 from krkn_plugins.packaging.inputs import DEBUG, global_inputs, image_inputs
@@ -18,6 +18,8 @@ from krkn_plugins.report.log_lines import log_to_stderr, logger
 
 
 def given_by(environment: Mapping[str, str], kind: str) -> Given:
+    if environment.get("SIMULATE"):
+        raise InputError("SIMULATE: the variable of the input `simulate` is DRY_RUN")
     defaults = {"REPOSITORY": environment.get(REPOSITORY_VARIABLE, "")}
     if kind == WORKFLOW_KIND and Path(DOCKER_SOCKET).exists():
         defaults["RUNNER"] = "docker"
@@ -40,7 +42,7 @@ def _run(environment: Mapping[str, str]) -> int:
     if not (kind := environment.get(KIND_VARIABLE)):
         raise InputError("this is the base image; run one of the scenario images that are built on it")
     given = given_by(environment, kind)
-    bundle, options = given.bundle(kind), given.options()
+    bundle, options = given.bundle(kind), given.options().bounded()
     connection = connect(given.access(), environment)
     check_options(bundle, options)
     for warning in bundle.warnings:

@@ -18,9 +18,7 @@ def _json_for_yaml(value: object, **settings: Any) -> str:
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-templates = Environment(
-    loader=PackageLoader(__package__), undefined=StrictUndefined, keep_trailing_newline=True
-)
+templates = Environment(loader=PackageLoader(__package__), undefined=StrictUndefined, keep_trailing_newline=True)
 templates.policies["json.dumps_function"] = _json_for_yaml
 templates.policies["json.dumps_kwargs"] = {}
 
@@ -28,7 +26,7 @@ templates.policies["json.dumps_kwargs"] = {}
 def render_scenario(bundle: Bundle, options: RunOptions) -> str:
     documents = [
         {"kind": OPTIONS_KIND, **options.as_data()},
-        *(each.as_document() for each in bundle.runnables),
+        *(each.as_document() for each in (*bundle.policies, *bundle.runnables)),
     ]
     return templates.get_template("scenario.yaml.j2").render(documents=documents)
 

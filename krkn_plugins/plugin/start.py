@@ -10,7 +10,7 @@ from krkn_plugins.plugin.privileges import drop_root
 def main() -> int:
     # PID 1 drops a signal that it has no handler for, and would go on to inject after being told to stop.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: sys.exit("stopped before the scenario started"))
+        signal.signal(number, lambda *_: sys.exit("CANCELLATION_CLEANUP outcome=complete detail=nothing had started"))
     drop_root(os.environ)
 
     from krkn_plugins.plugin.image_run import run_image

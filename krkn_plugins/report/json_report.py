@@ -33,7 +33,7 @@ def _scenario(record: ScenarioRecord) -> Json:
         "name": subject.name,
         "kind": subject.kind,
         "namespace": subject.namespace,
-        **({"workflow": subject.workflow, "step": subject.step} if subject.step else {}),
+        **({"workflow": subject.workflow.name, "step": subject.step} if subject.workflow else {}),
         "verdict": record.verdict,
         "message": record.message,
         "dryRun": record.dry_run,
@@ -51,6 +51,7 @@ def _target(hit: Hit) -> Json:
         "uid": hit.target.uid,
         "action": hit.action,
         "at": timestamp(hit.at),
+        "liftedAt": timestamp(hit.lifted_at),
         "recoveredAfterSeconds": round(hit.recovery.seconds, 3) if hit.recovery else None,
     }
 

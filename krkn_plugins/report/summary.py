@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from krkn_plugins.model import events
 from krkn_plugins.model.events import Event, Subject, TargetRecovered
 from krkn_plugins.model.objects import Target
-from krkn_plugins.model.verdicts import Phase, Verdict, worst
+from krkn_plugins.model.verdicts import Phase, Result, Verdict, worst
 
 _UNFINISHED = "it never reported an end"
 
@@ -16,6 +16,7 @@ class Hit:
     action: str
     at: float
     dry_run: bool
+    lifted_at: float | None = None
     recovery: TargetRecovered | None = None
 
 
@@ -38,6 +39,8 @@ class ScenarioRecord:
             case events.FaultInjected(target, action, dry_run):
                 self._awaited[target] = Hit(target, action, event.at, dry_run)
                 self.hits.append(self._awaited[target])
+            case events.FaultLifted(target) if target in self._awaited:
+                self._awaited[target].lifted_at = event.at
             case TargetRecovered(target) as recovery if target in self._awaited:
                 self._awaited[target].recovery = recovery
             case events.TickEnded():
@@ -69,6 +72,8 @@ class WorkflowRecord:
     dry_run: bool
     steps: dict[str, Progress]
     overall: Progress = field(default_factory=Progress)
+    given_verdict: Verdict | None = None
+    scenarios: list[ScenarioRecord] = field(default_factory=list)
 
     @property
     def progress(self) -> str:
@@ -76,9 +81,12 @@ class WorkflowRecord:
 
     @property
     def verdict(self) -> Verdict:
-        if self.overall.phase is Phase.COMPLETED:
-            return Verdict.SKIPPED if self.dry_run else Verdict.PASSED
-        return Verdict.ABORTED if self.overall.phase is Phase.ABORTED else Verdict.FAILED
+        by_phase = {
+            Phase.COMPLETED: Verdict.SKIPPED if self.dry_run else Verdict.PASSED,
+            Phase.ABORTED: Verdict.ABORTED,
+        }
+        own = self.given_verdict or by_phase.get(self.overall.phase, Verdict.FAILED)
+        return worst([own, *(each.verdict for each in self.scenarios)])
 
 
 class Summary:
@@ -95,12 +103,11 @@ class Summary:
             case events.Note():
                 pass
             case events.WorkflowStarted(steps, dry_run):
-                self.workflows[event.subject] = WorkflowRecord(
-                    event.subject, dry_run, {s: Progress() for s in steps}
-                )
+                self.workflows[event.subject] = WorkflowRecord(event.subject, dry_run, {s: Progress() for s in steps})
             case events.StepChanged(step, phase, message):
                 self.workflows[event.subject].steps[step].move(phase, message, event.at)
-            case events.WorkflowChanged(phase, message):
+            case events.WorkflowChanged(phase, message, verdict):
+                self.workflows[event.subject].given_verdict = verdict
                 self.workflows[event.subject].overall.move(phase, message, event.at)
             case _:
                 self._scenario_of(event).hear(event)
@@ -110,15 +117,25 @@ class Summary:
         if record is None or record.ended_at is not None:
             record = self._open[event.subject] = ScenarioRecord(event.subject, event.at)
             self.scenarios.append(record)
+            if event.subject.workflow:
+                self.workflows[event.subject.workflow].scenarios.append(record)
         return record
 
     @property
+    def result(self) -> Result:
+        """That of its worst part."""
+        parts = [Result(each.verdict, each.message) for each in self.scenarios]
+        parts += (Result(each.verdict, each.overall.message) for each in self.workflows.values())
+        verdict = worst(part.verdict for part in parts)
+        return next(part for part in parts if part.verdict is verdict)
+
+    @property
     def verdict(self) -> Verdict:
-        return worst(
-            [*(each.verdict for each in self.scenarios), *(each.verdict for each in self.workflows.values())]
-        )
+        return self.result.verdict
 
     @property
     def exit_status(self) -> int:
-        idle = any(each.verdict is Verdict.SKIPPED and not each.dry_run for each in self.scenarios)
+        parts: list[ScenarioRecord | WorkflowRecord] = [*self.scenarios]
+        parts += (each for each in self.workflows.values() if each.given_verdict)
+        idle = any(each.verdict is Verdict.SKIPPED and not each.dry_run for each in parts)
         return 0 if self.verdict.acceptable and not (self._strict and idle) else 1

@@ -21,7 +21,7 @@ def affected_pods(summary: Summary) -> PodsStatus:
                     pod_rescheduling_time=recovery.scheduled_after_seconds,
                 )
                 status.recovered.append(affected)
-            elif not hit.dry_run:
+            elif not hit.dry_run and target.kind != "Node":
                 status.unrecovered.append(AffectedPod(name, record.subject.namespace))
         if not record.verdict.acceptable:
             status.error = status.error or record.message

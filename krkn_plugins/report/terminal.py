@@ -34,6 +34,7 @@ def _lines(summary: Summary) -> Iterator[str]:
 
 
 def _fate(hit: Hit) -> str:
+    facts = [f"undone after {hit.lifted_at - hit.at:.2f}s"] if hit.lifted_at else []
     if hit.recovery:
-        return f"recovered after {hit.recovery.seconds:.2f}s"
-    return "dry run" if hit.dry_run else "not seen to recover"
+        facts.append(f"recovered after {hit.recovery.seconds:.2f}s")
+    return ", ".join(facts) or ("dry run" if hit.dry_run else "not seen to recover")

@@ -15,14 +15,15 @@ T = TypeVar("T")
 class Cancel:
     def __init__(self) -> None:
         self.reason: str | None = None
+        self.by_signal = False
         self._lock = threading.Lock()
         self._callbacks: set[Callable[[], object]] = set()
 
-    def request(self, reason: str) -> None:
+    def request(self, reason: str, by_signal: bool = False) -> None:
         with self._lock:
             if self.reason is not None:
                 return
-            self.reason = reason
+            self.by_signal, self.reason = by_signal, reason
             callbacks = list(self._callbacks)
         for callback in callbacks:
             callback()
@@ -86,7 +87,7 @@ def cancel_on_signals(cancel: Cancel) -> Iterator[list[signal.Signals]]:
     def handle(number: int, _frame: object) -> None:
         received.append(signal.Signals(number))
         # A handler interrupts the main thread, which may be holding the lock that a request takes.
-        in_background(lambda: cancel.request(received[0].name))
+        in_background(lambda: cancel.request(received[0].name, by_signal=True))
 
     handled = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup

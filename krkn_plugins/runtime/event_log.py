@@ -36,5 +36,8 @@ class Recorder:
     def note(self, text: str) -> None:
         self.record(Note(text))
 
+    def error(self, text: str) -> None:
+        self.record(Note(text, Level.ERROR))
+
     def warn(self, text: str) -> None:
         self.record(Note(text, Level.WARNING))

@@ -16,9 +16,7 @@ from krkn_plugins.model.values import ObjectName
 class _Matchers(Spec):
     deployment_name: ObjectName | None = Field(None, title="Deployment", description="A Deployment, by name.")
     daemonset_name: ObjectName | None = Field(None, title="DaemonSet", description="A DaemonSet, by name.")
-    statefulset_name: ObjectName | None = Field(
-        None, title="StatefulSet", description="A StatefulSet, by name."
-    )
+    statefulset_name: ObjectName | None = Field(None, title="StatefulSet", description="A StatefulSet, by name.")
 
     @property
     def owners(self) -> list[Owner]:
@@ -30,7 +28,7 @@ class _Matchers(Spec):
         return [Owner(kind, name) for kind, name in names.items() if name]
 
     def on_workloads(self, *verbs: str) -> set[Permission]:
-        return {each for owner in self.owners for each in may(WORKLOADS[owner.kind], *verbs)}
+        return {each for owner in self.owners for each in may(WORKLOADS[owner.kind], *verbs, name=owner.name)}
 
 
 class PodMatchers(_Matchers):
@@ -61,9 +59,7 @@ class PodMatchers(_Matchers):
             owned = pod.owner in selectors and selectors[pod.owner].matches(pod.labels)
             return owned or pod.name == self.pod_name or (labels is not None and labels.matches(pod.labels))
 
-        return sorted(
-            (pod for pod in view.pods() if matches(pod) and view.may_target(pod)), key=lambda p: p.name
-        )
+        return sorted((pod for pod in view.pods() if matches(pod) and view.may_target(pod)), key=lambda p: p.name)
 
 
 class WorkloadMatchers(_Matchers):
@@ -78,11 +74,12 @@ class WorkloadMatchers(_Matchers):
             refuse((), "give at least one of deploymentName, daemonsetName, statefulsetName")
         return self
 
+    def permissions(self) -> set[Permission]:
+        return self.on_workloads("get", "patch", "watch")
+
     def warnings(self) -> list[str]:
         unused = self.labels is not None or self.pod_name
-        return (
-            ["labels and podName are ignored: this kind acts on whole workloads, by name"] if unused else []
-        )
+        return ["labels and podName are ignored: this kind acts on whole workloads, by name"] if unused else []
 
     def select(self, view: ClusterView) -> list[Workload]:
         return [view.workload(owner) for owner in self.owners]

@@ -4,11 +4,13 @@ from krkn_plugins.cluster.resources import PODS, Permission, may
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Pod, Workload
-from krkn_plugins.model.spec import AsInput, Choice
+from krkn_plugins.model.selectors import LabelKey, LabelValue
+from krkn_plugins.model.spec import AsInput, Choice, refuse
 from krkn_plugins.model.values import Amount, Duration, PositiveAmount, PositiveDuration
+from krkn_plugins.runtime.actions.nodes import TaintNode
 from krkn_plugins.runtime.actions.remove_pod import RemovePod, Strategy
-from krkn_plugins.runtime.actions.restart_workload import RestartWorkload
-from krkn_plugins.runtime.kind import Kind, Plan, PodKind
+from krkn_plugins.runtime.actions.workloads import RestartWorkload, ScaleWorkload
+from krkn_plugins.runtime.kind import Kind, NodeKind, Plan, PodKind, Undo
 from krkn_plugins.runtime.matchers import PodMatchers, WorkloadMatchers
 
 __all__ = [
@@ -20,6 +22,9 @@ __all__ = [
     "ClusterView",
     "Duration",
     "Kind",
+    "LabelKey",
+    "LabelValue",
+    "NodeKind",
     "Permission",
     "Plan",
     "Pod",
@@ -29,8 +34,12 @@ __all__ = [
     "PositiveDuration",
     "RemovePod",
     "RestartWorkload",
+    "ScaleWorkload",
     "Strategy",
+    "TaintNode",
+    "Undo",
     "Workload",
     "WorkloadMatchers",
     "may",
+    "refuse",
 ]

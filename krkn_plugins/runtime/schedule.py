@@ -1,51 +1,13 @@
 """When a scenario ticks."""
 
 import math
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Self
 
-from cronsim import CronSim, CronSimError
 from pydantic import Field, model_validator
 
+from krkn_plugins.model.cron import Cron
 from krkn_plugins.model.spec import Choice, Spec, refuse
-from krkn_plugins.model.values import Duration, PositiveDuration, TextValue
-
-_CRON_MACROS = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
-
-
-@dataclass(frozen=True)
-class Cron(TextValue):
-    expression: str
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        expression = _CRON_MACROS.get(text.lower(), " ".join(text.split()))
-        rule = "write five fields, such as '*/10 9-17 * * 1-5'"
-        if expression.count(" ") != 4:
-            raise ValueError(f"{text!r} is not a cron schedule; {rule}")
-        try:
-            next(CronSim(expression, datetime(2000, 1, 1)))
-        except CronSimError as error:
-            raise ValueError(f"{text!r} is not a cron schedule ({str(error).lower()}); {rule}") from None
-        except StopIteration:
-            raise ValueError(f"{text!r} never comes") from None
-        return cls(expression)
-
-    def next_after(self, moment: float) -> float:
-        """In local time. An hour that the clocks repeat is not run twice."""
-        matches = CronSim(self.expression, datetime.fromtimestamp(moment))
-        return next(due for match in matches if (due := match.replace(fold=0).timestamp()) > moment)
-
-    def __str__(self) -> str:
-        return self.expression
+from krkn_plugins.model.values import Duration, PositiveDuration
 
 
 class When(Choice):

@@ -11,6 +11,7 @@ from krkn_plugins.model.words import counted
 class Outcome(Enum):
     """In order of precedence: the first that any tick had decides the scenario."""
 
+    DIRTY = auto()
     FAILED = auto()
     PASSED = auto()
     CUT_SHORT = auto()
@@ -22,6 +23,8 @@ class Outcome(Enum):
     @property
     def verdict(self) -> Verdict:
         match self:
+            case Outcome.DIRTY:
+                return Verdict.DIRTY
             case Outcome.PASSED:
                 return Verdict.PASSED
             case Outcome.FAILED | Outcome.NO_TARGET:
@@ -47,7 +50,7 @@ class Tally:
         self._first_message.setdefault(tick.outcome, tick.message)
 
     def result(self, aborted_by: str | None) -> Result:
-        if aborted_by and not self._counts[Outcome.FAILED]:
+        if aborted_by and not (self._counts[Outcome.FAILED] or self._counts[Outcome.DIRTY]):
             return Result(Verdict.ABORTED, f"ended early by {aborted_by}")
         ticks = self._counts.total() - self._counts[Outcome.NOT_STARTED]
         if not ticks:

@@ -4,7 +4,6 @@ import heapq
 import time
 from dataclasses import replace
 from queue import Empty, SimpleQueue
-from random import Random
 
 from krkn_plugins.model.errors import explain
 from krkn_plugins.model.events import WorkflowStarted
@@ -14,7 +13,7 @@ from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.workflow import engine
 from krkn_plugins.workflow.runners.runner import Runner
-from krkn_plugins.workflow.spec import Workflow
+from krkn_plugins.workflow.spec import Workflow, seed_of_step
 
 
 class Driver:
@@ -43,9 +42,7 @@ class Driver:
     def _next_event(self) -> engine.Input:
         while True:
             try:
-                return self._inbox.get(
-                    timeout=max(0, self._delays[0][0] - time.monotonic()) if self._delays else None
-                )
+                return self._inbox.get(timeout=max(0, self._delays[0][0] - time.monotonic()) if self._delays else None)
             except Empty:
                 _, name = heapq.heappop(self._delays)
                 if name in self._delaying:
@@ -69,11 +66,10 @@ class Driver:
 
     def _start_experiment(self, name: str, scenario: Scenario) -> None:
         parent = self._context
-        subject = replace(scenario.subject, workflow=self._workflow.name, step=name)
+        subject = replace(scenario.subject, workflow=self._workflow.subject, step=name)
         context = replace(
             parent,
-            # Two steps that run one document should not make the same choices.
-            seed=Random(f"{parent.seed}/{name}").getrandbits(32),
+            seed=seed_of_step(parent.seed, name),
             options=parent.options.model_copy(update={"ticks": 1, "run_for": None}),
             recorder=replace(parent.recorder, subject=subject),
             cancel=self._experiments.setdefault(name, Cancel()),

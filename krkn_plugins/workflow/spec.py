@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from random import Random
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -58,9 +59,7 @@ class ErrorStrategy(Choice):
 
 
 class ErrorHandling(Spec):
-    strategy: ErrorStrategy = Field(
-        ErrorStrategy.ABORT, description="What a failed template does to the rest."
-    )
+    strategy: ErrorStrategy = Field(ErrorStrategy.ABORT, description="What a failed template does to the rest.")
 
 
 class Execution(Spec):
@@ -100,6 +99,11 @@ class WorkflowSpec(Spec):
                 f"these wait for each other in a cycle: {path}",
             )
         return self
+
+
+def seed_of_step(seed: int, step: str) -> int:
+    """Two steps that run one document should not make the same choices."""
+    return Random(f"{seed}/{step}").getrandbits(32)
 
 
 @dataclass(frozen=True)

@@ -4,22 +4,21 @@ import secrets
 
 import pytest
 
-from tests.command import ROOT, krkn_plugins
+from tests.command import ROOT, eventually, krkn_plugins
 from tests.lab.proxy import Proxy
 from tests.lab.space import REGISTRY, Space, shell
 
 
 def pytest_runtest_setup(item):
     if "LAB_STATE" not in os.environ:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "needs the lab: run `make test` as root on Linux"
-        )
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the lab: run `make test` as root on Linux")
 
 
 @pytest.fixture
 def space(tmp_path):
     space = Space(f"test-{secrets.token_hex(4)}", tmp_path)
     shell("kubectl", "create", "namespace", space.name)
+    eventually(lambda: space.get("serviceaccounts")["items"])
     yield space
     for process in space.processes:
         process.popen.kill()
@@ -42,8 +41,6 @@ def repository(tmp_path_factory):
         fcntl.flock(built, fcntl.LOCK_EX)
         if not os.fstat(built.fileno()).st_size:
             offline = ("--base", f"{REGISTRY}/lab/python:3.11", "--wheelhouse", ROOT / "build/wheelhouse")
-            krkn_plugins("images", "build", "--repository", repository, "--push", *offline).ends(
-                0, timeout=600
-            )
+            krkn_plugins("images", "build", "--repository", repository, "--push", *offline).ends(0, timeout=600)
             built.write("done")
     return repository

@@ -11,15 +11,17 @@ import urllib3
 import yaml
 
 
+def through(space, proxy):
+    return ["--kubeconfig", space.kubeconfig(server=proxy.url)]
+
+
 class Proxy(ThreadingHTTPServer):
     """`interfere(request)` returns true when it has dealt with the request itself."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Request)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.upstream = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())["clusters"][0]["cluster"][
-            "server"
-        ]
+        self.upstream = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())["clusters"][0]["cluster"]["server"]
         self.pool = urllib3.PoolManager(cert_reqs="CERT_NONE", maxsize=40, retries=False)
         self.interfere = lambda request: False
         self.closing = threading.Event()

@@ -69,7 +69,6 @@ class Space:
         return self.ready(replicas, f"app={name}")
 
     def bare_pod(self, name, labels):
-        eventually(lambda: self.get("serviceaccounts")["items"])
         self.apply("v1", "Pod", name, labels, spec=pod_spec())
         eventually(lambda: is_ready(self.get("pod", name)))
 
@@ -92,12 +91,31 @@ class Space:
         return [each for each in entries if each.get("userAgent", "").startswith("krkn-plugins")]
 
     def writes(self, resource=None):
+        changes = [(each["verb"], each["objectRef"]) for each in self.requests() if each["verb"] in WRITES]
         return [
-            (each["verb"], "/".join(filter(None, (ref["resource"], ref.get("subresource")))), ref.get("name"))
-            for each in self.requests()
-            if each["verb"] in WRITES and resource in (None, (ref := each["objectRef"])["resource"])
-            if (ref := each["objectRef"])
+            (verb, "/".join(filter(None, (ref["resource"], ref.get("subresource")))), ref.get("name"))
+            for verb, ref in changes
+            if resource in (None, ref["resource"])
         ]
+
+    def replicas(self, name="web"):
+        return self.get("deployment", name)["spec"]["replicas"]
+
+    def traces(self):
+        """Whatever the product has left: its Leases, its ConfigMaps, and stamps on workloads."""
+        objects = [each["metadata"] for each in self.get("leases,configmaps,deployments,replicasets")["items"]]
+        keys = [
+            key for each in objects for key in (each["name"], *each.get("labels", ()), *each.get("annotations", ()))
+        ]
+        return [key for key in keys if key.startswith("krkn-plugins")]
+
+    def age_leases(self):
+        """Stands in for the 15 s after which a silent run is dead."""
+        for name in self.kubectl("get", "leases", "-o", "name").split():
+            self.kubectl("patch", name, "--type=merge", "-p", '{"spec":{"renewTime":"2020-01-01T00:00:00.000000Z"}}')
+
+    def steer(self, command, *flags):
+        return self.command(command, "-n", self.name, *flags)
 
     def file(self, *documents):
         path = self.folder / f"file-{next(self._numbers)}.yaml"
@@ -120,6 +138,13 @@ class Space:
         self.kubectl("create", "rolebinding", name, "--role", name, "--serviceaccount", f"{self.name}:{name}")
         return self.kubeconfig(token=self.kubectl("create", "token", name).strip())
 
+    def least_account(self, file, *flags):
+        """A kubeconfig with exactly what `rbac` prints for the file."""
+        self.apply("v1", "ServiceAccount", "least")
+        roles = self.command("rbac", file, "--service-account", f"{self.name}:least", *flags).ends(0).output
+        self.kubectl("apply", "-f", "-", stdin=roles)
+        return self.kubeconfig(token=self.kubectl("create", "token", "least").strip())
+
     def document(self, kind, name="test", **scenario):
         schedule = {} if scenario.keys() & {"interval", "cron"} else {"when": "once"}
         return {
@@ -138,9 +163,7 @@ class Space:
 
     def run(self, *documents, flags=(), **settings):
         report = self.folder / f"report-{next(self._numbers)}.json"
-        return self.command(
-            "run", self.file(*documents), "--report", report, *flags, report=report, **settings
-        )
+        return self.command("run", self.file(*documents), "--report", report, *flags, report=report, **settings)
 
     def inject(self, kind, *, flags=(), **scenario):
         return self.run(self.document(kind, **scenario), flags=flags)

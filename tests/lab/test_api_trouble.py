@@ -8,21 +8,19 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.lab.proxy import through
 from tests.lab.space import WEB, rule
 
 
-def through(space, proxy):
-    return ["--kubeconfig", space.kubeconfig(server=proxy.url)]
-
-
 @pytest.mark.parametrize("status", [401, 403])
-def test_a_refusal_is_not_read_as_no_pods(space, status):
+@pytest.mark.parametrize(("kind", "settings"), [("DevDemo", {}), ("Killing", {"matchers": WEB})])
+def test_a_refusal_is_not_read_as_no_pods(space, status, kind, settings):
     kubeconfig = space.kubeconfig(token="wrong") if status == 401 else space.account("nobody", [])
 
-    run = space.inject("DevDemo", flags=["--kubeconfig", kubeconfig]).ends(1)
+    run = space.inject(kind, **settings, flags=["--kubeconfig", kubeconfig]).ends(1)
 
     assert f"list pods in namespace {space.name}" in run.scenario["message"]
-    assert str(status) in run.scenario["message"]
+    assert ("missing permissions" if (status, kind) == (403, "Killing") else str(status)) in run.scenario["message"]
 
 
 def test_a_silent_server_fails_and_a_signal_need_not_wait_for_that(space, proxy):
@@ -57,6 +55,18 @@ def test_a_lost_watch_means_a_relist(space, proxy, trouble):
     assert next(watches) > 0
     assert run.scenario["targets"][0]["recoveredAfterSeconds"] > 0
     assert len(space.pods()) == 1
+
+
+def test_an_answer_that_drips_has_a_deadline_too(space, proxy):
+    def drip(request):
+        request.answer(200, "")
+        while not proxy.closing.wait(1):
+            request.wfile.write(b" ")
+        return True
+
+    proxy.interfere = drip
+
+    assert "did not end within 10s" in space.inject("DevDemo", flags=through(space, proxy)).ends(1).output
 
 
 def test_one_failed_delete_does_not_stop_the_rest(space, proxy):
@@ -116,9 +126,7 @@ def test_chaos_zookoo_variables_reach_the_cluster(space, lab_config):
         "KUBECONFIG": "/missing",
     }
 
-    assert (
-        "found 0 pods" in space.command("inject", "dev-demo", "-n", space.name, env=variables).ends(0).output
-    )
+    assert "found 0 pods" in space.command("inject", "dev-demo", "-n", space.name, env=variables).ends(0).output
 
 
 def test_a_credential_plugin_is_run(space, lab_config):
@@ -129,10 +137,7 @@ def test_a_credential_plugin_is_run(space, lab_config):
         "exec": {"apiVersion": version, "command": sys.executable, "args": ["-c", script]}
     }
 
-    assert (
-        "found 0 pods"
-        in space.inject("DevDemo", flags=["--kubeconfig", space.file(lab_config)]).ends(0).output
-    )
+    assert "found 0 pods" in space.inject("DevDemo", flags=["--kubeconfig", space.file(lab_config)]).ends(0).output
 
 
 def test_impersonation_is_honoured(space, lab_config):

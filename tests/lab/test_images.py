@@ -69,12 +69,8 @@ def test_it_runs_as_1001_on_a_read_only_root(space, repository, tag):
 @pytest.mark.parametrize("socket", [True, False])
 def test_the_workflow_image_runs_a_document(space, repository, socket):
     before = space.deploy(replicas=1)
-    workflow = space.workflow(
-        delay("pause", "0s"), experiment("kill", "Killing", after=["pause"], matchers=WEB)
-    )
-    flags = (
-        ["-v", os.environ["DOCKER_HOST"].removeprefix("unix://") + ":/var/run/docker.sock"] if socket else []
-    )
+    workflow = space.workflow(delay("pause", "0s"), experiment("kill", "Killing", after=["pause"], matchers=WEB))
+    flags = ["-v", os.environ["DOCKER_HOST"].removeprefix("unix://") + ":/var/run/docker.sock"] if socket else []
     workflow["spec"]["templates"][1] |= {"name": space.name}
     since = shell("date", "+%s").strip()
 
@@ -91,11 +87,7 @@ def test_each_kubeconfig_mistake_has_its_message(space, repository):
     private.chmod(0o600)
 
     def attempt(kubeconfig, *flags):
-        return (
-            docker_run(space, f"{repository}:dev-demo", *flags, kubeconfig=kubeconfig, NAMESPACE="a")
-            .ends(2)
-            .output
-        )
+        return docker_run(space, f"{repository}:dev-demo", *flags, kubeconfig=kubeconfig, NAMESPACE="a").ends(2).output
 
     assert "does not exist" in attempt(False)
     assert "is a directory" in attempt(space.folder / "mistyped")
@@ -106,10 +98,7 @@ def test_a_bad_variable_or_an_argument_is_refused(space, repository):
     image = f"{repository}:killing"
 
     assert "LABELS: '*'" in docker_run(space, image, NAMESPACE=space.name, LABELS="*").ends(2).output
-    assert (
-        "not arguments"
-        in Process("docker", "run", "--rm", "--network", "none", image, "--dry-run").ends(2).output
-    )
+    assert "not arguments" in Process("docker", "run", "--rm", "--network", "none", image, "--dry-run").ends(2).output
 
 
 def test_labels_are_in_the_config_and_in_the_history_that_krknctl_reads(repository):
@@ -136,9 +125,7 @@ def test_labels_are_in_the_config_and_in_the_history_that_krknctl_reads(reposito
 def test_a_runner_in_a_pod_spares_itself(space, repository):
     space.bare_pod("other", {"app": "any"})
     space.apply("v1", "ServiceAccount", "runner")
-    space.kubectl(
-        "create", "rolebinding", "runner", "--clusterrole=admin", f"--serviceaccount={space.name}:runner"
-    )
+    space.kubectl("create", "rolebinding", "runner", "--clusterrole=admin", f"--serviceaccount={space.name}:runner")
     variables = {"NAMESPACE": space.name, "LABELS": "app=any", "IN_CLUSTER": "true"}
     environment = [{"name": name, "value": value} for name, value in variables.items()]
     container = {

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.command import eventually
-from tests.lab.space import WEB
+from tests.lab.space import WEB, pod_spec
 
 
 @pytest.mark.parametrize(
@@ -68,9 +68,7 @@ def test_the_floor_holds_in_each_workload(space):
     lone = space.deploy("lone", replicas=1, labels={"tier": "front"})
     web = space.deploy(labels={"tier": "front"})
 
-    run = space.inject("Killing", matchers={"labels": {"tier": "front"}}, count="100%", minAvailable=1).ends(
-        0
-    )
+    run = space.inject("Killing", matchers={"labels": {"tier": "front"}}, count="100%", minAvailable=1).ends(0)
 
     assert len(run.victims) == 2
     assert set(run.victims) < set(web)
@@ -145,3 +143,14 @@ def test_no_replacement_is_a_failure(space):
     assert "did not recover within 2s" in run.scenario["message"]
     assert run.scenario["targets"][0]["recoveredAfterSeconds"] is None
     assert "not awaited" in space.inject("Killing", matchers=WEB, recoveryTimeout=0).ends(0).output
+
+
+def test_a_percentage_floor_does_not_sink_with_its_group(space):
+    for name in "abcd":
+        space.apply("v1", "Pod", name, {"app": "bare"}, spec=pod_spec())
+    space.ready(4)
+
+    scenario = {"matchers": {"labels": "app=bare"}, "minAvailable": "50%", "strategy": "force-delete"}
+    run = space.inject("Killing", interval="200ms", **scenario, flags=["--ticks", 5]).ends(0)
+
+    assert len(run.victims) == 2

@@ -30,9 +30,7 @@ def run_plugin(kind, scenario):
 def test_affected_pods_survive_the_engines_round_trip(space):
     [victim] = space.deploy(replicas=1)
 
-    status, telemetry = run_plugin(
-        "Killing", space.file(space.document("Killing", interval="1h", matchers=WEB))
-    )
+    status, telemetry = run_plugin("Killing", space.file(space.document("Killing", interval="1h", matchers=WEB)))
 
     stored = json.loads(json.dumps(telemetry.affected_pods, default=vars))
     [recovered] = type(telemetry.affected_pods)(stored).recovered
@@ -49,9 +47,7 @@ def test_a_failure_is_a_1_and_never_an_exception(space):
     assert run_plugin("Killing", space.folder / "missing.yaml")[0] == 1
     assert run_plugin("Killing", space.file(space.document("GorillaKill", matchers=WEB)))[0] == 1
     assert space.writes() == []
-    status, telemetry = run_plugin(
-        "Killing", space.file(space.document("Killing", matchers=WEB, recoveryTimeout="1s"))
-    )
+    status, telemetry = run_plugin("Killing", space.file(space.document("Killing", matchers=WEB, recoveryTimeout="1s")))
     assert (status, [pod.pod_name for pod in telemetry.affected_pods.unrecovered]) == (1, [victim])
 
 
@@ -84,9 +80,7 @@ def start_engine(space, checkout, *scenarios):
 def test_the_engine_kills_a_pod(space, checkout):
     [victim] = space.deploy(replicas=1)
 
-    output = (
-        start_engine(space, checkout, space.document("Killing", matchers=WEB)).ends(0, timeout=300).output
-    )
+    output = start_engine(space, checkout, space.document("Killing", matchers=WEB)).ends(0, timeout=300).output
 
     assert "(0 failed)" in output
     assert f'"pod_name": "{victim}"' in output
@@ -138,9 +132,7 @@ def test_an_image_on_a_krkn_base_starts_the_engine(space, checkout):
     ]
     krkn_plugins("images", "build", "killing", *flags).ends(0, timeout=600)
 
-    run = docker_run(space, f"{REGISTRY}/on-krkn:killing", NAMESPACE=space.name, DEPLOYMENT_NAME="web").ends(
-        0, 300
-    )
+    run = docker_run(space, f"{REGISTRY}/on-krkn:killing", NAMESPACE=space.name, DEPLOYMENT_NAME="web").ends(0, 300)
 
     assert "Running KillingScenarioPlugin" in run.output
     assert victim not in space.pods()

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.command import eventually
 from tests.lab.space import WEB
 
 
@@ -42,3 +43,17 @@ def test_a_workload_that_cannot_roll_is_left_alone(space, kind, patch, reason):
 
     assert reason in run.scenario["message"]
     assert space.writes(f"{kind.lower()}s") == []
+
+
+@pytest.mark.parametrize(
+    ("meddling", "reason"), [("rollout undo", "rolled the restart back"), ("scale --replicas=0", "zero")]
+)
+def test_a_restart_that_someone_voids_is_no_pass(space, meddling, reason):
+    space.deploy(replicas=1)
+    space.forbid_new_pods()
+    run = space.inject("Rollout", matchers=WEB).until_it_says("restart Deployment")
+    eventually(lambda: len(space.get("replicasets")["items"]) == 2)
+
+    space.kubectl(*meddling.split(), "deployment/web")
+
+    assert reason in run.ends(1).scenario["message"]

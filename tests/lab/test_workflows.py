@@ -13,9 +13,7 @@ def runner(request):
 
 
 def containers_of(run):
-    return shell(
-        "docker", "ps", "--all", "--quiet", "--filter", f"label=krkn-plugins/run={run.report['runId']}"
-    )
+    return shell("docker", "ps", "--all", "--quiet", "--filter", f"label=krkn-plugins/run={run.report['runId']}")
 
 
 def test_steps_run_in_order_into_one_report(space, runner):
@@ -26,9 +24,7 @@ def test_steps_run_in_order_into_one_report(space, runner):
         experiment("restart", "Rollout", after=["settle"], matchers=WEB),
     )
 
-    run = space.run(
-        workflow, space.document("Killing", "churn", interval="1h", matchers=WEB), flags=runner
-    ).ends(0)
+    run = space.run(workflow, space.document("Killing", "churn", interval="1h", matchers=WEB), flags=runner).ends(0)
 
     assert (run.report["workflow"]["phase"], run.report["workflow"]["progress"]) == ("Completed", "3/3")
     steps = run.report["workflow"]["templateStatuses"]

@@ -18,8 +18,7 @@ from tests.unit.loading import KILLING, load, only, refusal
         json.dumps(yaml.safe_load(KILLING), indent="\t"),
         f"---\n# nothing\n---\n{KILLING}---\n",
         KILLING.replace("kind: Killing", "Kind: killing").replace("matchers", "Matchers"),
-        KILLING.replace("{name: churn, ", "{uid: x, creationTimestamp: null, ")
-        + "name: ' churn '\nstatus: {}\n",
+        KILLING.replace("{name: churn, ", "{uid: x, creationTimestamp: null, ") + "name: ' churn '\nstatus: {}\n",
         KILLING.replace("{app: cart}", "app==cart") + "  wait:\n  min_available: '0'\n  DRY-RUN: no\n",
         KILLING.replace("{app: cart}", "{<<: [{app: cart}, {app: other}]}"),
         KILLING.replace("{app: cart}", "{matchExpressions: [{key: app, operator: in, values: [cart]}]}"),
@@ -68,6 +67,7 @@ def test_labels_stay_as_typed():
         ("  wait: !soon", "put the value in quotes"),
         (f"---\n{KILLING}", "file.yaml:8: the name churn is already used at file.yaml:1"),
         ("---\n- a list", "file.yaml:8: a document should be a map"),
+        ("---\n{kind: List, dryRun: true, items: []}", "file.yaml:8: dryRun: unknown key"),
         ("---\nkind: Kiling", "did you mean Killing?"),
     ],
 )
@@ -139,10 +139,7 @@ def test_examples_are_valid_and_fit_the_schema(example):
 def test_the_command_exits_2_on_bad_input_and_needs_no_cluster():
     nowhere = {"KUBECONFIG": "/missing"}
 
-    assert (
-        "valid: Killing shop/churn"
-        in krkn_plugins("validate", "-", stdin=KILLING, env=nowhere).ends(0).output
-    )
+    assert "valid: Killing shop/churn" in krkn_plugins("validate", "-", stdin=KILLING, env=nowhere).ends(0).output
     assert "<stdin>:7" in krkn_plugins("run", "-", stdin=KILLING + "  dryrn: 1", env=nowhere).ends(2).output
     assert "/missing does not exist" in krkn_plugins("run", "-", stdin=KILLING, env=nowhere).ends(2).output
 

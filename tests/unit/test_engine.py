@@ -8,10 +8,7 @@ from krkn_plugins.workflow import engine
 @given(st.data(), st.integers(1, 8), st.integers(0, 3))
 def test_any_graph_ends_in_order_and_within_its_cap(data, size, cap):
     names = [f"s{index}" for index in range(size)]
-    needs = {
-        name: frozenset(each for each in names[:i] if data.draw(st.booleans()))
-        for i, name in enumerate(names)
-    }
+    needs = {name: frozenset(each for each in names[:i] if data.draw(st.booleans())) for i, name in enumerate(names)}
     state, event = engine.initial_state(needs, cap), engine.Began()
     started, running, verdicts = [], [], {}
 

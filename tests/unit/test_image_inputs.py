@@ -23,7 +23,7 @@ MINIMAL = {"NAMESPACE": "shop", "LABELS": "app=cart"}
 
 def rendered(variables, kind="Killing"):
     inputs = given_by(variables, kind)
-    text = render_scenario(inputs.bundle(kind), inputs.options())
+    text = render_scenario(inputs.bundle(kind), inputs.options().bounded())
     assert yaml.safe_load(text)["kind"] == "List"
     options, *documents = read_bytes(text.encode(), "rendered")
     return options.data, assemble(documents).runnables[0]
@@ -62,6 +62,8 @@ def test_a_selector_arrives_as_typed(selector):
         (MINIMAL | {"NAMESPACE": ""}, "^NAMESPACE: is required"),
         (MINIMAL | {"LABELS": ""}, "LABELS, POD_NAME: give at least one"),
         (MINIMAL | {"DRY_RUN": "ture"}, "^DRY_RUN: should be true or false"),
+        (MINIMAL | {"SIMULATE": "true"}, "is DRY_RUN"),
+        (MINIMAL | {"FOR": "5m"}, "^FOR: to repeat"),
         (MINIMAL | {"TICKS": "NaN"}, "^TICKS: "),
         (MINIMAL | {"TICKS": "3"}, "^TICKS: to repeat, give an interval"),
         (MINIMAL | {"INTERVAL": "5s", "WAIT": "5s"}, "^WAIT: "),
@@ -134,6 +136,11 @@ def test_flags_are_the_inputs_of_the_image():
         "document",
         "document-path",
     ]
-    assert (
-        "--min-available: is empty" in krkn_plugins("inject", "killing", "--min-available", "").ends(2).output
-    )
+    assert "--min-available: is empty" in krkn_plugins("inject", "killing", "--min-available", "").ends(2).output
+    assert "--labels: is given twice" in krkn_plugins("inject", "killing", "--labels=a", "--labels=b").ends(2).output
+
+
+def test_has_rollback_is_true_to_each_kind():
+    with_undo = {kind for kind in image_kinds() if labels_of(kind)["krknctl.has_rollback"] == "true"}
+
+    assert with_undo == {"NodeTaint", "Rollout", "ScaleDown", "ChaosWorkflow"}

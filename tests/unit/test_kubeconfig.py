@@ -19,9 +19,7 @@ def kubeconfig(folder, name, user=None, **cluster):
 
 
 def test_the_first_file_names_the_context_as_in_kubectl(tmp_path):
-    environment = {
-        "KUBECONFIG": f"{tmp_path}/none:{kubeconfig(tmp_path, 'test')}:{kubeconfig(tmp_path, 'prod')}"
-    }
+    environment = {"KUBECONFIG": f"{tmp_path}/none:{kubeconfig(tmp_path, 'test')}:{kubeconfig(tmp_path, 'prod')}"}
 
     assert connect(Access(), environment).server == "https://test.example.com"
     assert connect(Access(context="prod"), environment).authorization() == "Bearer prod"
@@ -37,9 +35,7 @@ def test_a_token_file_is_read_again(tmp_path):
 
 def test_a_pod_does_not_fall_back_to_its_own_cluster(tmp_path):
     with pytest.raises(InputError, match="does not exist"):
-        connect(
-            Access(), {"KUBECONFIG": str(tmp_path / "none"), "KUBERNETES_SERVICE_HOST": "pod.example.com"}
-        )
+        connect(Access(), {"KUBECONFIG": str(tmp_path / "none"), "KUBERNETES_SERVICE_HOST": "pod.example.com"})
 
 
 @pytest.mark.parametrize(

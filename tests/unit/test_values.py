@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from krkn_plugins.model.cron import Cron
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.values import Amount, Duration
-from krkn_plugins.runtime.schedule import Cron, Schedule
+from krkn_plugins.runtime.schedule import Schedule
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("0", 0), ("1h30m", 5400), ("1.5h", 5400), ("+250ms", 0.25)])
@@ -50,11 +51,7 @@ def test_selectors_match_as_kubernetes_does(text, matches):
     assert Selector.parse(text).matches({"app": "web", "tier": ""}) == matches
 
 
-@given(
-    st.lists(st.sampled_from(["a", "b/c", "=", "!", ",", " in ", " notin ", "(", ")", " ", "\n"])).map(
-        "".join
-    )
-)
+@given(st.lists(st.sampled_from(["a", "b/c", "=", "!", ",", " in ", " notin ", "(", ")", " ", "\n"])).map("".join))
 def test_a_selector_reads_back_or_is_refused(text):
     try:
         selector = Selector.parse(text)

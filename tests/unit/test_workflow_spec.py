@@ -39,9 +39,7 @@ def test_beside_a_workflow_documents_are_only_its_steps():
     used = KILLING.replace(", namespace: shop", "")
     unused = KILLING.replace("churn", "spare")
 
-    bundle = load(
-        "---\n".join([workflow("{name: a, type: experiment, experimentRef: {name: churn}}"), used, unused])
-    )
+    bundle = load("---\n".join([workflow("{name: a, type: experiment, experimentRef: {name: churn}}"), used, unused]))
 
     assert [each.name for each in bundle.runnables] == ["drill"]
     assert [(each.name, each.namespace) for each in bundle.scenarios] == [("churn", "shop")]

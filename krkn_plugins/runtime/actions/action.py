@@ -1,11 +1,15 @@
 """What every action has."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Self
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.view import ClusterView
-from krkn_plugins.model.objects import Pod, Target
+from krkn_plugins.model.objects import Pod, Target, Touched
+from krkn_plugins.model.policy import Share
 from krkn_plugins.runtime.context import Context
+from krkn_plugins.runtime.journal.changes import Change
 from krkn_plugins.runtime.recovery.monitor import Monitor
 
 
@@ -18,6 +22,9 @@ class TargetGone(Exception):
 
 
 class Action(ABC):
+    policy_name: ClassVar[str]
+    """Its name in a policy's `allowedActions`."""
+
     @property
     @abstractmethod
     def verb(self) -> str:
@@ -33,9 +40,29 @@ class Action(ABC):
         return None
 
     @abstractmethod
-    def apply(self, api: Api, namespace: str) -> None: ...
+    def touches(self, view: ClusterView) -> list[Touched]:
+        """Everything whose protection or opt-out should stop it."""
+
+    @abstractmethod
+    def share(self, view: ClusterView) -> Share:
+        """What it counts against a policy's limits."""
 
     @classmethod
-    @abstractmethod
-    def monitor(cls, view: ClusterView, context: Context) -> Monitor:
+    def monitor(cls, actions: Sequence[Self], view: ClusterView, context: Context) -> Monitor | None:
         """What sees the targets of such actions recover."""
+        return None
+
+
+class Irreversible(Action):
+    @abstractmethod
+    def apply(self, api: Api, namespace: str) -> None: ...
+
+
+class Reversible(Action):
+    """Only the journal applies it, so that it cannot happen without its undo record."""
+
+    lasting: ClassVar[bool] = False
+    """It is not a fault to lift when the tick ends: only a workflow's rollback undoes it."""
+
+    @abstractmethod
+    def change(self) -> Change: ...

@@ -1,14 +1,17 @@
 """Evicts or deletes one pod."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import EVICTIONS, PODS, Permission, may
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.cluster.view import ClusterView
-from krkn_plugins.model.objects import Json, Pod, Target
+from krkn_plugins.model.objects import Json, Pod, Target, Touched
+from krkn_plugins.model.policy import Share
 from krkn_plugins.model.spec import Choice
-from krkn_plugins.runtime.actions.action import Action, HeldBack, TargetGone
+from krkn_plugins.runtime.actions.action import HeldBack, Irreversible, TargetGone
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.recovery.pods import PodMonitor
 
@@ -20,9 +23,11 @@ class Strategy(Choice):
 
 
 @dataclass(frozen=True)
-class RemovePod(Action):
+class RemovePod(Irreversible):
     pod: Pod
     strategy: Strategy
+
+    policy_name = "pod-kill"
 
     @staticmethod
     def permissions(strategy: Strategy) -> set[Permission]:
@@ -40,6 +45,14 @@ class RemovePod(Action):
     @property
     def takes_down(self) -> Pod:
         return self.pod
+
+    def touches(self, view: ClusterView) -> list[Touched]:
+        owner = self.pod.owner
+        return [self.pod.touched, *([Touched(owner.kind, owner.name, {})] if owner else [])]
+
+    def share(self, view: ClusterView) -> Share:
+        owner = self.pod.owner
+        return Share(str(owner or "the ownerless pods"), 1, len(view.live_pods_by_owner[owner]))
 
     def apply(self, api: Api, namespace: str) -> None:
         try:
@@ -65,5 +78,5 @@ class RemovePod(Action):
             api.delete(PODS, namespace, self.pod.name, options)
 
     @classmethod
-    def monitor(cls, view: ClusterView, context: Context) -> PodMonitor:
+    def monitor(cls, actions: Sequence[Self], view: ClusterView, context: Context) -> PodMonitor:
         return PodMonitor(view, context)

@@ -1,7 +1,5 @@
 """Sees removed pods replaced."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -10,17 +8,10 @@ from krkn_plugins.cluster.resources import PODS, WORKLOADS
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.events import TargetRecovered
-from krkn_plugins.model.objects import Owner, Pod, Target
+from krkn_plugins.model.objects import Owner, Pod, Target, by_owner
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.recovery.monitor import Monitor
 from krkn_plugins.runtime.recovery.replacements import Replacements
-
-
-def by_owner(pods: Iterable[Pod]) -> defaultdict[Owner | None, list[Pod]]:
-    groups: defaultdict[Owner | None, list[Pod]] = defaultdict(list)
-    for pod in pods:
-        groups[pod.owner].append(pod)
-    return groups
 
 
 class PodMonitor(Monitor):

@@ -1,5 +1,6 @@
 """Sees changed workloads become fully available."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from krkn_plugins.cluster.api import Listing
@@ -12,8 +13,9 @@ from krkn_plugins.runtime.recovery.monitor import Monitor
 
 
 class WorkloadMonitor(Monitor):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, why_void: Mapping[Target, Callable[[Workload], str | None]]) -> None:
         super().__init__(context)
+        self._why_void = why_void
         self._since: dict[Target, float] = {}
         self._lacks: dict[Target, str] = {}
 
@@ -47,8 +49,9 @@ class WorkloadMonitor(Monitor):
         target = workload.target
         if target not in self._since:
             return
-        if isinstance(seen, Changed) and seen.deleted:
-            self._lacks[target] = "it was deleted"
+        deleted = isinstance(seen, Changed) and seen.deleted
+        if hopeless := "it was deleted" if deleted else self._why_void[target](workload):
+            self._lacks[target] = hopeless
             del self._since[target]
         elif shortfall := workload.shortfall():
             self._lacks[target] = shortfall

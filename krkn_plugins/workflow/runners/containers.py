@@ -19,16 +19,18 @@ from krkn_plugins.model.image import IMAGE_KUBECONFIG, IMAGE_UID, RUN_LABEL, tag
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.runtime.cancel import in_background
 from krkn_plugins.runtime.context import Context
+from krkn_plugins.runtime.coordination.presence import Presence
 from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.workflow.runners.docker_engine import connect_docker, docker_errors
-from krkn_plugins.workflow.runners.step_image import Relay, step_variables
+from krkn_plugins.workflow.runners.step_image import Relay, clean_up_after, step_variables
 
 STOP_GRACE_SECONDS = 120
 _SIGNAL_AGAIN_SECONDS = 0.5
 
 
 class DockerRunner:
-    def __init__(self, repository: str) -> None:
+    def __init__(self, repository: str, presence: Presence) -> None:
+        self._presence = presence
         self._repository = repository
         self._image_ids: dict[str, str] = {}
 
@@ -51,29 +53,32 @@ class DockerRunner:
         return warnings
 
     def run(self, scenario: Scenario, context: Context) -> Result:
+        step_run_id, relay = secrets.token_hex(6), Relay(context)
         try:
             with docker_errors(f"run the container of {scenario.name}"):
-                result = self._run_container(scenario, context)
+                result = self._run_container(scenario, context, step_run_id, relay)
         except Cancelled as cancelled:
             result = Result(Verdict.ABORTED, f"ended early by {cancelled}")
         except Exception as error:
             result = Result(Verdict.FAILED, explain(error))
+        if not relay.heard_the_end and self._presence.writes_in(scenario.namespace):
+            result = clean_up_after(step_run_id, context, result)
         context.recorder.record(ScenarioEnded(*result))
         return result
 
-    def _run_container(self, scenario: Scenario, context: Context) -> Result:
+    def _run_container(self, scenario: Scenario, context: Context, step_run_id: str, relay: Relay) -> Result:
         step = re.sub(r"[^A-Za-z0-9_.]+", "-", context.recorder.subject.step or scenario.name)[:40]
         container = self._client.containers.create(
             self._image_ids[scenario.kind],
-            name=f"krkn-plugins-{step}-{secrets.token_hex(4)}",
-            environment=step_variables(scenario, context),
+            name=f"krkn-plugins-{step}-{step_run_id}",
+            environment=step_variables(scenario, context, self._presence.policies, step_run_id),
             labels={RUN_LABEL: context.run_id},
             network_mode="host",
             user=f"{IMAGE_UID}:{IMAGE_UID}",
             cap_drop=["ALL"],
             log_config=LogConfig(type="json-file"),
         )
-        relay, exited = Relay(context), threading.Event()
+        exited = threading.Event()
         try:
             # Copied, not mounted: the engine may be on another machine, and no file is left on this one.
             directory, _, name = IMAGE_KUBECONFIG.rpartition("/")

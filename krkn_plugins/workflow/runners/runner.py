@@ -5,6 +5,7 @@ from typing import Protocol
 
 from krkn_plugins.model.verdicts import Result
 from krkn_plugins.runtime.context import Context
+from krkn_plugins.runtime.coordination.presence import Presence
 from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.runtime.scenario_run import run_scenario
 
@@ -18,8 +19,11 @@ class Runner(Protocol):
 
 
 class LocalRunner:
+    def __init__(self, presence: Presence) -> None:
+        self._presence = presence
+
     def prepare(self, scenarios: Sequence[Scenario]) -> list[str]:
         return []
 
     def run(self, scenario: Scenario, context: Context) -> Result:
-        return run_scenario(scenario, context)
+        return run_scenario(scenario, context, self._presence)

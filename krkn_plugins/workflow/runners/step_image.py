@@ -2,26 +2,50 @@
 
 import json
 from base64 import b64encode
+from collections.abc import Sequence
 
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.event_lines import from_line
-from krkn_plugins.model.events import ScenarioEnded
+from krkn_plugins.model.events import FaultLifted, ScenarioEnded
+from krkn_plugins.model.policy import Policy
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.runtime.context import Context
+from krkn_plugins.runtime.coordination.runs import take_over
+from krkn_plugins.runtime.journal.undo import Fate
 from krkn_plugins.runtime.kind import Scenario
 
 
-def step_variables(scenario: Scenario, context: Context) -> dict[str, str]:
+def step_variables(
+    scenario: Scenario, context: Context, policies: Sequence[Policy], step_run_id: str
+) -> dict[str, str]:
     options = context.options
-    document = json.dumps(scenario.as_document(), ensure_ascii=False)
+    items = [*(each.as_document() for each in policies), scenario.as_document()]
+    document = json.dumps({"kind": "List", "items": items}, ensure_ascii=False)
     return {
         "DOCUMENT": b64encode(document.encode()).decode(),
         "DRY_RUN": str(options.dry_run),
         "TICKS": str(options.ticks or 0),
         "FOR": str(options.run_for or ""),
         "SEED": str(context.seed),
-        "EMIT_EVENTS": "true",
+        "ALLOW_NODE_FAULTS": str(options.allow_node_faults),
+        "ALLOW_SYSTEM_NAMESPACES": str(options.allow_system_namespaces),
+        "UNCOORDINATED": str(options.uncoordinated),
+        "STEP_RUN_ID": step_run_id,
     }
+
+
+def clean_up_after(step_run_id: str, context: Context, result: Result) -> Result:
+    """Lifts what a step left if it was killed. Its container is gone, so its Lease need not run out first."""
+    leftovers = []
+    try:
+        for undone in take_over(context.api, context.namespace, step_run_id, seen_to_die=True):
+            if undone.leftover:
+                leftovers.append(undone.leftover)
+            elif undone.fate is not Fate.ABSENT:
+                context.recorder.record(FaultLifted(undone.record.change.target, undone.record.change.action))
+    except ChaosError as error:
+        leftovers.append(f"what the step left is not known: {error}")
+    return Result(Verdict.DIRTY, "; ".join(leftovers)) if leftovers else result
 
 
 class Relay:
@@ -32,6 +56,10 @@ class Relay:
         self._ended: ScenarioEnded | None = None
         self._unreadable: str | None = None
         self._last_line = "it printed nothing"
+
+    @property
+    def heard_the_end(self) -> bool:
+        return self._ended is not None
 
     def hear(self, line: str) -> None:
         try:

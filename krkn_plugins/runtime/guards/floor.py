@@ -12,11 +12,14 @@ from krkn_plugins.model.values import Amount
 class Floor:
     """Counts every pod of a workload, matched or not. Pods with no owner form one group."""
 
-    def __init__(self, minimum: Amount, view: ClusterView) -> None:
+    def __init__(self, minimum: Amount, view: ClusterView, largest_sizes: Counter[Owner | None]) -> None:
+        """Raises `largest_sizes` to the sizes of the groups now."""
         self._minimum = minimum
         self._view = view
         self._ready = Counter(pod.owner for pod in view.pods() if pod.available)
-        self._unfinished = Counter(pod.owner for pod in view.pods() if pod.live or pod.terminating)
+        present = (pod for pod in view.pods() if pod.live or (pod.terminating and not pod.owner))
+        largest_sizes |= Counter(pod.owner for pod in present)
+        self._sizes = largest_sizes
         self._required = cache(self._work_out_required)
 
     def spend(self, pod: Pod) -> str | None:
@@ -34,4 +37,4 @@ class Floor:
         # A percentage is of the size that the workload should have, or each kill would lower the floor.
         if self._minimum.percent and owner and owner.kind in WORKLOADS:
             return self._minimum.to_keep(self._view.workload(owner).replicas)
-        return self._minimum.to_keep(self._unfinished[owner])
+        return self._minimum.to_keep(self._sizes[owner])

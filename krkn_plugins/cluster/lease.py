@@ -1,0 +1,124 @@
+"""Leases: taken by compare-and-swap, kept by heartbeat, and judged by the API server's clock."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Self
+
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.resources import LEASES
+from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.objects import Json
+
+DEAD_AFTER_SECONDS = 15
+# A holder gives up before anyone else may take over.
+_TRUSTED_FOR_SECONDS = 12
+_HEARTBEAT_SECONDS = 2
+
+
+def silence(api: Api, lease: Json) -> float:
+    """Seconds since its last heartbeat."""
+    heartbeat = lease["spec"].get("renewTime") or lease["metadata"]["creationTimestamp"]
+    return api.now() - datetime.fromisoformat(heartbeat).timestamp()
+
+
+def is_dead(api: Api, lease: Json) -> bool:
+    return silence(api, lease) > DEAD_AFTER_SECONDS
+
+
+class HeldLease:
+    def __init__(self, api: Api, lease: Json, on_lost: Callable[[], object]) -> None:
+        self._api = api
+        self._lease = lease
+        self._namespace, self._name = lease["metadata"]["namespace"], lease["metadata"]["name"]
+        self._holder = lease["spec"]["holderIdentity"]
+        self._on_lost = on_lost
+        self._taken_away = False
+        self._writing = threading.Lock()
+        self._released = threading.Event()
+        self._renewed_at = time.monotonic() - max(0, silence(api, lease))
+        threading.Thread(target=self._beat, daemon=True).start()
+
+    @classmethod
+    def take(
+        cls,
+        api: Api,
+        namespace: str,
+        metadata: Json,
+        holder: str,
+        on_lost: Callable[[], object] = lambda: None,
+        known_dead: str | None = None,
+    ) -> Self | None:
+        """None if someone else holds it. A holder that is `known_dead` need not have been silent."""
+        spec = {"holderIdentity": holder, "leaseDurationSeconds": DEAD_AFTER_SECONDS}
+        try:
+            lease = api.create(LEASES, namespace, {"metadata": metadata, "spec": spec | _heartbeat(api)})
+            return cls(api, lease, on_lost)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        try:
+            lease = api.get(LEASES, namespace, metadata["name"])
+            # It is already ours if the answer to the first request was lost.
+            if lease["spec"].get("holderIdentity", "") in (holder, known_dead) or is_dead(api, lease):
+                patch = {"metadata": _pinned(lease), "spec": spec | _heartbeat(api)}
+                return cls(api, api.patch(LEASES, namespace, metadata["name"], patch), on_lost)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+        return None
+
+    @property
+    def trusted(self) -> bool:
+        # The monotonic clock stands still while a machine sleeps, so the server's is asked too.
+        age = max(time.monotonic() - self._renewed_at, silence(self._api, self._lease))
+        return age < _TRUSTED_FOR_SECONDS and not self._taken_away
+
+    def release(self) -> None:
+        """If this fails, the lease just runs out."""
+        self._released.set()
+        with self._writing, suppress(ChaosError):
+            if not self._taken_away:
+                self._api.delete(LEASES, self._namespace, self._name, {"preconditions": _pinned(self._lease)})
+
+    def _beat(self) -> None:
+        while not self._taken_away and not self._released.wait(_HEARTBEAT_SECONDS):
+            lapsed = not self.trusted
+            with self._writing, suppress(ChaosError):
+                if not self._released.is_set():
+                    self._renew()
+            if lapsed or not self.trusted:
+                self._on_lost()
+
+    def _renew(self) -> None:
+        sent_at = time.monotonic()
+        try:
+            try:
+                self._patch(self._lease)
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+                current = self._api.get(LEASES, self._namespace, self._name)
+                if current["spec"].get("holderIdentity") != self._holder:
+                    self._taken_away = True
+                    return
+                self._patch(current)
+        except ApiError as error:
+            self._taken_away = error.status == 404
+            return
+        self._renewed_at = sent_at
+
+    def _patch(self, lease: Json) -> None:
+        patch = {"metadata": _pinned(lease), "spec": _heartbeat(self._api)}
+        self._lease = self._api.patch(LEASES, self._namespace, self._name, patch)
+
+
+def _pinned(lease: Json) -> Json:
+    return {"resourceVersion": lease["metadata"]["resourceVersion"]}
+
+
+def _heartbeat(api: Api) -> Json:
+    return {"renewTime": datetime.fromtimestamp(api.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")}

@@ -1,0 +1,33 @@
+"""Asks the API server what the caller may do. The reviews that it creates are not stored."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.resources import ACCESS_REVIEWS, Permission, Resource
+
+_AT_ONCE = 4
+_EVERYTHING = Permission(Resource("*", "*", ""), "*")
+
+
+def missing_rights(api: Api, namespace: str, permissions: Iterable[Permission]) -> list[str]:
+    # A run polls where it may not watch.
+    needed = sorted(each for each in permissions if each.verb != "watch")
+    if any(each.resource.namespaced for each in needed) and _may(api, namespace, _EVERYTHING):
+        needed = [each for each in needed if not each.resource.namespaced]
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        granted = list(pool.map(lambda each: _may(api, namespace, each), needed))
+    return [each.described(namespace) for each, allowed in zip(needed, granted, strict=True) if not allowed]
+
+
+def _may(api: Api, namespace: str, permission: Permission) -> bool:
+    plural, _, subresource = permission.resource.plural.partition("/")
+    attributes = {
+        "namespace": namespace if permission.resource.namespaced else "",
+        "group": permission.resource.group,
+        "resource": plural,
+        "subresource": subresource,
+        "verb": permission.verb,
+        "name": permission.name,
+    }
+    return bool(api.create(ACCESS_REVIEWS, None, {"spec": {"resourceAttributes": attributes}})["status"]["allowed"])

@@ -1,0 +1,42 @@
+from random import Random
+
+from pydantic import Field
+
+from krkn_plugins import (
+    Choice,
+    ClusterView,
+    LabelKey,
+    LabelValue,
+    NodeKind,
+    Plan,
+    PositiveDuration,
+    TaintNode,
+    Undo,
+)
+
+
+class Effect(Choice):
+    NO_SCHEDULE = "NoSchedule"
+    PREFER_NO_SCHEDULE = "PreferNoSchedule"
+    NO_EXECUTE = "NoExecute"
+
+
+class NodeTaint(NodeKind):
+    """Taints nodes for a time."""
+
+    key: LabelKey = Field(description="The taint's key.")
+    value: LabelValue = Field("", description="The taint's value.")
+    effect: Effect = Field(description="NoExecute also evicts the nodes' pods, in every namespace.")
+    duration: PositiveDuration = Field(description="How long the fault lasts, such as 2m.")
+
+    undo = Undo.AT_END
+
+    def plan(self, view: ClusterView, rng: Random) -> Plan:
+        nodes = self.select(view)
+        tainted = [node for node in nodes if (self.key, self.effect) in node.taints]
+        return Plan(
+            [TaintNode(node, self.key, self.value, self.effect.value) for node in nodes if node not in tainted],
+            spared=[f"{node.target} already has the taint {self.key}:{self.effect}" for node in tainted],
+            in_order=True,
+            hold=self.duration,
+        )

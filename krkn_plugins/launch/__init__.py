@@ -1,0 +1,1 @@
+"""Whole runs. The command line and the ScenarioPlugins both come through here."""

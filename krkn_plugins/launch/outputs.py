@@ -1,0 +1,47 @@
+"""What a run prints and writes, beside its log."""
+
+import json
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.event_lines import to_line
+from krkn_plugins.model.events import Event
+from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.verdicts import Verdict
+from krkn_plugins.model.words import printable
+from krkn_plugins.report.json_report import as_json
+from krkn_plugins.report.summary import Summary
+from krkn_plugins.report.terminal import as_text
+from krkn_plugins.runtime.cancel import Cancel
+
+
+def write_outputs(summary: Summary, options: RunOptions, cancel: Cancel) -> None:
+    if not options.step_run_id:
+        if cancel.by_signal:
+            _print(_cleanup_line(summary))
+        _print(as_text(summary))
+    if options.report:
+        try:
+            Path(options.report).write_text(json.dumps(as_json(summary), indent=2) + "\n")
+        except OSError as error:
+            raise ChaosError(f"cannot write the report {options.report}: {error.strerror}") from None
+
+
+def print_event(event: Event) -> None:
+    _print(to_line(event))
+
+
+def _cleanup_line(summary: Summary) -> str:
+    """What the Krkn operator looks for after it has cancelled a scenario."""
+    verdict, message = summary.result
+    outcome = f"failed detail={printable(message)}" if verdict is Verdict.DIRTY else "complete"
+    return f"CANCELLATION_CLEANUP outcome={outcome}"
+
+
+def _print(text: str) -> None:
+    # A reader that has gone away must not keep the run from ending properly.
+    with suppress(OSError):
+        sys.stdout.write(text + "\n")
+        sys.stdout.flush()

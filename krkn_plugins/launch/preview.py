@@ -1,0 +1,93 @@
+"""What a run would do now. It only reads."""
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.documents.bundle import Bundle
+from krkn_plugins.launch.checks import needs_of
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.options import RunOptions
+from krkn_plugins.runtime.actions.action import Irreversible
+from krkn_plugins.runtime.coordination.stop_signal import stop_reason
+from krkn_plugins.runtime.guards.decision import Memory, decide
+from krkn_plugins.runtime.guards.rules import read_rules
+from krkn_plugins.runtime.kind import Scenario
+from krkn_plugins.workflow.spec import Workflow, seed_of_step
+
+
+@dataclass(frozen=True)
+class Victim:
+    kind: str
+    name: str
+    action: str
+    irreversible: bool
+
+
+@dataclass
+class StepPreview:
+    step: str | None
+    kind: str
+    name: str
+    namespace: str
+    matches: list[str] = field(default_factory=list)
+    victims: list[Victim] = field(default_factory=list)
+    guards: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Preview:
+    seed: int
+    steps: list[StepPreview]
+    missing_permissions: list[str]
+    problems: list[str]
+
+    @property
+    def would_start(self) -> bool:
+        return not (self.missing_permissions or self.problems or any(step.problems for step in self.steps))
+
+
+def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
+    needs = needs_of(bundle, options)
+    seed = secrets.randbits(32) if options.seed is None else options.seed
+    missing, problems = needs.missing_rights(api), list(needs.missing_flags())
+    for namespace in needs.namespaces:
+        try:
+            if reason := stop_reason(api, namespace, fail_closed=namespace in needs.guarded):
+                problems.append(f"blocked by {reason}")
+        except ChaosError as error:
+            problems.append(str(error))
+    steps = []
+    for step, scenario, step_seed in _steps(bundle, seed):
+        steps.append(shown := StepPreview(step, scenario.kind, scenario.name, scenario.namespace))
+        try:
+            _fill(shown, scenario, Memory.of(scenario, step_seed), bundle, api)
+        except ChaosError as error:
+            shown.problems.append(str(error))
+    return Preview(seed, steps, missing, problems)
+
+
+def _steps(bundle: Bundle, seed: int) -> Iterator[tuple[str | None, Scenario, int]]:
+    for each in bundle.runnables:
+        if isinstance(each, Workflow):
+            yield from ((step, scenario, seed_of_step(seed, step)) for step, scenario in each.experiments.items())
+        else:
+            yield None, each, seed
+
+
+def _fill(shown: StepPreview, scenario: Scenario, memory: Memory, bundle: Bundle, api: Api) -> None:
+    # A guard that may not be read is already listed among the missing permissions.
+    rules = read_rules(api, scenario, bundle.policies, fail_closed=False)
+    decision = decide(scenario, ClusterView(api, scenario.namespace, fail_closed=False), rules, memory, api.now())
+    shown.matches = sorted(str(action.target) for action in decision.plan.actions)
+    shown.victims = [
+        Victim(each.target.kind, each.target.name, each.verb, isinstance(each, Irreversible))
+        for each in decision.allowed
+    ]
+    shown.guards = [*decision.held_back, *(f"audit: {each}" for each in decision.audits)]
+    shown.problems = [f"refused: {each}" for each in decision.denials]
+    if not (shown.matches or shown.guards or scenario.spec.read_only):
+        shown.problems.append("no target: nothing live matches")

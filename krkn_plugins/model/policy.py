@@ -1,0 +1,167 @@
+"""ChaosPlane's BlastRadiusPolicy, judged against what a tick would really touch."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field
+
+from krkn_plugins.model.cron import Cron
+from krkn_plugins.model.objects import Json, Touched
+from krkn_plugins.model.selectors import Selector
+from krkn_plugins.model.spec import Choice, Spec
+from krkn_plugins.model.values import Duration, PositiveDuration
+from krkn_plugins.model.words import folded
+
+POLICY_KIND = "BlastRadiusPolicy"
+
+
+@dataclass(frozen=True)
+class Share:
+    """How many of a group, such as a workload's pods, a tick hits."""
+
+    group: str
+    hit: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Blast:
+    namespace: str
+    labels: Mapping[str, str]
+    """The document's own."""
+    action_names: Sequence[str]
+    """The action's name, then any others that it goes by."""
+    matched: Sequence[Touched]
+    shares: Sequence[Share]
+    starts_at: float
+    seconds: float
+
+
+class Scope(Spec):
+    namespaces: tuple[str, ...] = ()
+    label_selector: Selector | None = None
+
+    def covers(self, blast: Blast) -> bool:
+        in_namespace = not self.namespaces or _any_glob(blast.namespace, self.namespaces)
+        return in_namespace and (self.label_selector is None or self.label_selector.matches(blast.labels))
+
+
+class ProtectedName(Spec):
+    kind: str
+    name: str
+    namespace: str | None = None
+
+
+class ProtectedResources(Spec):
+    namespaces: tuple[str, ...] = ()
+    labels: dict[str, str] = Field(default_factory=dict)
+    names: tuple[ProtectedName, ...] = ()
+
+    def breaches(self, blast: Blast) -> Iterator[str]:
+        if _any_glob(blast.namespace, self.namespaces):
+            yield f"the namespace {blast.namespace} is protected"
+        names = {(each.kind.lower(), each.name) for each in self.names if each.namespace in (None, blast.namespace)}
+        for touched in blast.matched:
+            if (touched.kind.lower(), touched.name) in names:
+                yield f"{touched} is protected by name"
+            for key, value in self.labels.items():
+                if touched.labels.get(key) == value:
+                    yield f"{touched} is protected by its label {key}={value}"
+
+
+class TargetLimits(Spec):
+    max_targets: int | None = Field(None, ge=0)
+    max_percentage: int | None = Field(None, ge=0, le=100)
+
+    def breaches(self, blast: Blast) -> Iterator[str]:
+        total = sum(share.hit for share in blast.shares)
+        if self.max_targets is not None and total > self.max_targets:
+            yield f"{total} targets are more than maxTargets {self.max_targets}"
+        for share in blast.shares:
+            if self.max_percentage is not None and share.hit * 100 > share.size * self.max_percentage:
+                yield f"{share.hit} of {share.size} in {share.group} is more than maxPercentage {self.max_percentage}"
+
+
+class ActionLimits(Spec):
+    allowed_actions: tuple[str, ...] = ()
+    max_duration: Duration | None = None
+
+    def breaches(self, blast: Blast) -> Iterator[str]:
+        allowed = set(map(folded, self.allowed_actions))
+        if allowed and allowed.isdisjoint(map(folded, blast.action_names)):
+            yield f"{blast.action_names[0]} is not among allowedActions"
+        if self.max_duration is not None and blast.seconds > self.max_duration:
+            yield f"{Duration(blast.seconds)} is longer than maxDuration {self.max_duration}"
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; write one such as UTC or Europe/Paris") from None
+    return name
+
+
+class Window(Spec):
+    name: str
+    schedule: Cron
+    duration: PositiveDuration
+    timezone: Annotated[str, AfterValidator(_known_zone)]
+
+    def opens_between(self, after: float, until: float) -> bool:
+        start = datetime.fromtimestamp(after, UTC).astimezone(ZoneInfo(self.timezone))
+        openings = (opening.timestamp() for opening in self.schedule.matches_of_all_fields(start))
+        return next((opening <= until for opening in openings if opening > after), False)
+
+
+class TimeWindows(Spec):
+    allowed: tuple[Window, ...] = ()
+    blocked: tuple[Window, ...] = ()
+
+    def breaches(self, blast: Blast) -> Iterator[str]:
+        start, end = blast.starts_at, blast.starts_at + blast.seconds
+        for window in self.blocked:
+            if window.opens_between(start - window.duration, end):
+                yield f"it falls in the blocked window {window.name}"
+        for moment in (start, end) if self.allowed else ():
+            if not any(window.opens_between(moment - window.duration, moment) for window in self.allowed):
+                yield f"it falls outside the allowed windows: {', '.join(each.name for each in self.allowed)}"
+                return
+
+
+class Enforcement(Choice):
+    ENFORCE = "Enforce"
+    AUDIT = "Audit"
+
+
+class PolicySpec(Spec):
+    enforcement: Enforcement
+    scope: Scope = Field(default_factory=Scope)
+    protected_resources: ProtectedResources = Field(default_factory=ProtectedResources)
+    target_limits: TargetLimits = Field(default_factory=TargetLimits)
+    action_limits: ActionLimits = Field(default_factory=ActionLimits)
+    time_windows: TimeWindows = Field(default_factory=TimeWindows)
+
+
+@dataclass(frozen=True)
+class Policy:
+    name: str
+    spec: PolicySpec
+
+    def breaches(self, blast: Blast) -> list[str]:
+        spec = self.spec
+        if not spec.scope.covers(blast):
+            return []
+        rules = (spec.protected_resources, spec.target_limits, spec.action_limits, spec.time_windows)
+        return list(dict.fromkeys(f"policy {self.name}: {why}" for rule in rules for why in rule.breaches(blast)))
+
+    def as_document(self) -> Json:
+        return {"kind": POLICY_KIND, "metadata": {"name": self.name}, "spec": self.spec.as_data()}
+
+
+def _any_glob(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

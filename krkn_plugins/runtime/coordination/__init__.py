@@ -1,0 +1,1 @@
+"""How runs know of each other, through Leases and ConfigMaps in the target namespace."""

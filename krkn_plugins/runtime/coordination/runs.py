@@ -1,0 +1,97 @@
+"""The Lease by which a run shows that it is alive, and the taking over of dead runs."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS, HeldLease, is_dead, silence
+from krkn_plugins.cluster.resources import LEASES
+from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.model.image import RECORD_LABEL, RUN_LABEL
+from krkn_plugins.model.objects import Json
+from krkn_plugins.runtime.journal.record import read_records
+from krkn_plugins.runtime.journal.undo import Undone, undo_all
+
+FLOOR_LEASE = "krkn-plugins-floor"
+_RUN_LEASE_PREFIX = "krkn-plugins-run-"
+_ABOUT_ANNOTATION = "krkn-plugins/about"
+
+
+@dataclass(frozen=True)
+class RunLease:
+    run: str
+    about: str
+    started_at: float
+    silence: float
+
+    @property
+    def live(self) -> bool:
+        return self.silence <= DEAD_AFTER_SECONDS
+
+
+def announce(api: Api, namespace: str, run: str, about: str, on_lost: Callable[[], object]) -> HeldLease | None:
+    return HeldLease.take(api, namespace, _metadata(run, about), run, on_lost)
+
+
+def read_runs(api: Api, namespace: str) -> dict[str, RunLease]:
+    runs = {}
+    for lease in api.list(LEASES, namespace, dict, labelSelector=f"{RECORD_LABEL}=run").items:
+        metadata = lease["metadata"]
+        if metadata["name"].startswith(_RUN_LEASE_PREFIX):
+            run = metadata["name"].removeprefix(_RUN_LEASE_PREFIX)
+            about = metadata.get("annotations", {}).get(_ABOUT_ANNOTATION, "")
+            started_at = datetime.fromisoformat(metadata["creationTimestamp"]).timestamp()
+            runs[run] = RunLease(run, about, started_at, silence(api, lease))
+    return runs
+
+
+@dataclass(frozen=True)
+class Recovery:
+    dead: list[str]
+    live: list[RunLease]
+    undone: list[Undone]
+    unreadable: list[str]
+
+
+def recover(api: Api, namespace: str) -> Recovery:
+    # Records first: a run writes its Lease before any, so a record with no Lease in the later list is dead.
+    records = read_records(api, namespace)
+    runs = read_runs(api, namespace)
+    live = [each for each in runs.values() if each.live]
+    newest_first = dict.fromkeys([*(record.run for record in reversed(records.readable)), *runs])
+    dead = [run for run in newest_first if run not in runs or not runs[run].live]
+    undone = [each for run in dead for each in take_over(api, namespace, run)]
+    if dead:
+        _clear_floor(api, namespace)
+    return Recovery(dead, live, undone, records.unreadable)
+
+
+def take_over(api: Api, namespace: str, run: str, seen_to_die: bool = False) -> Iterator[Undone]:
+    """Does nothing if the run turns out to be alive, or someone else takes it first."""
+    holder = f"recovery-{secrets.token_hex(6)}"
+    metadata = _metadata(run, "being recovered")
+    lease = HeldLease.take(api, namespace, metadata, holder, known_dead=run if seen_to_die else None)
+    if lease:
+        try:
+            yield from undo_all(api, [each for each in read_records(api, namespace).readable if each.run == run])
+        finally:
+            lease.release()
+
+
+def _clear_floor(api: Api, namespace: str) -> None:
+    with suppress(ApiError):  # The next run that needs it takes it over anyway.
+        lease = api.get(LEASES, namespace, FLOOR_LEASE)
+        if is_dead(api, lease):
+            pinned = {"resourceVersion": lease["metadata"]["resourceVersion"]}
+            api.delete(LEASES, namespace, FLOOR_LEASE, {"preconditions": pinned})
+
+
+def _metadata(run: str, about: str) -> Json:
+    return {
+        "name": _RUN_LEASE_PREFIX + run,
+        "labels": {RECORD_LABEL: "run", RUN_LABEL: run},
+        "annotations": {_ABOUT_ANNOTATION: about},
+    }

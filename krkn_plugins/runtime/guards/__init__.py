@@ -1,0 +1,1 @@
+"""What may be done. Guards only read."""

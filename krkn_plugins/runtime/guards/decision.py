@@ -1,0 +1,97 @@
+"""Cuts a plan down to what is allowed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from random import Random
+from typing import Self
+
+from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.model.objects import OPT_OUT_ANNOTATION, Owner
+from krkn_plugins.model.policy import Blast, Enforcement, Share
+from krkn_plugins.runtime.actions.action import Action
+from krkn_plugins.runtime.guards.floor import Floor
+from krkn_plugins.runtime.guards.rules import Rules
+from krkn_plugins.runtime.kind import Plan, Scenario
+
+
+@dataclass(frozen=True)
+class Decision:
+    plan: Plan
+    allowed: Sequence[Action] = ()
+    held_back: Sequence[str] = ()
+    """Why fewer actions are allowed than the plan wanted."""
+    denials: Sequence[str] = ()
+    """Why none is, and the tick fails."""
+    audits: Sequence[str] = ()
+    """Breaches of policies that only warn."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a scenario carries from one tick to the next."""
+
+    rng: Random
+    group_sizes: Counter[Owner | None] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, scenario: Scenario, seed: int) -> Self:
+        # A stream of its own, so that a seed repeats its choices whatever runs beside it.
+        return cls(Random(f"{seed}/{scenario.namespace}/{scenario.name}"))
+
+
+def decide(scenario: Scenario, view: ClusterView, rules: Rules, memory: Memory, now: float) -> Decision:
+    plan = scenario.spec.plan(view, memory.rng)
+    if not plan.actions:
+        return Decision(plan, held_back=plan.spared)
+    if rules.namespace_opts_out:
+        return Decision(plan, denials=[f"the namespace {view.namespace} opts out with {OPT_OUT_ANNOTATION}"])
+    willing, opt_outs = [], []
+    for action in plan.actions:
+        if unwilling := next((each for each in action.touches(view) if each.opts_out), None):
+            opt_outs.append(f"{unwilling} opts out with {OPT_OUT_ANNOTATION}")
+        else:
+            willing.append(action)
+    wanted = len(plan.actions) if plan.take is None else plan.take
+    floor = Floor(scenario.spec.floor, view, memory.group_sizes) if scenario.spec.floor else None
+    allowed, breaches = _above(floor, willing, wanted)
+    held_back = [*plan.spared, *dict.fromkeys(opt_outs + breaches if len(allowed) < wanted else ())]
+    decision = Decision(plan, allowed, held_back)
+    if not allowed or not rules.policies:
+        return decision
+    blast = Blast(
+        namespace=scenario.namespace,
+        labels=scenario.labels,
+        action_names=(allowed[0].policy_name, scenario.kind),
+        # Every match, not only those drawn: whether a run is refused should not depend on luck.
+        matched=[each for action in willing for each in action.touches(view)],
+        shares=_added_up([action.share(view) for action in allowed]),
+        starts_at=now,
+        seconds=plan.hold,
+    )
+    found: dict[Enforcement, list[str]] = {each: [] for each in Enforcement}
+    for policy in rules.policies:
+        found[policy.spec.enforcement] += policy.breaches(blast)
+    denials = found[Enforcement.ENFORCE]
+    return replace(decision, allowed=() if denials else allowed, denials=denials, audits=found[Enforcement.AUDIT])
+
+
+def _above(floor: Floor | None, actions: Sequence[Action], wanted: int) -> tuple[list[Action], list[str]]:
+    allowed: list[Action] = []
+    breaches: list[str] = []
+    for action in actions:
+        if len(allowed) == wanted:
+            break
+        if floor and action.takes_down and (breach := floor.spend(action.takes_down)):
+            breaches.append(breach)
+        else:
+            allowed.append(action)
+    return allowed, breaches
+
+
+def _added_up(shares: Sequence[Share]) -> list[Share]:
+    totals: dict[str, Share] = {}
+    for share in shares:
+        earlier = totals.get(share.group)
+        totals[share.group] = replace(share, hit=share.hit + earlier.hit) if earlier else share
+    return list(totals.values())

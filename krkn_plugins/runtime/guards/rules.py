@@ -1,0 +1,50 @@
+"""The rules that the cluster sets for a namespace: its opt-out, and policies. Read afresh at each tick."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.resources import NAMESPACES, POLICIES
+from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.model.errors import ChaosError, InputError
+from krkn_plugins.model.objects import Json, opts_out
+from krkn_plugins.model.policy import POLICY_KIND, Policy, PolicySpec
+from krkn_plugins.model.spec import parse
+from krkn_plugins.runtime.kind import Scenario
+
+
+@dataclass(frozen=True)
+class Rules:
+    policies: Sequence[Policy]
+    namespace_opts_out: bool
+
+
+def read_rules(api: Api, scenario: Scenario, from_files: Sequence[Policy], fail_closed: bool) -> Rules:
+    if scenario.spec.read_only:
+        return Rules((), namespace_opts_out=False)
+    policies, opted_out = list(from_files), False
+    with _unless_forbidden(fail_closed):
+        opted_out = opts_out(api.get(NAMESPACES, None, scenario.namespace)["metadata"])
+    for resource in POLICIES:
+        with _unless_forbidden(fail_closed):
+            if api.serves(resource):
+                policies += api.list(resource, None, _policy).items
+    return Rules(policies, opted_out)
+
+
+@contextmanager
+def _unless_forbidden(fail_closed: bool) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if fail_closed or error.status != 403:
+            raise
+
+
+def _policy(stored: Json) -> Policy:
+    name = "/".join(filter(None, (stored["metadata"].get("namespace"), stored["metadata"]["name"])))
+    try:
+        return Policy(name, parse(PolicySpec, stored.get("spec"), lambda path: ".".join(map(str, ("spec", *path)))))
+    except InputError as error:
+        raise ChaosError(f"the cluster's {POLICY_KIND} {name} cannot be read: {error.problems[0]}") from None

@@ -1,0 +1,75 @@
+"""What holds for every kind. A new kind is covered by its example file."""
+
+import json
+import os
+from pathlib import Path
+from random import Random
+
+import pytest
+import yaml
+
+from krkn_plugins.cluster.access import connect
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.documents.catalog import all_kinds
+from krkn_plugins.model.image import tag_of
+from krkn_plugins.model.options import Access
+from krkn_plugins.runtime.actions.action import Reversible
+from krkn_plugins.runtime.journal.journal import Journal
+from krkn_plugins.runtime.journal.undo import Fate, undo_all
+from krkn_plugins.runtime.kind import Undo
+from tests.command import ROOT
+from tests.unit.loading import only
+
+FLAGS = ["--allow-node-faults"]
+
+
+@pytest.fixture(params=all_kinds(), ids=lambda kind: kind.__name__)
+def document(request, space):
+    example = yaml.safe_load((ROOT / f"examples/{tag_of(request.param.__name__)}.yaml").read_text())["scenario"]
+    space.deploy("cache" if "cache" in str(example) else "cart")
+    # Once, briefly, and with a taint that does not disturb other tests.
+    changes = {"duration": "1s", "nodeSelector": "kubernetes.io/os", "key": space.name, "effect": "PreferNoSchedule"}
+    scenario = {
+        key: changes.get(key, value) for key, value in example.items() if key not in ("interval", "cron", "wait")
+    }
+    return space.document(request.param.__name__, **scenario)
+
+
+def test_a_dry_run_writes_nothing_and_the_least_role_is_enough(space, document):
+    flags = [*FLAGS, "--kubeconfig", space.least_account(space.file(document))]
+
+    def made_by_the_account():
+        with Path(os.environ["LAB_AUDIT_LOG"]).open() as log:
+            return [json.loads(line) for line in log if f'serviceaccount:{space.name}:least"' in line]
+
+    assert space.run(document, flags=[*flags, "--dry-run"]).ends(0).report["verdict"] == "skipped"
+    assert {each["verb"] for each in made_by_the_account()} <= {"get", "list"}
+
+    assert space.run(document, flags=flags).ends(0).report["verdict"] == "passed"
+    refused = {each["requestURI"] for each in made_by_the_account() if each["responseStatus"]["code"] == 403}
+    assert {uri for uri in refused if not (document["kind"] == "DevDemo" and uri.endswith("-stop"))} == set()
+    assert space.traces() == []
+
+
+def test_undo_restores_and_can_repeat(space, document):
+    spec = only(yaml.safe_dump(document)).spec
+    api = Api(connect(Access(), os.environ))
+    actions = spec.plan(ClusterView(api, space.name), Random(1)).actions
+    assert {isinstance(action, Reversible) for action in actions} <= {spec.undo is not Undo.NEVER}
+
+    for action in (each for each in actions if isinstance(each, Reversible)):
+
+        def state(target=action.target):
+            found = space.get(target.kind, target.name)
+            taints = [each for each in found["spec"].pop("taints", []) if each["key"] == space.name]
+            return found["spec"], taints, [key for key in found["metadata"].get("labels", ()) if "abcdef012345" in key]
+
+        journal, before = Journal(api, "abcdef012345"), state()
+        record = journal.draft(space.name, "test", action.change())
+        journal.store(record)
+        journal.apply(record, lambda: None)
+        assert state()[:2] != before[:2]
+        for fate in (Fate.LIFTED, Fate.ABSENT):
+            assert [each.fate for each in undo_all(api, [record])] == [fate]
+            assert state() == before
