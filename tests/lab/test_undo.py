@@ -35,7 +35,7 @@ def test_a_scale_down_holds_and_is_undone(space):
     space.deploy(replicas=2)
 
     run = space.inject("ScaleDown", matchers=WEB, replicas=0, duration="5s")
-    space.ready(0)
+    eventually(lambda: not space.pods())
 
     [target] = run.ends(0).scenario["targets"]
     assert (len(space.pods()), space.traces()) == (2, [])

@@ -70,9 +70,10 @@ class RunKey:
             if earlier.run == self.run:
                 return None
             lease = None if earlier.verdict else runs.get(earlier.run)
+            age = self.api.now() - earlier.at
             if lease and lease.live:
                 cancel.sleep(_POLL_SECONDS)
-            elif (lease.silence if lease else self.api.now() - earlier.at) > earlier.keep_seconds:
+            elif (min(age, lease.silence) if lease else age) > earlier.keep_seconds:
                 _remove(self.api, stored)
             else:
                 return self._repeat(earlier)
