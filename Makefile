@@ -4,9 +4,11 @@ BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 WHEELHOUSE := build/wheelhouse
 ARCH := $(subst arm64,aarch64,$(shell uname -m))
+# The tests start hundreds of processes, and each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test test-fast lint install generate wheelhouse lock
+.PHONY: demo bench test test-fast lint install generate wheelhouse lock
 
 demo: $(INSTALLED) $(if $(CONTEXT),,wheelhouse)
 	$(if $(CONTEXT),lab/demo '$(CONTEXT)',lab/lab run lab/demo)
@@ -16,6 +18,9 @@ test: $(INSTALLED) wheelhouse
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest tests/unit
+
+bench: $(INSTALLED)
+	lab/lab run $(BIN)/python benchmarks/workflow_scale.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

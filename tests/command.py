@@ -58,6 +58,10 @@ class Process:
         return self
 
     @property
+    def run_id(self):
+        return self.output.partition("] run ")[2][:12]
+
+    @property
     def report(self):
         return json.loads(self._report.read_text())
 

@@ -10,7 +10,8 @@ metadata:
   name: chaos-recover
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, list, patch, delete]}
   - {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, patch]}
 ---

@@ -11,10 +11,9 @@ import click
 import yaml
 from pydantic.alias_generators import to_camel
 
-from krkn_plugins.cli.flags import OUTPUT, PATHS, SCOPE, flags, given_by, run_inputs_named
+from krkn_plugins.cli.flags import PATHS, SCOPE, SET, flags, given_by, load_bundle, run_inputs_named
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.documents.run_options import split_options
 from krkn_plugins.launch.checks import needs_of
@@ -24,20 +23,23 @@ from krkn_plugins.model.policy import POLICY_KIND
 from krkn_plugins.model.words import printable, some
 from krkn_plugins.packaging.inputs import access_inputs
 from krkn_plugins.packaging.rbac import manifests
+from krkn_plugins.report.mermaid import as_mermaid
 
-_RBAC_INPUTS = [SCOPE, *run_inputs_named("uncoordinated", "run-key")]
+_RBAC_INPUTS = [SCOPE, *run_inputs_named("uncoordinated", "run-key", "runner", "pull-secret")]
 _PLAN_INPUTS = [
     *_RBAC_INPUTS,
-    *run_inputs_named("seed", "allow-node-faults", "allow-system-namespaces"),
+    *run_inputs_named(
+        "seed", "repository", "plain-http", "service-account", "allow-node-faults", "allow-system-namespaces"
+    ),
     *access_inputs(),
 ]
 
 
-@click.command(params=[PATHS, *flags([SCOPE])])
-def validate(paths: tuple[str, ...], **parsed: Any) -> None:
+@click.command(params=[PATHS, SET, *flags([SCOPE])])
+def validate(paths: tuple[str, ...], settings: tuple[str, ...], **parsed: Any) -> None:
     """Check files. Needs no cluster."""
     _, sources = split_options(read_paths(paths))
-    bundle = assemble(sources, given_by([SCOPE], parsed).namespace())
+    bundle = load_bundle(sources, given_by([SCOPE], parsed), settings)
     for warning in bundle.warnings:
         click.echo(f"warning: {printable(warning)}", err=True)
     for each in bundle.runnables:
@@ -46,11 +48,20 @@ def validate(paths: tuple[str, ...], **parsed: Any) -> None:
         click.echo(f"valid: {POLICY_KIND} {policy.name}")
 
 
-@click.command(params=[PATHS, *flags(_PLAN_INPUTS), OUTPUT])
-def plan(paths: tuple[str, ...], output: str, **parsed: Any) -> None:
-    """Show what a run would do now. Exits 1 if it would be refused, or find no target."""
+@click.command(params=[PATHS, SET, *flags(_PLAN_INPUTS)])
+@click.option("-o", "--output", type=click.Choice(["table", "json", "mermaid"]), default="table", help="Format.")
+def plan(paths: tuple[str, ...], settings: tuple[str, ...], output: str, **parsed: Any) -> None:
+    """Show what a run would do now. Exits 1 if it would be refused, or find no target.
+
+    With `-o mermaid`, print the workflow's graph instead, with no cluster.
+    """
     given = given_by(_PLAN_INPUTS, parsed)
-    bundle = assemble(read_paths(paths), given.namespace())
+    bundle = load_bundle(read_paths(paths), given, settings)
+    if output == "mermaid":
+        if not bundle.workflows:
+            raise InputError("there is no workflow to draw")
+        click.echo(as_mermaid(bundle.workflows))
+        return
     shown = preview(bundle, given.options(), Api(connect(given.access(), os.environ)))
     if output == "json":
         data = asdict(shown, dict_factory=lambda pairs: {to_camel(key): value for key, value in pairs})
@@ -73,14 +84,14 @@ def _lines(shown: Preview) -> Iterator[str]:
     yield f"With --seed {shown.seed}, a run draws the same victims while the matches stay the same."
 
 
-@click.command(params=[PATHS, *flags(_RBAC_INPUTS)])
+@click.command(params=[PATHS, SET, *flags(_RBAC_INPUTS)])
 @click.option("--service-account", metavar="NAMESPACE:NAME", help="Also print the bindings to this account.")
-def rbac(paths: tuple[str, ...], service_account: str | None, **parsed: Any) -> None:
+def rbac(paths: tuple[str, ...], settings: tuple[str, ...], service_account: str | None, **parsed: Any) -> None:
     """Print the least Role that the files need. Needs no cluster."""
     given = given_by(_RBAC_INPUTS, parsed)
     namespace, _, name = (service_account or "").partition(":")
     if service_account is not None and not (namespace and name):
         raise InputError("--service-account: should be NAMESPACE:NAME")
-    needs = needs_of(assemble(read_paths(paths), given.namespace()), given.options())
+    needs = needs_of(load_bundle(read_paths(paths), given, settings), given.options())
     documents = manifests(needs.permissions(), (namespace, name) if name else None)
     click.echo(yaml.safe_dump_all(documents, sort_keys=False, default_flow_style=None), nl=False)

@@ -6,6 +6,9 @@ from typing import Any
 
 import click
 
+from krkn_plugins.documents.bundle import Bundle, assemble
+from krkn_plugins.documents.parameters import parse_settings
+from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.packaging.inputs import NAMESPACE, Input, run_inputs
 from krkn_plugins.packaging.request import Given
@@ -22,6 +25,7 @@ SCOPE = replace(
     NAMESPACE, required=False, description="The namespace of documents that have none. Any other is refused."
 )
 PATHS = click.Argument(["paths"], nargs=-1, required=True, metavar="PATH...")
+SET = click.Option(["--set", "settings"], multiple=True, metavar="NAME=VALUE", help="A workflow's parameter.")
 OUTPUT = click.Option(["-o", "--output"], type=click.Choice(["table", "json"]), default="table", help="Format.")
 
 
@@ -57,3 +61,7 @@ def given_by(inputs: Sequence[Input], parsed: Mapping[str, Any]) -> Given:
     if problems:
         raise InputError(*problems)
     return Given(inputs, {each: value for each, [value] in given.items()}, flag_of)
+
+
+def load_bundle(sources: Sequence[RawDocument], given: Given, settings: Sequence[str]) -> Bundle:
+    return assemble(sources, given.namespace(), parse_settings(list(settings), "--set"))

@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 
 import click
 
-from krkn_plugins.cli.flags import PATHS, SCOPE, flags, given_by
+from krkn_plugins.cli.flags import PATHS, SCOPE, SET, flags, given_by, load_bundle
 from krkn_plugins.cluster.access import connect
-from krkn_plugins.documents.bundle import Bundle, assemble
+from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.documents.catalog import all_kinds, find_kind
 from krkn_plugins.documents.reader import expand, read_paths
 from krkn_plugins.launch.run import launch
@@ -26,13 +26,13 @@ from krkn_plugins.runtime.cancel import Cancel, cancel_on_signals
 _RUN_INPUTS = [SCOPE, *run_inputs(), *global_inputs()]
 
 
-@click.command(params=[PATHS, *flags(_RUN_INPUTS)])
-def run(paths: tuple[str, ...], **parsed: Any) -> None:
+@click.command(params=[PATHS, SET, *flags(_RUN_INPUTS)])
+def run(paths: tuple[str, ...], settings: tuple[str, ...], **parsed: Any) -> None:
     """Run files, folders or - (standard input)."""
     given = given_by(_RUN_INPUTS, parsed)
     if (report := given.options().report) and Path(report).resolve() in {Path(p).resolve() for p in expand(paths)}:
         raise InputError(f"--report: {report} is one of the files to run, and would be overwritten")
-    _launch(assemble(read_paths(paths), given.namespace()), given.options(), given)
+    _launch(load_bundle(read_paths(paths), given, settings), given.options(), given)
 
 
 def _launch(bundle: Bundle, options: RunOptions, given: Given) -> NoReturn:

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from urllib3.util import parse_url
 
-from krkn_plugins.cluster.connection import Connection
+from krkn_plugins.cluster.connection import SERVICE_ACCOUNT, Connection
 from krkn_plugins.cluster.kubeconfig import bearer_from, from_kubeconfig, read_file
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import Access
 
-SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _ZOOKOO_VARIABLES = ("K8S_HOST", "K8S_TOKEN", "K8S_CLUSTER_CERT")
 
 

@@ -10,9 +10,10 @@ from typing import Generic, TypeVar
 from urllib3.exceptions import HTTPError
 
 from krkn_plugins.cluster.connection import Connection
-from krkn_plugins.cluster.resources import Resource
+from krkn_plugins.cluster.resources import POD_LOGS, Resource
 from krkn_plugins.cluster.transport import TIMEOUT_SECONDS, ApiError, Call, Transport
 from krkn_plugins.model.objects import Json
+from krkn_plugins.model.words import lines_of
 
 PAGE_SIZE = 500
 _LIST_RESTARTS = 3
@@ -88,6 +89,25 @@ class Api:
 
     def delete(self, resource: Resource, namespace: str | None, name: str, options: Json) -> None:
         self._transport.send(Call("delete", resource, namespace, name), body=options)
+
+    def remove(self, resource: Resource, namespace: str, name: str) -> None:
+        """A delete for which it is as good if the object is gone already."""
+        try:
+            self.delete(resource, namespace, name, {})
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    def log_lines(self, namespace: str, pod: str, container: str) -> Iterator[str]:
+        """From the first line until the container exits. A long silence is an error, like a cut stream."""
+        call = Call("get", POD_LOGS, namespace, pod)
+        response = self._transport.attempt(call, {"container": container, "follow": "true"})
+        try:
+            yield from lines_of(iter(lambda: response.read1(2**16), b""))
+        except HTTPError as error:
+            raise self._transport.no_answer(call, error) from None
+        finally:
+            response.close()
 
     def watch(self, resource: Resource, namespace: str | None, version: str, **query: str) -> Iterator[Json]:
         """The changes since `version`, for a few seconds. An expired version or a cut stream is an error."""

@@ -1,5 +1,6 @@
 """An API server's address and credentials, wherever they came from."""
 
+import json
 import ssl
 from base64 import b64encode
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.objects import Json
 
 CONNECTIONS = 32
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,26 @@ class Connection:
         }
         return single_context(cluster, user)
 
+    def as_kubeconfig_file(self) -> bytes:
+        return json.dumps(self.as_kubeconfig()).encode()
+
+    def for_a_pod(self, own_account: bool) -> bytes:
+        """A kubeconfig for a pod on this same cluster: with these credentials, or with its service account's."""
+        config = self.as_kubeconfig()
+        cluster = config["clusters"][0]["cluster"]
+        if urllib3.util.parse_url(self.server).host in _LOOPBACK:
+            cluster = {"server": "https://kubernetes.default.svc", **_certificate_of(cluster)}
+        user = {"tokenFile": str(SERVICE_ACCOUNT / "token")} if own_account else config["users"][0]["user"]
+        return json.dumps(single_context(cluster, user)).encode()
+
+    def secrets(self) -> list[str]:
+        """What another program's output must not pass on."""
+        return list(filter(None, ((self.authorization() or "").removeprefix("Bearer "), _encoded(self.key))))
+
+
+def _certificate_of(cluster: Json) -> Json:
+    return {key: cluster.get(key) for key in ("certificate-authority-data", "insecure-skip-tls-verify")}
+
 
 def single_context(cluster: Json, user: Json) -> Json:
     def entry(key: str, settings: Json) -> list[Json]:
@@ -122,7 +145,7 @@ def single_context(cluster: Json, user: Json) -> Json:
 
 def _proxy_from_environment(server: urllib3.util.Url) -> str | None:
     # As in kubectl, loopback never goes through a proxy.
-    if server.host in ("localhost", "127.0.0.1", "[::1]"):
+    if server.host in _LOOPBACK:
         return None
     proxy = getproxies_environment().get(server.scheme or "")
     return proxy if proxy and not proxy_bypass(server.netloc or "") else None

@@ -36,7 +36,8 @@ class HeldLease:
         self._namespace, self._name = lease["metadata"]["namespace"], lease["metadata"]["name"]
         self._holder = lease["spec"]["holderIdentity"]
         self._on_lost = on_lost
-        self._taken_away = False
+        self.taken_over = False
+        """Someone else holds it, or has removed it."""
         self._writing = threading.Lock()
         self._released = threading.Event()
         self._renewed_at = time.monotonic() - max(0, silence(api, lease))
@@ -75,17 +76,19 @@ class HeldLease:
     def trusted(self) -> bool:
         # The monotonic clock stands still while a machine sleeps, so the server's is asked too.
         age = max(time.monotonic() - self._renewed_at, silence(self._api, self._lease))
-        return age < _TRUSTED_FOR_SECONDS and not self._taken_away
+        return age < _TRUSTED_FOR_SECONDS and not self.taken_over
 
     def release(self) -> None:
         """If this fails, the lease just runs out."""
         self._released.set()
         with self._writing, suppress(ChaosError):
-            if not self._taken_away:
-                self._api.delete(LEASES, self._namespace, self._name, {"preconditions": _pinned(self._lease)})
+            # A request that was left on it has moved its version on.
+            current = self._api.get(LEASES, self._namespace, self._name)
+            if current["spec"].get("holderIdentity") == self._holder:
+                self._api.delete(LEASES, self._namespace, self._name, {"preconditions": _pinned(current)})
 
     def _beat(self) -> None:
-        while not self._taken_away and not self._released.wait(_HEARTBEAT_SECONDS):
+        while not self.taken_over and not self._released.wait(_HEARTBEAT_SECONDS):
             lapsed = not self.trusted
             with self._writing, suppress(ChaosError):
                 if not self._released.is_set():
@@ -103,11 +106,11 @@ class HeldLease:
                     raise
                 current = self._api.get(LEASES, self._namespace, self._name)
                 if current["spec"].get("holderIdentity") != self._holder:
-                    self._taken_away = True
+                    self.taken_over = True
                     return
                 self._patch(current)
         except ApiError as error:
-            self._taken_away = error.status == 404
+            self.taken_over = error.status == 404
             return
         self._renewed_at = sent_at
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from krkn_plugins.cluster.api import Api, Listing
 from krkn_plugins.cluster.resources import NODES, PODS, WORKLOADS
 from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.model.image import STEP_LABEL
 from krkn_plugins.model.objects import Node, Owner, Pod, Workload, by_owner
 
 
@@ -22,7 +23,8 @@ class ClusterView:
 
     @cached_property
     def pod_listing(self) -> Listing[Pod]:
-        return self._api.list(PODS, self.namespace, Pod.from_json)
+        # The pods of workflow steps are neither victims nor part of any floor.
+        return self._api.list(PODS, self.namespace, Pod.from_json, labelSelector=f"!{STEP_LABEL}")
 
     def pods(self) -> list[Pod]:
         """Every pod of the namespace, in any state."""

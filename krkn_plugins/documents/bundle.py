@@ -1,16 +1,22 @@
 """All documents together: what runs, with every workflow's references resolved."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from krkn_plugins.documents.definitions import Definition, define
+from krkn_plugins.documents.graph_plan import as_workflow, is_graph_plan
+from krkn_plugins.documents.library import Library, check_unique
+from krkn_plugins.documents.parameters import declared_parameters, substituted
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.policy import Policy, PolicySpec
-from krkn_plugins.model.words import suggestion
+from krkn_plugins.model.image import WORKFLOW_KIND
+from krkn_plugins.model.policy import POLICY_KIND, Policy, PolicySpec
+from krkn_plugins.model.words import folded, suggestion
 from krkn_plugins.runtime.kind import Kind, Scenario
-from krkn_plugins.workflow.spec import ExperimentRef, Workflow, WorkflowSpec
+from krkn_plugins.workflow.graph import build_graph
+from krkn_plugins.workflow.resolved import ImageStep, Step, Workflow
+from krkn_plugins.workflow.spec import Template, WorkflowSpec
 
 
 @dataclass(frozen=True)
@@ -21,85 +27,116 @@ class Bundle:
     warnings: Sequence[str] = ()
 
     @property
+    def workflows(self) -> list[Workflow]:
+        return [each for each in self.runnables if isinstance(each, Workflow)]
+
+    @property
+    def steps(self) -> list[Step]:
+        """Whatever runs, on its own or in a workflow."""
+        alone = [each for each in self.runnables if isinstance(each, Scenario)]
+        return [*alone, *(step for workflow in self.workflows for step in workflow.experiments.values())]
+
+    @property
     def scenarios(self) -> list[Scenario]:
-        """Those that run on their own or as steps."""
-        return [
-            scenario
-            for runnable in self.runnables
-            for scenario in (runnable.experiments.values() if isinstance(runnable, Workflow) else [runnable])
-        ]
+        return [each for each in self.steps if isinstance(each, Scenario)]
 
 
-def assemble(sources: Sequence[RawDocument], namespace: str | None = None) -> Bundle:
+def assemble(
+    sources: Sequence[RawDocument], namespace: str | None = None, settings: Mapping[str, str] | None = None
+) -> Bundle:
     """`namespace` is for documents that have none; one that names another is refused."""
     if not sources:
         raise InputError("there is no document to run: the input is empty, or all comments")
-    return _Assembly(namespace).assemble(sources)
+    return _Assembly(namespace, settings or {}).assemble(sources)
 
 
 class _Assembly:
-    def __init__(self, namespace: str | None) -> None:
+    def __init__(self, namespace: str | None, settings: Mapping[str, str]) -> None:
         self._namespace = namespace
+        self._settings = settings
         self._problems: list[str] = []
-        self._policies: list[Policy] = []
         self._warnings: list[str] = []
-        self._scenarios: dict[tuple[str | None, str], Definition] = {}
-        self._workflows: dict[tuple[str | None, str], Definition] = {}
-        self._used: set[tuple[str | None, str]] = set()
+        self._policies: list[Policy] = []
+        self._runnables: list[Scenario | Workflow] = []
+        self._workflows: dict[tuple[str, str], Definition] = {}
+        self._libraries: list[Library] = []
+        self._declared: set[str] = set()
 
     def assemble(self, sources: Sequence[RawDocument]) -> Bundle:
+        workflows, others = self._sort(sources)
+        for source in workflows:
+            with self._collecting():
+                self._runnables.append(self._workflow(source, others))
+        if not workflows:
+            self._libraries.append(Library(others, self._namespace, None))
+            for definition in self._libraries[0].definitions.values():
+                with self._collecting():
+                    self._runnables.append(self._scenario(definition, self._namespace_of(definition)))
+        self._review(others, in_workflows=bool(workflows))
+        if self._problems:
+            raise InputError(*dict.fromkeys(self._problems))
+        if unknown := [name for name in self._settings if name not in self._declared]:
+            raise InputError(*(f"no parameter is named {name}; {suggestion(name, self._declared)}" for name in unknown))
+        return Bundle(self._runnables, self._policies, list(dict.fromkeys(self._warnings)))
+
+    def _sort(self, sources: Sequence[RawDocument]) -> tuple[list[RawDocument], list[RawDocument]]:
+        workflows, others = [], []
         for source in sources:
             with self._collecting():
-                self._add(define(source))
-        self._raise_problems()
-        runnables: list[Scenario | Workflow] = []
-        for definition in (self._workflows or self._scenarios).values():
-            with self._collecting():
-                runnables.append(self._runnable(definition))
-        self._raise_problems()
-        for key, unused in self._scenarios.items():
-            if self._workflows and key not in self._used:
-                self._warnings.append(f"{unused.source.locate(())}: no workflow uses {unused.name}; it will not run")
-        return Bundle(runnables, self._policies, list(dict.fromkeys(self._warnings)))
+                if is_graph_plan(source):
+                    workflow, warnings = as_workflow(source, self._namespace)
+                    workflows.append(workflow)
+                    self._warnings += warnings
+                elif folded(source.kind) == folded(WORKFLOW_KIND):
+                    workflows.append(source)
+                elif folded(source.kind) == folded(POLICY_KIND):
+                    definition = define(source)
+                    assert isinstance(definition.spec, PolicySpec)
+                    self._policies.append(Policy(definition.name, definition.spec))
+                else:
+                    others.append(source)
+        return workflows, others
 
-    def _add(self, definition: Definition) -> None:
-        if isinstance(definition.spec, PolicySpec):
-            self._policies.append(Policy(definition.name, definition.spec))
-            return
-        known = self._workflows if isinstance(definition.spec, WorkflowSpec) else self._scenarios
-        first = known.setdefault((definition.namespace or self._namespace, definition.name), definition)
-        if first is not definition:
-            place = definition.source.locate(())
-            raise InputError(f"{place}: the name {first.name} is already used at {first.source.locate(())}")
+    def _review(self, others: Sequence[RawDocument], in_workflows: bool) -> None:
+        """A document may need the parameters of one workflow, so it is wrong only if it is wrong for all."""
+        for position, source in enumerate(others if self._libraries else ()):
+            found = [each.definitions[position] for each in self._libraries if position not in each.problems]
+            if not found:
+                self._problems += self._libraries[0].problems[position]
+            elif in_workflows and all(position not in each.used for each in self._libraries):
+                self._warnings.append(f"{source.locate(())}: no workflow uses {found[0].name}; it will not run")
 
-    def _runnable(self, definition: Definition) -> Scenario | Workflow:
-        namespace = definition.namespace or self._namespace
-        if not namespace:
-            raise InputError(f"{definition.source.locate(('metadata', 'namespace'))}: is required")
-        if not isinstance(definition.spec, WorkflowSpec):
-            return self._scenario(definition, namespace)
+    def _workflow(self, source: RawDocument, others: Sequence[RawDocument]) -> Workflow:
+        declared = declared_parameters(source, self._settings)
+        self._declared |= declared.keys()
+        self._libraries.append(library := Library(others, self._namespace, declared))
+        definition = define(substituted(source, declared))
+        spec = definition.spec
+        assert isinstance(spec, WorkflowSpec)
+        namespace = self._namespace_of(definition)
         self._check_reach(definition, namespace)
+        check_unique(definition, self._workflows.setdefault((namespace, definition.name), definition))
+        parameters = {name: value for name, value in declared.items() if value is not None}
+        graph = build_graph(spec, parameters, source.at("spec"))
         experiments = {}
-        for index, template in enumerate(definition.spec.templates):
+        for index, template in enumerate(spec.templates):
             with self._collecting():
-                if template.experiment is not None:
-                    place = definition.source.at("spec", "templates", index, "experiment")
-                    inline = define(RawDocument(template.experiment, place), step=template.name)
-                    experiments[template.name] = self._scenario(inline, inline.namespace or namespace)
-                elif reference := template.experiment_ref:
-                    place = definition.source.at("spec", "templates", index, "experimentRef")
-                    experiments[template.name] = self._resolve(reference, namespace, place(("name",)))
-        return Workflow(definition.name, namespace, definition.spec, experiments)
+                place = RawDocument(template.experiment, source.at("spec", "templates", index))
+                if step := self._step(template, place, library, namespace):
+                    experiments[template.name] = step
+        return Workflow(definition.name, namespace, definition.generation, graph, parameters, experiments)
 
-    def _resolve(self, reference: ExperimentRef, workflow_namespace: str, place: str) -> Scenario:
-        namespace = reference.namespace or workflow_namespace
-        spaces = [namespace, None] if namespace == workflow_namespace else [namespace]
-        for key in ((space, reference.name) for space in spaces):
-            if key in self._scenarios:
-                self._used.add(key)
-                return self._scenario(self._scenarios[key], namespace)
-        hint = suggestion(reference.name, (name for space, name in self._scenarios if space in spaces))
-        raise InputError(f"{place}: no document is named {reference.name} in namespace {namespace}; {hint}")
+    def _step(self, template: Template, place: RawDocument, library: Library, namespace: str) -> Step | None:
+        if template.image:
+            return ImageStep(template.image, template, namespace)
+        if template.experiment is not None:
+            inline = define(RawDocument(template.experiment, place.at("experiment")), step=template.name)
+            return self._scenario(inline, inline.namespace or namespace)
+        if reference := template.experiment_ref:
+            wanted = reference.namespace or namespace
+            found = library.find(reference.name, wanted, namespace, place.locate(("experimentRef", "name")))
+            return self._scenario(found, wanted)
+        return None
 
     def _scenario(self, definition: Definition, namespace: str) -> Scenario:
         if not isinstance(definition.spec, Kind):
@@ -107,6 +144,11 @@ class _Assembly:
         self._check_reach(definition, namespace)
         self._warnings += (f"{definition.source.locate(())}: {each}" for each in definition.spec.warnings())
         return Scenario(definition.name, namespace, definition.spec, definition.labels)
+
+    def _namespace_of(self, definition: Definition) -> str:
+        if not (namespace := definition.namespace or self._namespace):
+            raise InputError(f"{definition.source.locate(('metadata', 'namespace'))}: is required")
+        return namespace
 
     def _check_reach(self, definition: Definition, namespace: str) -> None:
         if self._namespace not in (None, namespace):
@@ -119,7 +161,3 @@ class _Assembly:
             yield
         except InputError as error:
             self._problems += error.problems
-
-    def _raise_problems(self) -> None:
-        if self._problems:
-            raise InputError(*dict.fromkeys(self._problems))

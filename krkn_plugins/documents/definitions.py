@@ -24,6 +24,7 @@ class Definition:
     labels: dict[str, str]
     spec: Kind | WorkflowSpec | PolicySpec
     source: RawDocument
+    generation: int
 
 
 def define(source: RawDocument, step: str | None = None) -> Definition:
@@ -49,7 +50,8 @@ def define(source: RawDocument, step: str | None = None) -> Definition:
         )
     if not (name := envelope.given_name or step):
         raise InputError(f"{source.locate(('metadata', 'name'))}: is required")
-    return Definition(name, envelope.namespace, envelope.labels, spec, source)
+    generation = envelope.metadata.generation if envelope.metadata else 1
+    return Definition(name, envelope.namespace, envelope.labels, spec, source, generation)
 
 
 def once_by_default(settings: Json) -> Json:

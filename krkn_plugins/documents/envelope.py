@@ -26,6 +26,7 @@ class Metadata(Spec):
     name: Name | None = None
     namespace: Namespace | None = None
     labels: dict[str, str] | None = None
+    generation: int = 1
     # The rest is what Kubernetes adds, so that the output of `kubectl get` can be run.
     annotations: Any = None
     creation_timestamp: Any = None
@@ -33,7 +34,6 @@ class Metadata(Spec):
     deletion_timestamp: Any = None
     finalizers: Any = None
     generate_name: Any = None
-    generation: Any = None
     managed_fields: Any = None
     owner_references: Any = None
     resource_version: Any = None

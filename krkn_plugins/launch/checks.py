@@ -2,15 +2,19 @@
 
 import os
 import socket
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from krkn_plugins.cluster.resources import CONFIG_MAPS, Permission, may
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.runtime.coordination.needs import Needs
-from krkn_plugins.runtime.kind import Scenario
-from krkn_plugins.workflow.spec import Workflow
+from krkn_plugins.runtime.kind import Scenario, Undo
+from krkn_plugins.workflow.resolved import ImageStep, Workflow
+from krkn_plugins.workflow.runners.pods import pod_permissions
+from krkn_plugins.workflow.spec import TemplateType
 
 _OPERATOR_POD_PREFIX = "krkn-job-"
 
@@ -18,36 +22,69 @@ _OPERATOR_POD_PREFIX = "krkn-job-"
 def needs_of(bundle: Bundle, options: RunOptions) -> Needs:
     if not bundle.runnables:
         raise InputError("there is nothing to run: the documents are all policies")
+    foreign = _has_foreign_steps(bundle)
+    acts = foreign or any(not each.spec.read_only for each in bundle.scenarios)
     # The Krkn operator starts a failed scenario three more times, which would repeat the damage.
     retried = os.environ.get("HOSTNAME", socket.gethostname()).startswith(_OPERATOR_POD_PREFIX)
-    acts = any(not each.spec.read_only for each in bundle.scenarios)
     keyed = bool(options.run_key) or (retried and acts and not options.uncoordinated and not options.step_run_id)
-    homes = [bundle.runnables[0].namespace] if keyed else []
-    homes += (each.namespace for each in bundle.runnables if isinstance(each, Workflow))
-    return Needs(bundle.scenarios, options, homes, keyed)
+    extra: defaultdict[str, set[Permission]] = defaultdict(set)
+    if keyed:
+        extra[bundle.runnables[0].namespace] |= may(CONFIG_MAPS, "create", "get", "patch", "delete")
+    for each in bundle.runnables:
+        if options.runner is RunnerName.POD:
+            extra[each.namespace] |= pod_permissions(options, foreign)
+        if isinstance(each, Workflow):
+            extra[each.namespace] |= set() if options.uncoordinated else may(CONFIG_MAPS, "create", "patch", "delete")
+    homes = list(extra)
+    for workflow in (each for each in bundle.workflows if each.rolls_back):
+        for step in workflow.experiments.values():
+            if isinstance(step, Scenario) and step.spec.undo is Undo.ON_ROLLBACK:
+                extra[step.namespace] |= may(CONFIG_MAPS, "create", "delete")
+    return Needs(bundle.scenarios, options, homes, extra, keyed, foreign)
 
 
 def check_options(bundle: Bundle, options: RunOptions) -> None:
-    if problems := [*needs_of(bundle, options).missing_flags(), *_misfits(bundle, options)]:
+    misfits = [*_runner_misfits(bundle, options), *_workflow_misfits(bundle, options)]
+    if problems := [*needs_of(bundle, options).missing_flags(), *dict.fromkeys(misfits)]:
         raise InputError(*problems)
     if options.report:
         try:
             # Emptied now, so that an earlier run's report cannot be taken for this one's.
             Path(options.report).write_text("")
         except OSError as error:
-            raise InputError(
-                f"cannot write the report {options.report} as uid {os.geteuid()}: {error.strerror}"
-            ) from None
+            who = f"as uid {os.geteuid()}"
+            raise InputError(f"cannot write the report {options.report} {who}: {error.strerror}") from None
 
 
-def _misfits(bundle: Bundle, options: RunOptions) -> Iterator[str]:
-    in_containers = options.runner not in (None, RunnerName.LOCAL)
-    if in_containers and not options.repository:
+def _has_foreign_steps(bundle: Bundle) -> bool:
+    return any(isinstance(each, ImageStep) for each in bundle.steps)
+
+
+def _runner_misfits(bundle: Bundle, options: RunOptions) -> Iterator[str]:
+    if options.in_containers and bundle.scenarios and not options.repository:
         yield f"the {options.runner} runner needs a repository: give --repository HOST/PATH, or REPOSITORY"
-    for each in bundle.runnables:
-        if isinstance(each, Workflow) and (options.run_for or options.ticks not in (None, 1)):
-            yield "`ticks` and `for` limit a schedule, and a workflow has none: each step is one tick"
+    if options.runner is RunnerName.LOCAL and _has_foreign_steps(bundle) and not options.continue_run:
+        yield "an image cannot be a step of the local runner; use docker or pod"
+    if options.runner is RunnerName.POD and options.uncoordinated:
+        yield "the pod runner cannot be uncoordinated: `recover` would take its pods for a dead run's"
+    if (options.service_account or options.pull_secret) and options.runner is not RunnerName.POD:
+        yield "a service account and a pull secret are for the pod runner"
+    for each in bundle.runnables if options.in_containers else ():
         # Such a container would go on for ever if this process died, and it keeps another time zone.
-        endless = isinstance(each, Scenario) and each.spec.repeats and not (options.ticks or options.run_for)
-        if in_containers and isinstance(each, Scenario) and (endless or each.spec.cron):
-            yield f"{each.name} has a cron or endless schedule: use the local runner, or start its image yourself"
+        bounded = options.ticks or options.run_for
+        if isinstance(each, Scenario) and (each.spec.cron or (each.spec.repeats and not bounded)):
+            yield f"{each.name} has a cron or endless schedule: use the local runner, or start its image"
+
+
+def _workflow_misfits(bundle: Bundle, options: RunOptions) -> Iterator[str]:
+    if bundle.workflows and (options.run_for or options.ticks not in (None, 1)):
+        yield "`ticks` and `for` limit a schedule, and a workflow has none; it can have a `timeout`"
+    stores_nothing = options.uncoordinated or needs_of(bundle, options).dry
+    if (options.continue_run or options.detach_on_term) and (stores_nothing or not bundle.workflows):
+        yield "only a workflow can detach or be continued, and not in a dry or uncoordinated run"
+    for workflow in bundle.workflows if options.uncoordinated else ():
+        if workflow.rolls_back:
+            yield f"{workflow.name} cannot run uncoordinated: its rollback is kept in the cluster"
+        for each in workflow.spec.templates:
+            if each.type is TemplateType.SUSPEND and not (each.suspend and each.suspend.timeout):
+                yield f"{workflow.name} cannot run uncoordinated: `resume` could not reach its gate {each.name}"

@@ -15,7 +15,8 @@ from krkn_plugins.runtime.coordination.stop_signal import stop_reason
 from krkn_plugins.runtime.guards.decision import Memory, decide
 from krkn_plugins.runtime.guards.rules import read_rules
 from krkn_plugins.runtime.kind import Scenario
-from krkn_plugins.workflow.spec import Workflow, seed_of_step
+from krkn_plugins.workflow.resolved import ImageStep, Step, Workflow, seed_of_step
+from krkn_plugins.workflow.runners.runner import FOREIGN_WARNING
 
 
 @dataclass(frozen=True)
@@ -62,15 +63,18 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
             problems.append(str(error))
     steps = []
     for step, scenario, step_seed in _steps(bundle, seed):
-        steps.append(shown := StepPreview(step, scenario.kind, scenario.name, scenario.namespace))
+        steps.append(shown := StepPreview(step, scenario.subject.kind, scenario.name, scenario.namespace))
         try:
-            _fill(shown, scenario, Memory.of(scenario, step_seed), bundle, api)
+            if isinstance(scenario, ImageStep):
+                _fill_foreign(shown, scenario, options)
+            else:
+                _fill(shown, scenario, Memory.of(scenario, step_seed), bundle, api)
         except ChaosError as error:
             shown.problems.append(str(error))
     return Preview(seed, steps, missing, problems)
 
 
-def _steps(bundle: Bundle, seed: int) -> Iterator[tuple[str | None, Scenario, int]]:
+def _steps(bundle: Bundle, seed: int) -> Iterator[tuple[str | None, Step, int]]:
     for each in bundle.runnables:
         if isinstance(each, Workflow):
             yield from ((step, scenario, seed_of_step(seed, step)) for step, scenario in each.experiments.items())
@@ -91,3 +95,13 @@ def _fill(shown: StepPreview, scenario: Scenario, memory: Memory, bundle: Bundle
     shown.problems = [f"refused: {each}" for each in decision.denials]
     if not (shown.matches or shown.guards or scenario.spec.read_only):
         shown.problems.append("no target: nothing live matches")
+
+
+def _fill_foreign(shown: StepPreview, step: ImageStep, options: RunOptions) -> None:
+    from krkn_plugins.registry.client import RegistryClient
+    from krkn_plugins.workflow.runners.foreign import payload_of
+
+    shown.guards = [FOREIGN_WARNING]
+    facts = RegistryClient(options.plain_http).inspect(step.image)
+    payload_of(step, facts.labels)
+    shown.victims = [Victim("Image", str(step.image.pinned(facts.digest)), "start", irreversible=True)]

@@ -1,20 +1,22 @@
 """Runs a bundle from start to report."""
 
-import json
 import secrets
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
-from hashlib import sha256
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.launch.checks import check_options, needs_of
+from krkn_plugins.launch.continuation import digest_of, find_run, fresh_progress, stored_progress
 from krkn_plugins.launch.outputs import print_event, write_outputs
-from krkn_plugins.model.errors import Cancelled, ChaosError, explain
+from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, explain
 from krkn_plugins.model.events import ScenarioEnded, WorkflowChanged, WorkflowStarted
 from krkn_plugins.model.options import RunnerName, RunOptions
+from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Phase, Result, Verdict
 from krkn_plugins.model.words import some
 from krkn_plugins.report.log_lines import log_event
@@ -25,89 +27,123 @@ from krkn_plugins.runtime.coordination.presence import Presence
 from krkn_plugins.runtime.coordination.run_key import RunKey
 from krkn_plugins.runtime.event_log import EventLog, Recorder
 from krkn_plugins.runtime.kind import Scenario
-from krkn_plugins.workflow.driver import Driver
-from krkn_plugins.workflow.runners.runner import LocalRunner, Runner
-from krkn_plugins.workflow.spec import Workflow
+from krkn_plugins.workflow.progress import Progress, sweep_progress
+from krkn_plugins.workflow.resolved import Workflow, short_id
+from krkn_plugins.workflow.runners.runner import Runner
 
 
 def launch(bundle: Bundle, options: RunOptions, connection: Connection, cancel: Cancel) -> Summary:
     api = Api(connection)
+    earlier = find_run(api, bundle, options) if options.continue_run and bundle.workflows else None
+    if earlier:
+        options = options.model_copy(update={"runner": RunnerName(earlier.runner), "seed": earlier.seed})
     check_options(bundle, options)
-    summary = _Run(bundle, options, api, cancel).run()
+    summary = _Run(bundle, options, api, cancel, earlier).run()
     write_outputs(summary, options, cancel)
     return summary
 
 
 class _Run:
-    def __init__(self, bundle: Bundle, options: RunOptions, api: Api, cancel: Cancel) -> None:
+    def __init__(self, bundle: Bundle, options: RunOptions, api: Api, cancel: Cancel, earlier: Progress | None) -> None:
         self._bundle = bundle
         self._options = options
         self._api = api
         self._cancel = cancel
-        run_id = options.step_run_id or secrets.token_hex(6)
+        self._earlier = earlier
+        self._id = earlier.run if earlier else options.step_run_id or secrets.token_hex(6)
         seed = secrets.randbits(32) if options.seed is None else options.seed
-        self._summary = Summary(run_id, seed, options.strict)
+        self._summary = Summary(self._id, seed, options.strict)
         log = EventLog([self._summary.hear, print_event if options.step_run_id else log_event])
         self._parts = [
-            (each, Context(run_id, seed, options, api, Recorder(log, each.subject), cancel))
+            (each, Context(self._id, seed, options, api, Recorder(log, each.subject), cancel))
             for each in bundle.runnables
         ]
         self._recorder = self._parts[0][1].recorder
         self._needs = needs_of(bundle, options)
-        self._presence = Presence(api, run_id, self._needs, bundle.policies, cancel)
+        self._presence = Presence(api, self._id, self._needs, bundle.policies, cancel)
+        self._runner = Runner(api, self._id, options, self._presence, self._needs.dry)
 
     def run(self) -> Summary:
-        summary = self._summary
         if not self._options.step_run_id:
-            self._recorder.note(f"run {summary.run_id} on {self._api.connection.server}, seed {summary.seed}")
+            self._recorder.note(f"run {self._id} on {self._api.connection.server}, seed {self._summary.seed}")
         try:
             self._enter_and_run()
         finally:
             self._presence.leave()
-        return summary
+        return self._summary
 
     def _enter_and_run(self) -> None:
-        runner = self._runner()
         try:
-            warnings = self._cancel.interruptible(lambda: runner.prepare(self._bundle.scenarios))
-            for warning in (*self._bundle.warnings, *warnings):
-                self._recorder.warn(warning)
-            self._presence.enter(some(f"{each.subject.kind} {each.name}" for each in self._bundle.runnables))
+            self._enter()
             key = self._key()
-            earlier = key.claim(self._cancel) if key else None
+            repeated = key.claim(self._cancel) if key else None
+        except InputError:
+            raise
         except (ChaosError, Cancelled) as error:
             self._end_unstarted(_refusal(error))
             return
-        with self._recording(None if earlier else key):
+        with self._recording(None if repeated else key):
             try:
-                self._presence.lift_faults_of_dead_runs(self._recorder)
+                self._presence.lift_faults_of_dead_runs(self._recorder, own_too=self._earlier is not None)
+                parts = [partial(self._run_part, each, context, self._start_of(each)) for each, context in self._parts]
             except ChaosError as error:
-                earlier = _refusal(error)
-            if earlier:
-                self._end_unstarted(earlier)
+                repeated = _refusal(error)
+            if repeated:
+                self._end_unstarted(repeated)
                 return
-            for future in [in_background(partial(_run, each, runner, context)) for each, context in self._parts]:
-                future.result()
+            with self._live_steps():
+                for future in [in_background(part) for part in parts]:
+                    future.result()
 
-    def _runner(self) -> Runner:
-        if self._options.runner is RunnerName.DOCKER:
-            from krkn_plugins.workflow.runners.containers import DockerRunner
+    def _enter(self) -> None:
+        bundle, digests = self._bundle, self._earlier.digests if self._earlier else {}
+        prepare = partial(self._runner.prepare, bundle.steps, bundle.runnables[0].namespace, digests)
+        for warning in (*bundle.warnings, *self._cancel.interruptible(prepare)):
+            self._recorder.warn(warning)
+        if self._earlier:
+            self._recorder.note("continues as soon as the run's last process is dead or has detached")
+        about = some(f"{each.subject.kind} {each.name}" for each in bundle.runnables)
+        self._presence.enter(about, continuing=self._earlier is not None)
 
-            return DockerRunner(str(self._options.repository), self._presence)
-        return LocalRunner(self._presence)
+    def _start_of(self, runnable: Scenario | Workflow) -> Progress | None:
+        if not isinstance(runnable, Workflow):
+            return None
+        # Read again now that the Lease is held: the last process may have got further.
+        if self._earlier and (stored := stored_progress(self._api, runnable, self._id)):
+            return stored
+        if self._presence.writes_in(runnable.namespace):
+            sweep_progress(self._api, runnable.namespace)
+        fresh = fresh_progress(runnable, self._id, self._summary.seed, self._options.runner or RunnerName.LOCAL)
+        return replace(fresh, digests=self._runner.digests)
+
+    def _run_part(self, runnable: Scenario | Workflow, context: Context, start: Progress | None) -> None:
+        if isinstance(runnable, Scenario):
+            step_id = short_id(self._id, runnable.namespace, runnable.name)
+            self._runner.run(runnable, context, step_id)
+            self._runner.discard(runnable, context.recorder, step_id)
+        elif start:
+            from krkn_plugins.workflow.driver import Driver
+
+            Driver(runnable, self._runner, context, self._presence, start).run()
+
+    def _live_steps(self) -> AbstractContextManager[object]:
+        if not (self._bundle.workflows and sys.stderr.isatty()):
+            return nullcontext()
+        from krkn_plugins.report.live import live_steps
+
+        return live_steps(self._summary)
 
     def _key(self) -> RunKey | None:
         if not self._needs.keyed or self._needs.dry:
             return None
-        documents = json.dumps([each.as_document() for each in self._bundle.runnables], sort_keys=True)
-        inputs = sha256(documents.encode()).hexdigest()
-        return RunKey(self._api, self._needs.homes[0], self._summary.run_id, inputs, self._options.run_key)
+        inputs = digest_of(*self._bundle.runnables)
+        return RunKey(self._api, self._needs.homes[0], self._id, inputs, self._options.run_key)
 
     @contextmanager
     def _recording(self, key: RunKey | None) -> Iterator[None]:
         yield
         try:
-            if key:
+            if key and all(each.overall.phase.ended for each in self._summary.workflows.values()):
                 key.record(self._summary.result, succeeded=self._summary.exit_status == 0)
         except ChaosError as error:
             self._recorder.warn(f"a second start will take this run for a dead one: {error}")
@@ -117,16 +153,10 @@ class _Run:
             if isinstance(runnable, Scenario):
                 context.recorder.record(ScenarioEnded(*result))
                 continue
-            steps = tuple(template.name for template in runnable.spec.templates)
-            context.recorder.record(WorkflowStarted(steps, context.options.dry_run))
-            context.recorder.record(WorkflowChanged(Phase.of(result.verdict), result.message, result.verdict))
-
-
-def _run(runnable: Scenario | Workflow, runner: Runner, context: Context) -> None:
-    if isinstance(runnable, Workflow):
-        Driver(runnable, runner, context).run()
-    else:
-        runner.run(runnable, context)
+            steps = tuple(runnable.graph.nodes)
+            context.recorder.record(WorkflowStarted(steps, context.options.dry_run, runnable.generation))
+            status = Status(Phase.of(result.verdict), result.message, ended_at=self._api.now())
+            context.recorder.record(WorkflowChanged(status, result.verdict))
 
 
 def _refusal(error: ChaosError | Cancelled) -> Result:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from krkn_plugins.model.objects import Target
-from krkn_plugins.model.verdicts import Phase, Verdict
+from krkn_plugins.model.status import Status
+from krkn_plugins.model.verdicts import Verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,19 +81,18 @@ class ScenarioEnded:
 class WorkflowStarted:
     steps: tuple[str, ...]
     dry_run: bool
+    generation: int
 
 
 @dataclass(frozen=True)
 class StepChanged:
     step: str
-    phase: Phase
-    message: str = ""
+    status: Status
 
 
 @dataclass(frozen=True)
 class WorkflowChanged:
-    phase: Phase
-    message: str = ""
+    status: Status
     verdict: Verdict | None = None
     """For a workflow whose phase says too little."""
 
@@ -115,3 +115,5 @@ class Event:
     at: float
     subject: Subject
     fact: Fact
+    replayed: bool = False
+    """It happened in an earlier process of the run, whose log has it."""

@@ -5,19 +5,21 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from krkn_plugins.model.spec import AsInput, Choice, NeverBlank, Spec
-from krkn_plugins.model.values import PositiveDuration, shaped
+from krkn_plugins.model.values import Duration, Name, ObjectName, PositiveDuration, shaped
 
 _HOST = r"[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]+)?"
 Repository = Annotated[
     str,
     shaped(rf"{_HOST}(/[a-z0-9][-a-z0-9._]*)*", 255, "a repository: write HOST/PATH, with no scheme or tag"),
 ]
-RunId = Annotated[str, shaped("[0-9a-f]{12}", 12, "a run's id")]
+RUN_ID = "[0-9a-f]{12}"
+RunId = Annotated[str, shaped(RUN_ID, 12, "a run's id")]
 
 
 class RunnerName(Choice):
     LOCAL = "local"
     DOCKER = "docker"
+    POD = "pod"
 
 
 class RunOptions(Spec):
@@ -39,13 +41,35 @@ class RunOptions(Spec):
     run_key: str | None = Field(
         None, description="A second start with this key repeats the first one's verdict and injects nothing."
     )
-    runner: RunnerName | None = Field(None, description="Where scenarios run: in this process or in containers.")
+    runner: RunnerName | None = Field(
+        None, description="Where scenarios run: in this process, in containers or in pods."
+    )
     repository: Repository | None = Field(None, description="Where the scenario images are, as HOST/PATH.")
+    plain_http: bool = Field(False, title="Plain HTTP", description="Read a registry that has no TLS.")
+    service_account: ObjectName | None = Field(
+        None, description="Step pods act as this ServiceAccount. Otherwise they get this run's own credentials."
+    )
+    pull_secret: ObjectName | None = Field(None, description="The Secret with the registry's login, for step pods.")
+    start_timeout: PositiveDuration = Field(Duration(120), description="Fail a step whose pod has not started by then.")
+    continue_run: Name | None = Field(
+        None, alias="continue", description="Go on with this run, or this workflow's last, after its process has gone."
+    )
+    detach_on_term: bool = Field(False, description="On SIGTERM, leave a workflow to be continued; do not abort it.")
     report: str | None = Field(None, title="Report file", description="Write the JSON report to this file.")
     step_run_id: Annotated[RunId | None, AsInput(hidden=True)] = Field(
         None,
         description="Set by the runner that started this container, which then gets events as marked lines.",
     )
+    parent_run_id: Annotated[RunId | None, AsInput(hidden=True)] = Field(
+        None, description="The run of which it is a step."
+    )
+    keep_for: Annotated[Name | None, AsInput(hidden=True)] = Field(
+        None, description="The parent's workflow that may roll back, for which lasting changes are recorded."
+    )
+
+    @property
+    def in_containers(self) -> bool:
+        return self.runner in (RunnerName.DOCKER, RunnerName.POD)
 
     def bounded(self) -> Self:
         """For an image or an engine, where no one is at hand to end a schedule: one tick unless told otherwise."""

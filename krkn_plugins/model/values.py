@@ -107,6 +107,7 @@ def _above_zero(value: object) -> object:
 PositiveDuration = Annotated[Duration, AfterValidator(_above_zero)]
 PositiveAmount = Annotated[Amount, AfterValidator(_above_zero)]
 
+_ONE_LINE = r"[^\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]+"
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 DNS_SUBDOMAIN = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 
@@ -116,7 +117,7 @@ def shaped(pattern: str, longest: int, rule: str) -> AfterValidator:
         text = text.strip()
         if len(text) > longest:
             raise ValueError(f"should have at most {longest} characters")
-        if not text.isprintable() or not re.fullmatch(pattern, text):
+        if not re.fullmatch(pattern, text):
             raise ValueError(f"{text!r} is not {rule}")
         return text
 
@@ -125,7 +126,7 @@ def shaped(pattern: str, longest: int, rule: str) -> AfterValidator:
 
 Namespace = Annotated[str, shaped(DNS_LABEL, 63, "a namespace's name: use a-z, 0-9 and inner hyphens")]
 ObjectName = Annotated[str, shaped(DNS_SUBDOMAIN, 253, "a Kubernetes name: use a-z, 0-9, hyphens and dots")]
-Name = Annotated[str, shaped(".+", 253, "a name: use one line of printable text")]
+Name = Annotated[str, shaped(_ONE_LINE, 253, "a name: use one line of text")]
 
 
 def _split_at_commas(given: object) -> object:

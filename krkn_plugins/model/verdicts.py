@@ -31,9 +31,11 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 class Phase(StrEnum):
     PENDING = "Pending"
     RUNNING = "Running"
+    PAUSED = "Paused"
     COMPLETED = "Completed"
     FAILED = "Failed"
     ABORTED = "Aborted"
+    SKIPPED = "Skipped"
 
     @staticmethod
     def of(verdict: Verdict) -> "Phase":
@@ -43,4 +45,4 @@ class Phase(StrEnum):
 
     @property
     def ended(self) -> bool:
-        return self not in (Phase.PENDING, Phase.RUNNING)
+        return self not in (Phase.PENDING, Phase.RUNNING, Phase.PAUSED)

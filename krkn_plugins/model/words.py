@@ -1,8 +1,10 @@
 """The spellings of one name, and help with a misspelt one."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+
+LONGEST_LINE = 2**20
 
 
 def folded(name: str) -> str:
@@ -39,3 +41,14 @@ def counted(count: int, noun: str) -> str:
 def printable(text: str) -> str:
     """One line with no terminal escapes, whatever a server or another image put in it."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
+    """A line is passed on only once it is whole, so a stream that breaks yields no half of one."""
+    rest = b""
+    for chunk in chunks:
+        *whole, rest = (rest + chunk).split(b"\n")
+        yield from (line[:LONGEST_LINE].decode(errors="replace") for line in whole)
+        rest = rest[:LONGEST_LINE]
+    if rest:
+        yield rest.decode(errors="replace")

@@ -53,11 +53,23 @@ DOCUMENT_PATH = Input(
     "Document path",
     "The path of a mounted YAML file or folder.",
 )
+PARAMETERS = Input(
+    "parameters", "PARAMETERS", ("source",), "Parameters", "The workflow's parameters: a=1,b=2, or a JSON object."
+)
 DEBUG = Input("krkn-debug", "KRKN_DEBUG", ("debug",), "Debug", "Log every API request.", "boolean", "false")
 
 _ONE_TICK = "How many ticks to run; 0 is without end. One, unless this or `for` is given."
 _FOR_SCHEDULES = ("ticks", "for")
-_FOR_WORKFLOWS = ("runner", "repository")
+_FOR_WORKFLOWS = (
+    "runner",
+    "repository",
+    "plain-http",
+    "service-account",
+    "pull-secret",
+    "start-timeout",
+    "continue",
+    "detach-on-term",
+)
 
 
 def fields_of(model: type[Spec], path: tuple[str, ...]) -> Iterator[Input]:
@@ -92,7 +104,7 @@ def image_inputs(kind_name: str) -> list[Input]:
         run = [each for each in run_inputs() if each.name not in _FOR_WORKFLOWS]
         run = [replace(each, description=_ONE_TICK) if each.name == "ticks" else each for each in run]
     else:
-        own = [replace(NAMESPACE, required=False)]
+        own = [replace(NAMESPACE, required=False), PARAMETERS]
         run = [each for each in run_inputs() if each.name not in _FOR_SCHEDULES]
     return [*own, DOCUMENT, DOCUMENT_PATH, *run]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from krkn_plugins.documents.bundle import Bundle, assemble
 from krkn_plugins.documents.definitions import once_by_default
+from krkn_plugins.documents.parameters import parse_settings_text
 from krkn_plugins.documents.reader import RawDocument, read_bytes, read_paths
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import WORKFLOW_KIND, tag_of
@@ -13,7 +14,7 @@ from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import Access, RunOptions
 from krkn_plugins.model.spec import FieldPath, Spec, parse
 from krkn_plugins.model.values import Namespace
-from krkn_plugins.packaging.inputs import DOCUMENT, DOCUMENT_PATH, NAMESPACE, Input
+from krkn_plugins.packaging.inputs import DOCUMENT, DOCUMENT_PATH, NAMESPACE, PARAMETERS, Input
 
 
 class _Scope(Spec):
@@ -42,7 +43,8 @@ class Given:
         sources = self._documents()
         if sources is None:
             sources = [self._from_fields(kind)]
-        return require_kind(assemble(sources, self.namespace()), kind)
+        settings = parse_settings_text(self.values.get(PARAMETERS, ""), self.spell(PARAMETERS))
+        return require_kind(assemble(sources, self.namespace(), settings), kind)
 
     def _documents(self) -> list[RawDocument] | None:
         encoded, path = self.values.get(DOCUMENT), self.values.get(DOCUMENT_PATH)

@@ -19,6 +19,11 @@ def document_schema() -> Json:
     models[WORKFLOW_KIND] = WorkflowDocument
     models[POLICY_KIND] = PolicyDocument
     references, definitions = models_json_schema([(model, "validation") for model in models.values()])
+    for definition in definitions["$defs"].values():
+        for key, field in definition.get("properties", {}).items():
+            about = {word: field.pop(word) for word in ("title", "description", "default") if word in field}
+            definition["properties"][key] = {**about, "anyOf": [field, {"$ref": "#/$defs/Placeholder"}]}
+    definitions["$defs"]["Placeholder"] = {"type": "string", "pattern": r"\$\{.+\}"}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "krkn-plugins document",

@@ -1,6 +1,5 @@
 """What an image does with its variables: validate, render, and hand over to an engine."""
 
-import json
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,8 +20,8 @@ def given_by(environment: Mapping[str, str], kind: str) -> Given:
     if environment.get("SIMULATE"):
         raise InputError("SIMULATE: the variable of the input `simulate` is DRY_RUN")
     defaults = {"REPOSITORY": environment.get(REPOSITORY_VARIABLE, "")}
-    if kind == WORKFLOW_KIND and Path(DOCKER_SOCKET).exists():
-        defaults["RUNNER"] = "docker"
+    if kind == WORKFLOW_KIND:
+        defaults["RUNNER"] = "docker" if Path(DOCKER_SOCKET).exists() else "pod"
     inputs = [*image_inputs(kind), *global_inputs()]
     values = {each: environment.get(each.variable) or defaults.get(each.variable) for each in inputs}
     return Given(inputs, {each: value for each, value in values.items() if value}, lambda each: each.variable)
@@ -55,6 +54,6 @@ def _run(environment: Mapping[str, str]) -> int:
     scenario.write_bytes(render_scenario(bundle, options).encode())
     config.write_text(render_config(kind, scenario, kubeconfig))
     if (engine.IMAGE_CHECKOUT / engine.ENTRY_SCRIPT).exists():
-        kubeconfig.write_text(json.dumps(connection.as_kubeconfig()))
+        kubeconfig.write_bytes(connection.as_kubeconfig_file())
         return engine.run_engine(config)
     return host.run_config(config, plugin_for(kind)(), connection)

@@ -1,9 +1,8 @@
 """The report of `--report`."""
 
-from datetime import UTC, datetime
-
 from krkn_plugins.model.objects import Json
-from krkn_plugins.report.summary import Hit, Progress, ScenarioRecord, Summary, WorkflowRecord
+from krkn_plugins.model.status import timestamp, workflow_status
+from krkn_plugins.report.summary import Hit, ScenarioRecord, Summary, WorkflowRecord
 
 SCHEMA_VERSION = 1
 
@@ -21,12 +20,6 @@ def as_json(summary: Summary) -> Json:
     return report
 
 
-def timestamp(moment: float | None) -> str | None:
-    if moment is None:
-        return None
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
 def _scenario(record: ScenarioRecord) -> Json:
     subject = record.subject
     return {
@@ -39,6 +32,7 @@ def _scenario(record: ScenarioRecord) -> Json:
         "dryRun": record.dry_run,
         "startTime": timestamp(record.started_at),
         "endTime": timestamp(record.ended_at),
+        "retried": record.retried,
         "ticks": record.ticks,
         "targets": [_target(hit) for hit in record.hits],
     }
@@ -57,19 +51,5 @@ def _target(hit: Hit) -> Json:
 
 
 def _workflow(record: WorkflowRecord) -> Json:
-    return {
-        "name": record.subject.name,
-        "namespace": record.subject.namespace,
-        **_progress(record.overall),
-        "progress": record.progress,
-        "templateStatuses": [{"name": name, **_progress(step)} for name, step in record.steps.items()],
-    }
-
-
-def _progress(progress: Progress) -> Json:
-    return {
-        "phase": progress.phase,
-        "startTime": timestamp(progress.started_at),
-        "endTime": timestamp(progress.ended_at),
-        "message": progress.message,
-    }
+    status = workflow_status(record.overall, record.steps, record.generation)
+    return {"name": record.subject.name, "namespace": record.subject.namespace, **status}

@@ -3,20 +3,32 @@
 import json
 import logging
 import re
+import sys
 import time
 
 from krkn_plugins.model import events
 from krkn_plugins.model.events import Event, Fact, Subject
+from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Phase, Verdict
 from krkn_plugins.model.words import counted, printable
 
 logger = logging.getLogger("krkn_plugins")
 
 
+class _CurrentStderr:
+    """The live view of a workflow replaces `sys.stderr`, to keep log lines above itself."""
+
+    def write(self, text: str) -> None:
+        sys.stderr.write(text)
+
+    def flush(self) -> None:
+        sys.stderr.flush()
+
+
 def log_to_stderr(debug: bool = False) -> None:
     formatter = logging.Formatter("%(asctime)s.%(msecs)03dZ %(levelname)-7s %(message)s", "%Y-%m-%dT%H:%M:%S")
     formatter.converter = time.gmtime
-    handler = logging.StreamHandler()
+    handler = logging.StreamHandler(_CurrentStderr())
     handler.setFormatter(formatter)
     logger.handlers = [handler]
     logger.propagate = False
@@ -24,7 +36,8 @@ def log_to_stderr(debug: bool = False) -> None:
 
 
 def log_event(event: Event) -> None:
-    logger.log(_level(event.fact), "%s %s", _label(event.subject), printable(sentence(event.fact)))
+    if not event.replayed:
+        logger.log(_level(event.fact), "%s %s", _label(event.subject), printable(sentence(event.fact)))
 
 
 def _label(subject: Subject) -> str:
@@ -55,9 +68,9 @@ def sentence(fact: Fact) -> str:
             return f"{verdict}: {message}"
         case events.WorkflowStarted(steps):
             return f"starts, with {counted(len(steps), 'step')}"
-        case events.StepChanged(step, phase, message):
+        case events.StepChanged(step, Status(phase, message)):
             return f"step {step} is {phase}" + (f": {message}" if message else "")
-        case events.WorkflowChanged(phase, message):
+        case events.WorkflowChanged(Status(phase, message)):
             return f"is {phase}" + (f": {message}" if message else "")
 
 
@@ -69,7 +82,7 @@ def _level(fact: Fact) -> int:
             return logging.ERROR
         case events.TickEnded(verdict=verdict) | events.ScenarioEnded(verdict):
             return logging.ERROR if verdict in (Verdict.FAILED, Verdict.DIRTY) else logging.INFO
-        case events.StepChanged(phase=Phase.FAILED) | events.WorkflowChanged(Phase.FAILED):
+        case events.StepChanged(status=Status(Phase.FAILED)) | events.WorkflowChanged(Status(Phase.FAILED)):
             return logging.ERROR
         case _:
             return logging.INFO

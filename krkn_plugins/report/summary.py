@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from krkn_plugins.model import events
 from krkn_plugins.model.events import Event, Subject, TargetRecovered
 from krkn_plugins.model.objects import Target
+from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Phase, Result, Verdict, worst
 
 _UNFINISHED = "it never reported an end"
@@ -29,6 +30,8 @@ class ScenarioRecord:
     verdict: Verdict = Verdict.FAILED
     message: str = _UNFINISHED
     ticks: int = 0
+    retried: bool = False
+    """A later attempt of its step decides in its place."""
     hits: list[Hit] = field(default_factory=list)
     _awaited: dict[Target, Hit] = field(default_factory=dict)
 
@@ -51,33 +54,20 @@ class ScenarioRecord:
 
 
 @dataclass
-class Progress:
-    """Of a workflow, or of one of its templates."""
-
-    phase: Phase = Phase.PENDING
-    message: str = ""
-    started_at: float | None = None
-    ended_at: float | None = None
-
-    def move(self, phase: Phase, message: str, at: float) -> None:
-        self.phase, self.message = phase, message
-        if phase is Phase.RUNNING:
-            self.started_at = self.started_at or at
-        self.ended_at = at if phase.ended else None
-
-
-@dataclass
 class WorkflowRecord:
     subject: Subject
     dry_run: bool
-    steps: dict[str, Progress]
-    overall: Progress = field(default_factory=Progress)
+    generation: int
+    steps: dict[str, Status]
+    overall: Status = field(default_factory=Status)
     given_verdict: Verdict | None = None
     scenarios: list[ScenarioRecord] = field(default_factory=list)
 
-    @property
-    def progress(self) -> str:
-        return f"{sum(step.phase.ended for step in self.steps.values())}/{len(self.steps)}"
+    def move(self, status: Status, verdict: Verdict | None) -> None:
+        self.overall, self.given_verdict = status, verdict
+        if verdict and not status.phase.ended:
+            for record in (each for each in self.scenarios if each.ended_at is None):
+                record.verdict, record.message = verdict, "it was left running"
 
     @property
     def verdict(self) -> Verdict:
@@ -86,7 +76,7 @@ class WorkflowRecord:
             Phase.ABORTED: Verdict.ABORTED,
         }
         own = self.given_verdict or by_phase.get(self.overall.phase, Verdict.FAILED)
-        return worst([own, *(each.verdict for each in self.scenarios)])
+        return worst([own, *(each.verdict for each in self.scenarios if not each.retried)])
 
 
 class Summary:
@@ -102,19 +92,21 @@ class Summary:
         match event.fact:
             case events.Note():
                 pass
-            case events.WorkflowStarted(steps, dry_run):
-                self.workflows[event.subject] = WorkflowRecord(event.subject, dry_run, {s: Progress() for s in steps})
-            case events.StepChanged(step, phase, message):
-                self.workflows[event.subject].steps[step].move(phase, message, event.at)
-            case events.WorkflowChanged(phase, message, verdict):
-                self.workflows[event.subject].given_verdict = verdict
-                self.workflows[event.subject].overall.move(phase, message, event.at)
+            case events.WorkflowStarted(steps, dry_run, generation):
+                pending = dict.fromkeys(steps, Status())
+                self.workflows[event.subject] = WorkflowRecord(event.subject, dry_run, generation, pending)
+            case events.StepChanged(step, status):
+                self.workflows[event.subject].steps[step] = status
+            case events.WorkflowChanged(status, verdict):
+                self.workflows[event.subject].move(status, verdict)
             case _:
                 self._scenario_of(event).hear(event)
 
     def _scenario_of(self, event: Event) -> ScenarioRecord:
         record = self._open.get(event.subject)
         if record is None or record.ended_at is not None:
+            if record:
+                record.retried = True
             record = self._open[event.subject] = ScenarioRecord(event.subject, event.at)
             self.scenarios.append(record)
             if event.subject.workflow:
@@ -124,7 +116,7 @@ class Summary:
     @property
     def result(self) -> Result:
         """That of its worst part."""
-        parts = [Result(each.verdict, each.message) for each in self.scenarios]
+        parts = [Result(each.verdict, each.message) for each in self.scenarios if not each.retried]
         parts += (Result(each.verdict, each.overall.message) for each in self.workflows.values())
         verdict = worst(part.verdict for part in parts)
         return next(part for part in parts if part.verdict is verdict)

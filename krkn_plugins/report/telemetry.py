@@ -23,6 +23,6 @@ def affected_pods(summary: Summary) -> PodsStatus:
                 status.recovered.append(affected)
             elif not hit.dry_run and target.kind != "Node":
                 status.unrecovered.append(AffectedPod(name, record.subject.namespace))
-        if not record.verdict.acceptable:
+        if not record.verdict.acceptable and not record.retried:
             status.error = status.error or record.message
     return status

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from krkn_plugins.model.status import progress_of
 from krkn_plugins.model.words import printable
 from krkn_plugins.report.summary import Hit, Summary
 
@@ -21,14 +22,15 @@ def as_text(summary: Summary) -> str:
 def _lines(summary: Summary) -> Iterator[str]:
     for record in summary.scenarios:
         subject = record.subject
-        yield f"{record.verdict:<8} {subject.kind} {subject.namespace}/{subject.name}: {record.message}"
+        verdict = "retried" if record.retried else record.verdict
+        yield f"{verdict:<8} {subject.kind} {subject.namespace}/{subject.name}: {record.message}"
         for hit in record.hits[:_TARGETS_SHOWN]:
             yield f"{'':<8}   {hit.action} {hit.target}: {_fate(hit)}"
         if (more := len(record.hits) - _TARGETS_SHOWN) > 0:
             yield f"{'':<8}   and {more} more"
     for workflow in summary.workflows.values():
         subject, overall = workflow.subject, workflow.overall
-        state = f"{overall.phase} {workflow.progress}, {overall.message}"
+        state = f"{overall.phase} {progress_of(workflow.steps)}, {overall.message}"
         yield f"{workflow.verdict:<8} {subject.kind} {subject.namespace}/{subject.name}: {state}"
     yield f"Run {summary.run_id} {summary.verdict} (seed {summary.seed})"
 

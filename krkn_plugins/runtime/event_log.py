@@ -30,8 +30,8 @@ class Recorder:
     log: EventLog
     subject: Subject
 
-    def record(self, fact: Fact, at: float | None = None) -> None:
-        self.log.append(Event(time.time() if at is None else at, self.subject, fact))
+    def record(self, fact: Fact, at: float | None = None, replayed: bool = False) -> None:
+        self.log.append(Event(time.time() if at is None else at, self.subject, fact, replayed))
 
     def note(self, text: str) -> None:
         self.record(Note(text))

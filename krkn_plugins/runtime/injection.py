@@ -93,12 +93,15 @@ class Injection:
             action.apply(api, namespace)
             return at
         assert isinstance(action, Reversible)
-        if action.lasting:
+        options, journal, scenario = self._context.options, self._presence.journal, self._context.recorder.subject.name
+        if not action.lasting:
+            record = journal.draft(self._context.run_id, namespace, scenario, action.change())
+            self._records.append(record)
+        elif options.keep_for and options.parent_run_id:
+            record = journal.draft(options.parent_run_id, namespace, scenario, action.change(), options.keep_for)
+        else:
             apply_unrecorded(api, namespace, action.change())
             return at
-        journal = self._presence.journal
-        record = journal.draft(namespace, self._context.recorder.subject.name, action.change())
-        self._records.append(record)
         journal.store(record)
         at = time.time()
         try:

@@ -1,25 +1,24 @@
-"""The `spec` of a ChaosWorkflow, and a workflow whose steps are resolved."""
+"""The `spec` of a ChaosWorkflow."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
-from random import Random
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from krkn_plugins.model.events import Subject
-from krkn_plugins.model.image import WORKFLOW_KIND
-from krkn_plugins.model.objects import Json
-from krkn_plugins.model.spec import Choice, FieldPath, Spec, refuse, refuse_all
-from krkn_plugins.model.values import Duration, Name, Namespace
-from krkn_plugins.model.words import some, suggestion
-from krkn_plugins.runtime.kind import Scenario
+from krkn_plugins.model.spec import Choice, Spec, refuse
+from krkn_plugins.model.values import Duration, Name, Namespace, PositiveDuration, shaped
+from krkn_plugins.registry.reference import Reference
+from krkn_plugins.workflow.conditions import LONGEST_EXPRESSION
+
+MOST_TEMPLATES = 5000
+PARAMETER_NAME = r"[\w.-]+"
 
 
 class TemplateType(Choice):
     EXPERIMENT = "experiment"
     DELAY = "delay"
+    CONDITION = "condition"
+    PARALLEL = "parallel"
+    SUSPEND = "suspend"
 
 
 class ExperimentRef(Spec):
@@ -31,102 +30,98 @@ class Delay(Spec):
     duration: Duration
 
 
+class Branch(Spec):
+    expression: str = Field(max_length=LONGEST_EXPRESSION, description="CEL, over templates and parameters.")
+    if_true: Name | None = None
+    if_false: Name | None = None
+
+
+class Parallel(Spec):
+    templates: tuple[Name, ...] = Field(min_length=1)
+
+
+class OnTimeout(Choice):
+    RESUME = "resume"
+    ABORT = "abort"
+
+
+class Suspend(Spec):
+    timeout: PositiveDuration | None = None
+    on_timeout: OnTimeout = OnTimeout.RESUME
+
+
+# The blocks that say what a template does, of which it has one, and the keys that may stand beside them.
+_BLOCKS = {
+    TemplateType.EXPERIMENT: (("experimentRef", "experiment", "image"), ("timeout", "inputs", "env", "volumes")),
+    TemplateType.DELAY: (("delay",), ("timeout",)),
+    TemplateType.CONDITION: (("condition",), ()),
+    TemplateType.PARALLEL: (("parallel",), ()),
+    TemplateType.SUSPEND: ((), ("suspend",)),
+}
+
+
 class Template(Spec):
     name: Name = Field(description="Unique in the workflow.")
     type: TemplateType
     dependencies: tuple[Name, ...] = Field((), description="Templates that must end first.")
+    timeout: PositiveDuration | None = Field(None, description="Cancel and fail an attempt after this long.")
     experiment_ref: ExperimentRef | None = Field(None, description="The document to run, for one tick.")
     experiment: dict[str, Any] | None = Field(None, description="The document to run, inline.")
+    image: Reference | None = Field(None, description="Any Krkn scenario image.")
+    inputs: dict[str, str] | None = Field(None, description="The image's inputs. A file input takes a path.")
+    env: dict[str, str] | None = Field(None, description="The image's variables, as in a krknctl plan.")
+    volumes: dict[str, str] | None = Field(None, description="Files, and the image's mount paths for them.")
     delay: Delay | None = None
+    condition: Branch | None = None
+    parallel: Parallel | None = None
+    suspend: Suspend | None = None
 
     @model_validator(mode="after")
     def _has_its_settings(self) -> Self:
-        blocks: dict[TemplateType, dict[str, object]] = {
-            TemplateType.EXPERIMENT: {"experimentRef": self.experiment_ref, "experiment": self.experiment},
-            TemplateType.DELAY: {"delay": self.delay},
-        }
-        own = blocks[self.type]
-        given = [key for each in blocks.values() for key, block in each.items() if block is not None]
-        if stray := [key for key in given if key not in own]:
-            refuse(stray[0], f"does not belong in a template of type {self.type}")
-        if len(given) != 1:
-            refuse("type", f"a template of type {self.type} needs exactly one of: {', '.join(own)}")
+        one_of, beside = _BLOCKS[self.type]
+        given = [str(type(self).model_fields[name].alias) for name in sorted(self.model_fields_set)]
+        for key in given:
+            if key not in ("name", "type", "dependencies", *one_of, *beside):
+                refuse(key, f"does not belong in a template of type {self.type}")
+            if key in ("inputs", "env", "volumes") and not self.image:
+                refuse(key, "belongs only beside image")
+        if one_of and sum(key in one_of for key in given) != 1:
+            refuse("type", f"a template of type {self.type} needs exactly one of: {', '.join(one_of)}")
         return self
 
 
 class ErrorStrategy(Choice):
     ABORT = "abort"
+    CONTINUE = "continue"
+    RETRY = "retry"
+    ROLLBACK = "rollback"
 
 
 class ErrorHandling(Spec):
     strategy: ErrorStrategy = Field(ErrorStrategy.ABORT, description="What a failed template does to the rest.")
+    retries: int = Field(3, ge=0, le=100, description="With retry: how many more times to try.")
+    backoff: Duration = Field(Duration(1), description="With retry: the first pause. Each is twice the last.")
 
 
 class Execution(Spec):
     max_parallelism: int = Field(0, ge=0, description="Experiments and delays at once; 0 is no limit.")
 
 
+class Parameter(Spec):
+    name: Annotated[str, shaped(PARAMETER_NAME, 253, "a parameter's name: use letters, digits, '-', '_' and '.'")]
+    default: str | None = None
+    value: str | None = None
+
+
+def _within_limit(templates: object) -> object:
+    if isinstance(templates, list) and len(templates) > MOST_TEMPLATES:
+        raise ValueError(f"has {len(templates):,} templates, and the limit is {MOST_TEMPLATES:,}")
+    return templates
+
+
 class WorkflowSpec(Spec):
-    templates: tuple[Template, ...] = Field(min_length=1)
+    templates: Annotated[tuple[Template, ...], BeforeValidator(_within_limit)] = Field(min_length=1)
+    parameters: tuple[Parameter, ...] = ()
     error_handling: ErrorHandling = Field(default_factory=ErrorHandling)
     execution: Execution = Field(default_factory=Execution)
-
-    @model_validator(mode="after")
-    def _is_a_dag(self) -> Self:
-        positions: dict[str, int] = {}
-        problems: list[tuple[FieldPath, str]] = []
-        for index, template in enumerate(self.templates):
-            if positions.setdefault(template.name, index) != index:
-                problems.append((("templates", index, "name"), f"{template.name} is used twice; rename one"))
-        problems += [
-            (
-                ("templates", index, "dependencies", place),
-                f"no template is named {name}; {suggestion(name, positions)}",
-            )
-            for index, template in enumerate(self.templates)
-            for place, name in enumerate(template.dependencies)
-            if name not in positions
-        ]
-        if problems:
-            refuse_all(problems)
-        try:
-            TopologicalSorter({each.name: each.dependencies for each in self.templates}).prepare()
-        except CycleError as error:
-            cycle = error.args[1]
-            path = " -> ".join(cycle) if len(cycle) <= 20 else some(cycle, 20)
-            refuse(
-                ("templates", positions[cycle[0]], "dependencies"),
-                f"these wait for each other in a cycle: {path}",
-            )
-        return self
-
-
-def seed_of_step(seed: int, step: str) -> int:
-    """Two steps that run one document should not make the same choices."""
-    return Random(f"{seed}/{step}").getrandbits(32)
-
-
-@dataclass(frozen=True)
-class Workflow:
-    name: str
-    namespace: str
-    spec: WorkflowSpec
-    experiments: Mapping[str, Scenario]
-    """By template name."""
-
-    @property
-    def subject(self) -> Subject:
-        return Subject(WORKFLOW_KIND, self.name, self.namespace)
-
-    def as_document(self) -> Json:
-        """Self-contained: every experiment is inline."""
-        spec = self.spec.as_data()
-        for template in spec["templates"]:
-            if scenario := self.experiments.get(template["name"]):
-                template.pop("experimentRef", None)
-                template["experiment"] = scenario.as_document()
-        return {
-            "kind": WORKFLOW_KIND,
-            "metadata": {"name": self.name, "namespace": self.namespace},
-            "spec": spec,
-        }
+    timeout: PositiveDuration | None = Field(None, description="Cancel and fail the workflow after this long.")

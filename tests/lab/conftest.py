@@ -6,6 +6,7 @@ import pytest
 
 from tests.command import ROOT, eventually, krkn_plugins
 from tests.lab.proxy import Proxy
+from tests.lab.registry_front import RegistryFront
 from tests.lab.space import REGISTRY, Space, shell
 
 
@@ -44,3 +45,17 @@ def repository(tmp_path_factory):
             krkn_plugins("images", "build", "--repository", repository, "--push", *offline).ends(0, timeout=600)
             built.write("done")
     return repository
+
+
+@pytest.fixture(params=["local", "docker", "pod"])
+def runner(request):
+    where = [] if request.param == "local" else ["--repository", request.getfixturevalue("repository")]
+    return ["--runner", request.param, *where]
+
+
+@pytest.fixture
+def registry_front():
+    front = RegistryFront()
+    yield front
+    front.shutdown()
+    front.server_close()

@@ -60,11 +60,14 @@ class Space:
         }
         self.kubectl("apply", "-f", "-", stdin=json.dumps(manifest))
 
-    def deploy(self, name="web", replicas=3, kind="Deployment", labels=None, ready_after=0, **spec):
+    def workload_spec(self, name, replicas, labels=None, ready_after=0):
         template = {"metadata": {"labels": {"app": name, **(labels or {})}}, "spec": pod_spec(ready_after)}
-        spec = {"selector": {"matchLabels": {"app": name}}, "template": template, **spec}
-        if kind != "DaemonSet":
-            spec["replicas"] = replicas
+        return {"selector": {"matchLabels": {"app": name}}, "template": template, "replicas": replicas}
+
+    def deploy(self, name="web", replicas=3, kind="Deployment", labels=None, ready_after=0, **spec):
+        spec = self.workload_spec(name, replicas, labels, ready_after) | spec
+        if kind == "DaemonSet":
+            del spec["replicas"]
         self.apply("apps/v1", kind, name, spec=spec)
         return self.ready(replicas, f"app={name}")
 
@@ -102,16 +105,21 @@ class Space:
         return self.get("deployment", name)["spec"]["replicas"]
 
     def traces(self):
-        """Whatever the product has left: its Leases, its ConfigMaps, and stamps on workloads."""
-        objects = [each["metadata"] for each in self.get("leases,configmaps,deployments,replicasets")["items"]]
+        """Whatever the product has left: Leases, ConfigMaps and stamps. A workflow's progress is meant to stay."""
+        objects = [
+            each["metadata"] for each in self.get("leases,configmaps,secrets,pods,deployments,replicasets")["items"]
+        ]
+        objects = [each for each in objects if not each["name"].startswith("krkn-plugins-workflow-")]
         keys = [
             key for each in objects for key in (each["name"], *each.get("labels", ()), *each.get("annotations", ()))
         ]
         return [key for key in keys if key.startswith("krkn-plugins")]
 
-    def age_leases(self):
+    def age_leases(self, run=""):
         """Stands in for the 15 s after which a silent run is dead."""
-        for name in self.kubectl("get", "leases", "-o", "name").split():
+        for name in self.kubectl(
+            "get", "leases", "--selector", run and f"krkn-plugins/run={run}", "-o", "name"
+        ).split():
             self.kubectl("patch", name, "--type=merge", "-p", '{"spec":{"renewTime":"2020-01-01T00:00:00.000000Z"}}')
 
     def steer(self, command, *flags):
@@ -183,3 +191,7 @@ def delay(name, duration, after=()):
 
 def rule(resource, *verbs, group=""):
     return {"apiGroups": [group], "resources": [resource], "verbs": list(verbs)}
+
+
+def gate(name, after=(), **suspend):
+    return {"name": name, "type": "suspend", "dependencies": list(after), "suspend": suspend}

@@ -65,8 +65,8 @@ def test_undo_restores_and_can_repeat(space, document):
             taints = [each for each in found["spec"].pop("taints", []) if each["key"] == space.name]
             return found["spec"], taints, [key for key in found["metadata"].get("labels", ()) if "abcdef012345" in key]
 
-        journal, before = Journal(api, "abcdef012345"), state()
-        record = journal.draft(space.name, "test", action.change())
+        journal, before = Journal(api), state()
+        record = journal.draft("abcdef012345", space.name, "test", action.change())
         journal.store(record)
         journal.apply(record, lambda: None)
         assert state()[:2] != before[:2]

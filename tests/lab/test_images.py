@@ -70,7 +70,11 @@ def test_it_runs_as_1001_on_a_read_only_root(space, repository, tag):
 def test_the_workflow_image_runs_a_document(space, repository, socket):
     before = space.deploy(replicas=1)
     workflow = space.workflow(delay("pause", "0s"), experiment("kill", "Killing", after=["pause"], matchers=WEB))
-    flags = ["-v", os.environ["DOCKER_HOST"].removeprefix("unix://") + ":/var/run/docker.sock"] if socket else []
+    flags = (
+        ["-v", os.environ["DOCKER_HOST"].removeprefix("unix://") + ":/var/run/docker.sock"]
+        if socket
+        else ["-e", "RUNNER=local"]
+    )
     workflow["spec"]["templates"][1] |= {"name": space.name}
     since = shell("date", "+%s").strip()
 

@@ -169,11 +169,10 @@ def test_recover_restores_the_start_after_sigkill_at_each_write(space, proxy, ki
         started.append(run := space.inject(kind, **scenario, recoveryTimeout=0, flags=flags))
         if run.popen.wait(60) != -signal.SIGKILL:
             break
-        run_id = run.output.partition("] run ")[2][:12]
         space.age_leases()
         space.steer("recover").ends(0)
         assert (space.replicas(), space.traces()) == (2, []), f"after write {fatal}"
-        assert not any(mark in json.dumps(taints("node1")) for mark in (space.name, run_id))
+        assert not any(mark in json.dumps(taints("node1")) for mark in (space.name, run.run_id))
         space.ready(2)
 
     run.ends(0)

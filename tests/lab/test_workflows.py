@@ -6,12 +6,6 @@ from tests.command import ROOT, Process
 from tests.lab.space import REGISTRY, WEB, WEB_IMAGE, delay, experiment, shell
 
 
-@pytest.fixture(params=["local", "docker"])
-def runner(request):
-    where = [] if request.param == "local" else ["--repository", request.getfixturevalue("repository")]
-    return ["--runner", request.param, *where]
-
-
 def containers_of(run):
     return shell("docker", "ps", "--all", "--quiet", "--filter", f"label=krkn-plugins/run={run.report['runId']}")
 
@@ -35,7 +29,7 @@ def test_steps_run_in_order_into_one_report(space, runner):
     assert all(each["targets"][0]["recoveredAfterSeconds"] for each in run.report["scenarios"])
     assert f"step=kill] evict Pod {run.victims[0]}" in run.output
     assert not space.pods().keys() & before.keys()
-    assert not containers_of(run)
+    assert (containers_of(run), space.traces()) == ("", [])
 
 
 def test_a_seed_picks_the_same_victims_under_each_runner(space, repository):
@@ -77,10 +71,11 @@ def test_a_signal_aborts_the_workflow(space, runner):
     assert not containers_of(run)
 
 
-def test_a_missing_image_fails_before_any_step(space):
+@pytest.mark.parametrize("backend", ["docker", "pod"])
+def test_a_missing_image_fails_before_any_step(space, backend):
     workflow = space.workflow(delay("first", "0s"), experiment("look", "DevDemo", after=["first"]))
 
-    run = space.run(workflow, flags=["--runner", "docker", "--repository", f"{REGISTRY}/empty"]).ends(1)
+    run = space.run(workflow, flags=["--runner", backend, "--repository", f"{REGISTRY}/empty"]).ends(1)
 
     assert set(run.phases.values()) == {"Pending"}
     assert "empty:dev-demo" in run.report["workflow"]["message"]

@@ -16,9 +16,9 @@ scenario:
 """
 
 
-def load(text, namespace=None):
+def load(text, namespace=None, settings=None):
     content = text if isinstance(text, bytes) else dedent(text).encode()
-    return assemble(read_bytes(content, "file.yaml"), namespace)
+    return assemble(read_bytes(content, "file.yaml"), namespace, settings)
 
 
 def only(text):
@@ -26,7 +26,7 @@ def only(text):
     return runnable
 
 
-def refusal(text, namespace=None):
+def refusal(text, namespace=None, settings=None):
     with pytest.raises(InputError) as caught:
-        load(text, namespace)
+        load(text, namespace, settings)
     return str(caught.value)

@@ -90,8 +90,18 @@ def test_dev_demo_waits_in_seconds():
     assert rendered({"NAMESPACE": "shop", "WAIT_SECONDS": "2.5"}, "DevDemo")[1].spec.wait == 2.5
 
 
+@pytest.mark.parametrize("parameters", ["app=${x},floor=1", '{"app": "${x}", "floor": 1}'])
+def test_parameters_are_filled_in_once(parameters):
+    text = (ROOT / "examples/game-day.yaml").read_text().replace("name: game-day", "name: '${app}'")
+    text = text.replace('deploymentName: "${app}"', "deploymentName: cart")
+
+    workflow = rendered(as_document(text) | {"PARAMETERS": parameters}, "ChaosWorkflow")[1]
+
+    assert (workflow.name, workflow.parameters["app"]) == ("${x}", "${x}")
+
+
 def test_a_workflow_keeps_its_steps():
-    text = (ROOT / "examples/workflow.yaml").read_text()
+    text = (ROOT / "examples/game-day.yaml").read_text()
 
     assert rendered(as_document(text), "ChaosWorkflow")[1].experiments == only(text).experiments
 

@@ -1,8 +1,8 @@
 """What a run needs before it may start: flags, and rights."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import CONFIG_MAPS, LEASES, NAMESPACES, PODS, POLICIES, Permission, may
@@ -20,7 +20,10 @@ class Needs:
     options: RunOptions
     homes: Sequence[str] = ()
     """Namespaces where it keeps state whatever its scenarios do: a workflow's, or a run key's."""
+    extra: Mapping[str, set[Permission]] = field(default_factory=dict)
     keyed: bool = False
+    foreign: bool = False
+    """Whether any step is someone else's image."""
 
     @property
     def namespaces(self) -> list[str]:
@@ -35,7 +38,7 @@ class Needs:
     @property
     def dry(self) -> bool:
         acting = [each for each in self.scenarios if not each.spec.read_only]
-        return self.options.dry_run or (bool(acting) and all(each.spec.dry_run for each in acting))
+        return self.options.dry_run or (bool(acting) and not self.foreign and all(each.spec.dry_run for each in acting))
 
     def missing_flags(self) -> Iterator[str]:
         options = self.options
@@ -59,8 +62,8 @@ class Needs:
                 needed[scenario.namespace] |= may(CONFIG_MAPS, "create", "delete")
         for namespace in self.guarded:
             needed[namespace] |= _for_guards(namespace)
-        if self.keyed:
-            needed[self.homes[0]] |= may(CONFIG_MAPS, "create", "get", "patch", "delete")
+        for namespace, permissions in self.extra.items():
+            needed[namespace] |= permissions
         return dict(needed)
 
     def missing_rights(self, api: Api) -> list[str]:

@@ -3,12 +3,12 @@
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.lease import HeldLease
+from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS, HeldLease
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
@@ -17,7 +17,14 @@ from krkn_plugins.model.words import some
 from krkn_plugins.runtime.cancel import Cancel, in_background
 from krkn_plugins.runtime.coordination.needs import Needs
 from krkn_plugins.runtime.coordination.run_key import sweep_keys
-from krkn_plugins.runtime.coordination.runs import FLOOR_LEASE, announce, recover
+from krkn_plugins.runtime.coordination.runs import (
+    ABORT_REQUEST,
+    FLOOR_LEASE,
+    announce,
+    lift_faults,
+    read_requests,
+    recover,
+)
 from krkn_plugins.runtime.coordination.stop_signal import stop_reason
 from krkn_plugins.runtime.event_log import Recorder
 from krkn_plugins.runtime.journal.journal import Journal
@@ -40,7 +47,8 @@ class Presence:
         self._floor_turns = {namespace: threading.Lock() for namespace in needs.namespaces}
         self._left = threading.Event()
         self.policies = policies
-        self.journal = Journal(api, run_id)
+        self.journal = Journal(api)
+        self._subscribers: list[tuple[str, Callable[[Mapping[str, str]], None]]] = []
 
     def is_guarded(self, namespace: str) -> bool:
         return namespace in self._needs.guarded
@@ -48,26 +56,43 @@ class Presence:
     def writes_in(self, namespace: str) -> bool:
         return namespace in self._leases
 
-    def enter(self, about: str) -> None:
+    def was_taken_over(self, namespace: str) -> bool:
+        return namespace in self._leases and self._leases[namespace].taken_over
+
+    def subscribe(self, namespace: str, hear: Callable[[Mapping[str, str]], None]) -> None:
+        """`hear` gets all requests that are on the run's Lease, twice a second."""
+        self._subscribers.append((namespace, hear))
+
+    def enter(self, about: str, continuing: bool = False) -> None:
         """Refuses, with nothing written, if a right is missing or a stop is set."""
         writes = not self._needs.dry and (self._needs.guarded or self._needs.options.uncoordinated)
         self._cancel.interruptible(partial(self._check_stops_and_rights, check_rights=bool(writes)))
         for namespace in self._needs.guarded if writes else ():
-            lease = announce(self._api, namespace, self._run_id, about, partial(self._cancel.request, _LEASE_LOST))
-            if lease is None:
-                raise ChaosError(f"run {self._run_id} is already going on in namespace {namespace}")
-            self._leases[namespace] = lease
+            self._leases[namespace] = self._announce(namespace, about, continuing)
         for namespace in self._needs.namespaces:
             in_background(partial(self._listen_for_stop, namespace))
+
+    def _announce(self, namespace: str, about: str, continuing: bool) -> HeldLease:
+        # A new name, so that the last process finds its Lease gone if it was only suspended.
+        holder = f"{self._run_id}-{secrets.token_hex(3)}" if continuing else self._run_id
+        on_lost, parent = partial(self._cancel.request, _LEASE_LOST), self._needs.options.parent_run_id
+        deadline = time.monotonic() + (DEAD_AFTER_SECONDS + 3 if continuing else 0)
+        while not (lease := announce(self._api, namespace, self._run_id, about, parent, on_lost, holder)):
+            if time.monotonic() > deadline:
+                raise ChaosError(f"run {self._run_id} is still going on in namespace {namespace}")
+            self._cancel.sleep(_STOP_POLL_SECONDS)
+        return lease
 
     def leave(self) -> None:
         self._left.set()
         for lease in self._leases.values():
             lease.release()
 
-    def lift_faults_of_dead_runs(self, recorder: Recorder) -> None:
+    def lift_faults_of_dead_runs(self, recorder: Recorder, own_too: bool) -> None:
         for namespace in self._leases:
             recovery = recover(self._api, namespace)
+            if own_too:
+                recovery.undone.extend(lift_faults(self._api, namespace, self._run_id))
             for warning in recovery.unreadable:
                 recorder.warn(warning)
             for each in recovery.undone:
@@ -125,11 +150,19 @@ class Presence:
     def _stop_reason(self, namespace: str) -> str | None:
         return stop_reason(self._api, namespace, fail_closed=self.is_guarded(namespace))
 
+    def _pass_on_requests(self, namespace: str) -> str | None:
+        """The reason, if the whole run is asked to abort."""
+        requests = read_requests(self._api, namespace, self._run_id) if namespace in self._leases else {}
+        for _, hear in (each for each in self._subscribers if each[0] == namespace):
+            hear(requests)
+        return requests.get(ABORT_REQUEST)
+
     def _listen_for_stop(self, namespace: str) -> None:
         heard_at = time.monotonic()
         while not self._left.wait(_STOP_POLL_SECONDS):
             try:
-                reason, heard_at = self._stop_reason(namespace), time.monotonic()
+                reason = self._stop_reason(namespace) or self._pass_on_requests(namespace)
+                heard_at = time.monotonic()
             except Exception as error:
                 denied = isinstance(error, ApiError) and error.status == 403
                 deaf = denied or time.monotonic() - heard_at > _DEAF_FOR_AT_MOST_SECONDS

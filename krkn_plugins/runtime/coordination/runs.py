@@ -1,8 +1,8 @@
 """The Lease by which a run shows that it is alive, and the taking over of dead runs."""
 
 import secrets
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -16,6 +16,8 @@ from krkn_plugins.runtime.journal.record import read_records
 from krkn_plugins.runtime.journal.undo import Undone, undo_all
 
 FLOOR_LEASE = "krkn-plugins-floor"
+ABORT_REQUEST = "krkn-plugins/abort"
+_PARENT_LABEL = "krkn-plugins/parent"
 _RUN_LEASE_PREFIX = "krkn-plugins-run-"
 _ABOUT_ANNOTATION = "krkn-plugins/about"
 
@@ -26,14 +28,29 @@ class RunLease:
     about: str
     started_at: float
     silence: float
+    parent: str | None
+    requests: Mapping[str, str]
 
     @property
     def live(self) -> bool:
         return self.silence <= DEAD_AFTER_SECONDS
 
 
-def announce(api: Api, namespace: str, run: str, about: str, on_lost: Callable[[], object]) -> HeldLease | None:
-    return HeldLease.take(api, namespace, _metadata(run, about), run, on_lost)
+def announce(
+    api: Api, namespace: str, run: str, about: str, parent: str | None, on_lost: Callable[[], object], holder: str
+) -> HeldLease | None:
+    metadata = _metadata(run, about)
+    metadata["labels"] |= {_PARENT_LABEL: parent} if parent else {}
+    return HeldLease.take(api, namespace, metadata, holder, on_lost)
+
+
+def send_request(api: Api, namespace: str, run: str, request: str, text: str) -> None:
+    api.patch(LEASES, namespace, _RUN_LEASE_PREFIX + run, {"metadata": {"annotations": {request: text}}})
+
+
+def read_requests(api: Api, namespace: str, run: str) -> Mapping[str, str]:
+    lease = api.find(LEASES, namespace, _RUN_LEASE_PREFIX + run)
+    return dict(lease["metadata"].get("annotations", {})) if lease else {}
 
 
 def read_runs(api: Api, namespace: str) -> dict[str, RunLease]:
@@ -42,9 +59,10 @@ def read_runs(api: Api, namespace: str) -> dict[str, RunLease]:
         metadata = lease["metadata"]
         if metadata["name"].startswith(_RUN_LEASE_PREFIX):
             run = metadata["name"].removeprefix(_RUN_LEASE_PREFIX)
-            about = metadata.get("annotations", {}).get(_ABOUT_ANNOTATION, "")
+            annotations, parent = metadata.get("annotations", {}), metadata["labels"].get(_PARENT_LABEL)
+            about = annotations.get(_ABOUT_ANNOTATION, "")
             started_at = datetime.fromisoformat(metadata["creationTimestamp"]).timestamp()
-            runs[run] = RunLease(run, about, started_at, silence(api, lease))
+            runs[run] = RunLease(run, about, started_at, silence(api, lease), parent, annotations)
     return runs
 
 
@@ -61,7 +79,7 @@ def recover(api: Api, namespace: str) -> Recovery:
     records = read_records(api, namespace)
     runs = read_runs(api, namespace)
     live = [each for each in runs.values() if each.live]
-    newest_first = dict.fromkeys([*(record.run for record in reversed(records.readable)), *runs])
+    newest_first = dict.fromkeys([*(record.run for record in reversed(records.readable) if not record.kept_for), *runs])
     dead = [run for run in newest_first if run not in runs or not runs[run].live]
     undone = [each for run in dead for each in take_over(api, namespace, run)]
     if dead:
@@ -71,13 +89,24 @@ def recover(api: Api, namespace: str) -> Recovery:
 
 def take_over(api: Api, namespace: str, run: str, seen_to_die: bool = False) -> Iterator[Undone]:
     """Does nothing if the run turns out to be alive, or someone else takes it first."""
-    holder = f"recovery-{secrets.token_hex(6)}"
-    metadata = _metadata(run, "being recovered")
+    with holding(api, namespace, run, seen_to_die) as held:
+        if held:
+            yield from lift_faults(api, namespace, run)
+
+
+def lift_faults(api: Api, namespace: str, run: str) -> Iterator[Undone]:
+    records = read_records(api, namespace).readable
+    return undo_all(api, [each for each in records if each.run == run and not each.kept_for])
+
+
+@contextmanager
+def holding(api: Api, namespace: str, run: str, seen_to_die: bool = False) -> Iterator[bool]:
+    holder, metadata = f"recovery-{secrets.token_hex(6)}", _metadata(run, "being recovered")
     lease = HeldLease.take(api, namespace, metadata, holder, known_dead=run if seen_to_die else None)
-    if lease:
-        try:
-            yield from undo_all(api, [each for each in read_records(api, namespace).readable if each.run == run])
-        finally:
+    try:
+        yield lease is not None
+    finally:
+        if lease:
             lease.release()
 
 

@@ -8,7 +8,7 @@ from typing import Self
 
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION, Owner
-from krkn_plugins.model.policy import Blast, Enforcement, Share
+from krkn_plugins.model.policy import Blast, Share
 from krkn_plugins.runtime.actions.action import Action
 from krkn_plugins.runtime.guards.floor import Floor
 from krkn_plugins.runtime.guards.rules import Rules
@@ -44,8 +44,6 @@ def decide(scenario: Scenario, view: ClusterView, rules: Rules, memory: Memory, 
     plan = scenario.spec.plan(view, memory.rng)
     if not plan.actions:
         return Decision(plan, held_back=plan.spared)
-    if rules.namespace_opts_out:
-        return Decision(plan, denials=[f"the namespace {view.namespace} opts out with {OPT_OUT_ANNOTATION}"])
     willing, opt_outs = [], []
     for action in plan.actions:
         if unwilling := next((each for each in action.touches(view) if each.opts_out), None):
@@ -57,7 +55,7 @@ def decide(scenario: Scenario, view: ClusterView, rules: Rules, memory: Memory, 
     allowed, breaches = _above(floor, willing, wanted)
     held_back = [*plan.spared, *dict.fromkeys(opt_outs + breaches if len(allowed) < wanted else ())]
     decision = Decision(plan, allowed, held_back)
-    if not allowed or not rules.policies:
+    if not allowed or not (rules.policies or rules.namespace_opts_out):
         return decision
     blast = Blast(
         namespace=scenario.namespace,
@@ -69,11 +67,8 @@ def decide(scenario: Scenario, view: ClusterView, rules: Rules, memory: Memory, 
         starts_at=now,
         seconds=plan.hold,
     )
-    found: dict[Enforcement, list[str]] = {each: [] for each in Enforcement}
-    for policy in rules.policies:
-        found[policy.spec.enforcement] += policy.breaches(blast)
-    denials = found[Enforcement.ENFORCE]
-    return replace(decision, allowed=() if denials else allowed, denials=denials, audits=found[Enforcement.AUDIT])
+    denials, audits = rules.judge(blast)
+    return replace(decision, allowed=() if denials else allowed, denials=denials, audits=audits)
 
 
 def _above(floor: Floor | None, actions: Sequence[Action], wanted: int) -> tuple[list[Action], list[str]]:

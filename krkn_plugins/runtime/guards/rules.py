@@ -8,9 +8,10 @@ from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import NAMESPACES, POLICIES
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.errors import ChaosError, InputError
-from krkn_plugins.model.objects import Json, opts_out
-from krkn_plugins.model.policy import POLICY_KIND, Policy, PolicySpec
+from krkn_plugins.model.objects import OPT_OUT_ANNOTATION, Json, opts_out
+from krkn_plugins.model.policy import POLICY_KIND, Blast, Enforcement, Policy, PolicySpec
 from krkn_plugins.model.spec import parse
+from krkn_plugins.model.words import some
 from krkn_plugins.runtime.kind import Scenario
 
 
@@ -19,13 +20,35 @@ class Rules:
     policies: Sequence[Policy]
     namespace_opts_out: bool
 
+    def judge(self, blast: Blast) -> tuple[list[str], list[str]]:
+        """The denials, and the breaches of policies that only audit."""
+        found: dict[Enforcement, list[str]] = {each: [] for each in Enforcement}
+        if self.namespace_opts_out:
+            found[Enforcement.ENFORCE].append(f"the namespace {blast.namespace} opts out with {OPT_OUT_ANNOTATION}")
+        for policy in self.policies:
+            found[policy.spec.enforcement] += policy.breaches(blast)
+        return found[Enforcement.ENFORCE], found[Enforcement.AUDIT]
+
 
 def read_rules(api: Api, scenario: Scenario, from_files: Sequence[Policy], fail_closed: bool) -> Rules:
     if scenario.spec.read_only:
         return Rules((), namespace_opts_out=False)
+    return _read(api, scenario.namespace, from_files, fail_closed)
+
+
+def judge_unknown_action(api: Api, namespace: str, from_files: Sequence[Policy], fail_closed: bool) -> list[str]:
+    """For a foreign image: only the rules that need no targets. Raises a refusal, and returns the audits."""
+    rules = _read(api, namespace, from_files, fail_closed)
+    denials, audits = rules.judge(Blast(namespace, {}, ("image",), (), (), api.now(), 0))
+    if denials:
+        raise ChaosError(f"refused: {some(denials, 3)}")
+    return audits
+
+
+def _read(api: Api, namespace: str, from_files: Sequence[Policy], fail_closed: bool) -> Rules:
     policies, opted_out = list(from_files), False
     with _unless_forbidden(fail_closed):
-        opted_out = opts_out(api.get(NAMESPACES, None, scenario.namespace)["metadata"])
+        opted_out = opts_out(api.get(NAMESPACES, None, namespace)["metadata"])
     for resource in POLICIES:
         with _unless_forbidden(fail_closed):
             if api.serves(resource):

@@ -1,7 +1,7 @@
 """Makes reversible changes: first the record, then one patch with both the change and its stamp."""
 
+import secrets
 from collections.abc import Callable
-from itertools import count
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import CONFIG_MAPS
@@ -15,22 +15,14 @@ _CONFLICT_RETRIES = 20
 
 
 class Journal:
-    def __init__(self, api: Api, run_id: str) -> None:
+    def __init__(self, api: Api) -> None:
         self._api = api
-        self._run_id = run_id
-        self._sequence = count(1)
 
-    def draft(self, namespace: str, scenario: str, change: Change) -> Record:
-        return Record.model_validate(
-            {
-                "namespace": namespace,
-                "run": self._run_id,
-                "sequence": next(self._sequence),
-                "at": round(self._api.now(), 3),
-                "scenario": scenario,
-                "change": change,
-            }
-        )
+    def draft(self, run: str, namespace: str, scenario: str, change: Change, kept_for: str | None = None) -> Record:
+        # Not a counter, since a workflow's steps and its later processes write under one run.
+        number, at = secrets.randbelow(10**9), round(self._api.now(), 6)
+        origin = {"run": run, "number": number, "at": at, "scenario": scenario, "kept_for": kept_for}
+        return Record.model_validate({"namespace": namespace, "change": change, **origin})
 
     def store(self, record: Record) -> None:
         try:

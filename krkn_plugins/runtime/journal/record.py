@@ -23,19 +23,21 @@ class Record(Spec):
     version: Literal[1] = 1
     namespace: str
     run: RunId
-    sequence: int = Field(ge=0, lt=10**9)
+    number: int = Field(ge=0, lt=10**9)
     at: float
     scenario: str
     change: KnownChange
+    kept_for: str | None = None
+    """The workflow that may roll this lasting change back. It is no fault, so no other run lifts it."""
 
     @property
     def name(self) -> str:
-        return f"krkn-plugins-undo-{self.run}-{self.sequence}"
+        return f"krkn-plugins-undo-{self.run}-{self.number}"
 
     @property
     def stamp_key(self) -> str:
         """A label: a Deployment's annotations are copied to its ReplicaSets, where they would stay."""
-        return f"{STAMP_PREFIX}{self.run}-{self.sequence}"
+        return f"{STAMP_PREFIX}{self.run}-{self.number}"
 
     @property
     def stamp_value(self) -> str:
@@ -62,7 +64,7 @@ class Records:
 
 def read_records(api: Api, namespace: str) -> Records:
     found = api.list(CONFIG_MAPS, namespace, _read, labelSelector=f"{RECORD_LABEL}=undo").items
-    readable = sorted((each for each in found if isinstance(each, Record)), key=lambda each: (each.at, each.sequence))
+    readable = sorted((each for each in found if isinstance(each, Record)), key=lambda each: each.at)
     return Records(readable, [each for each in found if isinstance(each, str)])
 
 

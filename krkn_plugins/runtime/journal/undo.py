@@ -21,6 +21,7 @@ _RETRY_PAUSE_SECONDS = 1
 
 class Fate(Enum):
     LIFTED = auto()
+    LET_STAND = auto()
     ALREADY_BACK = auto()
     """Someone else put the old value back."""
     ABSENT = auto()
@@ -47,15 +48,18 @@ def undo_all(
     api: Api,
     records: Sequence[Record],
     was_applied: Callable[[Record], bool] = lambda _: False,
-    budget: float = BUDGET_SECONDS,
+    restore: bool = True,
 ) -> Iterator[Undone]:
-    """Newest first. One that fails does not hold up the rest, and is tried again after them."""
-    deadline = time.monotonic() + budget
+    """Newest first. One that fails does not hold up the rest, and is tried again after them.
+
+    Without `restore`, the changes stand, and only their stamps and records go.
+    """
+    deadline = time.monotonic() + BUDGET_SECONDS
     pending = list(reversed(records))
     while pending:
         again = []
         for record in pending:
-            undone = _undo(api, record, was_applied(record))
+            undone = _undo(api, record, was_applied(record), restore)
             if undone.retry and time.monotonic() < deadline:
                 again.append(record)
             else:
@@ -64,12 +68,12 @@ def undo_all(
             time.sleep(_RETRY_PAUSE_SECONDS)
 
 
-def _undo(api: Api, record: Record, was_applied: bool) -> Undone:
+def _undo(api: Api, record: Record, was_applied: bool, restore: bool) -> Undone:
     undone = Undone(record, Fate.ABSENT)
 
     def restored(current: Json) -> Json | None:
         nonlocal undone
-        undone, patch = _judge(record, current, was_applied)
+        undone, patch = _judge(record, current, was_applied, restore)
         return None if patch is None else patch | {"metadata": {"labels": {record.stamp_key: None}}}
 
     try:
@@ -87,13 +91,15 @@ def _undo(api: Api, record: Record, was_applied: bool) -> Undone:
     return undone
 
 
-def _judge(record: Record, current: Json, was_applied: bool) -> tuple[Undone, Json | None]:
+def _judge(record: Record, current: Json, was_applied: bool, restore: bool) -> tuple[Undone, Json | None]:
     """What becomes of the record, and the patch for it. Only a matching stamp allows a patch."""
     stamp = current["metadata"].get("labels", {}).get(record.stamp_key)
     if current["metadata"]["uid"] != record.change.target.uid or (stamp is None and not was_applied):
         return Undone(record, Fate.ABSENT), None
     if stamp not in (None, record.stamp_value):
         return Undone(record, Fate.STUCK, f"ConfigMap {record.name} does not match the object's stamp"), None
+    if not restore:
+        return Undone(record, Fate.LET_STAND), {}
     try:
         patch = record.change.backward(current)
     except ChangedByOthers as error:

@@ -1,122 +1,119 @@
-"""The `docker` runner: one container a scenario."""
+"""The `docker` runner: one container a step."""
 
 import io
-import json
-import re
-import secrets
 import tarfile
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 
-from docker.errors import APIError, ImageNotFound
+from docker import DockerClient
+from docker.errors import APIError, ImageNotFound, NotFound
 from docker.models.containers import Container
 from docker.types import LogConfig
 
-from krkn_plugins.model.errors import Cancelled, ChaosError, explain
-from krkn_plugins.model.events import ScenarioEnded
-from krkn_plugins.model.image import IMAGE_KUBECONFIG, IMAGE_UID, RUN_LABEL, tag_of
-from krkn_plugins.model.verdicts import Result, Verdict
-from krkn_plugins.runtime.cancel import in_background
-from krkn_plugins.runtime.context import Context
-from krkn_plugins.runtime.coordination.presence import Presence
-from krkn_plugins.runtime.kind import Scenario
+from krkn_plugins.cluster.connection import Connection
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.image import IMAGE_KUBECONFIG, IMAGE_UID, RUN_LABEL
+from krkn_plugins.model.words import lines_of
+from krkn_plugins.registry.reference import Reference
+from krkn_plugins.runtime.cancel import Cancel, in_background
+from krkn_plugins.workflow.runners.backend import STOP_GRACE_SECONDS, Image, Payload, Place
 from krkn_plugins.workflow.runners.docker_engine import connect_docker, docker_errors
-from krkn_plugins.workflow.runners.step_image import Relay, clean_up_after, step_variables
 
-STOP_GRACE_SECONDS = 120
-_SIGNAL_AGAIN_SECONDS = 0.5
+_SIGNAL_AGAIN_SECONDS = 1
 
 
-class DockerRunner:
-    def __init__(self, repository: str, presence: Presence) -> None:
-        self._presence = presence
-        self._repository = repository
-        self._image_ids: dict[str, str] = {}
+class DockerBackend:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
 
-    def prepare(self, scenarios: Sequence[Scenario]) -> list[str]:
-        """Pulls each image and pins it, so that a push during the run changes nothing."""
-        self._client = connect_docker()
-        warnings = []
-        for kind in dict.fromkeys(scenario.kind for scenario in scenarios):
-            reference = f"{self._repository}:{tag_of(kind)}"
+    @cached_property
+    def _client(self) -> DockerClient:
+        return connect_docker()
+
+    def resolve(self, reference: Reference) -> Image:
+        client, warning = self._client, None
+        try:
+            with docker_errors(f"pull {reference}"):
+                name = f"{reference.registry}/{reference.path}"
+                image = client.images.pull(name, tag=reference.digest or reference.tag)
+        except ChaosError as failed_pull:
             try:
-                with docker_errors(f"pull {reference}"):
-                    image = self._client.images.pull(reference)
-            except ChaosError as failed_pull:
-                try:
-                    image = self._client.images.get(reference)
-                except ImageNotFound:
-                    raise ChaosError(f"{failed_pull}; make it with `images build --push`") from None
-                warnings.append(f"using the engine's own copy: {failed_pull}")
-            self._image_ids[kind] = str(image.id)
-        return warnings
+                image = client.images.get(str(reference))
+            except ImageNotFound:
+                raise failed_pull from None
+            warning = f"using the engine's own copy: {failed_pull}"
+        pulled = (each for each in image.attrs.get("RepoDigests") or () if each.startswith(f"{name}@"))
+        return Image(str(image.id), next(pulled, "").partition("@")[2] or None, image.labels, warning)
 
-    def run(self, scenario: Scenario, context: Context) -> Result:
-        step_run_id, relay = secrets.token_hex(6), Relay(context)
-        try:
-            with docker_errors(f"run the container of {scenario.name}"):
-                result = self._run_container(scenario, context, step_run_id, relay)
-        except Cancelled as cancelled:
-            result = Result(Verdict.ABORTED, f"ended early by {cancelled}")
-        except Exception as error:
-            result = Result(Verdict.FAILED, explain(error))
-        if not relay.heard_the_end and self._presence.writes_in(scenario.namespace):
-            result = clean_up_after(step_run_id, context, result)
-        context.recorder.record(ScenarioEnded(*result))
-        return result
-
-    def _run_container(self, scenario: Scenario, context: Context, step_run_id: str, relay: Relay) -> Result:
-        step = re.sub(r"[^A-Za-z0-9_.]+", "-", context.recorder.subject.step or scenario.name)[:40]
-        container = self._client.containers.create(
-            self._image_ids[scenario.kind],
-            name=f"krkn-plugins-{step}-{step_run_id}",
-            environment=step_variables(scenario, context, self._presence.policies, step_run_id),
-            labels={RUN_LABEL: context.run_id},
-            network_mode="host",
-            user=f"{IMAGE_UID}:{IMAGE_UID}",
-            cap_drop=["ALL"],
-            log_config=LogConfig(type="json-file"),
-        )
-        exited = threading.Event()
-        try:
+    def start(self, place: Place, image: Image, payload: Payload, foreign: bool) -> None:
+        with docker_errors(f"start the container of {place.step_name}"):
+            container = self._client.containers.create(
+                image.run_as,
+                name=place.name,
+                environment={**payload.variables, **payload.secrets},
+                labels=place.labels,
+                network_mode="host",
+                # As under krknctl, a foreign image keeps its own user.
+                user=None if foreign else f"{IMAGE_UID}:{IMAGE_UID}",
+                cap_drop=None if foreign else ["ALL"],
+                log_config=LogConfig(type="json-file"),
+            )
             # Copied, not mounted: the engine may be on another machine, and no file is left on this one.
-            directory, _, name = IMAGE_KUBECONFIG.rpartition("/")
-            kubeconfig = json.dumps(context.api.connection.as_kubeconfig()).encode()
-            container.put_archive(directory, _archive(name, kubeconfig))
-            context.cancel.check()
+            container.put_archive(
+                "/", _archive({IMAGE_KUBECONFIG: self._connection.as_kubeconfig_file(), **payload.files})
+            )
             container.start()
-            with context.cancel.calling(lambda: in_background(lambda: _stop(container, exited))):
-                for line in _lines(container.logs(stream=True, follow=True)):
-                    relay.hear(line)
-                return relay.result(container.wait()["StatusCode"])
-        finally:
-            exited.set()
-            container.remove(force=True, v=True)
+
+    def follow(self, place: Place, hear: Callable[[str], None], cancel: Cancel) -> int | None:
+        exited = threading.Event()
+        with docker_errors(f"follow the container of {place.step_name}"):
+            container = self._client.containers.get(place.name)
+            if container.status == "created":
+                raise ChaosError("its run died before it had started the container")
+            try:
+                with cancel.calling(lambda: in_background(lambda: _stop(container, exited))):
+                    for line in lines_of(container.logs(stream=True, follow=True)):
+                        hear(line)
+                    return int(container.wait()["StatusCode"])
+            finally:
+                exited.set()
+
+    def remove(self, place: Place) -> None:
+        with docker_errors(f"remove the container {place.name}"), suppress(NotFound):
+            _remove(self._client.containers.get(place.name))
+
+
+def remove_step_containers(run_id: str) -> Iterator[str]:
+    with docker_errors("remove containers"):
+        for container in connect_docker().containers.list(all=True, filters={"label": f"{RUN_LABEL}={run_id}"}):
+            _remove(container)
+            yield str(container.name)
+
+
+def _remove(container: Container) -> None:
+    if container.status == "running":
+        container.stop(timeout=STOP_GRACE_SECONDS)
+    container.remove(force=True, v=True)
 
 
 def _stop(container: Container, exited: threading.Event) -> None:
     with suppress(APIError):  # It has exited meanwhile.
         # PID 1 drops a signal that comes before it has set its handler, so one is not enough.
-        for _ in range(int(STOP_GRACE_SECONDS / _SIGNAL_AGAIN_SECONDS)):
+        for _ in range(STOP_GRACE_SECONDS // _SIGNAL_AGAIN_SECONDS):
             container.kill("SIGTERM")
             if exited.wait(_SIGNAL_AGAIN_SECONDS):
                 return
         container.kill()
 
 
-def _archive(name: str, content: bytes) -> bytes:
-    entry = tarfile.TarInfo(name)
-    entry.size, entry.mode, entry.uid, entry.gid = len(content), 0o600, IMAGE_UID, IMAGE_UID
+def _archive(files: Mapping[str, bytes]) -> bytes:
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
-        archive.addfile(entry, io.BytesIO(content))
+        for path, content in files.items():
+            entry = tarfile.TarInfo(path.lstrip("/"))
+            # Readable by whichever user the image has. Nothing else is in the container.
+            entry.size, entry.mode, entry.uid, entry.gid = len(content), 0o644, IMAGE_UID, IMAGE_UID
+            archive.addfile(entry, io.BytesIO(content))
     return buffer.getvalue()
-
-
-def _lines(chunks: Iterable[bytes]) -> Iterator[str]:
-    rest = b""
-    for chunk in chunks:
-        *whole, rest = (rest + chunk).split(b"\n")
-        yield from (line.decode(errors="replace") for line in whole)
-    yield rest.decode(errors="replace")

@@ -1,29 +1,160 @@
-"""What a runner does, and the one that needs nothing."""
+"""Runs steps where they belong: in this process, or in a backend's containers."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Iterator, Mapping, Sequence
 
-from krkn_plugins.model.verdicts import Result
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, explain
+from krkn_plugins.model.events import FaultLifted, ScenarioEnded, ScenarioStarted, Subject
+from krkn_plugins.model.image import tag_of
+from krkn_plugins.model.options import RunnerName, RunOptions
+from krkn_plugins.model.verdicts import Result, Verdict
+from krkn_plugins.registry.reference import Reference
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.coordination.presence import Presence
+from krkn_plugins.runtime.coordination.runs import take_over
+from krkn_plugins.runtime.event_log import Recorder
+from krkn_plugins.runtime.guards.rules import judge_unknown_action
+from krkn_plugins.runtime.journal.undo import Fate
 from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.runtime.scenario_run import run_scenario
+from krkn_plugins.workflow.resolved import ImageStep, Step
+from krkn_plugins.workflow.runners.backend import Backend, Image, Payload, Place
+from krkn_plugins.workflow.runners.step_image import Relay, step_variables
+
+FOREIGN_WARNING = "floors and undo cannot cover a foreign image: it acts with the kubeconfig's full rights"
 
 
-class Runner(Protocol):
-    def prepare(self, scenarios: Sequence[Scenario]) -> list[str]:
-        """Fails before the first fault if any of them could not be started. Returns its warnings."""
-
-    def run(self, scenario: Scenario, context: Context) -> Result:
-        """Records the scenario's events, from its start to its end."""
-
-
-class LocalRunner:
-    def __init__(self, presence: Presence) -> None:
+class Runner:
+    def __init__(self, api: Api, run_id: str, options: RunOptions, presence: Presence, dry: bool) -> None:
+        self._api = api
+        self._run_id = run_id
+        self._options = options
         self._presence = presence
+        self._dry = dry
+        self._backend: Backend | None = None
+        self._images: dict[Reference, Image] = {}
+        self._payloads: dict[int, Payload] = {}
 
-    def prepare(self, scenarios: Sequence[Scenario]) -> list[str]:
-        return []
+    @property
+    def digests(self) -> dict[str, str]:
+        return {str(reference): image.digest for reference, image in self._images.items() if image.digest}
 
-    def run(self, scenario: Scenario, context: Context) -> Result:
-        return run_scenario(scenario, context, self._presence)
+    def in_container(self, step: Step) -> bool:
+        if isinstance(step, ImageStep):
+            return not self._dry
+        # A Pod is a write, which a dry run does not make.
+        return self._options.runner is RunnerName.DOCKER or (self._options.runner is RunnerName.POD and not self._dry)
+
+    def prepare(self, steps: Sequence[Step], home: str, digests: Mapping[str, str]) -> list[str]:
+        """Fails before the first fault if any step could not be started. Returns its warnings."""
+        problems: list[str] = []
+        for step in (each for each in steps if isinstance(each, ImageStep) or self._options.in_containers):
+            self._backend = self._backend or self._open_backend(home)
+            if (reference := self._reference(step)) not in self._images:
+                self._images[reference] = self._backend.resolve(reference.pinned(digests.get(str(reference))))
+            if isinstance(step, ImageStep):
+                from krkn_plugins.workflow.runners.foreign import payload_of
+
+                try:
+                    self._payloads[id(step)] = payload_of(step, self._images[reference].labels)
+                except InputError as error:
+                    problems += error.problems
+        if problems:
+            raise InputError(*problems)
+        return [image.warning for image in self._images.values() if image.warning]
+
+    def run(self, step: Step, context: Context, step_id: str, adopt: bool = False) -> Result:
+        """Records the step's events, from its start to its end."""
+        if self.in_container(step):
+            result = self._run_container(step, context, step_id, adopt)
+        elif adopt:
+            # To start it again could repeat its damage.
+            result = Result(Verdict.FAILED, "it was running in the process that died, so its outcome is not known")
+        elif isinstance(step, Scenario):
+            return run_scenario(step, context, self._presence)
+        else:
+            context.recorder.record(ScenarioStarted("once", dry_run=True))
+            result = Result(Verdict.SKIPPED, f"dry run: {step.image} has none, so it was not started")
+        context.recorder.record(ScenarioEnded(*result))
+        return result
+
+    def discard(self, step: Step, recorder: Recorder, step_id: str) -> None:
+        if self._backend and self.in_container(step):
+            try:
+                self._backend.remove(Place(recorder.subject.namespace, self._run_id, step_id, step.name))
+            except ChaosError as error:
+                recorder.warn(str(error))
+
+    def _open_backend(self, home: str) -> Backend:
+        if self._options.runner is RunnerName.POD:
+            from krkn_plugins.workflow.runners.pods import PodBackend
+
+            return PodBackend(self._api, self._options, home)
+        from krkn_plugins.workflow.runners.containers import DockerBackend
+
+        return DockerBackend(self._api.connection)
+
+    def _reference(self, step: Step) -> Reference:
+        if isinstance(step, ImageStep):
+            return step.image
+        return Reference.parse(f"{self._options.repository}:{tag_of(step.kind)}")
+
+    def _run_container(self, step: Step, context: Context, step_id: str, adopt: bool) -> Result:
+        assert self._backend
+        foreign, subject = isinstance(step, ImageStep), context.recorder.subject
+        place = Place(_home(subject), self._run_id, step_id, step.name)
+        image = self._images[self._reference(step)]
+        if isinstance(step, Scenario):
+            payload = Payload(step_variables(step, context, self._presence.policies, step_id))
+        else:
+            payload = self._payloads[id(step)]
+        relay = Relay(context, foreign, [*payload.secrets.values(), *self._api.connection.secrets()])
+        try:
+            if foreign:
+                self._admit_foreign(context, adopt)
+            context.recorder.note(f"{'adopts' if adopt else 'starts'} {place.name} from {self._shown(step)}")
+            if not adopt:
+                context.cancel.check()
+                self._backend.start(place, image, payload, foreign)
+            result = relay.result(self._backend.follow(place, relay.hear, context.cancel))
+        except Exception as error:
+            cancelled = isinstance(error, Cancelled)
+            result = (
+                Result(Verdict.ABORTED, f"ended early by {error}")
+                if cancelled
+                else Result(Verdict.FAILED, explain(error))
+            )
+            # It may be running unseen. Removal signals it, so it lifts its own fault.
+            self.discard(step, Recorder(context.recorder.log, subject.workflow or subject), step_id)
+            return result
+        killed = not foreign and not relay.heard_the_end and self._presence.writes_in(step.namespace)
+        if killed and (leftovers := list(self._lift_after(step_id, context))):
+            return Result(Verdict.DIRTY, "; ".join(leftovers))
+        return result
+
+    def _shown(self, step: Step) -> Reference:
+        reference = self._reference(step)
+        return reference.pinned(self._images[reference].digest)
+
+    def _admit_foreign(self, context: Context, adopt: bool) -> None:
+        context.recorder.record(ScenarioStarted("once", dry_run=False))
+        context.recorder.warn(FOREIGN_WARNING)
+        if not adopt:
+            guarded = self._presence.is_guarded(context.namespace)
+            for audit in judge_unknown_action(self._api, context.namespace, self._presence.policies, guarded):
+                context.recorder.warn(f"audit: {audit}")
+
+    def _lift_after(self, step_id: str, context: Context) -> Iterator[str]:
+        """Lifts what a killed step left, and yields what stays. Its container is gone, so it is known dead."""
+        try:
+            for undone in take_over(self._api, context.namespace, step_id, seen_to_die=True):
+                if undone.leftover:
+                    yield undone.leftover
+                elif undone.fate is not Fate.ABSENT:
+                    context.recorder.record(FaultLifted(undone.record.change.target, undone.record.change.action))
+        except ChaosError as error:
+            yield f"what the step left is not known: {error}"
+
+
+def _home(subject: Subject) -> str:
+    return (subject.workflow or subject).namespace

@@ -1,0 +1,80 @@
+"""`status`."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from krkn_plugins.cli.flags import OUTPUT, flags
+from krkn_plugins.cli.reach import REACH_INPUTS, reach, require_namespace, say
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.status import progress_of, timestamp, workflow_status
+from krkn_plugins.model.values import Duration
+from krkn_plugins.report.terminal import table
+from krkn_plugins.runtime.coordination.runs import RunLease, read_runs
+from krkn_plugins.runtime.coordination.stop_signal import read_stop
+from krkn_plugins.runtime.journal.record import Record, read_records
+from krkn_plugins.workflow.progress import Progress, read_progress
+
+
+@click.command(params=[*flags(REACH_INPUTS), OUTPUT])
+def status(output: str, **parsed: Any) -> None:
+    """List a namespace's workflows, runs and active faults."""
+    api, namespace = reach(parsed)
+    require_namespace(api, namespace)
+    stopped, records = read_stop(api, namespace), read_records(api, namespace)
+    workflows, leases = read_progress(api, namespace), read_runs(api, namespace)
+    faults = [each for each in records.readable if not each.kept_for]
+    if output == "json":
+        report = {
+            "stop": stopped,
+            "workflows": [_workflow(each) for each in workflows],
+            "runs": [_run(each) for each in leases.values()],
+            "faults": [_fault(each) for each in faults],
+            "unreadable": records.unreadable,
+        }
+        click.echo(json.dumps(report, indent=2))
+        return
+
+    def age(since: float | None) -> str:
+        return str(Duration(max(0, round(api.now() - since)))) if since else ""
+
+    def workflow_row(each: Progress) -> tuple[str, ...]:
+        overall, attended = each.checkpoint.overall, each.ended or (each.run in leases and leases[each.run].live)
+        note = overall.message if attended else "no live process: continue or recover it"
+        return each.workflow, overall.phase, progress_of(each.checkpoint.steps), age(overall.started_at), each.run, note
+
+    if stopped:
+        say(f"{namespace} is stopped: {stopped}")
+    sections = [
+        _table("workflows", "NAME PHASE PROGRESS AGE RUN MESSAGE", list(map(workflow_row, workflows))),
+        _table("runs", "RUN STATE AGE RUNS", [(r.run, _state(r), age(r.started_at), r.about) for r in leases.values()]),
+        _table("active faults", "RUN FAULT AGE SCENARIO", [(f.run, str(f), age(f.at), f.scenario) for f in faults]),
+    ]
+    click.echo("\n\n".join(sections))
+    for line in records.unreadable:
+        say(line)
+
+
+def _table(what: str, columns: str, rows: Sequence[Sequence[str]]) -> str:
+    return table([columns.split(), *rows]) if rows else f"no {what}"
+
+
+def _state(lease: RunLease) -> str:
+    return "live" if lease.live else "dead"
+
+
+def _workflow(progress: Progress) -> Json:
+    fields = workflow_status(progress.checkpoint.overall, progress.checkpoint.steps, progress.generation)
+    return {"name": progress.workflow, "runId": progress.run, **fields}
+
+
+def _run(lease: RunLease) -> Json:
+    return {"runId": lease.run, "state": _state(lease), "about": lease.about, "startTime": timestamp(lease.started_at)}
+
+
+def _fault(record: Record) -> Json:
+    change = record.change
+    target = {"kind": change.target.kind, "name": change.target.name}
+    return {"runId": record.run, "action": change.action, **target, "at": timestamp(record.at)}

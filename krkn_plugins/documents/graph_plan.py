@@ -1,0 +1,62 @@
+"""A krknctl graph plan, read as a ChaosWorkflow of image steps."""
+
+import re
+from typing import Any
+
+from krkn_plugins.documents.reader import RawDocument
+from krkn_plugins.model.image import WORKFLOW_KIND
+from krkn_plugins.model.spec import FieldPath, Spec, parse
+from krkn_plugins.model.values import DNS_LABEL
+from krkn_plugins.workflow.resolved import escaped
+
+
+class _Node(Spec):
+    image: str
+    name: str | None = None
+    env: dict[str, str] | None = None
+    volumes: dict[str, str] | None = None
+    depends_on: str | None = None
+    comment: Any = None
+    resiliency_weight: Any = None
+    resiliency_config_path: Any = None
+
+
+def is_graph_plan(source: RawDocument) -> bool:
+    nodes = source.data.values() if isinstance(source.data, dict) and not source.kind else ()
+    return any(isinstance(node, dict) and "image" in node for node in nodes)
+
+
+def as_workflow(source: RawDocument, namespace: str | None) -> tuple[RawDocument, list[str]]:
+    """The workflow, and warnings."""
+    nodes = {name: parse(_Node, node, source.at(name)) for name, node in source.data.items() if name[:1] != "_"}
+    linked = {each for name, node in nodes.items() if node.depends_on for each in (name, node.depends_on)}
+    names = [name for name in nodes if name in linked or not linked]
+    warnings = [
+        f"{source.locate((name,))}: has neither a parent nor a child, so as under krknctl it will not run"
+        for name in nodes
+        if linked and name not in linked
+    ]
+    templates = [
+        {
+            "name": name,
+            "type": "experiment",
+            "dependencies": [node.depends_on] if node.depends_on else [],
+            **node.model_dump(include={"image", "env", "volumes"}),
+        }
+        for name, node in ((name, nodes[name]) for name in names)
+    ]
+
+    def locate(path: FieldPath) -> str:
+        if path[:2] != ("spec", "templates") or len(path) < 3:
+            return source.locate(())
+        return source.locate((names[int(path[2])], *("depends_on" if p == "dependencies" else p for p in path[3:4])))
+
+    metadata = {"name": "graph-plan", "namespace": namespace or _shared_namespace(nodes)}
+    document = {"kind": WORKFLOW_KIND, "metadata": metadata, "spec": {"templates": escaped(templates)}}
+    return RawDocument(document, locate), warnings
+
+
+def _shared_namespace(nodes: dict[str, _Node]) -> str:
+    """Where the plan keeps its progress, since it names no place for that."""
+    named = {namespace for node in nodes.values() if (namespace := (node.env or {}).get("NAMESPACE"))}
+    return named.pop() if len(named) == 1 and re.fullmatch(DNS_LABEL, min(named)) else "default"

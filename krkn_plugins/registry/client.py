@@ -1,0 +1,111 @@
+"""Tags, digests and labels, from Docker and OCI manifests."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, Field, ValidationError
+
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.objects import Json
+from krkn_plugins.registry.reference import Reference
+from krkn_plugins.registry.session import Answer, RegistrySession
+
+_MANIFEST_TYPES = ", ".join(
+    (
+        "application/vnd.oci.image.index.v1+json",
+        "application/vnd.oci.image.manifest.v1+json",
+        "application/vnd.docker.distribution.manifest.list.v2+json",
+        "application/vnd.docker.distribution.manifest.v2+json",
+    )
+)
+_MOST_TAG_PAGES = 1000
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class ImageFacts:
+    digest: str | None
+    """Of the index if there is one, so that each node still gets its own platform."""
+    labels: dict[str, str]
+
+
+class _Pointer(BaseModel):
+    digest: str = Field(pattern="^sha256:[0-9a-f]{64}$")
+    platform: Json = Field(default_factory=dict)
+
+
+class _Manifest(BaseModel):
+    config: _Pointer | None = None
+    manifests: list[_Pointer] = Field(default_factory=list)
+
+
+class _Settings(BaseModel):
+    labels: dict[str, str] | None = Field(None, alias="Labels")
+
+
+class _Config(BaseModel):
+    config: _Settings | None = None
+
+
+class _Tags(BaseModel):
+    tags: list[str] | None = None
+
+
+class RegistryClient:
+    def __init__(self, plain_http: bool = False, docker_config: Json | None = None) -> None:
+        self._plain_http = plain_http
+        self._docker_config = docker_config
+        self._sessions: dict[str, RegistrySession] = {}
+
+    def tags(self, repository: Reference) -> list[str]:
+        what, tags = f"the tags of {repository.registry}/{repository.path}", list[str]()
+        query = ""
+        for _ in range(_MOST_TAG_PAGES):
+            answer = self._get(repository, f"tags/list{query}", what)
+            tags += _parsed(_Tags, answer, what).tags or ()
+            if not answer.next_page:
+                return tags
+            # Only its query, so that the login goes to no other place.
+            query = f"?{urlsplit(answer.next_page).query}"
+        raise ChaosError(f"cannot read {what}: there are more than {_MOST_TAG_PAGES} pages")
+
+    def inspect(self, image: Reference) -> ImageFacts:
+        what = str(image)
+        top = self._checked(image, "manifests", image.digest or str(image.tag))
+        manifest = _parsed(_Manifest, top, what)
+        if manifest.manifests:
+            # Attestations are listed too, with the platform "unknown". Labels are the same on every real one.
+            linux = [each for each in manifest.manifests if each.platform.get("os", "linux") == "linux"]
+            if linux:
+                manifest = _parsed(_Manifest, self._checked(image, "manifests", linux[0].digest), what)
+        if not manifest.config:
+            raise ChaosError(f"cannot read {what}: it is not a Linux image with a Docker v2 or OCI manifest")
+        settings = _parsed(_Config, self._checked(image, "blobs", manifest.config.digest), what).config
+        return ImageFacts(_digest(top), (settings and settings.labels) or {})
+
+    def _checked(self, image: Reference, section: str, name: str) -> Answer:
+        answer = self._get(image, f"{section}/{name}", str(image))
+        if name.startswith("sha256:") and _digest(answer) != name:
+            raise ChaosError(f"cannot read {image}: the registry's answer does not have the digest {name}")
+        return answer
+
+    def _get(self, image: Reference, path: str, what: str) -> Answer:
+        if image.registry not in self._sessions:
+            self._sessions[image.registry] = RegistrySession(image.registry, self._plain_http, self._docker_config)
+        accept = _MANIFEST_TYPES if path.startswith("manifests") else "*/*"
+        return self._sessions[image.registry].get(image.path, f"/v2/{image.path}/{path}", what, accept)
+
+
+def _digest(answer: Answer) -> str:
+    return f"sha256:{sha256(answer.content).hexdigest()}"
+
+
+def _parsed(model: type[ModelT], answer: Answer, what: str) -> ModelT:
+    try:
+        return model.model_validate(answer.json(what))
+    except ValidationError as error:
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        raise ChaosError(f"cannot read {what}: the registry's answer is malformed at {place}") from None

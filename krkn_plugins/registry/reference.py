@@ -1,0 +1,38 @@
+"""An image's reference, in its parts."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Self
+
+from krkn_plugins.model.values import TextValue
+
+DEFAULT_REGISTRY = "docker.io"
+_SYNTAX = (
+    r"((?P<registry>localhost(:[0-9]+)?|[-A-Za-z0-9]+(\.[-A-Za-z0-9]+)+(:[0-9]+)?|[-A-Za-z0-9]+:[0-9]+)/)?"
+    r"(?P<path>[a-z0-9][-a-z0-9._]*(/[a-z0-9][-a-z0-9._]*)*)"
+    r"(:(?P<tag>\w[-\w.]{0,127}))?(@(?P<digest>sha256:[0-9a-f]{64}))?"
+)
+
+
+@dataclass(frozen=True)
+class Reference(TextValue):
+    registry: str
+    path: str
+    tag: str | None = None
+    digest: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if len(text) > 500 or not (match := re.fullmatch(_SYNTAX, text, re.ASCII)):
+            raise ValueError(f"{text!r} is not an image; write HOST/PATH:TAG")
+        registry, path = match["registry"] or DEFAULT_REGISTRY, match["path"]
+        if registry == DEFAULT_REGISTRY and "/" not in path:
+            path = f"library/{path}"
+        return cls(registry, path, match["tag"] or (None if match["digest"] else "latest"), match["digest"])
+
+    def pinned(self, digest: str | None) -> Self:
+        return replace(self, digest=self.digest or digest)
+
+    def __str__(self) -> str:
+        tag, digest = f":{self.tag}" if self.tag else "", f"@{self.digest}" if self.digest else ""
+        return f"{self.registry}/{self.path}{tag}{digest}"

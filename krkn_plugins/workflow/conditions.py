@@ -1,0 +1,81 @@
+"""A condition's CEL expression, over `templates` and `parameters`."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.status import Status
+from krkn_plugins.model.verdicts import Phase
+from krkn_plugins.model.words import suggestion
+
+LONGEST_EXPRESSION = 4096
+_FIELDS = ("phase", "message")
+_STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+_REFERENCE = re.compile(
+    rf"{_STRING}|(?<![\w.])(?P<root>templates|parameters)\b"
+    rf"(?:\.(?P<dotted>\w+(?:-\w+)*)(?![-\w(])|\[\s*(?P<quoted>{_STRING})\s*\])?"
+    rf"(?P<rest>\.(?P<field>\w+)(?![\w(])(?:\s*[=!]=\s*(?P<compared>{_STRING}))?)?"
+)
+_MACRO_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)")
+
+
+class Condition:
+    """Raises ValueError for an expression that could only fail or mislead when its turn came."""
+
+    def __init__(self, expression: str, templates: Collection[str], parameters: Mapping[str, str]) -> None:
+        import cel
+
+        self._templates = templates
+        self._parameters = dict(parameters)
+        self.named: set[str] = set()
+        self._reads_all = False
+        try:
+            self._program = cel.compile(_REFERENCE.sub(self._rewrite, expression))
+        except ValueError as error:
+            detail = re.search(r"ERROR: <input>:\S+ (.{1,120})", str(error))
+            raise ValueError(f"is not valid CEL: {detail[1]}" if detail else str(error)) from None
+        known = ("templates", "parameters", *_MACRO_VARIABLE.findall(expression))
+        for name in self._program.variables():
+            if name not in known:
+                raise ValueError(f"{name} is not known here; put text in quotes, or {suggestion(name, known)}")
+        for phase in (Phase.COMPLETED, Phase.FAILED):
+            try:
+                self.holds(dict.fromkeys(self._read, Status(phase)))
+            except ChaosError as error:
+                raise ValueError(str(error)) from None
+
+    @property
+    def _read(self) -> Collection[str]:
+        return self._templates if self._reads_all else self.named
+
+    def holds(self, steps: Mapping[str, Status]) -> bool:
+        templates = {name: {"phase": str(steps[name].phase), "message": steps[name].message} for name in self._read}
+        try:
+            value = self._program.execute({"templates": templates, "parameters": self._parameters})
+        except Exception as error:
+            raise ChaosError(f"the expression cannot be worked out: {type(error).__name__}: {error}") from None
+        if not isinstance(value, bool):
+            raise ChaosError(f"the expression should give true or false, not {value!r}")
+        return value
+
+    def _rewrite(self, found: re.Match[str]) -> str:
+        """CEL would read `templates.my-step` as a subtraction."""
+        root, name = found["root"], found["dotted"] or (found["quoted"] and found["quoted"][1:-1])
+        if not name:
+            self._reads_all |= root == "templates"
+            return found[0]
+        known = self._templates if root == "templates" else self._parameters
+        if name not in known:
+            raise ValueError(f"no {root[:-1]} is named {name}; {suggestion(name, known)}")
+        if root == "templates":
+            self.named.add(name)
+            _check_field(found["field"], found["compared"])
+        return f"{root}[{json.dumps(name, ensure_ascii=False)}]{found['rest'] or ''}"
+
+
+def _check_field(field: str | None, compared: str | None) -> None:
+    if field and field not in _FIELDS:
+        raise ValueError(f"a template has no {field}; {suggestion(field, _FIELDS)}")
+    if field == "phase" and compared and compared[1:-1] not in list(Phase):
+        raise ValueError(f"{compared} is not a phase; {suggestion(compared[1:-1], map(str, Phase))}")

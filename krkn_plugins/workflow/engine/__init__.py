@@ -1,0 +1,1 @@
+"""The workflow's logic as a pure function: `step(state, event) -> (state, commands)`."""

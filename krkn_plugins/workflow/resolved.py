@@ -1,0 +1,88 @@
+"""A workflow whose parameters are filled in and whose steps are found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+from random import Random
+from typing import Any
+
+from krkn_plugins.model.events import Subject
+from krkn_plugins.model.image import WORKFLOW_KIND
+from krkn_plugins.model.objects import Json
+from krkn_plugins.registry.reference import Reference
+from krkn_plugins.runtime.kind import Scenario
+from krkn_plugins.workflow.graph import Graph
+from krkn_plugins.workflow.spec import ErrorStrategy, Template, WorkflowSpec
+
+
+@dataclass(frozen=True)
+class ImageStep:
+    """Anyone's Krkn image. Nothing is known of it but its labels and its exit status."""
+
+    image: Reference
+    template: Template
+    namespace: str
+
+    @property
+    def name(self) -> str:
+        return self.template.name
+
+    @property
+    def subject(self) -> Subject:
+        return Subject("Image", self.name, self.namespace)
+
+
+Step = Scenario | ImageStep
+
+
+@dataclass(frozen=True)
+class Workflow:
+    name: str
+    namespace: str
+    generation: int
+    graph: Graph
+    parameters: Mapping[str, str]
+    experiments: Mapping[str, Step]
+    """By template name."""
+
+    @property
+    def spec(self) -> WorkflowSpec:
+        return self.graph.spec
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(WORKFLOW_KIND, self.name, self.namespace)
+
+    @property
+    def rolls_back(self) -> bool:
+        return self.spec.error_handling.strategy is ErrorStrategy.ROLLBACK
+
+    def as_document(self) -> Json:
+        """Self-contained: every experiment is inline, and reading it again replaces nothing."""
+        spec = self.spec.as_data()
+        for template in spec["templates"]:
+            if isinstance(step := self.experiments.get(template["name"]), Scenario):
+                template.pop("experimentRef", None)
+                template["experiment"] = step.as_document()
+        metadata = {"name": self.name, "namespace": self.namespace, "generation": self.generation}
+        document: Json = escaped({"kind": WORKFLOW_KIND, "metadata": metadata, "spec": spec})
+        document["spec"]["parameters"] = [{"name": name, "value": value} for name, value in self.parameters.items()]
+        return document
+
+
+def escaped(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: escaped(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return list(map(escaped, data))
+    return data.replace("${", "$${") if isinstance(data, str) else data
+
+
+def seed_of_step(seed: int, step: str, attempt: int = 1) -> int:
+    """Two steps that run one document should not make the same choices, nor should two attempts."""
+    return Random(f"{seed}/{step}/{attempt}").getrandbits(32)
+
+
+def short_id(*parts: object) -> str:
+    """The same on every machine, and fit for a name, a label or a run's id."""
+    return sha256(repr(parts).encode()).hexdigest()[:12]

@@ -1,0 +1,59 @@
+"""A step's Pod and its Secret."""
+
+from base64 import b64encode
+
+from krkn_plugins.model.image import IMAGE_UID
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.options import RunOptions
+from krkn_plugins.workflow.runners.backend import STOP_GRACE_SECONDS, Image, Payload, Place
+
+CONTAINER = "scenario"
+
+
+def pod_of(place: Place, image: Image, payload: Payload, options: RunOptions) -> Json:
+    # Kubernetes would expand $(NAME) in a value.
+    environment: list[Json] = [
+        {"name": name, "value": text.replace("$", "$$")} for name, text in payload.variables.items()
+    ]
+    environment += (
+        {"name": name, "valueFrom": {"secretKeyRef": {"name": place.name, "key": f"variable-{index}"}}}
+        for index, name in enumerate(payload.secrets)
+    )
+    container = {
+        "name": CONTAINER,
+        "image": image.run_as,
+        "env": environment,
+        "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [
+            {"name": "files", "mountPath": path, "subPath": f"file-{index}", "readOnly": True}
+            for index, path in enumerate(payload.files)
+        ],
+    }
+    identity = {"runAsUser": IMAGE_UID, "runAsGroup": IMAGE_UID, "fsGroup": IMAGE_UID, "runAsNonRoot": True}
+    spec = {
+        "containers": [container],
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": STOP_GRACE_SECONDS,
+        "securityContext": {**identity, "seccompProfile": {"type": "RuntimeDefault"}},
+        "serviceAccountName": options.service_account,
+        "automountServiceAccountToken": bool(options.service_account),
+        # A Service named like an input would otherwise set its variable.
+        "enableServiceLinks": False,
+        "imagePullSecrets": [{"name": options.pull_secret}] if options.pull_secret else [],
+        "volumes": [{"name": "files", "secret": {"secretName": place.name, "defaultMode": 0o440}}]
+        if payload.files
+        else [],
+    }
+    return {"metadata": {"name": place.name, "labels": place.labels}, "spec": spec}
+
+
+def secret_of(place: Place, payload: Payload, pod: Json) -> Json:
+    """Owned by the Pod, so that it cannot outlast it."""
+    content = {f"file-{index}": each for index, each in enumerate(payload.files.values())}
+    content |= {f"variable-{index}": each.encode() for index, each in enumerate(payload.secrets.values())}
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": place.name, "uid": pod["metadata"]["uid"]}
+    return {
+        "metadata": {"name": place.name, "labels": place.labels, "ownerReferences": [owner]},
+        "data": {key: b64encode(value).decode() for key, value in content.items()},
+    }

@@ -1,0 +1,168 @@
+"""The `pod` runner: one Pod a step, in the workflow's namespace."""
+
+import json
+import re
+import time
+from base64 import b64decode
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.resources import POD_LOGS, PODS, SECRETS, Permission, Resource, may
+from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.image import IMAGE_KUBECONFIG, RUN_LABEL, STEP_LABEL
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.options import RUN_ID, RunOptions
+from krkn_plugins.registry.reference import Reference
+from krkn_plugins.runtime.cancel import Cancel, in_background
+from krkn_plugins.workflow.runners.backend import Image, Payload, Place
+from krkn_plugins.workflow.runners.pod_manifest import CONTAINER, pod_of, secret_of
+
+if TYPE_CHECKING:
+    from krkn_plugins.registry.client import RegistryClient
+
+_POLL_SECONDS = 0.25
+# Long enough for the kubelet's second try.
+_PULL_PATIENCE_SECONDS = 15
+_PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_BLIND_FOR_AT_MOST_SECONDS = 60
+_LOG_RETRIES = 10
+
+
+def pod_permissions(options: RunOptions, foreign: bool) -> set[Permission]:
+    needed = may(PODS, "create", "get", "delete") | may(POD_LOGS, "get")
+    if foreign or not options.service_account:
+        needed |= may(SECRETS, "create", "delete")
+    return needed | (may(SECRETS, "get", name=options.pull_secret) if options.pull_secret else set())
+
+
+class PodBackend:
+    def __init__(self, api: Api, options: RunOptions, home: str) -> None:
+        self._api = api
+        self._options = options
+        self._home = home
+
+    @cached_property
+    def _registry(self) -> "RegistryClient":
+        from krkn_plugins.registry.client import RegistryClient
+
+        config = None
+        if name := self._options.pull_secret:
+            try:
+                config = json.loads(b64decode(self._api.get(SECRETS, self._home, name)["data"][".dockerconfigjson"]))
+            except (KeyError, ValueError):
+                raise ChaosError(f"the pull secret {name} has no valid .dockerconfigjson") from None
+        return RegistryClient(self._options.plain_http, config)
+
+    def resolve(self, reference: Reference) -> Image:
+        facts = self._registry.inspect(reference)
+        return Image(str(reference.pinned(facts.digest)), facts.digest, facts.labels)
+
+    def start(self, place: Place, image: Image, payload: Payload, foreign: bool) -> None:
+        if self._options.service_account and not foreign:
+            payload = replace(payload, variables={**payload.variables, "IN_CLUSTER": "true"})
+        else:
+            kubeconfig = self._api.connection.for_a_pod(own_account=bool(self._options.service_account))
+            payload = replace(payload, files={IMAGE_KUBECONFIG: kubeconfig, **payload.files})
+        pod = self._create(PODS, place, pod_of(place, image, payload, self._options))
+        if payload.files or payload.secrets:
+            self._create(
+                SECRETS, place, secret_of(place, payload, pod or self._api.get(PODS, place.namespace, place.name))
+            )
+
+    def follow(self, place: Place, hear: Callable[[str], None], cancel: Cancel) -> int | None:
+        self._await_start(place, cancel)
+        heard, answered_at, failures_since_exit = 0, time.monotonic(), 0
+        with cancel.calling(lambda: in_background(partial(self._api.remove, PODS, place.namespace, place.name))):
+            while True:
+                # The state is read first, so that output read after an exit is known to be all of it.
+                try:
+                    pod = self._api.find(PODS, place.namespace, place.name)
+                except ApiError as error:
+                    if not error.transient or time.monotonic() - answered_at > _BLIND_FOR_AT_MOST_SECONDS:
+                        raise
+                    continue
+                if pod is None:
+                    return None
+                exit_status: int | None = _state(pod).get("terminated", {}).get("exitCode")
+                if exit_status is None and pod["status"].get("phase") == "Failed":
+                    raise ChaosError(f"its pod failed: {pod['status'].get('message')}")
+                try:
+                    for line in islice(self._api.log_lines(place.namespace, place.name, CONTAINER), heard, None):
+                        heard += 1
+                        hear(line)
+                    if exit_status is not None:
+                        return exit_status
+                except ApiError:
+                    failures_since_exit += exit_status is not None
+                    if failures_since_exit > _LOG_RETRIES:
+                        return exit_status
+                answered_at = time.monotonic()
+                time.sleep(_POLL_SECONDS)
+
+    def remove(self, place: Place) -> None:
+        _remove(self._api, place.namespace, place.name)
+
+    def _create(self, resource: Resource, place: Place, body: Json) -> Json | None:
+        try:
+            return self._api.create(resource, place.namespace, body)
+        except ApiError as error:
+            if error.status == 409 and error.maybe_applied:
+                return None
+            raise
+
+    def _await_start(self, place: Place, cancel: Cancel) -> None:
+        deadline, obstacle = time.monotonic() + self._options.start_timeout, "it is still pending"
+        while True:
+            pod = self._api.get(PODS, place.namespace, place.name)
+            if _state(pod).keys() & {"running", "terminated"} or pod["status"].get("phase") == "Failed":
+                return
+            waiting = _state(pod).get("waiting", {})
+            unmet = [each for each in pod["status"].get("conditions", ()) if each["type"] == "PodScheduled"]
+            cause: Json = waiting or next((each for each in unmet if each["status"] == "False"), {})
+            # A back-off says less than the error before it.
+            if cause.get("reason") and not (cause["reason"] == "ImagePullBackOff" and "ErrImagePull" in obstacle):
+                obstacle = ": ".join(filter(None, (cause["reason"], cause.get("message"))))
+            if waiting.get("reason") in _PULL_ERRORS:
+                deadline = min(deadline, time.monotonic() + _PULL_PATIENCE_SECONDS)
+            if time.monotonic() > deadline:
+                raise ChaosError(f"its pod did not start: {obstacle}")
+            cancel.sleep(_POLL_SECONDS)
+
+
+def runs_with_step_pods(api: Api, namespace: str) -> list[str]:
+    try:
+        labels = api.list(
+            PODS, namespace, lambda pod: pod["metadata"]["labels"], labelSelector=f"{STEP_LABEL},{RUN_LABEL}"
+        )
+    except ApiError as error:
+        if error.status == 403:
+            return []
+        raise
+    return [each[RUN_LABEL] for each in labels.items if re.fullmatch(RUN_ID, each[RUN_LABEL])]
+
+
+def remove_step_pods(api: Api, namespace: str, run_id: str) -> Iterator[str]:
+    if run_id not in runs_with_step_pods(api, namespace):
+        return
+    selector = f"{STEP_LABEL},{RUN_LABEL}={run_id}"
+    for name in api.list(PODS, namespace, lambda pod: str(pod["metadata"]["name"]), labelSelector=selector).items:
+        if name.startswith("krkn-plugins-"):
+            _remove(api, namespace, name)
+            yield name
+
+
+def _remove(api: Api, namespace: str, name: str) -> None:
+    api.remove(PODS, namespace, name)
+    with suppress(ApiError):  # There may be none, and the garbage collector removes it anyway.
+        api.remove(SECRETS, namespace, name)
+
+
+def _state(pod: Json) -> Json:
+    statuses = [each for each in pod["status"].get("containerStatuses", ()) if each["name"] == CONTAINER]
+    return dict(statuses[0]["state"]) if statuses else {}

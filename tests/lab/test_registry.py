@@ -1,0 +1,104 @@
+import json
+from base64 import b64encode
+from hashlib import sha256
+
+import pytest
+import urllib3
+
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.registry.client import RegistryClient
+from krkn_plugins.registry.reference import Reference
+from tests.lab.registry_front import RegistryFront
+from tests.lab.space import REGISTRY
+
+OCI = "application/vnd.oci.image"
+LOGIN = b64encode("sre:pässword".encode()).decode()
+
+
+def pointer(content, media_type, **more):
+    return {"mediaType": media_type, "digest": f"sha256:{sha256(content).hexdigest()}", "size": len(content), **more}
+
+
+def put(url, content, media_type):
+    assert urllib3.request("PUT", url, body=content, headers={"Content-Type": media_type}).status == 201
+
+
+@pytest.fixture
+def index(request):
+    """An OCI index in the real registry, with an attestation before the image. Its path and digest."""
+    path = f"oci/{sha256(request.node.name.encode()).hexdigest()[:8]}"
+    root, entries = f"http://{REGISTRY}/v2/{path}", []
+    for system in ("unknown", "linux"):
+        config = json.dumps({"config": {"Labels": {"for": system}}}).encode()
+        described = pointer(config, f"{OCI}.config.v1+json")
+        upload = urllib3.request("POST", f"{root}/blobs/uploads/").headers["Location"]
+        put(f"{upload}&digest={described['digest']}", config, "application/octet-stream")
+        manifest = json.dumps({"schemaVersion": 2, "config": described, "layers": []}).encode()
+        put(f"{root}/manifests/{system}", manifest, f"{OCI}.manifest.v1+json")
+        entries.append(pointer(manifest, f"{OCI}.manifest.v1+json", platform={"os": system, "architecture": "amd64"}))
+    content = json.dumps({"schemaVersion": 2, "manifests": entries}).encode()
+    put(f"{root}/manifests/all", content, f"{OCI}.index.v1+json")
+    return path, pointer(content, "")["digest"]
+
+
+def inspect(host, path, **settings):
+    return RegistryClient(**settings).inspect(Reference.parse(f"{host}/{path}:all"))
+
+
+def test_an_index_gives_its_own_digest_and_the_images_labels(index):
+    facts = inspect(REGISTRY, index[0])
+
+    assert (facts.digest, facts.labels) == (index[1], {"for": "linux"})
+
+
+def test_tags_are_read_across_pages(index, registry_front):
+    def first_page(request):
+        link = {"Link": f'</v2/{index[0]}/tags/list?last=0>; rel="next"'}
+        return "?" not in request.path and request.answer(200, b'{"tags": ["0"]}', link)
+
+    registry_front.interfere = first_page
+
+    assert sorted(RegistryClient().tags(Reference(registry_front.host, index[0]))) == ["0", "all", "linux", "unknown"]
+
+
+@pytest.mark.parametrize("scheme", ["Basic", "Bearer"])
+def test_dockers_stored_login_is_used_and_not_sent_on(index, registry_front, scheme, tmp_path, monkeypatch):
+    storage, leaked = RegistryFront(), []
+    storage.interfere = lambda request: leaked.append(request.headers["Authorization"])
+
+    def guard(request):
+        sent = request.headers["Authorization"]
+        if request.path.startswith("/token"):
+            return request.answer(*(200, b'{"access_token": "granted"}') if sent == f"Basic {LOGIN}" else [401])
+        if sent != {"Basic": f"Basic {LOGIN}", "Bearer": "Bearer granted"}[scheme]:
+            challenge = f'{scheme} realm="http://{registry_front.host}/token",service="lab"'
+            return request.answer(401, headers={"WWW-Authenticate": challenge})
+        return "/blobs/" in request.path and request.answer(
+            307, headers={"Location": f"http://{storage.host}{request.path}"}
+        )
+
+    registry_front.interfere = guard
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    with pytest.raises(ChaosError, match=r"401.*docker login"):
+        inspect(registry_front.host, index[0])
+    (tmp_path / "config.json").write_text(json.dumps({"auths": {registry_front.host: {"auth": LOGIN}}}))
+
+    assert inspect(registry_front.host, index[0]).labels == {"for": "linux"}
+    assert leaked == [None]
+    storage.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("part", "body", "message"),
+    [
+        ("manifests", b"<html>", "not a JSON object"),
+        ("blobs", b"{}", "does not have the digest"),
+        ("manifests", b" " * 2**24, "8 MiB"),
+    ],
+    ids=["not JSON", "altered", "huge"],
+)
+def test_a_bad_answer_is_one_clear_line(index, registry_front, part, body, message):
+    registry_front.interfere = lambda request: f"/{part}/" in request.path and request.answer(200, body)
+
+    with pytest.raises(ChaosError, match=message):
+        inspect(registry_front.host, index[0])
