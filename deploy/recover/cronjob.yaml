@@ -11,7 +11,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, patch, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, list, patch, delete]}
   - {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, patch]}
 ---

@@ -90,10 +90,10 @@ class Api:
     def delete(self, resource: Resource, namespace: str | None, name: str, options: Json) -> None:
         self._transport.send(Call("delete", resource, namespace, name), body=options)
 
-    def remove(self, resource: Resource, namespace: str, name: str) -> None:
+    def remove(self, resource: Resource, namespace: str, name: str, options: Json | None = None) -> None:
         """A delete for which it is as good if the object is gone already."""
         try:
-            self.delete(resource, namespace, name, {})
+            self.delete(resource, namespace, name, options or {})
         except ApiError as error:
             if error.status != 404:
                 raise

@@ -158,7 +158,9 @@ def remove_step_pods(api: Api, namespace: str, run_id: str) -> Iterator[str]:
 
 
 def _remove(api: Api, namespace: str, name: str) -> None:
-    api.remove(PODS, namespace, name)
+    # One that is still running gets its grace period, to lift its fault.
+    exited = (pod := api.find(PODS, namespace, name)) and "terminated" in _state(pod)
+    api.remove(PODS, namespace, name, {"gracePeriodSeconds": 0} if exited else {})
     with suppress(ApiError):  # There may be none, and the garbage collector removes it anyway.
         api.remove(SECRETS, namespace, name)
 
