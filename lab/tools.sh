@@ -3,7 +3,9 @@
 
 KUBERNETES_VERSION=1.34.3
 KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl)
-PYTHON_BASE_DIR=$CACHE/python-base-1
+PYTHON_BASE_DIR=$CACHE/python-base-2
+# In the base image's apt cache, not installed, so that an image's build can install them with no network.
+INJECTOR_PACKAGES="iproute2 nftables stress-ng"
 
 # Leaves TOOL_ENV, the variables under which every tool is found and runs.
 fetch_tools() {
@@ -52,7 +54,7 @@ provide_kubernetes() {
     return
   fi
   local folder=$CACHE/kubernetes-$KUBERNETES_VERSION conda
-  if conda=$(find_tool micromamba || find_tool mamba || find_tool conda); then
+  if conda=$(find_conda); then
     cached "$folder" "Kubernetes and etcd from conda-forge" download_from_conda "$conda"
   else
     cached "$folder" "the Kubernetes $KUBERNETES_VERSION release" download_release
@@ -60,17 +62,26 @@ provide_kubernetes() {
   TOOL_PATH=$folder/bin:$TOOL_PATH
 }
 
+find_conda() { find_tool micromamba || find_tool mamba || find_tool conda; }
+
 download_from_conda() {
+  install_from_conda "$1" "$2" "kubernetes-server=$KUBERNETES_VERSION" kubernetes-client etcd
+  link_from_conda "$1" "${KUBERNETES_PROGRAMS[@]}" etcd
+}
+
+# install_from_conda FOLDER CLIENT PACKAGE...
+install_from_conda() {
   local folder=$1 conda=$2
   # A package folder of our own keeps a second copy out of the user's conda cache.
   CONDA_PKGS_DIRS=$folder/packages \
-    "$conda" create --yes --quiet --prefix "$folder/env" \
-    --override-channels --channel conda-forge \
-    "kubernetes-server=$KUBERNETES_VERSION" kubernetes-client etcd
+    "$conda" create --yes --quiet --prefix "$folder/env" --override-channels --channel conda-forge "${@:3}"
   rm -rf "$folder/packages"
+}
+
+link_from_conda() {
+  local folder=$1 program
   mkdir "$folder/bin"
-  local program
-  for program in "${KUBERNETES_PROGRAMS[@]}" etcd; do
+  for program in "${@:2}"; do
     ln -s "../env/bin/$program" "$folder/bin/"
     test -x "$folder/bin/$program"
   done
@@ -171,6 +182,8 @@ build_python_base() {
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
     --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/info/*' \
     --dpkgopt='path-exclude=/usr/share/locale/*' \
-    --customize-hook='rm -f "$1/etc/resolv.conf" "$1/etc/hostname"' \
+    --customize-hook='chroot "$1" apt-get install --download-only --yes --no-install-recommends '"$INJECTOR_PACKAGES" \
+    --skip=cleanup/apt --aptopt='Acquire::Retries "0"' \
+    --customize-hook='rm -f "$1/etc/resolv.conf" "$1/etc/hostname" "$1"/var/cache/apt/*.bin' \
     bookworm "$folder/rootfs.tar" "${LAB_DEBIAN_MIRROR:-http://deb.debian.org/debian}"
 }
