@@ -45,6 +45,8 @@ def flags(inputs: Sequence[Input], switches_take_values: bool = False) -> list[c
         if each.name == NAMESPACE.name:
             names.insert(0, "-n")
         settings: dict[str, Any] = {"metavar": "|".join(each.choices) or "VALUE", "multiple": True}
+        if each.variable == "METRICS_ADDR":  # chaos_zookoo takes it from the environment.
+            settings["envvar"] = each.variable
         if each.type == "boolean":
             settings |= {"is_flag": not switches_take_values, "flag_value": "true", "metavar": "[BOOL]"}
         default = f" Default: {each.default}." if each.default and each.type != "boolean" else ""

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 from typing import Any, NoReturn
 
 import click
@@ -15,7 +14,7 @@ from krkn_plugins.documents.reader import expand, read_paths
 from krkn_plugins.launch.run import launch
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import tag_of
-from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.options import LogFormat, RunOptions
 from krkn_plugins.model.words import suggestion
 from krkn_plugins.packaging.inputs import DEBUG, global_inputs, image_inputs, run_inputs
 from krkn_plugins.packaging.labels import summary_of
@@ -30,14 +29,16 @@ _RUN_INPUTS = [SCOPE, *run_inputs(), *global_inputs()]
 def run(paths: tuple[str, ...], settings: tuple[str, ...], **parsed: Any) -> None:
     """Run files, folders or - (standard input)."""
     given = given_by(_RUN_INPUTS, parsed)
-    if (report := given.options().report) and Path(report).resolve() in {Path(p).resolve() for p in expand(paths)}:
-        raise InputError(f"--report: {report} is one of the files to run, and would be overwritten")
+    inputs = {os.path.realpath(path) for path in expand(paths)}
+    for report in given.options().output_files:
+        if os.path.realpath(report) in inputs:
+            raise InputError(f"the report {report} is one of the files to run, and would be overwritten")
     _launch(load_bundle(read_paths(paths), given, settings), given.options(), given)
 
 
 def _launch(bundle: Bundle, options: RunOptions, given: Given) -> NoReturn:
     connection = connect(given.access(), os.environ)
-    log_to_stderr(debug=given.values.get(DEBUG) == "true")
+    log_to_stderr(debug=given.values.get(DEBUG) == "true", as_json=options.log_format is LogFormat.JSON)
     cancel = Cancel()
     with cancel_on_signals(cancel):
         sys.exit(launch(bundle, options, connection, cancel).exit_status)

@@ -42,6 +42,7 @@ def may(resource: Resource, *verbs: str, name: str = "") -> set[Permission]:
 PODS = Resource("", "pods", "Pod")
 POD_LOGS = Resource("", "pods/log", "Pod")
 SECRETS = Resource("", "secrets", "Secret")
+EVENTS = Resource("", "events", "Event")
 EVICTIONS = Resource("", "pods/eviction", "Eviction")
 DEPLOYMENTS = Resource("apps", "deployments", "Deployment")
 DAEMON_SETS = Resource("apps", "daemonsets", "DaemonSet")

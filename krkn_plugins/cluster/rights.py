@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.resources import ACCESS_REVIEWS, Permission, Resource
+from krkn_plugins.cluster.resources import ACCESS_REVIEWS, EVENTS, Permission, Resource
 
 _AT_ONCE = 4
 _EVERYTHING = Permission(Resource("*", "*", ""), "*")
 
 
 def missing_rights(api: Api, namespace: str, permissions: Iterable[Permission]) -> list[str]:
-    # A run polls where it may not watch.
-    needed = sorted(each for each in permissions if each.verb != "watch")
+    # A run polls where it may not watch, and does without Events.
+    needed = sorted(each for each in permissions if each.verb != "watch" and each.resource != EVENTS)
     if any(each.resource.namespaced for each in needed) and _may(api, namespace, _EVERYTHING):
         needed = [each for each in needed if not each.resource.namespaced]
     with ThreadPoolExecutor(_AT_ONCE) as pool:

@@ -143,7 +143,7 @@ class _Assembly:
             raise InputError(f"{definition.source.locate(('kind',))}: only a scenario can be a step")
         self._check_reach(definition, namespace)
         self._warnings += (f"{definition.source.locate(())}: {each}" for each in definition.spec.warnings())
-        return Scenario(definition.name, namespace, definition.spec, definition.labels)
+        return Scenario(definition.name, namespace, definition.spec, definition.labels, definition.middlewares)
 
     def _namespace_of(self, definition: Definition) -> str:
         if not (namespace := definition.namespace or self._namespace):

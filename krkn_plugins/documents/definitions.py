@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from krkn_plugins.documents.catalog import find_kind, image_kinds
 from krkn_plugins.documents.envelope import Envelope, PolicyDocument, ScenarioDocument, WorkflowDocument
+from krkn_plugins.documents.middlewares import Blocks, parse_blocks, take_blocks
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import WORKFLOW_KIND
@@ -12,6 +13,7 @@ from krkn_plugins.model.policy import POLICY_KIND, PolicySpec
 from krkn_plugins.model.spec import parse
 from krkn_plugins.model.words import folded, suggestion
 from krkn_plugins.runtime.kind import Kind
+from krkn_plugins.runtime.middleware import Middleware
 from krkn_plugins.workflow.spec import WorkflowSpec
 
 
@@ -25,12 +27,14 @@ class Definition:
     spec: Kind | WorkflowSpec | PolicySpec
     source: RawDocument
     generation: int
+    middlewares: tuple[Middleware, ...]
 
 
 def define(source: RawDocument, step: str | None = None) -> Definition:
     """`step` names the template that holds the document inline; there it needs no name or schedule."""
     if not isinstance(source.data, dict):
         raise InputError(f"{source.locate(())}: a document should be a map with a `kind`")
+    middlewares: tuple[Middleware, ...] = ()
     envelope: Envelope
     spec: Kind | WorkflowSpec | PolicySpec
     if folded(source.kind) == folded(WORKFLOW_KIND):
@@ -40,9 +44,11 @@ def define(source: RawDocument, step: str | None = None) -> Definition:
         envelope = parse(PolicyDocument, source.data, source.locate)
         spec = envelope.spec
     elif kind := find_kind(source.kind):
-        envelope = parse(ScenarioDocument, source.data, source.locate)
-        settings = once_by_default(envelope.scenario) if step else envelope.scenario
-        spec = parse(kind, settings, source.at("scenario"))
+        blocks: Blocks = {}
+        envelope = parse(ScenarioDocument, take_blocks(source, blocks), source.locate)
+        settings = take_blocks(RawDocument(envelope.scenario, source.at("scenario")), blocks)
+        spec = parse(kind, once_by_default(settings) if step else settings, source.at("scenario"))
+        middlewares = parse_blocks(blocks, spec)
     else:
         problem = f"{source.kind} is not a kind" if source.kind else "is required"
         raise InputError(
@@ -51,7 +57,7 @@ def define(source: RawDocument, step: str | None = None) -> Definition:
     if not (name := envelope.given_name or step):
         raise InputError(f"{source.locate(('metadata', 'name'))}: is required")
     generation = envelope.metadata.generation if envelope.metadata else 1
-    return Definition(name, envelope.namespace, envelope.labels, spec, source, generation)
+    return Definition(name, envelope.namespace, envelope.labels, spec, source, generation, middlewares)
 
 
 def once_by_default(settings: Json) -> Json:

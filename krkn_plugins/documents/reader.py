@@ -170,8 +170,10 @@ class _File:
         line = node.start_mark.line
         for part in path:
             if isinstance(part, int) and isinstance(node, yaml.SequenceNode):
-                node = node.value[part]
+                node = node.value[min(part, len(node.value) - 1)] if node.value else node
                 line = node.start_mark.line
+                continue
+            if isinstance(part, int):  # One map may stand for a list of one.
                 continue
             entries = self._entries.get(node, {})
             spellings = (pair for key, pair in entries.items() if folded(key) == folded(str(part)))

@@ -32,7 +32,7 @@ def needs_of(bundle: Bundle, options: RunOptions) -> Needs:
         extra[bundle.runnables[0].namespace] |= may(CONFIG_MAPS, "create", "get", "patch", "delete")
     for each in bundle.runnables:
         if options.runner is RunnerName.POD:
-            extra[each.namespace] |= pod_permissions(options, foreign)
+            extra[each.namespace] |= pod_permissions(options, foreign or any(s.middlewares for s in bundle.scenarios))
         if isinstance(each, Workflow):
             extra[each.namespace] |= set() if options.uncoordinated else may(CONFIG_MAPS, "create", "patch", "delete")
     homes = list(extra)
@@ -47,13 +47,15 @@ def check_options(bundle: Bundle, options: RunOptions) -> None:
     misfits = [*_runner_misfits(bundle, options), *_workflow_misfits(bundle, options)]
     if problems := [*needs_of(bundle, options).missing_flags(), *dict.fromkeys(misfits)]:
         raise InputError(*problems)
-    if options.report:
+    if len(set(options.output_files)) < len(options.output_files):
+        raise InputError("two reports are to go to the same file; give each its own")
+    for path in options.output_files:
         try:
             # Emptied now, so that an earlier run's report cannot be taken for this one's.
-            Path(options.report).write_text("")
+            Path(path).write_text("")
         except OSError as error:
             who = f"as uid {os.geteuid()}"
-            raise InputError(f"cannot write the report {options.report} {who}: {error.strerror}") from None
+            raise InputError(f"cannot write the report {path} {who}: {error.strerror}") from None
 
 
 def _has_foreign_steps(bundle: Bundle) -> bool:
@@ -71,8 +73,7 @@ def _runner_misfits(bundle: Bundle, options: RunOptions) -> Iterator[str]:
         yield "a service account and a pull secret are for the pod runner"
     for each in bundle.runnables if options.in_containers else ():
         # Such a container would go on for ever if this process died, and it keeps another time zone.
-        bounded = options.ticks or options.run_for
-        if isinstance(each, Scenario) and (each.spec.cron or (each.spec.repeats and not bounded)):
+        if isinstance(each, Scenario) and (each.spec.cron or each.spec.is_endless(options)):
             yield f"{each.name} has a cron or endless schedule: use the local runner, or start its image"
 
 

@@ -7,13 +7,16 @@ from krkn_plugins.cluster.api import Api
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.secret import without_secrets
 from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.workflow.progress import Progress, read_progress
 from krkn_plugins.workflow.resolved import Workflow
 
 
 def digest_of(*runnables: Scenario | Workflow) -> str:
-    return sha256(json.dumps([each.as_document() for each in runnables], sort_keys=True).encode()).hexdigest()
+    # Without its secrets, which a digest in the cluster would let others guess at.
+    documents, _ = without_secrets([each.as_document() for each in runnables], lambda _: "")
+    return sha256(json.dumps(documents, sort_keys=True).encode()).hexdigest()
 
 
 def find_run(api: Api, bundle: Bundle, options: RunOptions) -> Progress:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from krkn_plugins.model.events import Event
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.model.words import printable
-from krkn_plugins.report.json_report import as_json
+from krkn_plugins.report.resiliency import resiliency_line
 from krkn_plugins.report.summary import Summary
 from krkn_plugins.report.terminal import as_text
 from krkn_plugins.runtime.cancel import Cancel
@@ -22,15 +23,37 @@ def write_outputs(summary: Summary, options: RunOptions, cancel: Cancel) -> None
         if cancel.by_signal:
             _print(_cleanup_line(summary))
         _print(as_text(summary))
-    if options.report:
+        if options.image_tag:
+            _print(resiliency_line(summary, options.image_tag))
+    failures = []
+    for path, text in _files(summary, options):
         try:
-            Path(options.report).write_text(json.dumps(as_json(summary), indent=2) + "\n")
+            Path(path).write_text(text, encoding="utf-8", errors="replace")
         except OSError as error:
-            raise ChaosError(f"cannot write the report {options.report}: {error.strerror}") from None
+            failures.append(f"cannot write the report {path}: {error.strerror}")
+    if failures:
+        raise ChaosError("; ".join(failures))
 
 
 def print_event(event: Event) -> None:
     _print(to_line(event))
+
+
+def _files(summary: Summary, options: RunOptions) -> Iterator[tuple[str, str]]:
+    if options.report or options.html:
+        from krkn_plugins.report.json_report import as_json
+
+        report = as_json(summary)
+        if options.report:
+            yield options.report, json.dumps(report, indent=2) + "\n"
+        if options.html:
+            from krkn_plugins.report.html.page import as_html
+
+            yield options.html, as_html(dict(report))
+    if options.junit:
+        from krkn_plugins.report.junit import as_junit
+
+        yield options.junit, as_junit(summary)
 
 
 def _cleanup_line(summary: Summary) -> str:

@@ -3,7 +3,7 @@
 import secrets
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +12,7 @@ from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.launch.checks import check_options, needs_of
 from krkn_plugins.launch.continuation import digest_of, find_run, fresh_progress, stored_progress
+from krkn_plugins.launch.metrics_endpoint import serve_metrics
 from krkn_plugins.launch.outputs import print_event, write_outputs
 from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, explain
 from krkn_plugins.model.events import ScenarioEnded, WorkflowChanged, WorkflowStarted
@@ -25,7 +26,7 @@ from krkn_plugins.runtime.cancel import Cancel, in_background
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.coordination.presence import Presence
 from krkn_plugins.runtime.coordination.run_key import RunKey
-from krkn_plugins.runtime.event_log import EventLog, Recorder
+from krkn_plugins.runtime.event_log import EventLog, Listener, Recorder
 from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.workflow.progress import Progress, sweep_progress
 from krkn_plugins.workflow.resolved import Workflow, short_id
@@ -38,13 +39,22 @@ def launch(bundle: Bundle, options: RunOptions, connection: Connection, cancel: 
     if earlier:
         options = options.model_copy(update={"runner": RunnerName(earlier.runner), "seed": earlier.seed})
     check_options(bundle, options)
-    summary = _Run(bundle, options, api, cancel, earlier).run()
+    with ExitStack() as serving:
+        summary = _Run(bundle, options, api, cancel, earlier, serve_metrics(bundle, options, serving)).run()
     write_outputs(summary, options, cancel)
     return summary
 
 
 class _Run:
-    def __init__(self, bundle: Bundle, options: RunOptions, api: Api, cancel: Cancel, earlier: Progress | None) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        options: RunOptions,
+        api: Api,
+        cancel: Cancel,
+        earlier: Progress | None,
+        listeners: list[Listener],
+    ) -> None:
         self._bundle = bundle
         self._options = options
         self._api = api
@@ -53,7 +63,7 @@ class _Run:
         self._id = earlier.run if earlier else options.step_run_id or secrets.token_hex(6)
         seed = secrets.randbits(32) if options.seed is None else options.seed
         self._summary = Summary(self._id, seed, options.strict)
-        log = EventLog([self._summary.hear, print_event if options.step_run_id else log_event])
+        log = EventLog([self._summary.hear, print_event if options.step_run_id else log_event, *listeners])
         self._parts = [
             (each, Context(self._id, seed, options, api, Recorder(log, each.subject), cancel))
             for each in bundle.runnables
@@ -153,8 +163,7 @@ class _Run:
             if isinstance(runnable, Scenario):
                 context.recorder.record(ScenarioEnded(*result))
                 continue
-            steps = tuple(runnable.graph.nodes)
-            context.recorder.record(WorkflowStarted(steps, context.options.dry_run, runnable.generation))
+            context.recorder.record(WorkflowStarted(runnable.outline, context.options.dry_run, runnable.generation))
             status = Status(Phase.of(result.verdict), result.message, ended_at=self._api.now())
             context.recorder.record(WorkflowChanged(status, result.verdict))
 

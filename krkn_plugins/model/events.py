@@ -35,6 +35,9 @@ class Note:
 class ScenarioStarted:
     schedule: str
     dry_run: bool
+    endless: bool = False
+    interval: float | None = None
+    cron: str = ""
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,72 @@ class TargetNotRecovered:
 
 
 @dataclass(frozen=True)
+class ReadyChanged:
+    workload: str
+    ready: int
+
+
+@dataclass(frozen=True)
+class CheckMade:
+    name: str
+    type: str
+    passed: bool
+    message: str
+
+
+@dataclass(frozen=True)
+class RoundChecked:
+    """All the `testing` checks of one tick."""
+
+    passed: bool
+
+
+class Stage(StrEnum):
+    """`during` is from the first fault until the tick has ended, recovery included."""
+
+    BEFORE = "before"
+    DURING = "during"
+    AFTER = "after"
+
+
+@dataclass(frozen=True)
+class LoadStarted:
+    method: str
+    url: str
+    rate: float
+
+
+@dataclass(frozen=True)
+class LoadSliced:
+    """The requests that were due in the `seconds` from the event's time."""
+
+    stage: Stage
+    seconds: float
+    statuses: dict[str, int]
+    latencies: dict[int, int]
+
+
+@dataclass(frozen=True)
+class Outage:
+    """From the event's time, every request that was due failed."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
+class LoadEnded:
+    requests: int
+    errors: int
+    p99: float | None
+    kept_rate: bool
+
+
+@dataclass(frozen=True)
 class TickEnded:
     number: int
     verdict: Verdict
     message: str
+    seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -78,8 +143,18 @@ class ScenarioEnded:
 
 
 @dataclass(frozen=True)
+class StepOutline:
+    name: str
+    type: str
+    dependencies: tuple[str, ...]
+    members: tuple[str, ...]
+    if_true: str | None
+    if_false: str | None
+
+
+@dataclass(frozen=True)
 class WorkflowStarted:
-    steps: tuple[str, ...]
+    steps: tuple[StepOutline, ...]
     dry_run: bool
     generation: int
 
@@ -104,6 +179,13 @@ ScenarioFact = (
     | FaultLifted
     | TargetRecovered
     | TargetNotRecovered
+    | ReadyChanged
+    | CheckMade
+    | RoundChecked
+    | LoadStarted
+    | LoadSliced
+    | Outage
+    | LoadEnded
     | TickEnded
     | ScenarioEnded
 )

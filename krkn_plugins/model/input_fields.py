@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.patterns import found_in
 
 SCENARIO_LABEL = "krknctl.input_fields"
 GLOBAL_LABEL = "krknctl.input_fields.global"
@@ -47,15 +48,10 @@ class InputField(BaseModel):
 
 
 def _found(pattern: str, text: str) -> bool:
-    # The engine that krknctl uses, which no pattern from an image can make run for long.
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
     try:
-        return re2.search(pattern, text, options) is not None
-    except re2.error:
-        raise ChaosError(f"the image's pattern {pattern!r} is not valid RE2") from None
+        return found_in(text, pattern)
+    except ValueError as error:
+        raise ChaosError(str(error)) from None
 
 
 def read_fields(labels: Mapping[str, str], label: str) -> list[InputField] | None:

@@ -152,6 +152,10 @@ class Workload:
         return int(self.json["spec"]["replicas"])
 
     @property
+    def ready_replicas(self) -> int:
+        return self._count("numberReady" if self.kind == "DaemonSet" else "readyReplicas")
+
+    @property
     def template_annotations(self) -> Mapping[str, str]:
         return dict(self.json["spec"]["template"]["metadata"].get("annotations", {}))
 

@@ -14,6 +14,12 @@ Repository = Annotated[
 ]
 RUN_ID = "[0-9a-f]{12}"
 RunId = Annotated[str, shaped(RUN_ID, 12, "a run's id")]
+ListenAddress = Annotated[str, shaped(r"off|[-\w.:\[\]]*:[0-9]{1,5}", 255, "an address: write :9090, HOST:PORT or off")]
+
+
+class LogFormat(Choice):
+    TEXT = "text"
+    JSON = "json"
 
 
 class RunnerName(Choice):
@@ -56,6 +62,13 @@ class RunOptions(Spec):
     )
     detach_on_term: bool = Field(False, description="On SIGTERM, leave a workflow to be continued; do not abort it.")
     report: str | None = Field(None, title="Report file", description="Write the JSON report to this file.")
+    junit: str | None = Field(None, title="JUnit file", description="Write a JUnit report to this file.")
+    html: str | None = Field(None, title="HTML file", description="Write the HTML report to this file.")
+    log_format: LogFormat = Field(LogFormat.TEXT, description="How log lines are written.")
+    metrics_addr: ListenAddress | None = Field(
+        None, title="Metrics address", description="Serve metrics here, or `off`. A run with no end uses :9090."
+    )
+    image_tag: Annotated[str | None, AsInput(hidden=True)] = Field(None, description="Set by the image that runs it.")
     step_run_id: Annotated[RunId | None, AsInput(hidden=True)] = Field(
         None,
         description="Set by the runner that started this container, which then gets events as marked lines.",
@@ -66,6 +79,14 @@ class RunOptions(Spec):
     keep_for: Annotated[Name | None, AsInput(hidden=True)] = Field(
         None, description="The parent's workflow that may roll back, for which lasting changes are recorded."
     )
+
+    @property
+    def is_bounded(self) -> bool:
+        return bool(self.ticks or self.run_for)
+
+    @property
+    def output_files(self) -> list[str]:
+        return list(filter(None, (self.report, self.junit, self.html)))
 
     @property
     def in_containers(self) -> bool:

@@ -13,13 +13,14 @@ from krkn_plugins.model.image import tag_of
 from krkn_plugins.packaging.inputs import Input, global_inputs, image_inputs, run_inputs, scenario_fields
 from krkn_plugins.packaging.labels import containerfile_of, descriptors
 from krkn_plugins.packaging.rbac import rules_of
-from krkn_plugins.packaging.schema import document_schema
+from krkn_plugins.packaging.schema import document_schema, report_schema
 
 _GENERATED_FOLDERS = ("images", "scenario-metadata")
 
 
 def generated_files(root: Path) -> dict[Path, str]:
     files = {root / "scenario-metadata/documents.schema.json": _json(document_schema())}
+    files[root / "scenario-metadata/report.schema.json"] = _json(report_schema())
     for name in image_kinds():
         tag = tag_of(name)
         files[root / f"images/{tag}/Containerfile"] = containerfile_of(name)

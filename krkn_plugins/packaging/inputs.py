@@ -8,9 +8,10 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from krkn_plugins.documents.catalog import find_kind
+from krkn_plugins.documents.middlewares import find_middleware, middleware_modules
 from krkn_plugins.model.options import Access, RunOptions
 from krkn_plugins.model.spec import AsInput, Choice, Spec
-from krkn_plugins.model.words import kebab
+from krkn_plugins.model.words import kebab, snake
 from krkn_plugins.runtime.kind import Kind
 
 
@@ -27,6 +28,7 @@ class Input:
     required: bool = False
     choices: tuple[str, ...] = ()
     hidden: bool = False
+    secret: bool = False
 
 
 NAMESPACE = Input(
@@ -97,10 +99,35 @@ def scenario_fields(kind: type[Kind]) -> list[Input]:
     return sorted(fields, key=lambda each: (each.path[1] != "matchers", each.path[1] in shared))
 
 
+def middleware_inputs() -> list[Input]:
+    """Each takes its whole block, and only the one that is given is imported."""
+    titles = {key: kebab(key).replace("-", " ").capitalize() for key in middleware_modules()}
+    return [
+        Input(kebab(key), snake(key).upper(), ("blocks", key), title, f"The `{key}` block, in YAML or JSON.")
+        for key, title in titles.items()
+    ]
+
+
+def environment_inputs() -> list[Input]:
+    """What middlewares read from the environment by themselves. They are declared so that clients can set them."""
+    variables = (name for key in middleware_modules() for name in find_middleware(key).variables)
+    return [
+        Input(
+            name.lower().replace("_", "-"),
+            name,
+            ("environment",),
+            name.replace("_", " ").capitalize(),
+            "For checks that name no server of their own.",
+            secret=name.endswith(("TOKEN", "PASSWORD")),
+        )
+        for name in variables
+    ]
+
+
 def image_inputs(kind_name: str) -> list[Input]:
     """Hidden ones are read from the environment, but are not offered in labels or as flags."""
     if kind := find_kind(kind_name):
-        own = [NAMESPACE, *(each for each in scenario_fields(kind) if not each.hidden), _NAME]
+        own = [NAMESPACE, *(each for each in scenario_fields(kind) if not each.hidden), _NAME, *middleware_inputs()]
         run = [each for each in run_inputs() if each.name not in _FOR_WORKFLOWS]
         run = [replace(each, description=_ONE_TICK) if each.name == "ticks" else each for each in run]
     else:

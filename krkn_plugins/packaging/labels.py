@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.model.image import IMAGE_KUBECONFIG, KIND_VARIABLE, REPOSITORY_VARIABLE
-from krkn_plugins.packaging.inputs import Input, global_inputs, image_inputs
+from krkn_plugins.packaging.inputs import Input, environment_inputs, global_inputs, image_inputs
 from krkn_plugins.runtime.kind import Undo
 
 _WORKFLOW_SUMMARY = "Runs scenarios as the steps of a graph."
@@ -34,6 +34,8 @@ def _descriptor(field: Input) -> dict[str, str]:
     # An empty default sends krknctl into endless recursion.
     if field.default:
         descriptor["default"] = field.default
+    if field.secret:
+        descriptor["secret"] = "true"
     if field.choices:
         descriptor |= {"allowed_values": ",".join(field.choices), "separator": ","}
     return descriptor
@@ -46,7 +48,7 @@ def labels_of(kind: str) -> dict[str, str]:
         "krknctl.input_fields": _one_line(image_inputs(kind)),
         "krknctl.title.global": "krkn-plugins",
         "krknctl.description.global": "Settings that every krkn-plugins image takes.",
-        "krknctl.input_fields.global": _one_line(global_inputs()),
+        "krknctl.input_fields.global": _one_line([*global_inputs(), *environment_inputs()]),
         "krknctl.is_a_scenario": "true",
         "krknctl.has_rollback": str(_has_undo(kind)).lower(),
         "krknctl.privileged": "false",

@@ -54,7 +54,7 @@ class Given:
             raise InputError(f"{self.spell(DOCUMENT)} and {self.spell(DOCUMENT_PATH)} are both set; keep one")
         # Clients send every default, so only another value shows that a field was meant.
         for each, value in self.values.items():
-            if each.path[0] == "scenario" and value != each.default:
+            if each.path[0] in ("scenario", "blocks") and value != each.default:
                 raise InputError(f"{self.spell(each)}: cannot stand beside a whole document; set it in there")
         if path:
             return read_paths([path])
@@ -75,7 +75,18 @@ class Given:
         if any(each.path[:2] == ("scenario", "matchers") for each in self.inputs):
             settings.setdefault("matchers", {})
         metadata = {"name": tag_of(kind)} | self._block("metadata")
-        return RawDocument({"kind": kind, "metadata": metadata, "scenario": once_by_default(settings)}, self._locate)
+        document = {"kind": kind, "metadata": metadata, "scenario": once_by_default(settings)}
+        blocks = {
+            each.path[1]: block
+            for each, text in self.values.items()
+            if each.path[0] == "blocks"
+            for block in read_bytes(text.encode(errors="replace"), self.spell(each))
+        }
+
+        def locate(path: FieldPath) -> str:
+            return blocks[str(path[0])].locate(path[1:]) if path and path[0] in blocks else self._locate(path)
+
+        return RawDocument(document | {key: block.data for key, block in blocks.items()}, locate)
 
     def _block(self, section: str) -> Json:
         block: Json = {}

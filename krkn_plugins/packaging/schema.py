@@ -1,19 +1,29 @@
-"""The JSON Schema of the documents, for editors. It knows each key by its usual spelling only."""
+"""The JSON Schemas of the report and of the documents. The latter knows each key by its usual spelling only."""
 
-from pydantic import create_model
+from typing import Any
+
+from pydantic import TypeAdapter, create_model
 from pydantic.json_schema import models_json_schema
 
 from krkn_plugins.documents.catalog import all_kinds
 from krkn_plugins.documents.envelope import PolicyDocument, ScenarioDocument, WorkflowDocument
+from krkn_plugins.documents.middlewares import find_middleware, middleware_modules
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.policy import POLICY_KIND
 from krkn_plugins.model.spec import Spec
+from krkn_plugins.report.shape import Report
+from krkn_plugins.runtime.middleware import Middleware
+
+_DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 
 def document_schema() -> Json:
+    blocks: dict[str, Any] = {key: (_block_type(find_middleware(key)) | None, None) for key in middleware_modules()}
     models: dict[str, type[Spec]] = {
-        kind.__name__: create_model(f"{kind.__name__}Document", __base__=ScenarioDocument, scenario=(kind, ...))
+        kind.__name__: create_model(
+            f"{kind.__name__}Document", __base__=ScenarioDocument, scenario=(kind, ...), **blocks
+        )
         for kind in all_kinds()
     }
     models[WORKFLOW_KIND] = WorkflowDocument
@@ -25,7 +35,7 @@ def document_schema() -> Json:
             definition["properties"][key] = {**about, "anyOf": [field, {"$ref": "#/$defs/Placeholder"}]}
     definitions["$defs"]["Placeholder"] = {"type": "string", "pattern": r"\$\{.+\}"}
     return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "$schema": _DIALECT,
         "title": "krkn-plugins document",
         "type": "object",
         "required": ["kind"],
@@ -36,3 +46,11 @@ def document_schema() -> Json:
         ],
         **definitions,
     }
+
+
+def report_schema() -> Json:
+    return {"$schema": _DIALECT, **TypeAdapter(Report).json_schema()}
+
+
+def _block_type(middleware: type[Middleware]) -> Any:
+    return middleware.model_fields[middleware.only_field].annotation if middleware.only_field else middleware

@@ -1,5 +1,6 @@
 """What an image does with its variables: validate, render, and hand over to an engine."""
 
+import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +8,15 @@ from pathlib import Path
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.launch.checks import check_options
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.image import DOCKER_SOCKET, KIND_VARIABLE, REPOSITORY_VARIABLE, WORKFLOW_KIND
+from krkn_plugins.model.image import (
+    DOCKER_SOCKET,
+    IMAGE_HTML_REPORT,
+    KIND_VARIABLE,
+    REPOSITORY_VARIABLE,
+    WORKFLOW_KIND,
+    tag_of,
+)
+from krkn_plugins.model.options import RunOptions
 from krkn_plugins.packaging.inputs import DEBUG, global_inputs, image_inputs
 from krkn_plugins.packaging.request import Given
 from krkn_plugins.plugin import engine, host
@@ -28,7 +37,10 @@ def given_by(environment: Mapping[str, str], kind: str) -> Given:
 
 
 def run_image(environment: Mapping[str, str]) -> int:
-    log_to_stderr(debug=environment.get(DEBUG.variable, "").lower() in ("1", "t", "true"))
+    log_to_stderr(
+        debug=environment.get(DEBUG.variable, "").lower() in ("1", "t", "true"),
+        as_json=environment.get("LOG_FORMAT", "").lower() == "json",
+    )
     try:
         return _run(environment)
     except InputError as error:
@@ -41,7 +53,7 @@ def _run(environment: Mapping[str, str]) -> int:
     if not (kind := environment.get(KIND_VARIABLE)):
         raise InputError("this is the base image; run one of the scenario images that are built on it")
     given = given_by(environment, kind)
-    bundle, options = given.bundle(kind), given.options().bounded()
+    bundle, options = given.bundle(kind), _with_image_outputs(given.options().bounded(), kind)
     connection = connect(given.access(), environment)
     check_options(bundle, options)
     for warning in bundle.warnings:
@@ -51,9 +63,18 @@ def _run(environment: Mapping[str, str]) -> int:
     except OSError:
         raise InputError("/tmp must be writable; with a read-only root, add `--tmpfs /tmp`") from None
     scenario, config, kubeconfig = folder / "scenario.yaml", folder / "config.yaml", folder / "kubeconfig"
-    scenario.write_bytes(render_scenario(bundle, options).encode())
+    text, secrets = render_scenario(bundle, options)
+    scenario.write_bytes(text.encode())
+    os.environ.update(secrets)
     config.write_text(render_config(kind, scenario, kubeconfig))
     if (engine.IMAGE_CHECKOUT / engine.ENTRY_SCRIPT).exists():
         kubeconfig.write_bytes(connection.as_kubeconfig_file())
         return engine.run_engine(config)
     return host.run_config(config, plugin_for(kind)(), connection)
+
+
+def _with_image_outputs(options: RunOptions, kind: str) -> RunOptions:
+    """The score that clients read and, where the root is writable, the page that the operator collects."""
+    collected = not options.step_run_id and os.access(Path(IMAGE_HTML_REPORT).parent, os.W_OK)
+    html = options.html or (IMAGE_HTML_REPORT if collected else None)
+    return options.model_copy(update={"image_tag": tag_of(kind), "html": html})

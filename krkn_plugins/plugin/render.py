@@ -10,6 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.model.image import OPTIONS_KIND, scenario_type_of
 from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.secret import without_secrets
+from krkn_plugins.runtime.secret_values import reveal
 
 
 def _json_for_yaml(value: object, **settings: Any) -> str:
@@ -23,12 +25,11 @@ templates.policies["json.dumps_function"] = _json_for_yaml
 templates.policies["json.dumps_kwargs"] = {}
 
 
-def render_scenario(bundle: Bundle, options: RunOptions) -> str:
-    documents = [
-        {"kind": OPTIONS_KIND, **options.as_data()},
-        *(each.as_document() for each in (*bundle.policies, *bundle.runnables)),
-    ]
-    return templates.get_template("scenario.yaml.j2").render(documents=documents)
+def render_scenario(bundle: Bundle, options: RunOptions) -> tuple[str, dict[str, str]]:
+    """The file, and the variables that hold its secrets: the engine logs whatever is in the file."""
+    given = [*(each.as_document() for each in bundle.policies), *(each.as_document() for each in bundle.runnables)]
+    documents, secrets = without_secrets([{"kind": OPTIONS_KIND, **options.as_data()}, *given], reveal)
+    return templates.get_template("scenario.yaml.j2").render(documents=documents), secrets
 
 
 def render_config(kind: str, scenario_file: Path, kubeconfig: Path) -> str:

@@ -1,55 +1,108 @@
-"""The report of `--report`."""
+"""The report of `--report`, which the HTML report is drawn from too."""
 
-from krkn_plugins.model.objects import Json
+from typing import cast
+
+from krkn_plugins.model.events import Stage
+from krkn_plugins.model.latency import Traffic
 from krkn_plugins.model.status import timestamp, workflow_status
-from krkn_plugins.report.summary import Hit, ScenarioRecord, Summary, WorkflowRecord
+from krkn_plugins.report import shape
+from krkn_plugins.report.scenario_record import Hit, LoadRecord, ScenarioRecord
+from krkn_plugins.report.summary import Summary, WorkflowRecord
 
-SCHEMA_VERSION = 1
 
-
-def as_json(summary: Summary) -> Json:
-    report = {
-        "schemaVersion": SCHEMA_VERSION,
-        "runId": summary.run_id,
-        "seed": summary.seed,
-        "verdict": summary.verdict,
-        "scenarios": [_scenario(each) for each in summary.scenarios],
-    }
+def as_json(summary: Summary) -> shape.Report:
+    report = shape.Report(
+        schemaVersion=1,
+        runId=summary.run_id,
+        seed=summary.seed,
+        verdict=summary.verdict,
+        message=summary.result.message,
+        startTime=timestamp(summary.started_at),
+        endTime=timestamp(summary.ended_at),
+        scenarios=[_scenario(each) for each in summary.scenarios],
+    )
     if workflows := [_workflow(each) for each in summary.workflows.values()]:
-        report |= {"workflow": workflows[0], "otherWorkflows": workflows[1:]}
+        report["workflow"], report["otherWorkflows"] = workflows[0], workflows[1:]
     return report
 
 
-def _scenario(record: ScenarioRecord) -> Json:
+def _scenario(record: ScenarioRecord) -> shape.Scenario:
     subject = record.subject
-    return {
-        "name": subject.name,
-        "kind": subject.kind,
-        "namespace": subject.namespace,
-        **({"workflow": subject.workflow.name, "step": subject.step} if subject.workflow else {}),
-        "verdict": record.verdict,
-        "message": record.message,
-        "dryRun": record.dry_run,
-        "startTime": timestamp(record.started_at),
-        "endTime": timestamp(record.ended_at),
-        "retried": record.retried,
-        "ticks": record.ticks,
-        "targets": [_target(hit) for hit in record.hits],
-    }
+    scenario = shape.Scenario(
+        name=subject.name,
+        kind=subject.kind,
+        namespace=subject.namespace,
+        verdict=record.verdict,
+        message=record.message,
+        dryRun=record.dry_run,
+        retried=record.retried,
+        startTime=timestamp(record.started_at),
+        endTime=timestamp(record.ended_at),
+        ticks=record.ticks,
+        omitted=record.omitted,
+        targets=[_target(hit) for hit in record.hits],
+        checks=[
+            shape.Check(name=check.name, type=check.type, passed=check.passed, at=timestamp(at), message=check.message)
+            for at, check in record.checks
+        ],
+        load=_load(record.load, record) if record.load else None,
+        timeline=shape.Timeline(
+            ready=[shape.ReadyPoint(at=at, workload=each.workload, ready=each.ready) for at, each in record.ready],
+            requests=[cast(shape.RequestSlice, each._asdict()) for each in record.slices],
+        ),
+    )
+    if subject.workflow:
+        scenario["workflow"], scenario["step"] = subject.workflow.name, subject.step
+    return scenario
 
 
-def _target(hit: Hit) -> Json:
-    return {
-        "kind": hit.target.kind,
-        "name": hit.target.name,
-        "uid": hit.target.uid,
-        "action": hit.action,
-        "at": timestamp(hit.at),
-        "liftedAt": timestamp(hit.lifted_at),
-        "recoveredAfterSeconds": round(hit.recovery.seconds, 3) if hit.recovery else None,
-    }
+def _target(hit: Hit) -> shape.Target:
+    return shape.Target(
+        kind=hit.target.kind,
+        name=hit.target.name,
+        uid=hit.target.uid,
+        action=hit.action,
+        at=timestamp(hit.at),
+        liftedAt=timestamp(hit.lifted_at),
+        recoveredAfterSeconds=round(hit.recovery.seconds, 3) if hit.recovery else None,
+    )
 
 
-def _workflow(record: WorkflowRecord) -> Json:
+def _load(load: LoadRecord, record: ScenarioRecord) -> shape.Load:
+    return shape.Load(
+        method=load.method,
+        url=load.url,
+        keptRate=load.kept_rate,
+        total=_traffic(load.total),
+        before=_traffic(load.stages[Stage.BEFORE]),
+        during=_traffic(load.stages[Stage.DURING]),
+        after=_traffic(load.stages[Stage.AFTER]),
+        outages=[
+            shape.Outage(startTime=timestamp(at), endTime=timestamp(at + seconds), seconds=round(seconds, 3))
+            for at, seconds in record.outages
+        ],
+    )
+
+
+def _traffic(traffic: Traffic) -> shape.Traffic:
+    p50, p90, p99, slowest = (each and round(each, 5) for each in map(traffic.percentile, (0.5, 0.9, 0.99, 1)))
+    return shape.Traffic(
+        requests=traffic.requests, errors=traffic.errors, cutOff=traffic.cut_off, p50=p50, p90=p90, p99=p99, max=slowest
+    )
+
+
+def _workflow(record: WorkflowRecord) -> shape.Workflow:
+    graph = [
+        shape.GraphNode(
+            name=each.name,
+            type=each.type,
+            dependencies=list(each.dependencies),
+            members=list(each.members),
+            ifTrue=each.if_true,
+            ifFalse=each.if_false,
+        )
+        for each in record.outline
+    ]
     status = workflow_status(record.overall, record.steps, record.generation)
-    return {"name": record.subject.name, "namespace": record.subject.namespace, **status}
+    identity = {"name": record.subject.name, "namespace": record.subject.namespace}
+    return cast(shape.Workflow, {**identity, **status, "graph": graph})

@@ -8,7 +8,7 @@ import time
 
 from krkn_plugins.model import events
 from krkn_plugins.model.events import Event, Fact, Subject
-from krkn_plugins.model.status import Status
+from krkn_plugins.model.status import Status, timestamp
 from krkn_plugins.model.verdicts import Phase, Verdict
 from krkn_plugins.model.words import counted, printable
 
@@ -25,19 +25,31 @@ class _CurrentStderr:
         sys.stderr.flush()
 
 
-def log_to_stderr(debug: bool = False) -> None:
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {"time": timestamp(record.created), "level": record.levelname.lower(), "message": record.getMessage()}
+        if event := getattr(record, "event", None):
+            subject = event.subject
+            fields |= {"message": sentence(event.fact), "event": type(event.fact).__name__, "kind": subject.kind}
+            fields |= {"name": subject.name, "namespace": subject.namespace} | (
+                {"step": subject.step} if subject.step else {}
+            )
+        return json.dumps(fields)
+
+
+def log_to_stderr(debug: bool = False, as_json: bool = False) -> None:
     formatter = logging.Formatter("%(asctime)s.%(msecs)03dZ %(levelname)-7s %(message)s", "%Y-%m-%dT%H:%M:%S")
     formatter.converter = time.gmtime
     handler = logging.StreamHandler(_CurrentStderr())
-    handler.setFormatter(formatter)
+    handler.setFormatter(_JsonFormatter() if as_json else formatter)
     logger.handlers = [handler]
     logger.propagate = False
     logger.setLevel(logging.DEBUG if debug else logging.INFO)
 
 
 def log_event(event: Event) -> None:
-    if not event.replayed:
-        logger.log(_level(event.fact), "%s %s", _label(event.subject), printable(sentence(event.fact)))
+    if not event.replayed and (text := sentence(event.fact)):
+        logger.log(_level(event.fact), "%s %s", _label(event.subject), printable(text), extra={"event": event})
 
 
 def _label(subject: Subject) -> str:
@@ -49,6 +61,7 @@ def _label(subject: Subject) -> str:
 
 
 def sentence(fact: Fact) -> str:
+    """Empty for what only a chart or a metric would show."""
     match fact:
         case events.Note(text):
             return text
@@ -62,6 +75,18 @@ def sentence(fact: Fact) -> str:
             return f"{target} recovered after {seconds:.2f}s" + (f" as {replacement}" if replacement else "")
         case events.TargetNotRecovered(target, reason):
             return f"{target} did not recover: {reason}"
+        case events.CheckMade(name, check_type, passed, message):
+            return f"{check_type} {name} {'passed' if passed else 'failed'}: {message}"
+        case events.LoadStarted(method, url, rate):
+            return f"load starts: {rate:g} requests a second, {method} {url}"
+        case events.Outage(seconds):
+            return f"an outage of {seconds:.2f}s"
+        case events.LoadEnded(requests, errors, _, kept_rate):
+            return f"load ends: {requests} requests, {errors} failed" + (
+                "" if kept_rate else "; it could not keep its rate"
+            )
+        case events.LoadSliced() | events.ReadyChanged() | events.RoundChecked():
+            return ""
         case events.TickEnded(number, verdict, message):
             return f"tick {number} {verdict}: {message}"
         case events.ScenarioEnded(verdict, message):
@@ -78,7 +103,7 @@ def _level(fact: Fact) -> int:
     match fact:
         case events.Note(level=level):
             return logging.getLevelNamesMapping()[level.upper()]
-        case events.TargetNotRecovered():
+        case events.TargetNotRecovered() | events.CheckMade(passed=False):
             return logging.ERROR
         case events.TickEnded(verdict=verdict) | events.ScenarioEnded(verdict):
             return logging.ERROR if verdict in (Verdict.FAILED, Verdict.DIRTY) else logging.INFO

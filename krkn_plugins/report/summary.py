@@ -3,54 +3,10 @@
 from dataclasses import dataclass, field
 
 from krkn_plugins.model import events
-from krkn_plugins.model.events import Event, Subject, TargetRecovered
-from krkn_plugins.model.objects import Target
+from krkn_plugins.model.events import Event, Subject
 from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Phase, Result, Verdict, worst
-
-_UNFINISHED = "it never reported an end"
-
-
-@dataclass
-class Hit:
-    target: Target
-    action: str
-    at: float
-    dry_run: bool
-    lifted_at: float | None = None
-    recovery: TargetRecovered | None = None
-
-
-@dataclass
-class ScenarioRecord:
-    subject: Subject
-    started_at: float
-    ended_at: float | None = None
-    dry_run: bool = False
-    verdict: Verdict = Verdict.FAILED
-    message: str = _UNFINISHED
-    ticks: int = 0
-    retried: bool = False
-    """A later attempt of its step decides in its place."""
-    hits: list[Hit] = field(default_factory=list)
-    _awaited: dict[Target, Hit] = field(default_factory=dict)
-
-    def hear(self, event: Event) -> None:
-        match event.fact:
-            case events.ScenarioStarted(dry_run=dry_run):
-                self.dry_run = dry_run
-            case events.FaultInjected(target, action, dry_run):
-                self._awaited[target] = Hit(target, action, event.at, dry_run)
-                self.hits.append(self._awaited[target])
-            case events.FaultLifted(target) if target in self._awaited:
-                self._awaited[target].lifted_at = event.at
-            case TargetRecovered(target) as recovery if target in self._awaited:
-                self._awaited[target].recovery = recovery
-            case events.TickEnded():
-                self.ticks += 1
-                self._awaited.clear()
-            case events.ScenarioEnded(verdict, message):
-                self.verdict, self.message, self.ended_at = verdict, message, event.at
+from krkn_plugins.report.scenario_record import ScenarioRecord
 
 
 @dataclass
@@ -58,6 +14,7 @@ class WorkflowRecord:
     subject: Subject
     dry_run: bool
     generation: int
+    outline: tuple[events.StepOutline, ...]
     steps: dict[str, Status]
     overall: Status = field(default_factory=Status)
     given_verdict: Verdict | None = None
@@ -83,18 +40,22 @@ class Summary:
     def __init__(self, run_id: str, seed: int, strict: bool) -> None:
         self.run_id = run_id
         self.seed = seed
-        self._strict = strict
+        self.strict = strict
+        self.started_at: float | None = None
+        self.ended_at: float | None = None
         self.scenarios: list[ScenarioRecord] = []
         self.workflows: dict[Subject, WorkflowRecord] = {}
         self._open: dict[Subject, ScenarioRecord] = {}
 
     def hear(self, event: Event) -> None:
+        self.started_at = min(self.started_at or event.at, event.at)
+        self.ended_at = max(self.ended_at or event.at, event.at)
         match event.fact:
             case events.Note():
                 pass
             case events.WorkflowStarted(steps, dry_run, generation):
-                pending = dict.fromkeys(steps, Status())
-                self.workflows[event.subject] = WorkflowRecord(event.subject, dry_run, generation, pending)
+                pending = {each.name: Status() for each in steps}
+                self.workflows[event.subject] = WorkflowRecord(event.subject, dry_run, generation, steps, pending)
             case events.StepChanged(step, status):
                 self.workflows[event.subject].steps[step] = status
             case events.WorkflowChanged(status, verdict):
@@ -104,7 +65,8 @@ class Summary:
 
     def _scenario_of(self, event: Event) -> ScenarioRecord:
         record = self._open.get(event.subject)
-        if record is None or record.ended_at is not None:
+        begins_anew = isinstance(event.fact, events.ScenarioStarted | events.ScenarioEnded)
+        if record is None or (record.ended_at is not None and begins_anew):
             if record:
                 record.retried = True
             record = self._open[event.subject] = ScenarioRecord(event.subject, event.at)
@@ -130,4 +92,4 @@ class Summary:
         parts: list[ScenarioRecord | WorkflowRecord] = [*self.scenarios]
         parts += (each for each in self.workflows.values() if each.given_verdict)
         idle = any(each.verdict is Verdict.SKIPPED and not each.dry_run for each in parts)
-        return 0 if self.verdict.acceptable and not (self._strict and idle) else 1
+        return 0 if self.verdict.acceptable and not (self.strict and idle) else 1

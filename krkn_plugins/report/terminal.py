@@ -1,10 +1,12 @@
 """The summary that ends a run, and the tables of listings."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from krkn_plugins.model.status import progress_of
-from krkn_plugins.model.words import printable
-from krkn_plugins.report.summary import Hit, Summary
+from krkn_plugins.model.words import counted, printable
+from krkn_plugins.report.scenario_record import Hit, LoadRecord, ScenarioRecord
+from krkn_plugins.report.summary import Summary
 
 _TARGETS_SHOWN = 20
 
@@ -24,10 +26,11 @@ def _lines(summary: Summary) -> Iterator[str]:
         subject = record.subject
         verdict = "retried" if record.retried else record.verdict
         yield f"{verdict:<8} {subject.kind} {subject.namespace}/{subject.name}: {record.message}"
-        for hit in record.hits[:_TARGETS_SHOWN]:
+        for hit in islice(record.hits, _TARGETS_SHOWN):
             yield f"{'':<8}   {hit.action} {hit.target}: {_fate(hit)}"
         if (more := len(record.hits) - _TARGETS_SHOWN) > 0:
             yield f"{'':<8}   and {more} more"
+        yield from (f"{'':<8}   {line}" for line in _evidence(record))
     for workflow in summary.workflows.values():
         subject, overall = workflow.subject, workflow.overall
         state = f"{overall.phase} {progress_of(workflow.steps)}, {overall.message}"
@@ -40,3 +43,22 @@ def _fate(hit: Hit) -> str:
     if hit.recovery:
         facts.append(f"recovered after {hit.recovery.seconds:.2f}s")
     return ", ".join(facts) or ("dry run" if hit.dry_run else "not seen to recover")
+
+
+def _evidence(record: ScenarioRecord) -> Iterator[str]:
+    if record.load:
+        yield from _load(record.load)
+    if record.outages:
+        longest = max(seconds for _, seconds in record.outages)
+        yield f"{counted(len(record.outages), 'outage')}, the longest {longest:.2f}s"
+    # The latest of each, and any failure before it.
+    for check in {(each.type, each.name, each.passed): each for _, each in record.checks}.values():
+        yield f"{check.type} {check.name} {'passed' if check.passed else 'failed'}: {check.message}"
+
+
+def _load(load: LoadRecord) -> Iterator[str]:
+    for stage, traffic in load.stages.items():
+        if (p99 := traffic.percentile(0.99)) is not None:
+            yield f"load {stage}: {traffic.requests} requests, {traffic.errors} failed, p99 {p99 * 1000:.0f}ms"
+    if not load.kept_rate:
+        yield "load: the generator could not keep its rate, so some latency is its own"

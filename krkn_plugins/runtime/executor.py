@@ -1,27 +1,32 @@
 """Runs one tick of any kind: decide, apply, hold, undo, await recovery."""
 
 import time
-from contextlib import ExitStack, closing, nullcontext
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, nullcontext, suppress
+from functools import partial
 
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import FaultInjected
 from krkn_plugins.model.words import counted, some
 from krkn_plugins.runtime.actions.action import Action
-from krkn_plugins.runtime.context import Context
+from krkn_plugins.runtime.cancel import in_background
 from krkn_plugins.runtime.coordination.presence import Presence
 from krkn_plugins.runtime.guards.decision import Decision, Memory, decide
 from krkn_plugins.runtime.guards.rules import Rules, read_rules
 from krkn_plugins.runtime.injection import Injection
 from krkn_plugins.runtime.kind import Scenario
+from krkn_plugins.runtime.kube_events import post_events
+from krkn_plugins.runtime.middleware import TickScope
 from krkn_plugins.runtime.recovery.monitor import Monitor
 from krkn_plugins.runtime.tally import Outcome, TickResult
 
 
 class Tick:
-    def __init__(self, scenario: Scenario, context: Context, presence: Presence, memory: Memory) -> None:
+    def __init__(self, scenario: Scenario, scope: TickScope, presence: Presence, memory: Memory) -> None:
         self._scenario = scenario
-        self._context = context
+        self._context = context = scope.context
+        self._gates = scope.gates
         self._presence = presence
         self._memory = memory
         self._fail_closed = presence.is_guarded(scenario.namespace)
@@ -34,8 +39,10 @@ class Tick:
         injection = self._injection
         try:
             with ExitStack() as cleanup:
-                cleanup.callback(injection.lift)
-                result = self._run(cleanup)
+                try:
+                    result = self._run(cleanup)
+                finally:
+                    injection.lift()
         except Cancelled as cancelled:
             result = TickResult(
                 Outcome.CUT_SHORT if injection.applied else Outcome.NOT_STARTED, f"ended by {cancelled}"
@@ -49,6 +56,8 @@ class Tick:
     def _run(self, cleanup: ExitStack) -> TickResult:
         spec, cancel, injection = self._scenario.spec, self._context.cancel, self._injection
         cancel.sleep(spec.head_start)
+        for gate in self._gates:
+            gate()
         rules = cancel.interruptible(self._read_rules)
         takes_turn = spec.floor and not self._dry_run
         turn = self._presence.floor_turn(self._scenario.namespace, cancel) if takes_turn else nullcontext(lambda: True)
@@ -57,6 +66,9 @@ class Tick:
             if not self._dry_run:
                 self._start_monitors(decision, cleanup)
                 injection.apply_all(decision.allowed, decision.plan.in_order, floor_holds)
+        if injection.applied and not self._context.options.uncoordinated:
+            posted = in_background(partial(post_events, injection.applied, self._context))
+            cleanup.callback(self._finish_posting, posted)
         cancel.check()
         if not injection.applied:
             return self._without_fault(decision)
@@ -66,6 +78,10 @@ class Tick:
         self._await_recovery()
         hit = f"hit {counted(len(injection.applied), 'target')}"
         return TickResult(Outcome.PASSED, hit if spec.recovery_timeout else f"{hit}; recovery was not awaited")
+
+    def _finish_posting(self, posted: Future[None]) -> None:
+        with suppress(Cancelled):
+            self._context.cancel.interruptible(posted.result)
 
     def _read_rules(self) -> Rules:
         return read_rules(self._context.api, self._scenario, self._presence.policies, self._fail_closed)

@@ -19,6 +19,7 @@ from krkn_plugins.model.spec import AlsoSpelt, AsInput, NeverBlank, refuse
 from krkn_plugins.model.values import Amount, CommaSeparated, Duration, ObjectName
 from krkn_plugins.runtime.actions.action import Action
 from krkn_plugins.runtime.matchers import PodMatchers
+from krkn_plugins.runtime.middleware import Middleware
 from krkn_plugins.runtime.schedule import Schedule
 
 _READS = ("get", "list", "watch")
@@ -132,6 +133,8 @@ class Scenario:
     namespace: str
     spec: Kind
     labels: dict[str, str] = field(default_factory=dict)
+    middlewares: tuple[Middleware, ...] = ()
+    """Outermost first."""
 
     @property
     def kind(self) -> str:
@@ -145,5 +148,7 @@ class Scenario:
         return replace(self, spec=self.spec.once())
 
     def as_document(self) -> Json:
+        """It holds secrets: pass it through `without_secrets` before it leaves this process."""
         metadata = {"name": self.name, "namespace": self.namespace, "labels": self.labels}
-        return {"kind": self.kind, "metadata": metadata, "scenario": self.spec.as_data()}
+        blocks = {each.key(): each.as_block() for each in self.middlewares}
+        return {"kind": self.kind, "metadata": metadata, "scenario": self.spec.as_data(), **blocks}

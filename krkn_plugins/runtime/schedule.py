@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from krkn_plugins.model.cron import Cron
+from krkn_plugins.model.options import RunOptions
 from krkn_plugins.model.spec import Choice, Spec, refuse
 from krkn_plugins.model.values import Duration, PositiveDuration
 
@@ -49,6 +50,9 @@ class Schedule(Spec):
         if self.interval:
             return f"every {self.interval}"
         return f"at cron {self.cron}" if self.cron else "once"
+
+    def is_endless(self, options: RunOptions) -> bool:
+        return self.repeats and not options.is_bounded
 
     def once(self) -> Self:
         return self.model_copy(update={"when": When.ONCE, "interval": None, "cron": None})

@@ -13,6 +13,7 @@ class Outcome(Enum):
 
     DIRTY = auto()
     FAILED = auto()
+    BREACHED = auto()
     PASSED = auto()
     CUT_SHORT = auto()
     DRY_RUN = auto()
@@ -29,7 +30,7 @@ class Outcome(Enum):
                 return Verdict.PASSED
             case Outcome.FAILED | Outcome.NO_TARGET:
                 return Verdict.FAILED
-            case Outcome.CUT_SHORT:
+            case Outcome.CUT_SHORT | Outcome.BREACHED:
                 return Verdict.ABORTED
             case _:
                 return Verdict.SKIPPED

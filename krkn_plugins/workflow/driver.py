@@ -61,7 +61,9 @@ class Driver:
     def _replay(self) -> None:
         recorder, checkpoint = self._context.recorder, self._progress.checkpoint
         names = tuple(self._workflow.graph.nodes)
-        recorder.record(WorkflowStarted(names, self._context.options.dry_run, self._workflow.generation))
+        recorder.record(
+            WorkflowStarted(self._workflow.outline, self._context.options.dry_run, self._workflow.generation)
+        )
         self._experiments.replay(self._progress.history)
         for name in (name for name in names if name in checkpoint.steps):
             recorder.record(StepChanged(name, checkpoint.steps[name]), replayed=True)

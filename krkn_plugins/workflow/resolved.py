@@ -6,12 +6,12 @@ from hashlib import sha256
 from random import Random
 from typing import Any
 
-from krkn_plugins.model.events import Subject
+from krkn_plugins.model.events import StepOutline, Subject
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.objects import Json
 from krkn_plugins.registry.reference import Reference
 from krkn_plugins.runtime.kind import Scenario
-from krkn_plugins.workflow.graph import Graph
+from krkn_plugins.workflow.graph import Graph, Node
 from krkn_plugins.workflow.spec import ErrorStrategy, Template, WorkflowSpec
 
 
@@ -52,6 +52,15 @@ class Workflow:
     @property
     def subject(self) -> Subject:
         return Subject(WORKFLOW_KIND, self.name, self.namespace)
+
+    @property
+    def outline(self) -> tuple[StepOutline, ...]:
+        def outlined(name: str, node: Node) -> StepOutline:
+            branch = node.template.condition
+            branches = (branch.if_true, branch.if_false) if branch else (None, None)
+            return StepOutline(name, node.template.type, node.dependencies, node.members, *branches)
+
+        return tuple(outlined(name, node) for name, node in self.graph.nodes.items())
 
     @property
     def rolls_back(self) -> bool:

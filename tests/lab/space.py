@@ -98,7 +98,7 @@ class Space:
         return [
             (verb, "/".join(filter(None, (ref["resource"], ref.get("subresource")))), ref.get("name"))
             for verb, ref in changes
-            if resource in (None, ref["resource"])
+            if resource == ref["resource"] or (resource is None and ref["resource"] != "events")
         ]
 
     def replicas(self, name="web"):

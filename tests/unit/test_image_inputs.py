@@ -23,7 +23,7 @@ MINIMAL = {"NAMESPACE": "shop", "LABELS": "app=cart"}
 
 def rendered(variables, kind="Killing"):
     inputs = given_by(variables, kind)
-    text = render_scenario(inputs.bundle(kind), inputs.options().bounded())
+    text, _ = render_scenario(inputs.bundle(kind), inputs.options().bounded())
     assert yaml.safe_load(text)["kind"] == "List"
     options, *documents = read_bytes(text.encode(), "rendered")
     return options.data, assemble(documents).runnables[0]

@@ -79,4 +79,4 @@ class RemovePod(Irreversible):
 
     @classmethod
     def monitor(cls, actions: Sequence[Self], view: ClusterView, context: Context) -> PodMonitor:
-        return PodMonitor(view, context)
+        return PodMonitor(view, context, (action.pod for action in actions))

@@ -32,7 +32,10 @@ class _WorkloadAction(Reversible):
 
     @classmethod
     def monitor(cls, actions: Sequence[Self], view: ClusterView, context: Context) -> WorkloadMonitor:
-        return WorkloadMonitor(context, {action.target: action.why_void for action in actions})
+        monitor = WorkloadMonitor(context, {action.target: action.why_void for action in actions})
+        for action in actions:
+            monitor.chart(action.workload)
+        return monitor
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.resources import CONFIG_MAPS, LEASES, NAMESPACES, PODS, POLICIES, Permission, may
+from krkn_plugins.cluster.resources import CONFIG_MAPS, EVENTS, LEASES, NAMESPACES, PODS, POLICIES, Permission, may
 from krkn_plugins.cluster.rights import missing_rights
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.runtime.coordination.stop_signal import STOP_NAME
@@ -58,6 +58,11 @@ class Needs:
         needed: defaultdict[str, set[Permission]] = defaultdict(set)
         for scenario in self.scenarios:
             needed[scenario.namespace] |= scenario.spec.permissions()
+            for middleware in scenario.middlewares:
+                for namespace, permissions in middleware.permissions(scenario.namespace).items():
+                    needed[namespace] |= permissions
+            if not scenario.spec.read_only and not self.options.uncoordinated:
+                needed[scenario.namespace] |= may(EVENTS, "create")
             if scenario.spec.undo is Undo.AT_END:
                 needed[scenario.namespace] |= may(CONFIG_MAPS, "create", "delete")
         for namespace in self.guarded:

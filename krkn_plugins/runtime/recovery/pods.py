@@ -1,5 +1,6 @@
 """Sees removed pods replaced."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -11,16 +12,19 @@ from krkn_plugins.model.events import TargetRecovered
 from krkn_plugins.model.objects import Owner, Pod, Target, by_owner
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.recovery.monitor import Monitor
+from krkn_plugins.runtime.recovery.readiness import ReadyCounts
 from krkn_plugins.runtime.recovery.replacements import Replacements
 
 
 class PodMonitor(Monitor):
-    def __init__(self, view: ClusterView, context: Context) -> None:
+    def __init__(self, view: ClusterView, context: Context, victims: Iterable[Pod]) -> None:
         super().__init__(context)
         self._view = view
         self._pods = {pod.uid: pod for pod in view.pods()}
         self._before = by_owner(view.pods())
         self._workloads: dict[Owner, Replacements] = {}
+        self._ready = ReadyCounts(context.recorder, {pod.owner for pod in victims if pod.owner})
+        self._ready.see_all(view.pods())
         # The whole namespace, since a replacement need not carry the labels that chose its victim.
         follower = Follower(
             relist=partial(context.api.list, PODS, view.namespace, Pod.from_json),
@@ -52,10 +56,12 @@ class PodMonitor(Monitor):
 
     def _observe(self, seen: Changed[Pod] | Relisted[Pod]) -> None:
         if isinstance(seen, Relisted):
+            self._ready.see_all(seen.items, seen.at)
             groups = by_owner(seen.items)
             for owner, replacements in list(self._workloads.items()):
                 self._record(owner, replacements.observe_all(groups[owner], seen.at))
         elif seen.item.owner in self._workloads:
+            self._ready.see(seen.item, seen.deleted, seen.at)
             replacements = self._workloads[seen.item.owner]
             self._record(seen.item.owner, replacements.observe(seen.item, seen.at, seen.deleted))
 

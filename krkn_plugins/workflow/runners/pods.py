@@ -34,9 +34,9 @@ _BLIND_FOR_AT_MOST_SECONDS = 60
 _LOG_RETRIES = 10
 
 
-def pod_permissions(options: RunOptions, foreign: bool) -> set[Permission]:
+def pod_permissions(options: RunOptions, has_secrets: bool) -> set[Permission]:
     needed = may(PODS, "create", "get", "delete") | may(POD_LOGS, "get")
-    if foreign or not options.service_account:
+    if has_secrets or not options.service_account:
         needed |= may(SECRETS, "create", "delete")
     return needed | (may(SECRETS, "get", name=options.pull_secret) if options.pull_secret else set())
 

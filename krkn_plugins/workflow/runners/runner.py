@@ -19,7 +19,7 @@ from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.runtime.scenario_run import run_scenario
 from krkn_plugins.workflow.resolved import ImageStep, Step
 from krkn_plugins.workflow.runners.backend import Backend, Image, Payload, Place
-from krkn_plugins.workflow.runners.step_image import Relay, step_variables
+from krkn_plugins.workflow.runners.step_image import Relay, secrets_of, step_payload
 
 FOREIGN_WARNING = "floors and undo cannot cover a foreign image: it acts with the kubeconfig's full rights"
 
@@ -48,6 +48,11 @@ class Runner:
     def prepare(self, steps: Sequence[Step], home: str, digests: Mapping[str, str]) -> list[str]:
         """Fails before the first fault if any step could not be started. Returns its warnings."""
         problems: list[str] = []
+        for scenario in (each for each in steps if isinstance(each, Scenario)):
+            secrets_of(scenario)
+            # A container checks for itself, since it may reach what this process cannot.
+            for middleware in () if self.in_container(scenario) else scenario.middlewares:
+                middleware.check_access()
         for step in (each for each in steps if isinstance(each, ImageStep) or self._options.in_containers):
             self._backend = self._backend or self._open_backend(home)
             if (reference := self._reference(step)) not in self._images:
@@ -105,7 +110,7 @@ class Runner:
         place = Place(_home(subject), self._run_id, step_id, step.name)
         image = self._images[self._reference(step)]
         if isinstance(step, Scenario):
-            payload = Payload(step_variables(step, context, self._presence.policies, step_id))
+            payload = step_payload(step, context, self._presence.policies, step_id)
         else:
             payload = self._payloads[id(step)]
         relay = Relay(context, foreign, [*payload.secrets.values(), *self._api.connection.secrets()])

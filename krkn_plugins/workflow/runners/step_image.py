@@ -1,26 +1,39 @@
 """How a runner talks to a scenario image: variables in, marked lines and an exit status out."""
 
 import json
+import os
 from base64 import b64encode
 from collections.abc import Collection, Sequence
 
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.event_lines import MARKER, from_line
 from krkn_plugins.model.events import ScenarioEnded
+from krkn_plugins.model.objects import Json
 from krkn_plugins.model.policy import Policy
+from krkn_plugins.model.secret import without_secrets
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.kind import Scenario
+from krkn_plugins.runtime.secret_values import reveal
+from krkn_plugins.workflow.runners.backend import Payload
 
 # Clients take the first of each in a log, so a step's must not pass for the workflow's.
 _MARKERS_OF_CLIENTS = ("KRKN_RESILIENCY_REPORT_JSON:", "===KRKN_REPORT_", MARKER)
 
 
-def step_variables(scenario: Scenario, context: Context, policies: Sequence[Policy], step_id: str) -> dict[str, str]:
-    options = context.options
-    items = [*(each.as_document() for each in policies), scenario.as_document()]
-    document = json.dumps({"kind": "List", "items": items}, ensure_ascii=False)
-    return {
+def secrets_of(scenario: Scenario) -> tuple[Json, dict[str, str]]:
+    """Its document with no secret in it, and the variables that carry them."""
+    document, secrets = without_secrets(scenario.as_document(), reveal)
+    names = (name for middleware in scenario.middlewares for name in middleware.variables)
+    return document, secrets | {name: os.environ[name] for name in names if os.environ.get(name)}
+
+
+def step_payload(scenario: Scenario, context: Context, policies: Sequence[Policy], step_id: str) -> Payload:
+    options, (own, secrets) = context.options, secrets_of(scenario)
+    document = json.dumps(
+        {"kind": "List", "items": [*(each.as_document() for each in policies), own]}, ensure_ascii=False
+    )
+    variables = {
         "DOCUMENT": b64encode(document.encode()).decode(),
         "DRY_RUN": str(options.dry_run),
         "TICKS": str(options.ticks or 0),
@@ -33,6 +46,7 @@ def step_variables(scenario: Scenario, context: Context, policies: Sequence[Poli
         "PARENT_RUN_ID": context.run_id,
         "KEEP_FOR": options.keep_for or "",
     }
+    return Payload(variables, secrets)
 
 
 class Relay:

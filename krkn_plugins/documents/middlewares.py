@@ -1,0 +1,62 @@
+"""Finds the middlewares' blocks in a document, beside `scenario` or inside it."""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from pydantic.alias_generators import to_camel, to_pascal
+
+from krkn_plugins import middleware
+from krkn_plugins.documents.reader import RawDocument
+from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.spec import Blank, Locator, parse
+from krkn_plugins.model.words import folded, suggestion
+from krkn_plugins.runtime.middleware import Middleware
+from krkn_plugins.runtime.schedule import Schedule
+
+Blocks = dict[str, RawDocument]
+
+
+@cache
+def middleware_modules() -> dict[str, str]:
+    """By key."""
+    return {to_camel(each.name): each.name for each in pkgutil.iter_modules(middleware.__path__) if not each.ispkg}
+
+
+def find_middleware(key: str) -> type[Middleware]:
+    module = middleware_modules()[key]
+    found: type[Middleware] = getattr(import_module(f"{middleware.__name__}.{module}"), to_pascal(module))
+    return found
+
+
+def take_blocks(source: RawDocument, blocks: Blocks) -> dict[str, Any]:
+    """Moves the blocks of a map into `blocks`, and returns the rest."""
+    keys = {folded(key): key for key in middleware_modules()}
+    rest = {}
+    for spelt, value in source.data.items():
+        if not (key := keys.get(folded(spelt))):
+            rest[spelt] = value
+            if suggestion(spelt, keys.values()).startswith("did you mean") and isinstance(value, dict | list):
+                raise InputError(f"{source.locate((spelt,))}: unknown key; {suggestion(spelt, keys.values())}")
+        elif key in blocks:
+            raise InputError(f"{source.locate((spelt,))}: is given twice; keep one")
+        elif value is not None and not isinstance(value, Blank):
+            blocks[key] = RawDocument(value, source.at(spelt))
+    return rest
+
+
+def parse_blocks(blocks: Blocks, schedule: Schedule) -> tuple[Middleware, ...]:
+    """Outermost first."""
+    parsed = []
+    for key, block in blocks.items():
+        model = find_middleware(key)
+        locate = _without_first(block.locate) if model.only_field else block.locate
+        parsed.append(each := parse(model, {model.only_field: block.data} if model.only_field else block.data, locate))
+        if misfit := each.misfit(schedule):
+            raise InputError(f"{locate(misfit[0])}: {misfit[1]}")
+    return tuple(sorted(parsed, key=lambda each: each.depth))
+
+
+def _without_first(locate: Locator) -> Locator:
+    return lambda path: locate(path[1:])

@@ -1,0 +1,1 @@
+"""What can wrap any kind: one file a block of YAML. `steadyState` is in `steady_state.py`; nothing registers it."""

@@ -1,0 +1,80 @@
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from pydantic import Field
+
+from krkn_plugins.cluster.resources import Permission
+from krkn_plugins.middleware.support.probes import Probe, Reading, permissions_of
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.events import CheckMade
+from krkn_plugins.model.values import Duration, PositiveDuration
+from krkn_plugins.runtime.context import Context
+from krkn_plugins.runtime.middleware import Inner, Middleware, TickScope, Wrapper
+from krkn_plugins.runtime.tally import Outcome, TickResult
+
+
+class SteadyState(Middleware):
+    """Probes that must pass before the fault, and again after it."""
+
+    before: tuple[Probe, ...] = ()
+    after: tuple[Probe, ...] = ()
+    recovery_timeout: Duration = Field(Duration(120), description="How long `after` may take to pass.")
+    interval: PositiveDuration = Field(Duration(1), description="How often `after` is tried.")
+
+    depth = 30
+
+    def permissions(self, namespace: str) -> dict[str, set[Permission]]:
+        return permissions_of((*self.before, *self.after), namespace)
+
+    def check_access(self) -> None:
+        for probe in (*self.before, *self.after):
+            probe.check_access()
+
+    def wrapper(self, context: Context, dry_run: bool) -> Wrapper:
+        return _Steady(self)
+
+
+@dataclass(frozen=True)
+class _Steady(Wrapper):
+    spec: SteadyState
+
+    def tick(self, inner: Inner, scope: TickScope) -> TickResult:
+        result = inner(scope.gated(partial(self._require_health, scope.context)))
+        if result.outcome is Outcome.PASSED and (problem := self._await_health(scope.context)):
+            return TickResult(Outcome.FAILED, f"not steady within {self.spec.recovery_timeout}: {problem}")
+        return result
+
+    def _require_health(self, context: Context) -> None:
+        if problem := _record(_read(self.spec.before, context), "steadyState.before", context):
+            raise ChaosError(f"not steady before the fault, so none was injected: {problem}")
+
+    def _await_health(self, context: Context) -> str | None:
+        deadline = time.monotonic() + self.spec.recovery_timeout
+        while True:
+            readings = _read(self.spec.after, context)
+            remaining = deadline - time.monotonic()
+            if remaining <= 0 or all(reading.holds for _, reading in readings):
+                return _record(readings, "steadyState.after", context)
+            context.cancel.sleep(min(self.spec.interval, remaining))
+
+
+def _read(probes: Sequence[Probe], context: Context) -> list[tuple[Probe, Reading]]:
+    """In order, up to the first that does not pass. No answer is not passing."""
+    readings = []
+    for probe in probes:
+        try:
+            reading = context.cancel.interruptible(partial(probe.read, context.api, context.namespace))
+        except ChaosError as error:
+            reading = Reading(False, str(error))
+        readings.append((probe, reading))
+        if not reading.holds:
+            break
+    return readings
+
+
+def _record(readings: list[tuple[Probe, Reading]], check_type: str, context: Context) -> str | None:
+    for probe, reading in readings:
+        context.recorder.record(CheckMade(probe.name, check_type, *reading))
+    return next((f"{probe.name}: {reading.message}" for probe, reading in readings if not reading.holds), None)

@@ -1,0 +1,1 @@
+"""What middlewares are made with."""

@@ -1,0 +1,85 @@
+"""One HTTP request of a probe or check, with a deadline and an error that holds no secret."""
+
+import ssl
+import time
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+import urllib3
+from pydantic import Field
+from urllib3.exceptions import HTTPError, MaxRetryError
+
+from krkn_plugins.model.errors import ChaosError, InputError
+from krkn_plugins.model.secret import Secret, shown_url
+from krkn_plugins.model.spec import Spec
+from krkn_plugins.runtime.secret_values import reveal
+
+LARGEST_ANSWER = 16 * 2**20
+_REDIRECTS_ONLY = urllib3.Retry(total=None, connect=0, read=0, other=0, status=0, redirect=5)
+
+
+class Tls(Spec):
+    ca: Secret | None = Field(None, description="The CA's certificate in PEM, usually as {file: PATH}.")
+    skip_tls_verify: bool = False
+
+    def tls_context(self) -> ssl.SSLContext:
+        return _tls_context(reveal(self.ca) if self.ca else None, not self.skip_tls_verify)
+
+
+@cache
+def _tls_context(authority: str | None, verify: bool) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cadata=authority)
+    except (ssl.SSLError, ValueError, TypeError):
+        raise InputError("ca: should be a certificate in PEM; for a file, write {file: PATH}") from None
+    if not verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+    return context
+
+
+class Reply(NamedTuple):
+    status: int
+    text: str
+
+
+def revealed_headers(headers: Mapping[str, Secret]) -> dict[str, str]:
+    revealed = {name: reveal(value).strip() for name, value in headers.items()}
+    for name, value in revealed.items():
+        if not (name + value).isprintable() or not (name + value).isascii() or not name or set(name) & set(" :"):
+            raise InputError(f"the header {name!r} has characters that a header cannot carry")
+    return revealed
+
+
+def fetch(method: str, url: str, headers: Mapping[str, str], tls: Tls, timeout: float) -> Reply:
+    parts = urlsplit(url)
+    if parts.username:
+        login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+        headers = {**urllib3.make_headers(basic_auth=login, basic_auth_encoding="utf-8"), **headers}
+    context = tls.tls_context() if parts.scheme == "https" else None
+    deadline, content = time.monotonic() + timeout, bytearray()
+    # None of these headers follows a redirect to another host.
+    retries = _REDIRECTS_ONLY.new(remove_headers_on_redirect=list(headers))
+    try:
+        with urllib3.PoolManager(ssl_context=context, cert_reqs=context and context.verify_mode) as pool:
+            response = pool.urlopen(
+                method, url, headers=headers, timeout=timeout, retries=retries, preload_content=False
+            )
+            with response:
+                while (chunk := response.read1(2**16)) and len(content) <= LARGEST_ANSWER:
+                    content += chunk
+                    if time.monotonic() > deadline:
+                        raise TimeoutError
+    except (HTTPError, TimeoutError, ValueError) as error:
+        raise ChaosError(f"{shown_url(url)} did not answer: {_cause(error)}") from None
+    return Reply(response.status, content.decode(errors="replace"))
+
+
+def _cause(error: BaseException) -> str:
+    """The libraries' own messages can quote the URL or a header."""
+    error = (error.reason or error) if isinstance(error, MaxRetryError) else error
+    while deeper := error.__cause__ or error.__context__:
+        error = deeper
+    return "timed out" if isinstance(error, TimeoutError) else getattr(error, "strerror", None) or type(error).__name__

@@ -1,0 +1,156 @@
+import os
+import time
+from concurrent.futures import Future
+from functools import partial
+from typing import Annotated, Literal, Self
+from urllib.parse import quote
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from krkn_plugins.middleware.support.prometheus import Login, OnNoData, Prometheus, Series, judge
+from krkn_plugins.model.errors import Cancelled, ChaosError, explain
+from krkn_plugins.model.events import CheckMade, RoundChecked
+from krkn_plugins.model.secret import Secret, Url
+from krkn_plugins.model.spec import Choice, FieldPath, Spec, refuse
+from krkn_plugins.model.values import Duration, Name, PositiveDuration
+from krkn_plugins.model.verdicts import Result, Verdict
+from krkn_plugins.runtime.cancel import in_background
+from krkn_plugins.runtime.context import Context
+from krkn_plugins.runtime.middleware import Inner, Middleware, TickScope, Wrapper
+from krkn_plugins.runtime.schedule import Schedule
+from krkn_plugins.runtime.secret_values import reveal_url
+from krkn_plugins.runtime.tally import Outcome, TickResult
+
+_TIMEOUT_SECONDS = 30
+
+
+class Client(Choice):
+    PROMETHEUS = "prometheus"
+    GRAFANA = "grafana"
+
+
+class Operator(Choice):
+    EQ = "eq"
+    NEQ = "neq"
+    INF = "inf"
+    SUP = "sup"
+
+    @property
+    def symbol(self) -> str:
+        return {"eq": "==", "neq": "!=", "inf": "<", "sup": ">"}[self]
+
+
+class Check(Spec):
+    name: Name | None = None
+    datasource_kind: Annotated[Literal["prometheus"], BeforeValidator(lambda given: str(given).lower())] = "prometheus"
+    datasource_id: str | None = None
+    query: str = Field(min_length=1)
+    wait: PositiveDuration = Duration(60)
+    time_window: PositiveDuration = Duration(600)
+    operator: Operator = Operator.EQ
+    threshold: float = 0
+    on_no_data: OnNoData = OnNoData.FAIL
+
+
+class Testing(Middleware, Login):
+    """PromQL checks, some time after each tick."""
+
+    client: Client
+    specs: Annotated[
+        tuple[Check, ...], BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)
+    ] = Field(min_length=1)
+    url: Url | None = Field(None, description="Default: PROMETHEUS_URL or GRAFANA_URL.")
+
+    depth = 10
+    variables = (
+        *("PROMETHEUS_URL", "PROMETHEUS_TOKEN", "PROMETHEUS_USERNAME", "PROMETHEUS_PASSWORD"),
+        *("GRAFANA_URL", "GRAFANA_TOKEN"),
+    )
+
+    @model_validator(mode="after")
+    def _names_datasources(self) -> Self:
+        for index, check in enumerate(self.specs):
+            if self.client is Client.GRAFANA and not check.datasource_id:
+                refuse(("specs", index, "datasourceId"), "is required with the client grafana")
+        return self
+
+    def misfit(self, schedule: Schedule) -> tuple[FieldPath, str] | None:
+        for index, check in enumerate(self.specs):
+            if schedule.interval and check.wait > schedule.interval:
+                return ("specs", index, "wait"), f"{check.wait} should be at most the interval of {schedule.interval}"
+        return None
+
+    def check_access(self) -> None:
+        for check in self.specs:
+            try:
+                self.series(check, int(time.time()))
+            except ChaosError as error:
+                raise type(error)(f"testing: {check.name or check.query}: {error}") from None
+
+    def series(self, check: Check, at: int) -> list[Series]:
+        prefix = self.client.upper()
+        names = {key: f"{prefix}_{key.upper()}" for key in ("token", "username", "password")}
+        # The environment's login is for the environment's server, not for one that a document names.
+        login = {} if self.url else {key: Secret("env", name) for key, name in names.items() if os.environ.get(name)}
+        url = reveal_url(self.url or Secret("env", f"{prefix}_URL"))
+        proxy = f"/api/datasources/proxy/uid/{quote(check.datasource_id or '', safe='')}"
+        server = Prometheus(
+            url, self.authorization(login), self, _TIMEOUT_SECONDS, proxy * (self.client is Client.GRAFANA)
+        )
+        return server.at_end_of_window(check.query, at, check.time_window)
+
+    def wrapper(self, context: Context, dry_run: bool) -> Wrapper:
+        return _Checks(self, context)
+
+
+class _Checks(Wrapper):
+    def __init__(self, spec: Testing, context: Context) -> None:
+        self._spec = spec
+        self._context = context
+        self._pending: list[Future[None]] = []
+        self._first_failure: str | None = None
+        self._rounds = 0
+        self._dropped = False
+
+    def tick(self, inner: Inner, scope: TickScope) -> TickResult:
+        result = inner(scope)
+        if result.outcome not in (Outcome.DRY_RUN, Outcome.NOT_STARTED, Outcome.BREACHED, Outcome.DIRTY):
+            self._pending = [each for each in self._pending if not each.done()]
+            self._pending.append(in_background(self._check_later))
+        return result
+
+    def drain(self) -> Result | None:
+        for future in self._pending:
+            future.result()
+        if self._first_failure:
+            return Result(Verdict.FAILED, self._first_failure)
+        endless_and_checked = self._rounds and self._context.cancel.by_signal and not self._context.options.is_bounded
+        if self._dropped and not endless_and_checked:
+            return Result(Verdict.ABORTED, f"its checks were dropped because of {self._context.cancel.reason}")
+        return None
+
+    def _check_later(self) -> None:
+        try:
+            self._context.cancel.sleep(max(check.wait for check in self._spec.specs))
+            # Up, or a wait of under a second could be judged by a moment before the fault.
+            at = int(time.time()) + 1
+            self._context.cancel.sleep(at - time.time())
+            results = [self._check(check, at) for check in self._spec.specs]
+            self._context.recorder.record(RoundChecked(all(results)))
+            self._rounds += 1
+        except Cancelled:
+            self._dropped = True
+
+    def _check(self, check: Check, at: int) -> bool:
+        name = check.name or check.query
+        try:
+            series = self._context.cancel.interruptible(partial(self._spec.series, check, at))
+            passed, message = judge(series, check.operator.symbol, check.threshold, check.on_no_data)
+        except Cancelled:
+            raise
+        except Exception as error:
+            passed, message = False, explain(error)
+        self._context.recorder.record(CheckMade(name, "testing", passed, message))
+        if not passed:
+            self._first_failure = self._first_failure or f"the check {name} failed: {message}"
+        return passed

@@ -1,0 +1,13 @@
+"""Regular expressions from users and images, in RE2: Go's dialect, which no pattern can make run for long."""
+
+
+def found_in(text: str, pattern: str) -> bool:
+    """Raises ValueError for a pattern that is not valid."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.search(pattern, text, options) is not None
+    except re2.error:
+        raise ValueError(f"the pattern {pattern!r} is not valid RE2") from None

@@ -1,0 +1,79 @@
+"""Values that must reach no output: written in place, or as `{env: NAME}` or `{file: PATH}`."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+from urllib.parse import urlsplit
+
+from krkn_plugins.model.values import TextValue
+
+_MARK = "$secret"
+_VARIABLE_PREFIX = "KRKN_PLUGINS_SECRET_"
+
+
+@dataclass(frozen=True)
+class Secret(TextValue):
+    source: str
+    """`text`, `env` or `file`."""
+    content: str = field(repr=False)
+
+    json_schema: ClassVar[dict[str, Any]] = {"type": ["string", "number", "object"]}
+
+    @classmethod
+    def from_data(cls, given: object) -> Self:
+        if isinstance(given, cls):
+            return given
+        if not isinstance(given, dict | list):
+            return cls("text", str(given))
+        pairs = [(str(key).lower(), value) for key, value in given.items()] if isinstance(given, dict) else []
+        if len(pairs) != 1 or pairs[0][0] not in ("env", "file") or not isinstance(pairs[0][1], str):
+            raise ValueError("should be text, {env: NAME} or {file: PATH}")
+        return cls(*pairs[0])
+
+    def as_data(self) -> object:
+        """Only for `without_secrets` to find. In base64, so that nothing on the way takes it for a parameter."""
+        return {_MARK: [self.source, b64encode(self.content.encode(errors="replace")).decode()]}
+
+
+class Url(Secret):
+    """Its login and its query are secrets; the rest is shown."""
+
+    @classmethod
+    def from_data(cls, given: object) -> Self:
+        url = super().from_data(given.strip() if isinstance(given, str) else given)
+        if url.source == "text":
+            shown_url(url.content)
+        return url
+
+    def as_data(self) -> object:
+        plain = self.source == "text" and not set("?@#") & set(self.content)
+        return self.content if plain else super().as_data()
+
+
+def shown_url(url: str) -> str:
+    """Raises ValueError if it is not one to send a request to."""
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValueError("should be a URL that starts with http:// or https://")
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def without_secrets(data: Any, read: Callable[[Secret], str]) -> tuple[Any, dict[str, str]]:
+    """The data with a reference to a variable in each secret's place, and those variables."""
+    variables: dict[str, str] = {}
+
+    def replaced(part: Any) -> Any:
+        if isinstance(part, dict) and isinstance(marked := part.get(_MARK), list):
+            name = f"{_VARIABLE_PREFIX}{len(variables) + 1}"
+            variables[name] = read(Secret(marked[0], b64decode(marked[1]).decode()))
+            return {"env": name}
+        if isinstance(part, dict):
+            return {key: replaced(value) for key, value in part.items()}
+        return list(map(replaced, part)) if isinstance(part, list) else part
+
+    return replaced(data), variables

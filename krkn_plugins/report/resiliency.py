@@ -1,0 +1,21 @@
+"""The line from which krknctl and the Krkn operator read a score."""
+
+import json
+
+from krkn_plugins.model.verdicts import Verdict
+from krkn_plugins.report.summary import Summary
+
+MARKER = "KRKN_RESILIENCY_REPORT_JSON:"
+
+
+def resiliency_line(summary: Summary, tag: str) -> str:
+    """Each verdict and each check is one objective. A scenario that injected nothing has met none."""
+    records = [each for each in summary.scenarios if not each.retried]
+    verdicts = [*(each.verdict for each in records), *(each.verdict for each in summary.workflows.values())]
+    passed = verdicts.count(Verdict.PASSED) + sum(each.checks_passed for each in records)
+    total = len(verdicts) + sum(each.checks_made for each in records)
+    score = 100 * passed // total
+    # krknctl finds a plan's weight by the tag.
+    return MARKER + json.dumps(
+        {"scenarios": {tag: score}, "resiliency_score": score, "passed_slos": passed, "total_slos": total}
+    )

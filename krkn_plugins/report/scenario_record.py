@@ -1,0 +1,108 @@
+"""One scenario's results, in memory that stops growing."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from krkn_plugins.model import events
+from krkn_plugins.model.events import Event, Stage, Subject, TargetRecovered
+from krkn_plugins.model.latency import Traffic
+from krkn_plugins.model.objects import Target
+from krkn_plugins.model.verdicts import Verdict
+
+KEPT_WHEN_BOUNDED = 100_000
+KEPT_WHEN_ENDLESS = 1000
+
+
+@dataclass
+class Hit:
+    target: Target
+    action: str
+    at: float
+    dry_run: bool
+    lifted_at: float | None = None
+    recovery: TargetRecovered | None = None
+
+
+class Slice(NamedTuple):
+    at: float
+    seconds: float
+    requests: int
+    errors: int
+    p99: float | None
+
+
+@dataclass
+class LoadRecord:
+    method: str
+    url: str
+    kept_rate: bool = True
+    total: Traffic = field(default_factory=Traffic)
+    stages: dict[Stage, Traffic] = field(default_factory=lambda: {stage: Traffic() for stage in Stage})
+
+
+@dataclass
+class ScenarioRecord:
+    subject: Subject
+    started_at: float
+    ended_at: float | None = None
+    dry_run: bool = False
+    verdict: Verdict = Verdict.FAILED
+    message: str = "it never reported an end"
+    ticks: int = 0
+    retried: bool = False
+    """A later attempt of its step decides in its place."""
+    load: LoadRecord | None = None
+    hits: deque[Hit] = field(default_factory=deque)
+    checks: deque[tuple[float, events.CheckMade]] = field(default_factory=deque)
+    checks_passed: int = 0
+    checks_made: int = 0
+    ready: deque[tuple[float, events.ReadyChanged]] = field(default_factory=deque)
+    slices: deque[Slice] = field(default_factory=deque)
+    outages: deque[tuple[float, float]] = field(default_factory=deque)
+    omitted: int = 0
+    _kept: int = KEPT_WHEN_BOUNDED
+    _awaited: dict[Target, Hit] = field(default_factory=dict)
+
+    def hear(self, event: Event) -> None:
+        match event.fact:
+            case events.ScenarioStarted(dry_run=dry_run, endless=endless):
+                self.dry_run, self._kept = dry_run, KEPT_WHEN_ENDLESS if endless else KEPT_WHEN_BOUNDED
+            case events.FaultInjected(target, action, dry_run):
+                self._awaited[target] = Hit(target, action, event.at, dry_run)
+                self._keep(self.hits, self._awaited[target])
+            case events.FaultLifted(target) if target in self._awaited:
+                self._awaited[target].lifted_at = event.at
+            case TargetRecovered(target) as recovery if target in self._awaited:
+                self._awaited[target].recovery = recovery
+            case events.ReadyChanged() as change:
+                self._keep(self.ready, (event.at, change))
+            case events.CheckMade() as check:
+                self.checks_made, self.checks_passed = self.checks_made + 1, self.checks_passed + check.passed
+                self._keep(self.checks, (event.at, check))
+            case events.TickEnded():
+                self.ticks += 1
+                self._awaited.clear()
+            case events.ScenarioEnded(verdict, message):
+                self.verdict, self.message, self.ended_at = verdict, message, event.at
+            case events.LoadStarted(method, url):
+                self.load = self.load or LoadRecord(method, url)
+            case _ if self.load:
+                self._hear_of_load(self.load, event)
+
+    def _hear_of_load(self, load: LoadRecord, event: Event) -> None:
+        match event.fact:
+            case events.LoadSliced(stage, seconds, statuses, latencies):
+                for traffic in (part := Traffic(), load.total, load.stages[stage]):
+                    traffic.add(statuses, latencies)
+                self._keep(self.slices, Slice(event.at, seconds, part.requests, part.errors, part.percentile(0.99)))
+            case events.Outage(seconds):
+                self._keep(self.outages, (event.at, seconds))
+            case events.LoadEnded(kept_rate=kept_rate):
+                load.kept_rate &= kept_rate
+
+    def _keep(self, entries: deque[Any], entry: object) -> None:
+        entries.append(entry)
+        if len(entries) > self._kept:
+            entries.popleft()
+            self.omitted += 1

@@ -1,0 +1,143 @@
+"""The shape of the JSON report, from which its published schema is made. Times are RFC 3339, in UTC."""
+
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from krkn_plugins.model.verdicts import Phase, Verdict
+
+
+class Target(TypedDict):
+    kind: str
+    name: str
+    uid: str
+    action: str
+    at: str | None
+    liftedAt: str | None
+    recoveredAfterSeconds: float | None
+
+
+class Check(TypedDict):
+    name: str
+    type: str
+    passed: bool
+    at: str | None
+    message: str
+
+
+class Traffic(TypedDict):
+    """Latencies are in seconds, from when each request was due."""
+
+    requests: int
+    errors: int
+    cutOff: int
+    p50: float | None
+    p90: float | None
+    p99: float | None
+    max: float | None
+
+
+class Outage(TypedDict):
+    startTime: str | None
+    endTime: str | None
+    seconds: float
+
+
+class Load(TypedDict):
+    method: str
+    url: str
+    keptRate: bool
+    total: Traffic
+    before: Traffic
+    during: Traffic
+    after: Traffic
+    outages: list[Outage]
+
+
+class ReadyPoint(TypedDict):
+    at: float
+    workload: str
+    ready: int
+
+
+class RequestSlice(TypedDict):
+    at: float
+    seconds: float
+    requests: int
+    errors: int
+    p99: float | None
+
+
+class Timeline(TypedDict):
+    """Its times are seconds since 1970."""
+
+    ready: list[ReadyPoint]
+    requests: list[RequestSlice]
+
+
+class Scenario(TypedDict):
+    name: str
+    kind: str
+    namespace: str
+    workflow: NotRequired[str]
+    step: NotRequired[str]
+    verdict: Verdict
+    message: str
+    dryRun: bool
+    retried: bool
+    startTime: str | None
+    endTime: str | None
+    ticks: int
+    omitted: int
+    targets: list[Target]
+    checks: list[Check]
+    load: Load | None
+    timeline: Timeline
+
+
+class Progress(TypedDict):
+    name: str
+    phase: Phase
+    startTime: str | None
+    endTime: str | None
+    message: str
+
+
+class Condition(TypedDict):
+    type: str
+    status: Literal["True", "False"]
+    reason: str
+    message: str
+    lastTransitionTime: str | None
+    observedGeneration: int
+
+
+class GraphNode(TypedDict):
+    name: str
+    type: str
+    dependencies: list[str]
+    members: list[str]
+    ifTrue: str | None
+    ifFalse: str | None
+
+
+class Workflow(Progress):
+    namespace: str
+    progress: str
+    observedGeneration: int
+    conditions: list[Condition]
+    templateStatuses: list[Progress]
+    graph: list[GraphNode]
+
+
+class Report(TypedDict):
+    schemaVersion: Literal[1]
+    runId: str
+    seed: int
+    verdict: Verdict
+    message: str
+    startTime: str | None
+    endTime: str | None
+    scenarios: list[Scenario]
+    workflow: NotRequired[Workflow]
+    otherWorkflows: NotRequired[list[Workflow]]

@@ -1,0 +1,44 @@
+"""Tells whoever looks at a target, with `kubectl describe` or a dashboard, that its trouble is on purpose."""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from krkn_plugins.cluster.resources import EVENTS, WORKLOADS
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.image import RUN_LABEL
+from krkn_plugins.runtime.actions.action import Action
+from krkn_plugins.runtime.context import Context
+
+
+def post_events(actions: Sequence[Action], context: Context) -> None:
+    """They are a courtesy, so the first that is refused ends them with a warning."""
+    subject, now = context.recorder.subject, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    for action in actions:
+        target = action.target
+        event = {
+            "metadata": {
+                "name": f"krkn-plugins.{target.uid}.{time.time_ns():x}",
+                "labels": {RUN_LABEL: context.run_id},
+            },
+            # A node's Event would belong in `default`, where this run may not write.
+            "involvedObject": {
+                "apiVersion": "apps/v1" if target.kind in WORKLOADS else "v1",
+                "namespace": subject.namespace,
+                "kind": target.kind,
+                "name": target.name,
+                "uid": target.uid,
+            },
+            "type": "Warning",
+            "reason": "ChaosInjected",
+            "message": f"{action.verb} by {subject.kind} {subject.name}, in run {context.run_id}",
+            "source": {"component": "krkn-plugins"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        try:
+            context.api.create(EVENTS, subject.namespace, event)
+        except ChaosError as error:
+            context.recorder.warn(f"no Event tells of the fault: {error}")
+            return
