@@ -84,7 +84,7 @@ class _Grid:
 
 def draw(workflow: shape.Workflow) -> Drawing:
     nodes = {each["name"]: each for each in workflow["graph"][:MOST_NODES]}
-    links = [link for node in nodes.values() for link in _links(node) if {link.source, link.target} <= nodes.keys()]
+    links = [link for node in nodes.values() for link in _links(node, nodes) if link.target in nodes]
     cells = _cells(list(nodes), links)
     layers, slots = (max((cell[side] + 1 for cell in cells.values()), default=0) for side in (0, 1))
     grid = _Grid(downwards=layers >= _BOXES_ACROSS_THE_PAGE and slots < layers)
@@ -102,12 +102,24 @@ def draw(workflow: shape.Workflow) -> Drawing:
     )
 
 
-def _links(node: shape.GraphNode) -> Iterator[Link]:
-    yield from (Link(each, node["name"], "after") for each in node["dependencies"])
+def _links(node: shape.GraphNode, nodes: dict[str, shape.GraphNode]) -> Iterator[Link]:
+    yield from (Link(each, node["name"], "after") for each in _awaited(node, nodes))
     yield from (Link(node["name"], each, "member") for each in node["members"])
     for kind, target in (("true", node["ifTrue"]), ("false", node["ifFalse"])):
         if target:
             yield Link(node["name"], target, kind)
+
+
+def _awaited(node: shape.GraphNode, nodes: dict[str, shape.GraphNode]) -> Iterator[str]:
+    """To wait for a parallel step is to wait for its members, so the arrows come from them."""
+    names, seen = list(node["dependencies"]), set()
+    while names:
+        if (name := names.pop()) in nodes and name not in seen:
+            seen.add(name)
+            if members := nodes[name]["members"]:
+                names += members
+            else:
+                yield name
 
 
 def _cells(names: list[str], links: list[Link]) -> dict[str, tuple[int, int]]:

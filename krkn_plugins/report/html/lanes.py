@@ -103,8 +103,8 @@ def _ready(scenarios: list[shape.Scenario], axis: Axis) -> Iterator[Lane]:
             changes[point["workload"]].append((point["at"], point["ready"]))
         last = (moment(scenario["endTime"]) or axis.end, 0)
         for workload, points in changes.items():
-            levels = (_Level(start, end, ready) for (start, ready), (end, _) in pairwise([*points, last]))
-            workloads[scenario["namespace"], workload] += levels
+            for (start, ready), (end, _) in pairwise([*points, last]):
+                workloads[scenario["namespace"], workload].append(_Level(start, end, ready))
     for (_, workload), levels in workloads.items():
         least, most = min(each.ready for each in levels), max(each.ready for each in levels)
         marks = []
