@@ -20,7 +20,7 @@ test-fast: $(INSTALLED)
 	$(BIN)/pytest tests/unit
 
 bench: $(INSTALLED)
-	lab/lab run $(BIN)/python benchmarks/workflow_scale.py
+	PATH=$$(lab/lab test-path) lab/lab run $(BIN)/python -m benchmarks $(BENCH)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

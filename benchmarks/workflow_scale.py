@@ -1,14 +1,12 @@
 """How a workflow's cost grows with its size: the pure engine alone, and the whole process on the lab."""
 
 import json
-import secrets
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
+from benchmarks.bench import COMMAND, scratch_namespace
 from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.reader import read_bytes
 from krkn_plugins.workflow.engine.messages import Began, Input, Timer
@@ -16,7 +14,6 @@ from krkn_plugins.workflow.engine.state import Checkpoint, restore
 from krkn_plugins.workflow.engine.step import step
 from krkn_plugins.workflow.graph import Graph
 
-COMMAND = Path(sys.executable).with_name("krkn-plugins")
 ROUNDS = 5
 
 
@@ -55,9 +52,7 @@ def best_in_turns(*jobs: Callable[[], None]) -> list[float]:
 
 
 def main() -> None:
-    namespace = f"bench-{secrets.token_hex(3)}"
-    subprocess.run(["kubectl", "create", "namespace", namespace], check=True, capture_output=True)
-    try:
+    with scratch_namespace() as namespace:
         for shape in ("chain", "fan"):
             one, hundred, thousand = (document(shape, size, namespace) for size in (1, 100, 1000))
             graphs = (assemble(read_bytes(each, shape)).workflows[0].graph for each in (hundred, thousand))
@@ -65,9 +60,3 @@ def main() -> None:
             print(f"{shape}: engine, 1,000 templates / 100: {large / small:.1f}x ({large:.3f}s; linear is 10x)")
             small, large = best_in_turns(partial(run, one), partial(run, thousand))
             print(f"{shape}: process, 1,000 delays / 1: {large / small:.1f}x ({large:.2f}s; the target is at most 5x)")
-    finally:
-        subprocess.run(["kubectl", "delete", "namespace", namespace, "--wait=false"], check=False, capture_output=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,12 +1,14 @@
 kind: ChaosWorkflow
 metadata: {name: demo}
 spec:
+  parameters: [{name: url, default: ""}]
   templates:
     - name: kill
       type: experiment
       experiment:
         kind: Killing
-        scenario: {minAvailable: 2, matchers: {deploymentName: web}}
+        scenario: {wait: 2s, minAvailable: 2, matchers: {deploymentName: web}}
+        load: &load {vus: 5, duration: 8s, requests: {method: GET, url: "${url}", timeout: 1s}}
     - name: delay
       type: delay
       dependencies: [kill]
@@ -16,4 +18,5 @@ spec:
       dependencies: [delay]
       experiment:
         kind: Rollout
-        scenario: {matchers: {deploymentName: web}}
+        scenario: {wait: 1s, matchers: {deploymentName: web}}
+        load: *load

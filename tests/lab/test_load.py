@@ -1,0 +1,118 @@
+import json
+import signal
+import time
+from datetime import datetime
+
+import jsonschema
+import pytest
+from junitparser import JUnitXml
+
+from tests.command import ROOT, eventually
+from tests.lab.servers import free_port, http_server, polling, serve_app, text_at
+from tests.lab.space import WEB, experiment
+from tests.lab.test_images import docker_run
+
+
+def load(url, duration, requests=None, **limits):
+    requests = {"method": "GET", "url": url, "timeout": "1s", **(requests or {})}
+    return {"vus": 2, "duration": duration, "requests": requests, **limits}
+
+
+def moment(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+def test_killing_one_of_three_passes(space):
+    url = f"http://{serve_app(space, drain_seconds=8)}/"
+    document = space.document("Killing", wait="1s", matchers=WEB) | {"load": load(url, "8s", maxErrorRate=0.05)}
+
+    run = space.run(document).ends(0)
+
+    jsonschema.validate(run.report, json.loads((ROOT / "scenario-metadata/report.schema.json").read_text()))
+    traffic = run.scenario["load"]
+    assert traffic["before"]["requests"] > 0 < traffic["during"]["requests"]
+    assert traffic["total"]["requests"] + traffic["total"]["cutOff"] == pytest.approx(160, abs=10)
+    assert [each["ready"] for each in run.scenario["timeline"]["ready"]] == [3, 2, 3]
+    [event] = space.get("events", "--field-selector=reason=ChaosInjected")["items"]
+    assert [event["involvedObject"]["name"]] == run.victims
+
+
+def test_killing_all_fails_with_the_outage_that_a_poller_saw(space):
+    url, junit = f"http://{serve_app(space, ready_after=3)}/", space.folder / "junit.xml"
+    document = space.document("GorillaKill", wait="1s", matchers=WEB) | {"load": load(url, "20s", maxOutage="1s")}
+
+    with polling(url) as failures:
+        run = space.run(document, flags=["--junit", junit]).ends(1)
+
+    outages = run.scenario["load"]["outages"]
+    assert "maxOutage is breached" in run.scenario["message"]
+    assert moment(outages[0]["startTime"]) == pytest.approx(min(failures), abs=1)
+    assert moment(outages[-1]["endTime"]) == pytest.approx(max(failures), abs=1)
+    [suite] = JUnitXml.fromfile(str(junit))
+    assert {case.name: case.is_passed for case in suite} == {"test": False, "load: maxOutage": False}
+
+
+def test_a_stalled_server_gets_the_same_rate_and_those_cut_off_are_no_errors(space):
+    seen = []
+
+    def stall(request):
+        seen.append((request.command, request.headers["X-Key"], request.headers["Content-Type"], request.body))
+        time.sleep(1)
+        return 200, ""
+
+    with http_server(stall) as url:
+        requests = {"method": "PUT", "body": "{}", "headers": {"X-Key": "planted"}, "timeout": "30s"}
+        document = space.document("DevDemo") | {"load": load(url, "3s", requests, maxErrorRate=0, maxP99="500ms")}
+        space.run(document, flags=["--dry-run"]).ends(0)
+        assert seen == []
+        run = space.run(document).ends(1)
+
+    total = run.scenario["load"]["total"]
+    assert set(seen) == {("PUT", "planted", "application/json", b"{}")}
+    assert len(seen) == pytest.approx(60, abs=10)
+    assert (total["errors"], total["cutOff"] > 0, total["p50"] >= 1) == (0, True, True)
+    assert {each["name"]: each["passed"] for each in run.scenario["checks"]} == {"maxErrorRate": True, "maxP99": False}
+
+
+def test_metrics_have_chaos_zookoos_names_and_no_secret(space):
+    space.deploy(replicas=1)
+    address = f"127.0.0.1:{free_port()}"
+    with http_server(lambda _: (200, "")) as url:
+        document = space.document("Killing", interval="1m", matchers=WEB) | {"load": load(f"{url}/?key=planted", "1s")}
+        run = space.run(document, flags=["--log-format", "json"], env={"METRICS_ADDR": address})
+        run.until_it_says("tick 1 passed").until_it_says("load ends")
+        page = eventually(lambda: text_at(f"http://{address}/metrics"))
+
+    module = f'kind="Killing",name="test",namespace="{space.name}"'
+    for line in (
+        f'chaos_module_info{{{module},schedule_type="periodic",schedule_value="1m0s"}} 1.0',
+        f'chaos_module_runs_total{{{module},status="success"}} 1.0',
+        f"chaos_pods_affected_total{{{module}}} 1.0",
+        f"chaos_recovery_duration_seconds_count{{{module}}} 1.0",
+        f'chaos_load_requests_total{{method="GET",name="test",namespace="{space.name}",status="2xx",url="{url}/"}}',
+    ):
+        assert line in page
+    logged = [json.loads(line) for line in run.output.splitlines()]
+    assert {"FaultInjected", "TargetRecovered"} <= {each.get("event") for each in logged}
+    assert "planted" not in page + run.signal(signal.SIGTERM).ends(0).output + json.dumps(run.report)
+
+
+def test_a_step_takes_its_load_and_secrets_to_any_runner(space, runner):
+    step = experiment("look", "DevDemo")
+    url = f"http://{serve_app(space, replicas=1)}/?key=planted"
+    step["experiment"]["load"] = load(url, "1s", {"headers": {"X-Key": {"env": "KEY"}}, "timeout": "10s"})
+
+    run = space.run(space.workflow(step), flags=[*runner, "--debug"], env={"KEY": "planted"}).ends(0)
+
+    assert run.scenario["load"]["total"]["requests"] > 0 == run.scenario["load"]["total"]["errors"]
+    assert "planted" not in run.output + json.dumps(run.report)
+
+
+def test_an_image_takes_a_block_as_an_input_and_prints_one_score(space, repository):
+    with http_server(lambda _: (503, "")) as url:
+        block = json.dumps(load(url, "1s", maxErrorRate=0.5))
+        run = docker_run(space, f"{repository}:dev-demo", NAMESPACE=space.name, LOAD=block).ends(1)
+
+    _, line = run.output.split("KRKN_RESILIENCY_REPORT_JSON:")
+    score = {"scenarios": {"dev-demo": 0}, "resiliency_score": 0, "passed_slos": 0, "total_slos": 2}
+    assert json.loads(line.splitlines()[0]) == score

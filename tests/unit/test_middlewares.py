@@ -1,0 +1,78 @@
+import pytest
+from hypothesis import given, strategies
+
+from krkn_plugins.middleware.support.ledger import Ledger
+from krkn_plugins.model.events import Event, FaultInjected, Outage, ScenarioStarted, Subject
+from krkn_plugins.model.latency import Traffic, bucket_of
+from krkn_plugins.model.objects import Target
+from krkn_plugins.model.options import RunOptions
+from krkn_plugins.plugin.render import render_scenario
+from krkn_plugins.report.scenario_record import KEPT_WHEN_ENDLESS
+from krkn_plugins.report.summary import Summary
+from tests.unit.loading import KILLING, load, only, refusal
+
+LOAD = "load: {vus: 1, duration: 10s, requests: {method: GET, url: 'http://cart/'}}\n"
+TESTING = "testing: {client: prometheus, specs: {query: up}}\n"
+
+
+def test_testing_wraps_load_whatever_their_order_and_the_kind_is_unchanged():
+    scenario = only(KILLING + LOAD + TESTING)
+
+    assert [each.key() for each in scenario.middlewares] == ["testing", "load"]
+    assert scenario.spec == only(KILLING).spec
+
+
+@pytest.mark.parametrize(
+    ("block", "message"),
+    [
+        (LOAD.replace("10s", "1m"), "file.yaml:7: load.duration: 1m should be less than the interval"),
+        (LOAD.replace("vus: 1", "vus: 1, maxErrorRate: 5"), "load.maxErrorRate: should be less than or equal to 1"),
+        (LOAD.replace("http:", "ftp:"), "load.requests.url: should be a URL"),
+        (LOAD.replace("load", "loda"), "did you mean load?"),
+        (TESTING.replace("up", "up, wait: 2m"), "wait: 2m should be at most the interval"),
+        (TESTING.replace("prometheus", "grafana"), "datasourceId: is required"),
+        ("abortConditions: [{name: a, type: http}]", "abortConditions[0].http: is required"),
+    ],
+)
+def test_a_block_is_refused_by_field(block, message):
+    assert message in refusal(KILLING + block)
+
+
+def test_a_rendered_scenario_holds_no_secret():
+    blocks = LOAD.replace("cart/", "cart/?key=planted") + TESTING.replace("specs", "token: planted, specs")
+
+    text, secrets = render_scenario(load(KILLING + blocks), RunOptions())
+
+    assert "planted" not in text
+    assert set(secrets.values()) == {"planted", "http://cart/?key=planted"}
+
+
+def test_an_outage_runs_from_the_first_failure_to_the_next_success_in_order_of_sending():
+    facts = []
+    ledger = Ledger(lambda fact, at: facts.append((at, fact)))
+    sent = [ledger.send(due) for due in range(5)]
+    for each, status in reversed(list(zip(sent, ["2xx", "timeout", "5xx", "2xx"], strict=False))):
+        each.status = status
+        ledger.settle()
+    ledger.close(4.1)
+
+    assert [each for each in facts if isinstance(each[1], Outage)] == [(1, Outage(2))]
+    assert (ledger.total.requests, ledger.total.errors, ledger.total.cut_off) == (4, 2, 1)
+
+
+@given(strategies.lists(strategies.floats(0.001, 100), min_size=1))
+def test_a_percentile_is_never_flattering_and_within_two_percent(latencies):
+    traffic = Traffic()
+    traffic.latencies.update(map(bucket_of, latencies))
+
+    assert 0.999999 <= traffic.percentile(1) / max(latencies) <= 1.0201
+
+
+def test_an_endless_run_keeps_only_its_latest_targets():
+    summary, subject = Summary("run", 1, strict=False), Subject("Killing", "churn", "shop")
+    summary.hear(Event(0, subject, ScenarioStarted("every 1s", dry_run=False, endless=True)))
+    for number in range(KEPT_WHEN_ENDLESS + 5):
+        summary.hear(Event(number, subject, FaultInjected(Target("Pod", "web", str(number)), "evict")))
+
+    [record] = summary.scenarios
+    assert (len(record.hits), record.omitted, record.hits[0].at) == (KEPT_WHEN_ENDLESS, 5, 5)
