@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from krkn_plugins.model.verdicts import Phase, Verdict
+from krkn_plugins.model.words import some
 from krkn_plugins.report import shape
 from krkn_plugins.report.html.units import moment
 
@@ -43,12 +44,12 @@ class Contents:
         self.report = report
         scenarios = report["scenarios"]
         self.all_workflows = [each for each in (report.get("workflow"), *report.get("otherWorkflows", ())) if each]
-        self.name = ", ".join(each["name"] for each in (self.all_workflows or scenarios)[:3])
+        self.name = some((each["name"] for each in self.all_workflows or scenarios), 3)
         self.workflows = excerpt(self.all_workflows, MOST_SECTIONS, has_failed)
         self.scenarios = excerpt(scenarios, MOST_ROWS, went_wrong)
 
         targets = [(each, target) for each in scenarios for target in each["targets"]]
-        self.targets = excerpt(targets, MOST_ROWS, lambda row: went_wrong(row[0]) and not _is_over(row[1]))
+        self.targets = excerpt(targets, MOST_ROWS, lambda row: went_wrong(row[0]) and not _recovered(row[1]))
         self.faults = sum(not each["dryRun"] for each, _ in targets)
         recoveries = (target["recoveredAfterSeconds"] for _, target in targets)
         self.slowest_recovery = max((each for each in recoveries if each is not None), default=None)
@@ -79,5 +80,5 @@ class Contents:
             yield from (each["at"] + each["seconds"] for each in scenario["timeline"]["requests"][-1:])
 
 
-def _is_over(target: shape.Target) -> bool:
+def _recovered(target: shape.Target) -> bool:
     return target["recoveredAfterSeconds"] is not None

@@ -11,7 +11,7 @@ from krkn_plugins.report.html.units import shortened
 
 MOST_NODES = 150
 MOST_EDGES = 1000
-_WIDTH, _HEIGHT = 150, 40
+_WIDTH, _HEIGHT = 154, 40
 _LONGEST_NAME = 19
 _BOXES_ACROSS_THE_PAGE = 6
 _BETWEEN_LAYERS, _BETWEEN_NEIGHBOURS = 40, 16

@@ -95,7 +95,7 @@ def _faults(scenario: shape.Scenario, axis: Axis) -> Lane:
 
 
 def _ready(scenarios: list[shape.Scenario], axis: Axis) -> Iterator[Lane]:
-    """A count is known only while a scenario watches it, so a lane may have gaps."""
+    """A count is drawn until the next one or its scenario's end, so a lane may have gaps."""
     workloads: dict[tuple[str, str], list[_Level]] = defaultdict(list)
     for scenario in scenarios:
         changes = defaultdict(list)
@@ -109,11 +109,10 @@ def _ready(scenarios: list[shape.Scenario], axis: Axis) -> Iterator[Lane]:
         least, most = min(each.ready for each in levels), max(each.ready for each in levels)
         marks = []
         for group in _by_column(levels, lambda each: each.start, axis):
-            # The lowest of a column stands for it, but only for as long as it lasted.
-            lowest, final = min(group, key=lambda each: each.ready), group[-1]
-            for start, end, ready in dict.fromkeys((lowest, final)):
-                marks.append(Mark(start, end, "ready", f"{ready} Ready", ready / (most or 1), str(ready)))
-        yield Lane(workload, f"between {least} and {most}", marks, least == 0)
+            lowest = min(group, key=lambda each: each.ready)
+            for start, end, ready in dict.fromkeys((group[0], lowest, group[-1])):
+                marks.append(Mark(start, end, "ready", f"{ready} Ready", ready, str(ready)))
+        yield Lane(workload, f"between {least} and {most}", _scaled(marks), least == 0)
 
 
 def _errors(scenario: shape.Scenario, axis: Axis) -> Lane:
@@ -122,17 +121,18 @@ def _errors(scenario: shape.Scenario, axis: Axis) -> Lane:
         requests, errors = sum(each["requests"] for each in slices), sum(each["errors"] for each in slices)
         hint, failed = f"{errors} of {requests} failed", failed + errors
         marks.append(Mark(start, end, "failed" if errors else "passed", hint, errors / (requests or 1)))
-    return Lane(title_of(scenario), f"{failed:,} failed; top is 100%", marks, failed > 0)
+    note = f"{failed:,} failed, peak {_peak(marks):.1%}" if failed else "none failed"
+    return Lane(title_of(scenario), note, _scaled(marks), failed > 0)
 
 
 def _latency(scenario: shape.Scenario, axis: Axis) -> Lane:
-    peak = max(each["p99"] or 0 for each in scenario["timeline"]["requests"])
     marks = [
-        Mark(start, end, "latency", f"p99 {duration(p99)}", p99 / peak)
+        Mark(start, end, "latency", f"p99 {duration(p99)}", p99)
         for start, end, slices in _slices(scenario, axis)
         if (p99 := max(each["p99"] or 0 for each in slices))
     ]
-    return Lane(title_of(scenario), f"top is {duration(peak)}" if peak else "no answers", marks, went_wrong(scenario))
+    note = f"peak {duration(_peak(marks))}" if marks else "no answers"
+    return Lane(title_of(scenario), note, _scaled(marks), went_wrong(scenario))
 
 
 def _checks(scenarios: list[shape.Scenario], axis: Axis) -> Iterator[Lane]:
@@ -154,6 +154,15 @@ def _checks(scenarios: list[shape.Scenario], axis: Axis) -> Iterator[Lane]:
 def _slices(scenario: shape.Scenario, axis: Axis) -> Iterator[tuple[float, float, list[shape.RequestSlice]]]:
     for group in _by_column(scenario["timeline"]["requests"], lambda each: each["at"], axis):
         yield group[0]["at"], group[-1]["at"] + group[-1]["seconds"], group
+
+
+def _peak(marks: list[Mark]) -> float:
+    return max((each.height for each in marks), default=0)
+
+
+def _scaled(marks: list[Mark]) -> list[Mark]:
+    peak = _peak(marks) or 1
+    return [each._replace(height=each.height / peak) for each in marks]
 
 
 def _merged(marks: list[Mark], axis: Axis) -> Iterator[Mark]:

@@ -3,7 +3,6 @@
 from typing import cast
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.words import counted, printable, some
@@ -38,6 +37,6 @@ def as_html(report: Json) -> str:
 
 def _as_text(value: object) -> object:
     """Escaping leaves control characters, overrides of direction and lone surrogates as they are."""
-    if not isinstance(value, str) or isinstance(value, Markup):
+    if not isinstance(value, str) or hasattr(value, "__html__"):
         return value
     return "\n".join(map(printable, units.shortened(value, LONGEST_TEXT).split("\n")))
