@@ -13,7 +13,7 @@ from krkn_plugins.runtime.coordination import runs
 from krkn_plugins.runtime.coordination.run_key import sweep_keys
 from krkn_plugins.runtime.coordination.stop_signal import clear_stop, set_stop
 from krkn_plugins.runtime.journal.undo import Fate
-from krkn_plugins.workflow.give_up import give_up_dead_workflows
+from krkn_plugins.workflow.give_up import beyond_a_stop, give_up_dead_workflows
 
 _STOP_WAIT_SECONDS = DEAD_AFTER_SECONDS + 5
 
@@ -67,11 +67,13 @@ def stop(reason: str, clear: bool, **parsed: Any) -> None:
         if not recovery.live or time.monotonic() > deadline:
             break
         time.sleep(0.25)
-    for line in (
+    remaining = [
         *recovery.unreadable,
         *(f"run {run.run} has not ended yet: {run.about}" for run in recovery.live),
-    ):
+        *beyond_a_stop(api, namespace),
+    ]
+    for line in remaining:
         say(line)
-    if not clean or recovery.live or recovery.unreadable:
+    if not clean or remaining:
         sys.exit(1)
     say("no run or fault is left")

@@ -128,7 +128,7 @@ class _File:
     def _plain(self, node: yaml.Node, depth: int) -> Any:
         self._count(node, depth)
         if node.tag.startswith("!"):
-            raise self._refusal(node, f"YAML reads {node.tag} as a tag; put the value in quotes")
+            raise self._refusal(node, "YAML reads a leading ! as a tag; put the value in quotes")
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):

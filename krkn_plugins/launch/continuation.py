@@ -1,21 +1,23 @@
 """A workflow's starting point: nothing, or what an earlier process stored."""
 
 import json
+from collections.abc import Sequence
 from hashlib import sha256
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.policy import Policy
 from krkn_plugins.model.secret import without_secrets
 from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.workflow.progress import Progress, read_progress
 from krkn_plugins.workflow.resolved import Workflow
 
 
-def digest_of(*runnables: Scenario | Workflow) -> str:
+def digest_of(*parts: Scenario | Workflow | Policy) -> str:
     # Without its secrets, which a digest in the cluster would let others guess at.
-    documents, _ = without_secrets([each.as_document() for each in runnables], lambda _: "")
+    documents, _ = without_secrets([each.as_document() for each in parts], lambda _: "")
     return sha256(json.dumps(documents, sort_keys=True).encode()).hexdigest()
 
 
@@ -30,19 +32,23 @@ def find_run(api: Api, bundle: Bundle, options: RunOptions) -> Progress:
     if options.runner and options.runner != found[-1].runner:
         raise InputError(f"run {found[-1].run} uses the {found[-1].runner} runner, and must go on with it")
     for workflow in bundle.workflows:
-        stored_progress(api, workflow, found[-1].run)
+        stored_progress(api, workflow, bundle.policies, found[-1].run)
     return found[-1]
 
 
-def stored_progress(api: Api, workflow: Workflow, run_id: str) -> Progress | None:
+def stored_progress(api: Api, workflow: Workflow, policies: Sequence[Policy], run_id: str) -> Progress | None:
     for each in read_progress(api, workflow.namespace):
         if (each.run, each.workflow) == (run_id, workflow.name):
-            if each.inputs != digest_of(workflow):
-                raise InputError(f"run {run_id} was started with other documents or parameters; give the same ones")
+            if each.inputs != digest_of(workflow, *policies):
+                raise InputError(
+                    f"run {run_id} was started with other documents, policies or parameters; give the same ones"
+                )
             return each
     return None
 
 
-def fresh_progress(workflow: Workflow, run_id: str, seed: int, runner: str) -> Progress:
+def fresh_progress(workflow: Workflow, policies: Sequence[Policy], run_id: str, seed: int, runner: str) -> Progress:
     namespaces = sorted({step.namespace for step in workflow.experiments.values()})
-    return Progress(1, run_id, workflow.name, workflow.generation, digest_of(workflow), seed, runner, namespaces)
+    return Progress(
+        1, run_id, workflow.name, workflow.generation, digest_of(workflow, *policies), seed, runner, namespaces
+    )

@@ -40,6 +40,10 @@ def print_event(event: Event) -> None:
 
 
 def _files(summary: Summary, options: RunOptions) -> Iterator[tuple[str, str]]:
+    if options.junit:
+        from krkn_plugins.report.junit import as_junit
+
+        yield options.junit, as_junit(summary)
     if options.report or options.html:
         from krkn_plugins.report.json_report import as_json
 
@@ -50,10 +54,6 @@ def _files(summary: Summary, options: RunOptions) -> Iterator[tuple[str, str]]:
             from krkn_plugins.report.html.page import as_html
 
             yield options.html, as_html(dict(report))
-    if options.junit:
-        from krkn_plugins.report.junit import as_junit
-
-        yield options.junit, as_junit(summary)
 
 
 def _cleanup_line(summary: Summary) -> str:

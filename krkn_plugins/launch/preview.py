@@ -9,13 +9,16 @@ from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.launch.checks import needs_of
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.image import tag_of
+from krkn_plugins.model.options import RunnerName, RunOptions
+from krkn_plugins.registry.reference import Reference
 from krkn_plugins.runtime.actions.action import Irreversible
 from krkn_plugins.runtime.coordination.stop_signal import stop_reason
 from krkn_plugins.runtime.guards.decision import Memory, decide
-from krkn_plugins.runtime.guards.rules import read_rules
+from krkn_plugins.runtime.guards.rules import judge_unknown_action, read_rules
 from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.workflow.resolved import ImageStep, Step, Workflow, seed_of_step
+from krkn_plugins.workflow.runners.pods import PodBackend
 from krkn_plugins.workflow.runners.runner import FOREIGN_WARNING
 
 
@@ -61,17 +64,30 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
                 problems.append(f"blocked by {reason}")
         except ChaosError as error:
             problems.append(str(error))
+    if options.runner is RunnerName.POD and options.repository:
+        problems += _missing_images(bundle, options, api)
     steps = []
     for step, scenario, step_seed in _steps(bundle, seed):
         steps.append(shown := StepPreview(step, scenario.subject.kind, scenario.name, scenario.namespace))
         try:
             if isinstance(scenario, ImageStep):
                 _fill_foreign(shown, scenario, options)
+                audits = judge_unknown_action(api, scenario.namespace, bundle.policies, fail_closed=False)
+                shown.guards += (f"audit: {each}" for each in audits)
             else:
                 _fill(shown, scenario, Memory.of(scenario, step_seed), bundle, api)
         except ChaosError as error:
             shown.problems.append(str(error))
     return Preview(seed, steps, missing, problems)
+
+
+def _missing_images(bundle: Bundle, options: RunOptions, api: Api) -> Iterator[str]:
+    backend = PodBackend(api, options, bundle.runnables[0].namespace)
+    for kind in sorted({each.kind for each in bundle.scenarios}):
+        try:
+            backend.resolve(Reference.parse(f"{options.repository}:{tag_of(kind)}"))
+        except ChaosError as error:
+            yield str(error)
 
 
 def _steps(bundle: Bundle, seed: int) -> Iterator[tuple[str | None, Step, int]]:

@@ -119,11 +119,13 @@ class _Run:
         if not isinstance(runnable, Workflow):
             return None
         # Read again now that the Lease is held: the last process may have got further.
-        if self._earlier and (stored := stored_progress(self._api, runnable, self._id)):
+        if self._earlier and (stored := stored_progress(self._api, runnable, self._bundle.policies, self._id)):
             return stored
         if self._presence.writes_in(runnable.namespace):
             sweep_progress(self._api, runnable.namespace)
-        fresh = fresh_progress(runnable, self._id, self._summary.seed, self._options.runner or RunnerName.LOCAL)
+        fresh = fresh_progress(
+            runnable, self._bundle.policies, self._id, self._summary.seed, self._options.runner or RunnerName.LOCAL
+        )
         return replace(fresh, digests=self._runner.digests)
 
     def _run_part(self, runnable: Scenario | Workflow, context: Context, start: Progress | None) -> None:

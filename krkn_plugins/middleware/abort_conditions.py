@@ -1,13 +1,13 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from pydantic import Field
 
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.middleware.support.probes import Probe, permissions_of
+from krkn_plugins.middleware.support.prometheus import OnNoData
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import CheckMade
 from krkn_plugins.model.spec import Choice
@@ -31,12 +31,18 @@ class Reaction(Choice):
 class AbortCondition(Probe):
     action: Reaction = Reaction.ABORT
     interval: PositiveDuration = Field(Duration(1), description="How often it is read during the fault.")
+    timeout: PositiveDuration = Duration(2)
 
-    def breach(self, context: Context) -> str | None:
+    def breach(self, context: Context, first: bool = False) -> str | None:
         """Raises ChaosError if a probe that looks for trouble could not look."""
         if self.prometheus:
-            trouble = self.prometheus.read_for_any(self.timeout)
-            return trouble.message if trouble.holds else None
+            if trouble := self.prometheus.read_for_any(self.timeout):
+                return trouble.message if trouble.holds else None
+            # A series of errors often exists only once there is one.
+            said = self.prometheus.on_no_data if "on_no_data" in self.prometheus.model_fields_set else None
+            if first and not said:
+                context.recorder.warn(f"the abort condition {self.name} has no data; is its query right?")
+            return "the query has no data" if said is OnNoData.FAIL else None
         if self.http and self.http.expected_status >= 400:
             trouble = self.http.read(self.timeout)
             return trouble.message if trouble.holds else None
@@ -71,31 +77,32 @@ class _Lookout(Wrapper):
         self._conditions = conditions
 
     def tick(self, inner: Inner, scope: TickScope) -> TickResult:
-        outer, cancel, watching = scope.context, Cancel(), Cancel()
-        context = replace(outer, cancel=cancel)
+        context, watching = scope.context, Cancel()
         breaches: dict[str, str] = {}
 
         def fire(condition: AbortCondition, message: str) -> None:
             if not watching.reason:
                 breaches[condition.name] = message
-                cancel.request(f"the abort condition {condition.name}")
+                # The whole run's, so that no scenario beside this one starts a fault either.
+                context.cancel.request(f"the abort condition {condition.name}")
 
         def start_watching() -> None:
             for condition in self._conditions:
-                if message := cancel.interruptible(partial(condition.breach, context)):
+                if message := context.cancel.interruptible(partial(condition.breach, context, first=True)):
                     fire(condition, message)
-                    cancel.check()
+                    context.cancel.check()
             for condition in self._conditions:
                 in_background(partial(_watch, condition, context, watching, fire))
 
         try:
-            with outer.cancel.calling(lambda: cancel.request(str(outer.cancel.reason), outer.cancel.by_signal)):
-                result = inner(replace(scope, context=context).gated(start_watching))
+            result = inner(scope.gated(start_watching))
         finally:
             watching.request("the end of the tick")
         fired = dict(breaches)
         for name, message in fired.items():
-            outer.recorder.record(CheckMade(name, "abortCondition", False, message))
+            context.recorder.record(CheckMade(name, "abortCondition", False, message))
+        for condition in self._conditions if result.outcome is Outcome.PASSED and not fired else ():
+            context.recorder.record(CheckMade(condition.name, "abortCondition", True, "it never fired"))
         if not fired or result.outcome in (Outcome.DIRTY, Outcome.FAILED):
             return result
         return TickResult(Outcome.BREACHED, "; ".join(f"abort condition {name}: {why}" for name, why in fired.items()))
@@ -114,6 +121,7 @@ def _watch(
                 message, blind = condition.breach(context), 0
             except Exception as error:
                 blind += 1
+                context.recorder.warn(f"the abort condition {condition.name} cannot be read: {explain(error)}")
                 message = f"it cannot be read: {explain(error)}" if blind >= _BLIND_READINGS else None
             if message:
                 fire(condition, message)

@@ -4,13 +4,14 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
 from krkn_plugins.middleware.support.fetch import Tls, revealed_headers
 from krkn_plugins.middleware.support.ledger import Ledger
 from krkn_plugins.middleware.support.probes import Method
-from krkn_plugins.model.errors import explain
+from krkn_plugins.model.errors import InputError, explain
 from krkn_plugins.model.events import CheckMade, Event, FaultInjected, LoadEnded, LoadStarted
 from krkn_plugins.model.secret import Secret, Url, shown_url
 from krkn_plugins.model.spec import FieldPath, Spec, refuse
@@ -76,6 +77,8 @@ class Load(Middleware, Tls):
         from krkn_plugins.middleware.support.burst import Burst
 
         requests, url = self.requests, reveal_url(self.requests.url)
+        if urlsplit(url).username and "authorization" in map(str.lower, requests.headers):
+            raise InputError("load: there is a login in the URL and an Authorization header; keep one")
         body = reveal(requests.body).encode(errors="replace") if requests.body else b""
         headers = dict(requests.headers)
         if (body or requests.content_type) and "content-type" not in map(str.lower, headers):
@@ -96,12 +99,25 @@ class Load(Middleware, Tls):
             return
         if self.max_error_rate is not None:
             said = f"{total.errors} of {total.requests} requests failed, and the limit is {self.max_error_rate:.2%}"
+            said += f"; {total.cut_off} more were unanswered when it ended" * bool(total.cut_off)
             yield "maxErrorRate", total.errors <= self.max_error_rate * total.requests, said
         if self.max_p99 and p99 is not None:
             yield "maxP99", p99 <= self.max_p99, f"p99 is {p99 * 1000:.0f}ms, and the limit is {self.max_p99}"
         if self.max_outage is not None:
             said = f"the longest outage is {ledger.longest_outage:.2f}s, and the limit is {self.max_outage}"
-            yield "maxOutage", ledger.longest_outage <= self.max_outage, said
+            if ledger.ended_in_outage and ledger.fault_at and not ledger.recovered_at:
+                yield "maxOutage", False, f"an outage outlasted the load, so its length is not known; {said}"
+            else:
+                yield "maxOutage", ledger.longest_outage <= self.max_outage, said
+
+    def settled_breaches(self, ledger: Ledger) -> Iterator[tuple[str, bool, str]]:
+        """Of a burst that was cut short: those that the rest of it could not have made good."""
+        planned = self.duration * self.vus / self.requests.interval
+        settled = {
+            "maxErrorRate": ledger.total.errors > (self.max_error_rate or 0) * planned,
+            "maxOutage": ledger.longest_outage > (self.max_outage or 0),
+        }
+        return (each for each in self.verdicts(ledger) if settled.get(each[0]) and not each[1])
 
 
 class _Bursts(Wrapper):
@@ -121,6 +137,7 @@ class _Bursts(Wrapper):
             recorder.note("dry run: no load is sent")
             return inner(scope)
         self._await_burst()
+        self._ending = Cancel()
         ledger, burst = Ledger(self._context.recorder.record), self._spec.burst()
         recorder.record(LoadStarted(burst.method, shown_url(burst.url), burst.rate))
         self._running = in_background(partial(self._send, burst, ledger))
@@ -134,8 +151,12 @@ class _Bursts(Wrapper):
         ledger.recovered_at = time.time()
         if result.outcome is Outcome.BREACHED:
             self._ending.request("an abort condition")
-        elif ledger.fault_at and self._running.done() and not self._ending.reason:
+        elif result.outcome is Outcome.FAILED and not ledger.fault_at:
+            self._ending.request("a tick that injected nothing")
+        elif ledger.fault_at and ledger.closed_at and not self._ending.reason:
             recorder.warn("the load ended before the targets had recovered; a longer duration would show it all")
+            if self._spec.has_limits and ledger.closed_at <= ledger.fault_at:
+                self._record("overlap", False, "the load ended before the fault began, so its limits prove nothing")
         return result
 
     def drain(self) -> Result | None:
@@ -161,11 +182,12 @@ class _Bursts(Wrapper):
             return
         total = ledger.total
         recorder.record(LoadEnded(total.requests, total.errors, total.percentile(0.99), kept_rate))
-        if self._ending.reason:
-            self._cut_short = True
-            return
-        self._judged += 1
-        for name, passed, message in self._spec.verdicts(ledger):
-            recorder.record(CheckMade(name, "load", passed, message))
-            if not passed:
-                self._first_failure = self._first_failure or f"{name} is breached: {message}"
+        self._cut_short |= bool(self._ending.reason)
+        self._judged += not self._ending.reason
+        for verdict in (self._spec.settled_breaches if self._ending.reason else self._spec.verdicts)(ledger):
+            self._record(*verdict)
+
+    def _record(self, name: str, passed: bool, message: str) -> None:
+        self._context.recorder.record(CheckMade(name, "load", passed, message))
+        if not passed:
+            self._first_failure = self._first_failure or f"{name} is breached: {message}"

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.middleware.support.probes import Probe, Reading, permissions_of
-from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.errors import Cancelled, ChaosError
 from krkn_plugins.model.events import CheckMade
 from krkn_plugins.model.values import Duration, PositiveDuration
 from krkn_plugins.runtime.context import Context
@@ -57,7 +57,11 @@ class _Steady(Wrapper):
             remaining = deadline - time.monotonic()
             if remaining <= 0 or all(reading.holds for _, reading in readings):
                 return _record(readings, "steadyState.after", context)
-            context.cancel.sleep(min(self.spec.interval, remaining))
+            try:
+                context.cancel.sleep(min(self.spec.interval, remaining))
+            except Cancelled:
+                _record(readings, "steadyState.after", context)
+                raise
 
 
 def _read(probes: Sequence[Probe], context: Context) -> list[tuple[Probe, Reading]]:

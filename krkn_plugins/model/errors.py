@@ -13,6 +13,10 @@ class InputError(ChaosError):
         self.problems = problems
 
 
+class Unreachable(ChaosError):
+    """A server gave no answer at all."""
+
+
 class Cancelled(Exception):
     """A wait was ended from outside. The message says by what."""
 

@@ -113,7 +113,10 @@ def parse(model: type[SpecT], data: object, locate: Locator) -> SpecT:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise InputError(*(f"{locate(each['loc'])}: {_reword(each)}" for each in error.errors())) from None
+        # A list whose only item is wrong is reported as empty too.
+        parents = {each["loc"][:length] for each in error.errors() for length in range(len(each["loc"]))}
+        real = (each for each in error.errors() if each["type"] != "too_short" or each["loc"] not in parents)
+        raise InputError(*(f"{locate(each['loc'])}: {_reword(each)}" for each in real)) from None
 
 
 def _reword(error: ErrorDetails) -> str:

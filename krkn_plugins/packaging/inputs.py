@@ -103,7 +103,9 @@ def middleware_inputs() -> list[Input]:
     """Each takes its whole block, and only the one that is given is imported."""
     titles = {key: kebab(key).replace("-", " ").capitalize() for key in middleware_modules()}
     return [
-        Input(kebab(key), snake(key).upper(), ("blocks", key), title, f"The `{key}` block, in YAML or JSON.")
+        Input(
+            kebab(key), snake(key).upper(), ("blocks", key), title, f"The `{key}` block, in YAML or JSON.", secret=True
+        )
         for key, title in titles.items()
     ]
 

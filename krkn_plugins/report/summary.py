@@ -81,6 +81,8 @@ class Summary:
         parts = [Result(each.verdict, each.message) for each in self.scenarios if not each.retried]
         parts += (Result(each.verdict, each.overall.message) for each in self.workflows.values())
         verdict = worst(part.verdict for part in parts)
+        if verdict is Verdict.PASSED:
+            parts.reverse()  # A workflow's own word, not that of one step.
         return next(part for part in parts if part.verdict is verdict)
 
     @property

@@ -17,6 +17,7 @@ _REFERENCE = re.compile(
     rf"(?:\.(?P<dotted>\w+(?:-\w+)*)(?![-\w(])|\[\s*(?P<quoted>{_STRING})\s*\])?"
     rf"(?P<rest>\.(?P<field>\w+)(?![\w(])(?:\s*[=!]=\s*(?P<compared>{_STRING}))?)?"
 )
+_OTHER_COMPARISON = re.compile(rf"{_STRING}\s*[=!]=\s*(?=templates\.[\w-]+\.phase\b)|\.phase\s+in\s*\[[^\]]*\]")
 _MACRO_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)")
 
 
@@ -39,7 +40,11 @@ class Condition:
         for name in self._program.variables():
             if name not in known:
                 raise ValueError(f"{name} is not known here; put text in quotes, or {suggestion(name, known)}")
-        for phase in (Phase.COMPLETED, Phase.FAILED):
+        for compared in (
+            each for found in _OTHER_COMPARISON.finditer(expression) for each in re.findall(_STRING, found[0])
+        ):
+            _check_field("phase", compared)
+        for phase in Phase:
             try:
                 self.holds(dict.fromkeys(self._read, Status(phase)))
             except ChaosError as error:

@@ -9,7 +9,7 @@ from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.options import RunnerName
 from krkn_plugins.model.verdicts import Phase
-from krkn_plugins.runtime.coordination.runs import holding, read_runs
+from krkn_plugins.runtime.coordination.runs import holding, read_runs, recover
 from krkn_plugins.runtime.journal.record import read_records
 from krkn_plugins.runtime.journal.undo import Fate, undo_all
 from krkn_plugins.workflow.engine.state import Checkpoint
@@ -44,16 +44,27 @@ def give_up_dead_workflows(api: Api, namespace: str) -> Iterator[Finding]:
     sweep_progress(api, namespace)
 
 
+def beyond_a_stop(api: Api, namespace: str) -> Iterator[str]:
+    """A dead workflow hears no stop, and neither do its foreign steps or those in other namespaces."""
+    for each in (each for each in read_progress(api, namespace) if not each.ended):
+        running = any(step.phase is Phase.RUNNING for step in each.checkpoint.steps.values())
+        if (running and each.runner != RunnerName.LOCAL) or set(each.namespaces) - {namespace}:
+            yield f"the workflow {each.workflow} may still have steps or faults; end it with `recover -n {namespace}`"
+
+
 def _give_up(api: Api, namespace: str, run: str) -> Iterator[Finding]:
     # Read again under the Lease: the run may have been continued to its end meanwhile.
     workflows = [each for each in read_progress(api, namespace) if each.run == run and not each.ended]
     yield from (Finding(f"run {run}: removed the pod {name}") for name in remove_step_pods(api, namespace, run))
     if any(each.runner == RunnerName.DOCKER for each in workflows):
         yield from _remove_containers(run)
-    records = [each for each in read_records(api, namespace).readable if each.run == run]
-    for undone in undo_all(api, records):
-        if undone.fate is not Fate.ABSENT:
-            yield Finding(f"run {run}: {undone.leftover or f'undid the {undone.record}'}", not undone.leftover)
+    for space in sorted({namespace, *(space for each in workflows for space in each.namespaces)}):
+        # Its steps in containers wrote under runs of their own.
+        others = recover(api, space).undone if space != namespace else []
+        records = [each for each in read_records(api, space).readable if each.run == run]
+        for undone in (*others, *undo_all(api, records)):
+            if undone.fate is not Fate.ABSENT:
+                yield Finding(f"run {run}: {undone.leftover or f'undid the {undone.record}'}", not undone.leftover)
     for progress in workflows:
         save_progress(api, namespace, _aborted(progress, api.now()), exists=True)
         yield Finding(f"run {run}: gave up the workflow {progress.workflow}")

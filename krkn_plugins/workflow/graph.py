@@ -41,7 +41,10 @@ def build_graph(spec: WorkflowSpec, parameters: Mapping[str, str], locate: Locat
     for index, template in enumerate(spec.templates):
         if template.condition and len(problems) < _PROBLEMS_EXPLAINED:
             try:
-                nodes[template.name].condition = Condition(template.condition.expression, nodes.keys(), parameters)
+                node = nodes[template.name]
+                node.condition = Condition(template.condition.expression, nodes.keys(), parameters)
+                if own := node.condition.named.intersection(node.branches):
+                    raise ValueError(f"reads its own branch {min(own)}, which is always Pending then")
             except ValueError as error:
                 problems.append(f"{locate(('templates', index, 'condition', 'expression'))}: {error}")
     if problems:

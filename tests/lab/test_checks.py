@@ -28,6 +28,9 @@ def test_every_series_must_pass_and_neither_nan_nor_no_data_does(space):
         document = space.document("DevDemo") | {"testing": {"client": "prometheus", "specs": specs}}
         run = space.run(document, env={"PROMETHEUS_URL": url}).ends(1)
 
+        typo = probe("prometheus", url=url, query="typo", condition={"operator": ">", "threshold": 0}, onNoData="fail")
+        assert "no data" in space.run(space.document("DevDemo") | {"abortConditions": [typo]}).ends(1).report["message"]
+
         through_proxy = {"client": "grafana", "specs": check("up", datasourceId="main")}
         with grafana(url, "planted", "main") as front:
             document = space.document("DevDemo") | {"testing": through_proxy}
@@ -97,6 +100,7 @@ def test_a_breach_starts_no_new_fault(space):
         document = space.document("Killing", interval="1s", matchers=WEB)
         for expected in (200, 500):
             conditions = [probe("http", url=url, expectedStatus=expected)]
-            assert space.run(document | {"abortConditions": conditions}).ends(1).report["verdict"] == "aborted"
+            beside = space.document("Killing", "beside", wait="20s", matchers=WEB)
+            assert space.run(document | {"abortConditions": conditions}, beside).ends(1).report["verdict"] == "aborted"
 
     assert space.writes("pods") == []

@@ -116,3 +116,21 @@ def test_an_image_takes_a_block_as_an_input_and_prints_one_score(space, reposito
     _, line = run.output.split("KRKN_RESILIENCY_REPORT_JSON:")
     score = {"scenarios": {"dev-demo": 0}, "resiliency_score": 0, "passed_slos": 0, "total_slos": 2}
     assert json.loads(line.splitlines()[0]) == score
+
+
+def test_limits_do_not_pass_on_a_burst_that_missed_the_fault(space):
+    space.deploy(replicas=1)
+    with http_server(lambda request: (time.sleep(2 * (request.path == "/slow")), (200, ""))[1]) as url:
+        slow = {"before": [{"name": "slow", "type": "http", "http": {"url": f"{url}/slow"}}]}
+        blocks = {"load": load(url, "1s", maxErrorRate=0), "steadyState": slow}
+        run = space.run(space.document("Killing", matchers=WEB) | blocks).ends(1)
+
+    assert "ended before the fault began" in run.scenario["message"]
+
+
+def test_a_signal_does_not_discard_a_breach(space):
+    seen = []
+    with http_server(lambda request: (seen.append(request), (500, ""))[1]) as url:
+        run = space.run(space.document("DevDemo", interval="1h") | {"load": load(url, "10m", maxOutage="500ms")})
+        eventually(lambda: len(seen) > 40)
+        assert "maxOutage is breached" in run.signal(signal.SIGTERM).ends(1).scenario["message"]

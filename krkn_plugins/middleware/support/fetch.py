@@ -11,7 +11,7 @@ import urllib3
 from pydantic import Field
 from urllib3.exceptions import HTTPError, MaxRetryError
 
-from krkn_plugins.model.errors import ChaosError, InputError
+from krkn_plugins.model.errors import InputError, Unreachable
 from krkn_plugins.model.secret import Secret, shown_url
 from krkn_plugins.model.spec import Spec
 from krkn_plugins.runtime.secret_values import reveal
@@ -47,13 +47,15 @@ class Reply(NamedTuple):
 
 def revealed_headers(headers: Mapping[str, Secret]) -> dict[str, str]:
     revealed = {name: reveal(value).strip() for name, value in headers.items()}
-    for name, value in revealed.items():
+    for number, (name, value) in enumerate(revealed.items(), 1):
         if not (name + value).isprintable() or not (name + value).isascii() or not name or set(name) & set(" :"):
-            raise InputError(f"the header {name!r} has characters that a header cannot carry")
+            raise InputError(
+                f"header {number} has characters that a header cannot carry; is a space after a colon missing?"
+            )
     return revealed
 
 
-def fetch(method: str, url: str, headers: Mapping[str, str], tls: Tls, timeout: float) -> Reply:
+def fetch(method: str, url: str, headers: Mapping[str, str], tls: Tls, timeout: float, follow: bool = True) -> Reply:
     parts = urlsplit(url)
     if parts.username:
         login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
@@ -65,7 +67,7 @@ def fetch(method: str, url: str, headers: Mapping[str, str], tls: Tls, timeout: 
     try:
         with urllib3.PoolManager(ssl_context=context, cert_reqs=context and context.verify_mode) as pool:
             response = pool.urlopen(
-                method, url, headers=headers, timeout=timeout, retries=retries, preload_content=False
+                method, url, headers=headers, timeout=timeout, retries=retries, redirect=follow, preload_content=False
             )
             with response:
                 while (chunk := response.read1(2**16)) and len(content) <= LARGEST_ANSWER:
@@ -73,7 +75,7 @@ def fetch(method: str, url: str, headers: Mapping[str, str], tls: Tls, timeout: 
                     if time.monotonic() > deadline:
                         raise TimeoutError
     except (HTTPError, TimeoutError, ValueError) as error:
-        raise ChaosError(f"{shown_url(url)} did not answer: {_cause(error)}") from None
+        raise Unreachable(f"{shown_url(url)} did not answer: {_cause(error)}") from None
     return Reply(response.status, content.decode(errors="replace"))
 
 

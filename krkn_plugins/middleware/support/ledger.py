@@ -8,7 +8,7 @@ from krkn_plugins.model.events import LoadSliced, Outage, Stage
 from krkn_plugins.model.latency import Traffic, bucket_of, is_failure
 
 SLICE_SECONDS = 0.25
-# A request that the end of a burst cuts off after this long was not merely unlucky.
+# A request that the end of a burst cuts off after this long, and twice the slowest answer, was not merely unlucky.
 STALL_SECONDS = 1
 
 
@@ -33,6 +33,9 @@ class Ledger:
         self.recovered_at: float | None = None
         self.total = Traffic()
         self.longest_outage = 0.0
+        self.closed_at: float | None = None
+        self.ended_in_outage = False
+        self._slowest = 0.0
 
     def send(self, due: float) -> Sent:
         self._open.append(sent := Sent(due))
@@ -47,6 +50,8 @@ class Ledger:
             sent.status, sent.latency = "canceled", at - sent.due
         self.settle()
         self._end_slice(at)
+        self.closed_at = at
+        self.ended_in_outage = self._failing_since is not None and at - self._failing_since >= STALL_SECONDS
         self._end_outage(at)
 
     def _count(self, sent: Sent) -> None:
@@ -55,12 +60,13 @@ class Ledger:
             self._end_slice(sent.due)
             self._slice_at, self._slice_stage = sent.due, stage
         self._slice.statuses[status] += 1
-        stalled = status == "canceled" and sent.latency >= STALL_SECONDS
+        stalled = status == "canceled" and sent.latency >= max(STALL_SECONDS, 2 * self._slowest)
         if status != "canceled" or stalled:
             self._slice.latencies[bucket_of(sent.latency)] += 1
         if is_failure(status) or stalled:
             self._failing_since = sent.due if self._failing_since is None else self._failing_since
         elif status != "canceled":
+            self._slowest = max(self._slowest, sent.latency)
             self._end_outage(sent.due)
 
     def _stage_at(self, due: float) -> Stage:

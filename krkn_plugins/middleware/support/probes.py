@@ -1,5 +1,6 @@
 """ChaosPlane's probes: `http`, `prometheus` and `k8s`."""
 
+import math
 from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -48,7 +49,9 @@ class HttpProbe(Tls):
 
     def read(self, timeout: float) -> Reading:
         url = reveal_url(self.url)
-        reply = fetch(self.method, url, revealed_headers(self.headers), self, timeout)
+        reply = fetch(
+            self.method, url, revealed_headers(self.headers), self, timeout, follow=self.expected_status // 100 != 3
+        )
         said = f"{shown_url(url)} answered {reply.status}"
         if reply.status != self.expected_status:
             return Reading(False, f"{said}, not {self.expected_status}")
@@ -74,10 +77,12 @@ class PrometheusProbe(Login):
     def read(self, timeout: float) -> Reading:
         return Reading(*judge(self.series(timeout), self.condition.operator, self.condition.threshold, self.on_no_data))
 
-    def read_for_any(self, timeout: float) -> Reading:
-        """For trouble, one series is enough."""
-        comparison, threshold = self.condition.operator, self.condition.threshold
-        found = next((each for each in self.series(timeout) if each.meets(comparison, threshold)), None)
+    def read_for_any(self, timeout: float) -> Reading | None:
+        """For trouble, one series is enough. None if there is no number to judge."""
+        comparison, threshold, series = self.condition.operator, self.condition.threshold, self.series(timeout)
+        if all(math.isnan(each.value) for each in series):
+            return None
+        found = next((each for each in series if each.meets(comparison, threshold)), None)
         return Reading(found is not None, f"{found or 'no series is'}{',' * bool(found)} {comparison} {threshold:g}")
 
 

@@ -62,6 +62,14 @@ class Presence:
     def subscribe(self, namespace: str, hear: Callable[[Mapping[str, str]], None]) -> None:
         """`hear` gets all requests that are on the run's Lease, twice a second."""
         self._subscribers.append((namespace, hear))
+        # One may have been left for the process that died, and must be heard before anything starts.
+        if self._needs.options.continue_run:
+            try:
+                reason = self._pass_on_requests(namespace)
+            except ChaosError as error:
+                reason = f"a guard that failed: {error}"
+            if reason:
+                self._cancel.request(reason)
 
     def enter(self, about: str, continuing: bool = False) -> None:
         """Refuses, with nothing written, if a right is missing or a stop is set."""

@@ -61,7 +61,10 @@ def _begin(flow: Flow) -> None:
 
 def _end_experiment(flow: Flow, name: str, result: Result) -> None:
     verdict, message = result
-    if verdict.acceptable:
+    if verdict is Verdict.SKIPPED and flow.state.steps[name].attempt > 1:
+        # The damage of the failed attempt may be just what held this one back.
+        flow.fail(name, f"an attempt failed, and the next injected nothing: {message}")
+    elif verdict.acceptable:
         flow.end(name, Phase.COMPLETED, message)
     elif verdict is not Verdict.ABORTED:
         flow.fail(name, message, dirty=verdict is Verdict.DIRTY)

@@ -97,7 +97,8 @@ class PodBackend:
                         heard += 1
                         hear(line)
                     if exit_status is not None:
-                        return exit_status
+                        # An image may well exit with 0 when it is told to stop.
+                        return None if "deletionTimestamp" in pod["metadata"] and not cancel.reason else exit_status
                 except ApiError:
                     failures_since_exit += exit_status is not None
                     if failures_since_exit > _LOG_RETRIES:

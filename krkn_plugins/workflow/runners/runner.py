@@ -1,9 +1,10 @@
 """Runs steps where they belong: in this process, or in a backend's containers."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, explain
+from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, Unreachable, explain
 from krkn_plugins.model.events import FaultLifted, ScenarioEnded, ScenarioStarted, Subject
 from krkn_plugins.model.image import tag_of
 from krkn_plugins.model.options import RunnerName, RunOptions
@@ -50,9 +51,10 @@ class Runner:
         problems: list[str] = []
         for scenario in (each for each in steps if isinstance(each, Scenario)):
             secrets_of(scenario)
-            # A container checks for itself, since it may reach what this process cannot.
-            for middleware in () if self.in_container(scenario) else scenario.middlewares:
-                middleware.check_access()
+            # A container checks again, and may reach what this process cannot.
+            for middleware in scenario.middlewares:
+                with suppress(Unreachable) if self.in_container(scenario) else nullcontext():
+                    middleware.check_access()
         for step in (each for each in steps if isinstance(each, ImageStep) or self._options.in_containers):
             self._backend = self._backend or self._open_backend(home)
             if (reference := self._reference(step)) not in self._images:
@@ -79,6 +81,7 @@ class Runner:
             return run_scenario(step, context, self._presence)
         else:
             context.recorder.record(ScenarioStarted("once", dry_run=True))
+            self._judge_foreign(context)
             result = Result(Verdict.SKIPPED, f"dry run: {step.image} has none, so it was not started")
         context.recorder.record(ScenarioEnded(*result))
         return result
@@ -145,9 +148,12 @@ class Runner:
         context.recorder.record(ScenarioStarted("once", dry_run=False))
         context.recorder.warn(FOREIGN_WARNING)
         if not adopt:
-            guarded = self._presence.is_guarded(context.namespace)
-            for audit in judge_unknown_action(self._api, context.namespace, self._presence.policies, guarded):
-                context.recorder.warn(f"audit: {audit}")
+            self._judge_foreign(context)
+
+    def _judge_foreign(self, context: Context) -> None:
+        guarded = self._presence.is_guarded(context.namespace)
+        for audit in judge_unknown_action(self._api, context.namespace, self._presence.policies, guarded):
+            context.recorder.warn(f"audit: {audit}")
 
     def _lift_after(self, step_id: str, context: Context) -> Iterator[str]:
         """Lifts what a killed step left, and yields what stays. Its container is gone, so it is known dead."""
