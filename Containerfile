@@ -1,4 +1,4 @@
-# What all scenario images share. Each images/<kind>/Containerfile adds only its labels.
+# What all scenario images share. Each images/<kind>/Containerfile adds its labels, and any tools.
 # BASE needs bash, Python 3.11 and venv. If it has Krkn in /home/krkn/kraken, that engine is used.
 ARG BASE=python:3.11-slim
 
@@ -30,6 +30,7 @@ RUN set -e; \
     mkdir -p /home/krkn/.kube /home/krkn/kraken; \
     chown 1001:1001 /home/krkn /home/krkn/.kube /home/krkn/kraken; \
     chmod 755 /home/krkn/run.sh; \
-    ln -sf /home/krkn/run.sh /usr/local/bin/krkn-plugins
+    ln -sf /home/krkn/run.sh /usr/local/bin/krkn-plugins; \
+    ln -sf /home/krkn/run.sh /usr/local/bin/krkn-plugins-injector
 WORKDIR /home/krkn/kraken
 ENTRYPOINT ["/home/krkn/run.sh"]

@@ -27,7 +27,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/shellcheck -x $$(grep -rlE '^#!/.*bash|^# shellcheck shell=' run.sh lab .ci)
+	$(BIN)/shellcheck -x $$(grep -rlE '^#!/.*bash|^# shellcheck shell=' run.sh lab .ci krkn_plugins/injector)
 	$(BIN)/python -m krkn_plugins.packaging.generate --check
 
 install: $(INSTALLED)

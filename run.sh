@@ -5,9 +5,13 @@ set -euo pipefail
 export HOME=/home/krkn PYTHONPATH=/opt/krkn-plugins PYTHONDONTWRITEBYTECODE=1
 python=$(command -v python3.11 || command -v python3)
 
-# Under its other name it is the command line, for jobs such as `recover`.
+# Under its other names it is the command line, for jobs such as `recover`, and the injector in a target pod.
 if [[ ${0##*/} == krkn-plugins ]]; then
   exec "$python" -P -m krkn_plugins "$@"
+fi
+
+if [[ ${0##*/} == krkn-plugins-injector ]]; then
+  exec "$python" -P -S -m krkn_plugins.injector "$@"
 fi
 
 # An ignored argument could be a `--dry-run`.

@@ -11,7 +11,10 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, patch, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, patch, delete]}
+  # To end in-pod faults early and clear up after them. Leave these two out where none are run.
+  - {apiGroups: [""], resources: [pods/ephemeralcontainers], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, list, patch, delete]}
   - {apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [get, patch]}
 ---

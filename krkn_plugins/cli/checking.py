@@ -16,6 +16,7 @@ from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.documents.run_options import split_options
+from krkn_plugins.documents.stored import without_cluster
 from krkn_plugins.launch.checks import needs_of
 from krkn_plugins.launch.preview import Preview, preview
 from krkn_plugins.model.errors import InputError
@@ -39,7 +40,7 @@ _PLAN_INPUTS = [
 def validate(paths: tuple[str, ...], settings: tuple[str, ...], **parsed: Any) -> None:
     """Check files. Needs no cluster."""
     _, sources = split_options(read_paths(paths))
-    bundle = load_bundle(sources, given_by([SCOPE], parsed), settings)
+    bundle = load_bundle(sources, given_by([SCOPE], parsed), settings, without_cluster)
     for warning in bundle.warnings:
         click.echo(f"warning: {printable(warning)}", err=True)
     for each in bundle.runnables:
@@ -56,7 +57,7 @@ def plan(paths: tuple[str, ...], settings: tuple[str, ...], output: str, **parse
     With `-o mermaid`, print the workflow's graph instead, with no cluster.
     """
     given = given_by(_PLAN_INPUTS, parsed)
-    bundle = load_bundle(read_paths(paths), given, settings)
+    bundle = load_bundle(read_paths(paths), given, settings, without_cluster if output == "mermaid" else given.stored)
     if output == "mermaid":
         if not bundle.workflows:
             raise InputError("there is no workflow to draw")
@@ -92,6 +93,6 @@ def rbac(paths: tuple[str, ...], settings: tuple[str, ...], service_account: str
     namespace, _, name = (service_account or "").partition(":")
     if service_account is not None and not (namespace and name):
         raise InputError("--service-account: should be NAMESPACE:NAME")
-    needs = needs_of(load_bundle(read_paths(paths), given, settings), given.options())
+    needs = needs_of(load_bundle(read_paths(paths), given, settings, None), given.options())
     documents = manifests(needs.permissions(), (namespace, name) if name else None)
     click.echo(yaml.safe_dump_all(documents, sort_keys=False, default_flow_style=None), nl=False)

@@ -9,6 +9,7 @@ import click
 from krkn_plugins.documents.bundle import Bundle, assemble
 from krkn_plugins.documents.parameters import parse_settings
 from krkn_plugins.documents.reader import RawDocument
+from krkn_plugins.documents.stored import Finder
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.packaging.inputs import NAMESPACE, Input, run_inputs
 from krkn_plugins.packaging.request import Given
@@ -65,5 +66,5 @@ def given_by(inputs: Sequence[Input], parsed: Mapping[str, Any]) -> Given:
     return Given(inputs, {each: value for each, [value] in given.items()}, flag_of)
 
 
-def load_bundle(sources: Sequence[RawDocument], given: Given, settings: Sequence[str]) -> Bundle:
-    return assemble(sources, given.namespace(), parse_settings(list(settings), "--set"))
+def load_bundle(sources: Sequence[RawDocument], given: Given, settings: Sequence[str], stored: Finder | None) -> Bundle:
+    return assemble(sources, given.namespace(), parse_settings(list(settings), "--set"), stored)

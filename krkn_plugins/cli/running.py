@@ -33,7 +33,7 @@ def run(paths: tuple[str, ...], settings: tuple[str, ...], **parsed: Any) -> Non
     for report in given.options().output_files:
         if os.path.realpath(report) in inputs:
             raise InputError(f"the report {report} is one of the files to run, and would be overwritten")
-    _launch(load_bundle(read_paths(paths), given, settings), given.options(), given)
+    _launch(load_bundle(read_paths(paths), given, settings, given.stored), given.options(), given)
 
 
 def _launch(bundle: Bundle, options: RunOptions, given: Given) -> NoReturn:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
@@ -97,6 +97,10 @@ class Api:
         except ApiError as error:
             if error.status != 404:
                 raise
+
+    def log_so_far(self, namespace: str, pod: str, container: str) -> Sequence[str]:
+        query = {"container": container, "tailLines": 20}
+        return list(lines_of([self._transport.send(Call("get", POD_LOGS, namespace, pod), query)]))
 
     def log_lines(self, namespace: str, pod: str, container: str) -> Iterator[str]:
         """From the first line until the container exits. A long silence is an error, like a cut stream."""

@@ -1,6 +1,6 @@
 """The API resources in use, and their addresses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 
@@ -39,10 +39,16 @@ def may(resource: Resource, *verbs: str, name: str = "") -> set[Permission]:
     return {Permission(resource, verb, name) for verb in verbs}
 
 
+def everywhere(resource: Resource) -> Resource:
+    return replace(resource, namespaced=False)
+
+
 PODS = Resource("", "pods", "Pod")
 POD_LOGS = Resource("", "pods/log", "Pod")
 SECRETS = Resource("", "secrets", "Secret")
 EVENTS = Resource("", "events", "Event")
+EPHEMERAL_CONTAINERS = Resource("", "pods/ephemeralcontainers", "Pod")
+SERVICES = Resource("", "services", "Service")
 EVICTIONS = Resource("", "pods/eviction", "Eviction")
 DEPLOYMENTS = Resource("apps", "deployments", "Deployment")
 DAEMON_SETS = Resource("apps", "daemonsets", "DaemonSet")
@@ -54,10 +60,12 @@ NAMESPACES = Resource("", "namespaces", "Namespace")
 CONFIG_MAPS = Resource("", "configmaps", "ConfigMap")
 LEASES = Resource("coordination.k8s.io", "leases", "Lease")
 ACCESS_REVIEWS = Resource("authorization.k8s.io", "selfsubjectaccessreviews", "SelfSubjectAccessReview")
+_CHAOSPLANE_GROUPS = ("chaos.chaosplane.io", "chaos.chaosplane.dev")
 # A policy applies wherever it is stored, so they are read across namespaces.
 POLICIES = tuple(
     Resource(group, "blastradiuspolicies", "BlastRadiusPolicy", "v1alpha1", namespaced=False)
-    for group in ("chaos.chaosplane.io", "chaos.chaosplane.dev")
+    for group in _CHAOSPLANE_GROUPS
 )
+EXPERIMENTS = tuple(Resource(group, "chaosexperiments", "ChaosExperiment", "v1alpha1") for group in _CHAOSPLANE_GROUPS)
 
 WORKLOADS = {each.kind: each for each in (DEPLOYMENTS, DAEMON_SETS, STATEFUL_SETS, REPLICA_SETS)}

@@ -1,22 +1,25 @@
-"""What a kind may see when it plans: one namespace and the nodes, read-only."""
+"""What a kind may see when it plans: its namespace, and the nodes with their pods, read-only."""
 
 import os
 import re
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
 from krkn_plugins.cluster.api import Api, Listing
-from krkn_plugins.cluster.resources import NODES, PODS, WORKLOADS
+from krkn_plugins.cluster.resources import NAMESPACES, NODES, PODS, SERVICES, WORKLOADS, everywhere
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.image import STEP_LABEL
-from krkn_plugins.model.objects import Node, Owner, Pod, Workload, by_owner
+from krkn_plugins.model.objects import SYSTEM_PREFIXES, Json, Node, Owner, Pod, Resident, Workload, by_owner, opts_out
 
 
 class ClusterView:
     """Pods are read once, so that matchers, floors and recovery all reason about the same moment."""
 
-    def __init__(self, api: Api, namespace: str, fail_closed: bool = True) -> None:
+    def __init__(self, api: Api, namespace: str, fail_closed: bool = True, system_too: bool = False) -> None:
+        self._system_too = system_too
+        self._others: dict[str, ClusterView] = {}
         self._fail_closed = fail_closed
         self._api = api
         self.namespace = namespace
@@ -43,6 +46,32 @@ class ClusterView:
     @cached_property
     def nodes(self) -> list[Node]:
         return self._api.list(NODES, None, Node.from_json).items
+
+    def services(self) -> list[Json]:
+        return self._api.list(SERVICES, self.namespace, lambda each: dict(each["spec"])).items
+
+    def elsewhere(self, namespace: str | None) -> "ClusterView":
+        if namespace is None or namespace == self.namespace:
+            return self
+        return self._others.setdefault(namespace, ClusterView(self._api, namespace, self._fail_closed))
+
+    def residents(self, node: Node) -> list[Resident]:
+        """Its live pods, in every namespace. A pod opts out if its namespace does."""
+        query = {"fieldSelector": f"spec.nodeName={node.target.name}", "labelSelector": f"!{STEP_LABEL}"}
+        found = self._api.list(everywhere(PODS), None, Resident.from_json, **query).items
+        return [
+            replace(each, pod=replace(each.pod, opts_out=True)) if each.namespace in self._opted_out else each
+            for each in found
+            if self.may_target(each.pod)
+        ]
+
+    def may_enter(self, namespace: str) -> bool:
+        return self._system_too or not namespace.startswith(SYSTEM_PREFIXES)
+
+    @cached_property
+    def _opted_out(self) -> set[str]:
+        found = self._api.list(everywhere(NAMESPACES), None, lambda each: each["metadata"]).items
+        return {each["name"] for each in found if opts_out(each)}
 
     def workload(self, owner: Owner) -> Workload:
         return Workload(owner.kind, self._api.get(WORKLOADS[owner.kind], self.namespace, owner.name))

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from krkn_plugins.documents.definitions import Definition, define
 from krkn_plugins.documents.graph_plan import as_workflow, is_graph_plan
 from krkn_plugins.documents.library import Library, check_unique
 from krkn_plugins.documents.parameters import declared_parameters, substituted
 from krkn_plugins.documents.reader import RawDocument
+from krkn_plugins.documents.stored import Finder, NotAsked
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.policy import POLICY_KIND, Policy, PolicySpec
@@ -42,16 +43,20 @@ class Bundle:
 
 
 def assemble(
-    sources: Sequence[RawDocument], namespace: str | None = None, settings: Mapping[str, str] | None = None
+    sources: Sequence[RawDocument],
+    namespace: str | None = None,
+    settings: Mapping[str, str] | None = None,
+    stored: Finder | None = None,
 ) -> Bundle:
     """`namespace` is for documents that have none; one that names another is refused."""
     if not sources:
         raise InputError("there is no document to run: the input is empty, or all comments")
-    return _Assembly(namespace, settings or {}).assemble(sources)
+    return _Assembly(namespace, settings or {}, stored).assemble(sources)
 
 
 class _Assembly:
-    def __init__(self, namespace: str | None, settings: Mapping[str, str]) -> None:
+    def __init__(self, namespace: str | None, settings: Mapping[str, str], stored: Finder | None) -> None:
+        self._stored = stored
         self._namespace = namespace
         self._settings = settings
         self._problems: list[str] = []
@@ -69,8 +74,12 @@ class _Assembly:
                 self._runnables.append(self._workflow(source, others))
         if not workflows:
             self._libraries.append(Library(others, self._namespace, None))
+            firsts: dict[tuple[str, str], Definition] = {}
             for definition in self._libraries[0].definitions.values():
                 with self._collecting():
+                    check_unique(
+                        definition, firsts.setdefault((self._namespace_of(definition), definition.name), definition)
+                    )
                     self._runnables.append(self._scenario(definition, self._namespace_of(definition)))
         self._review(others, in_workflows=bool(workflows))
         if self._problems:
@@ -124,35 +133,46 @@ class _Assembly:
                 place = RawDocument(template.experiment, source.at("spec", "templates", index))
                 if step := self._step(template, place, library, namespace):
                     experiments[template.name] = step
+        held = any(isinstance(each, Scenario) and each.spec.outlasts_step for each in experiments.values())
+        graph = replace(graph, holds_faults=held)
         return Workflow(definition.name, namespace, definition.generation, graph, parameters, experiments)
 
     def _step(self, template: Template, place: RawDocument, library: Library, namespace: str) -> Step | None:
         if template.image:
             return ImageStep(template.image, template, namespace)
         if template.experiment is not None:
-            inline = define(RawDocument(template.experiment, place.at("experiment")), step=template.name)
+            inline = define(RawDocument(template.experiment, place.at("experiment")), template.name, in_workflow=True)
             return self._scenario(inline, inline.namespace or namespace)
         if reference := template.experiment_ref:
             wanted = reference.namespace or namespace
-            found = library.find(reference.name, wanted, namespace, place.locate(("experimentRef", "name")))
+            named_at = place.locate(("experimentRef", "name"))
+            try:
+                found = library.find(reference.name, wanted, namespace, named_at, self._stored)
+            except NotAsked as why:
+                self._warnings.append(str(why))
+                return None
             return self._scenario(found, wanted)
         return None
 
     def _scenario(self, definition: Definition, namespace: str) -> Scenario:
         if not isinstance(definition.spec, Kind):
             raise InputError(f"{definition.source.locate(('kind',))}: only a scenario can be a step")
+        namespace = definition.target_namespace or namespace
         self._check_reach(definition, namespace)
+        self._warnings += definition.warnings
         self._warnings += (f"{definition.source.locate(())}: {each}" for each in definition.spec.warnings())
         return Scenario(definition.name, namespace, definition.spec, definition.labels, definition.middlewares)
 
     def _namespace_of(self, definition: Definition) -> str:
-        if not (namespace := definition.namespace or self._namespace):
+        if not (namespace := definition.target_namespace or definition.namespace or self._namespace):
             raise InputError(f"{definition.source.locate(('metadata', 'namespace'))}: is required")
         return namespace
 
     def _check_reach(self, definition: Definition, namespace: str) -> None:
         if self._namespace not in (None, namespace):
-            place = definition.source.locate(("metadata", "namespace"))
+            place = definition.source.locate(
+                ("spec", "target", "namespace") if definition.target_namespace else ("metadata", "namespace")
+            )
             raise InputError(f"{place}: is {namespace}, but this run was told to stay in {self._namespace}")
 
     @contextmanager

@@ -1,9 +1,10 @@
 """One document at a time: from plain data to a typed definition."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from krkn_plugins.documents.catalog import find_kind, image_kinds
 from krkn_plugins.documents.envelope import Envelope, PolicyDocument, ScenarioDocument, WorkflowDocument
+from krkn_plugins.documents.experiment import EXPERIMENT_KIND, translate
 from krkn_plugins.documents.middlewares import Blocks, parse_blocks, take_blocks
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
@@ -28,12 +29,19 @@ class Definition:
     source: RawDocument
     generation: int
     middlewares: tuple[Middleware, ...]
+    target_namespace: str | None = None
+    """A ChaosExperiment may be kept in one namespace and act in another."""
+    warnings: tuple[str, ...] = ()
 
 
-def define(source: RawDocument, step: str | None = None) -> Definition:
+def define(source: RawDocument, step: str | None = None, in_workflow: bool = False) -> Definition:
     """`step` names the template that holds the document inline; there it needs no name or schedule."""
     if not isinstance(source.data, dict):
         raise InputError(f"{source.locate(())}: a document should be a map with a `kind`")
+    if folded(source.kind) == folded(EXPERIMENT_KIND):
+        translated = translate(source, in_workflow)
+        definition = define(translated.document, step)
+        return replace(definition, source=source, target_namespace=translated.namespace, warnings=translated.warnings)
     middlewares: tuple[Middleware, ...] = ()
     envelope: Envelope
     spec: Kind | WorkflowSpec | PolicySpec
@@ -46,14 +54,13 @@ def define(source: RawDocument, step: str | None = None) -> Definition:
     elif kind := find_kind(source.kind):
         blocks: Blocks = {}
         envelope = parse(ScenarioDocument, take_blocks(source, blocks), source.locate)
-        settings = take_blocks(RawDocument(envelope.scenario, source.at("scenario")), blocks)
+        settings = take_blocks(RawDocument(envelope.scenario, source.at("scenario")), blocks, kind.model_fields)
         spec = parse(kind, once_by_default(settings) if step else settings, source.at("scenario"))
         middlewares = parse_blocks(blocks, spec)
     else:
         problem = f"{source.kind} is not a kind" if source.kind else "is required"
-        raise InputError(
-            f"{source.locate(('kind',))}: {problem}; {suggestion(source.kind, [*image_kinds(), POLICY_KIND])}"
-        )
+        hint = suggestion(source.kind, [*image_kinds(), EXPERIMENT_KIND, POLICY_KIND])
+        raise InputError(f"{source.locate(('kind',))}: {problem}; {hint}")
     if not (name := envelope.given_name or step):
         raise InputError(f"{source.locate(('metadata', 'name'))}: is required")
     generation = envelope.metadata.generation if envelope.metadata else 1

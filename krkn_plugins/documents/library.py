@@ -6,6 +6,7 @@ from functools import cached_property
 from krkn_plugins.documents.definitions import Definition, define
 from krkn_plugins.documents.parameters import substituted
 from krkn_plugins.documents.reader import RawDocument
+from krkn_plugins.documents.stored import Finder, NotAsked
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.words import suggestion
 
@@ -14,13 +15,17 @@ class Library:
     def __init__(
         self, sources: Sequence[RawDocument], namespace: str | None, parameters: Mapping[str, str | None] | None
     ) -> None:
+        self._parameters = parameters
         self._entries: dict[tuple[str | None, str], tuple[int, Definition]] = {}
         self.problems: dict[int, tuple[str, ...]] = {}
         """By position among the sources."""
         self.used: set[int] = set()
         for position, source in enumerate(sources):
             try:
-                definition = define(source if parameters is None else substituted(source, parameters))
+                definition = define(
+                    source if parameters is None else substituted(source, parameters),
+                    in_workflow=parameters is not None,
+                )
                 key = (definition.namespace or namespace, definition.name)
                 check_unique(definition, self._entries.setdefault(key, (position, definition))[1])
             except InputError as error:
@@ -30,7 +35,7 @@ class Library:
     def definitions(self) -> dict[int, Definition]:
         return dict(self._entries.values())
 
-    def find(self, name: str, namespace: str, workflow_namespace: str, place: str) -> Definition:
+    def find(self, name: str, namespace: str, workflow_namespace: str, place: str, stored: Finder | None) -> Definition:
         spaces = [namespace, None] if namespace == workflow_namespace else [namespace]
         for space in spaces:
             if entry := self._entries.get((space, name)):
@@ -39,7 +44,15 @@ class Library:
         if self.problems:  # It may well be one of those.
             raise InputError(*(problem for each in self.problems.values() for problem in each))
         hint = suggestion(name, (known for space, known in self._entries if space in spaces))
-        raise InputError(f"{place}: no document is named {name} in namespace {namespace}; {hint}")
+        missing = f"{place}: no document is named {name} in namespace {namespace}"
+        try:
+            if stored and (found := stored(namespace, name)):
+                return define(substituted(found, self._parameters or {}), in_workflow=True)
+        except NotAsked:
+            raise NotAsked(f"{missing} ({hint}), so it must be a ChaosExperiment in the cluster") from None
+        except InputError as error:
+            raise InputError(f"{missing}; {hint}", *error.problems) from None
+        raise InputError(f"{missing}; {hint}")
 
 
 def check_unique(definition: Definition, first: Definition) -> None:

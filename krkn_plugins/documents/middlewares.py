@@ -1,6 +1,7 @@
 """Finds the middlewares' blocks in a document, beside `scenario` or inside it."""
 
 import pkgutil
+from collections.abc import Collection
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -30,9 +31,9 @@ def find_middleware(key: str) -> type[Middleware]:
     return found
 
 
-def take_blocks(source: RawDocument, blocks: Blocks) -> dict[str, Any]:
-    """Moves the blocks of a map into `blocks`, and returns the rest."""
-    keys = {folded(key): key for key in middleware_modules()}
+def take_blocks(source: RawDocument, blocks: Blocks, own: Collection[str] = ()) -> dict[str, Any]:
+    """Moves the blocks of a map into `blocks`, and returns the rest. A kind's `own` field may have a block's name."""
+    keys = {folded(key): key for key in middleware_modules() if key not in own}
     rest = {}
     for spelt, value in source.data.items():
         if not (key := keys.get(folded(spelt))):

@@ -1,8 +1,11 @@
 from random import Random
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from krkn_plugins import ClusterView, Permission, Plan, PodKind, RemovePod, Strategy
+from krkn_plugins import ALL, ClusterView, Duration, Permission, Plan, PodKind, PositiveAmount, RemovePod, Strategy
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.spec import NeverBlank
 
 
 class GorillaKill(PodKind):
@@ -12,9 +15,21 @@ class GorillaKill(PodKind):
         Strategy.DELETE,
         description="Only evict honours disruption budgets; force-delete gives no grace period.",
     )
+    count: Annotated[PositiveAmount, NeverBlank] = Field(
+        ALL, description="Pods a tick: a number, or a percentage of the matches."
+    )
+    grace_period_seconds: int | None = Field(None, ge=0, description="In place of the pods' own.")
+    duration: Duration = Field(Duration(0), description="Go on watching for at least this long.")
+
+    serves: ClassVar[dict[str, Json]] = {"pod-kill": {"gracePeriodSeconds": 0}}
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
-        return Plan([RemovePod(pod, self.strategy) for pod in self.matchers.select(view)])
+        pods = self.matchers.select(view)
+        if (take := self.count.to_take(len(pods))) < len(pods):
+            rng.shuffle(pods)
+        return Plan(
+            [RemovePod(pod, self.strategy, self.grace_period_seconds) for pod in pods], take=take, hold=self.duration
+        )
 
     def permissions(self) -> set[Permission]:
         return super().permissions() | RemovePod.permissions(self.strategy)

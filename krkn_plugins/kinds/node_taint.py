@@ -1,4 +1,5 @@
 from random import Random
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -8,11 +9,14 @@ from krkn_plugins import (
     LabelKey,
     LabelValue,
     NodeKind,
+    Permission,
     Plan,
     PositiveDuration,
     TaintNode,
     Undo,
 )
+from krkn_plugins.model.objects import Json, Node, Resident
+from krkn_plugins.runtime.node_kind import TO_SEE_RESIDENTS
 
 
 class Effect(Choice):
@@ -30,13 +34,25 @@ class NodeTaint(NodeKind):
     duration: PositiveDuration = Field(description="How long the fault lasts, such as 2m.")
 
     undo = Undo.AT_END
+    serves: ClassVar[dict[str, Json]] = {"node-taint": {}}
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
-        nodes = self.select(view)
+        nodes = self.draw(self.select(view), rng)
         tainted = [node for node in nodes if (self.key, self.effect) in node.taints]
         return Plan(
-            [TaintNode(node, self.key, self.value, self.effect.value) for node in nodes if node not in tainted],
+            [
+                TaintNode(node, self.key, self.value, self.effect.value, self._evicted(node, view))
+                for node in nodes
+                if node not in tainted
+            ],
             spared=[f"{node.target} already has the taint {self.key}:{self.effect}" for node in tainted],
             in_order=True,
             hold=self.duration,
         )
+
+    def _evicted(self, node: Node, view: ClusterView) -> list[Resident]:
+        evicts = self.effect is Effect.NO_EXECUTE
+        return [each for each in view.residents(node) if not each.tolerates_all] if evicts else []
+
+    def permissions(self) -> set[Permission]:
+        return super().permissions() | (TO_SEE_RESIDENTS if self.effect is Effect.NO_EXECUTE else set())

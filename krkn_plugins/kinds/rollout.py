@@ -2,16 +2,7 @@ from random import Random
 
 from pydantic import Field
 
-from krkn_plugins import (
-    ChaosError,
-    ClusterView,
-    Kind,
-    Permission,
-    Plan,
-    RestartWorkload,
-    Undo,
-    WorkloadMatchers,
-)
+from krkn_plugins import ChaosError, ClusterView, Kind, Permission, Plan, RestartWorkload, Undo, WorkloadMatchers
 
 
 class Rollout(Kind):

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from krkn_plugins.cluster.resources import CONFIG_MAPS, Permission, may
+from krkn_plugins.cluster.resources import CONFIG_MAPS, WORKLOADS, Permission, may
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.runtime.coordination.needs import Needs
-from krkn_plugins.runtime.kind import Scenario, Undo
+from krkn_plugins.runtime.kind import PodKind, Scenario, Undo
 from krkn_plugins.workflow.resolved import ImageStep, Workflow
 from krkn_plugins.workflow.runners.pods import pod_permissions
 from krkn_plugins.workflow.spec import TemplateType
@@ -36,6 +36,9 @@ def needs_of(bundle: Bundle, options: RunOptions) -> Needs:
         if isinstance(each, Workflow):
             extra[each.namespace] |= set() if options.uncoordinated else may(CONFIG_MAPS, "create", "patch", "delete")
     homes = list(extra)
+    if any(each.spec.protected_resources.labels for each in bundle.policies):
+        for scenario in (each for each in bundle.scenarios if isinstance(each.spec, PodKind)):
+            extra[scenario.namespace].update(Permission(resource, "get") for resource in WORKLOADS.values())
     for workflow in (each for each in bundle.workflows if each.rolls_back):
         for step in workflow.experiments.values():
             if isinstance(step, Scenario) and step.spec.undo is Undo.ON_ROLLBACK:

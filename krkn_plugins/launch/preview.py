@@ -12,7 +12,6 @@ from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import tag_of
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.registry.reference import Reference
-from krkn_plugins.runtime.actions.action import Irreversible
 from krkn_plugins.runtime.coordination.stop_signal import stop_reason
 from krkn_plugins.runtime.guards.decision import Memory, decide
 from krkn_plugins.runtime.guards.rules import judge_unknown_action, read_rules
@@ -75,7 +74,10 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
                 audits = judge_unknown_action(api, scenario.namespace, bundle.policies, fail_closed=False)
                 shown.guards += (f"audit: {each}" for each in audits)
             else:
-                _fill(shown, scenario, Memory.of(scenario, step_seed), bundle, api)
+                view = ClusterView(
+                    api, scenario.namespace, fail_closed=False, system_too=options.allow_system_namespaces
+                )
+                _fill(shown, scenario, Memory.of(scenario, step_seed), bundle, view, api)
         except ChaosError as error:
             shown.problems.append(str(error))
     return Preview(seed, steps, missing, problems)
@@ -98,14 +100,13 @@ def _steps(bundle: Bundle, seed: int) -> Iterator[tuple[str | None, Step, int]]:
             yield None, each, seed
 
 
-def _fill(shown: StepPreview, scenario: Scenario, memory: Memory, bundle: Bundle, api: Api) -> None:
+def _fill(shown: StepPreview, scenario: Scenario, memory: Memory, bundle: Bundle, view: ClusterView, api: Api) -> None:
     # A guard that may not be read is already listed among the missing permissions.
     rules = read_rules(api, scenario, bundle.policies, fail_closed=False)
-    decision = decide(scenario, ClusterView(api, scenario.namespace, fail_closed=False), rules, memory, api.now())
+    decision = decide(scenario, view, rules, memory, api.now())
     shown.matches = sorted(str(action.target) for action in decision.plan.actions)
     shown.victims = [
-        Victim(each.target.kind, each.target.name, each.verb, isinstance(each, Irreversible))
-        for each in decision.allowed
+        Victim(each.target.kind, each.target.name, each.verb, each.irreversible) for each in decision.allowed
     ]
     shown.guards = [*decision.held_back, *(f"audit: {each}" for each in decision.audits)]
     shown.problems = [f"refused: {each}" for each in decision.denials]

@@ -45,6 +45,8 @@ class FaultInjected:
     target: Target
     action: str
     dry_run: bool = False
+    detail: str = ""
+    """What it is made with, or where it is."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from krkn_plugins.model.selectors import Selector
 
 Json = dict[str, Any]
 
+SYSTEM_PREFIXES = ("kube-", "openshift-")
 OPT_OUT_ANNOTATION = "krkn-plugins/opt-out"
 
 # A ReplicaSet is named after its maker and this label, so the maker is known with no further request.
@@ -33,6 +34,8 @@ class Touched:
     name: str
     labels: Mapping[str, str]
     opts_out: bool = False
+    namespace: str | None = None
+    """If it is not the scenario's."""
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
@@ -62,6 +65,9 @@ class Pod:
     ready: bool
     terminating: bool
     opts_out: bool = False
+    addresses: tuple[str, ...] = ()
+    host_network: bool = False
+    restarts: int = 0
 
     @classmethod
     def from_json(cls, pod: Json) -> Self:
@@ -77,6 +83,9 @@ class Pod:
             ready=any(each["type"] == "Ready" and each["status"] == "True" for each in conditions),
             terminating="deletionTimestamp" in metadata,
             opts_out=opts_out(metadata),
+            addresses=tuple(each["ip"] for each in status.get("podIPs", ())),
+            host_network=pod["spec"].get("hostNetwork", False),
+            restarts=sum(each["restartCount"] for each in status.get("containerStatuses", ())),
         )
 
     @property
@@ -199,6 +208,7 @@ class Node:
     touched: Touched
     taints: frozenset[tuple[str, str]]
     """Keys and effects."""
+    cordoned: bool
 
     @classmethod
     def from_json(cls, node: Json) -> Self:
@@ -207,4 +217,26 @@ class Node:
             Target("Node", metadata["name"], metadata["uid"]),
             Touched("Node", metadata["name"], metadata.get("labels", {}), opts_out(metadata)),
             frozenset((each["key"], each["effect"]) for each in node["spec"].get("taints", ())),
+            node["spec"].get("unschedulable", False),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Resident:
+    """A pod of any namespace, as a fault on its node sees it."""
+
+    namespace: str
+    pod: Pod
+    has_empty_dir: bool
+    tolerates_all: bool
+
+    @classmethod
+    def from_json(cls, pod: Json) -> Self:
+        spec = pod["spec"]
+        blanket = ({"operator": "Exists"}, {"operator": "Exists", "effect": "NoExecute"})
+        return cls(
+            pod["metadata"]["namespace"],
+            Pod.from_json(pod),
+            has_empty_dir=any("emptyDir" in each for each in spec.get("volumes", ())),
+            tolerates_all=any(each in blanket for each in spec.get("tolerations", ())),
         )

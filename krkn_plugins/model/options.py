@@ -56,7 +56,9 @@ class RunOptions(Spec):
         None, description="Step pods act as this ServiceAccount. Otherwise they get this run's own credentials."
     )
     pull_secret: ObjectName | None = Field(None, description="The Secret with the registry's login, for step pods.")
-    start_timeout: PositiveDuration = Field(Duration(120), description="Fail a step whose pod has not started by then.")
+    start_timeout: PositiveDuration = Field(
+        Duration(120), description="Fail if a step's pod, or an injector, has not started by then."
+    )
     continue_run: Name | None = Field(
         None, alias="continue", description="Go on with this run, or this workflow's last, after its process has gone."
     )
@@ -69,6 +71,9 @@ class RunOptions(Spec):
         None, title="Metrics address", description="Serve metrics here, or `off`. A run with no end uses :9090."
     )
     image_tag: Annotated[str | None, AsInput(hidden=True)] = Field(None, description="Set by the image that runs it.")
+    own_image: Annotated[str | None, AsInput(hidden=True)] = Field(
+        None, description="Set by the runner: the scenario's image, pinned."
+    )
     step_run_id: Annotated[RunId | None, AsInput(hidden=True)] = Field(
         None,
         description="Set by the runner that started this container, which then gets events as marked lines.",

@@ -40,13 +40,17 @@ class Blast:
     starts_at: float
     seconds: float
 
+    @property
+    def namespaces(self) -> list[str]:
+        return list(dict.fromkeys([self.namespace, *(each.namespace for each in self.matched if each.namespace)]))
+
 
 class Scope(Spec):
     namespaces: tuple[str, ...] = ()
     label_selector: Selector | None = None
 
     def covers(self, blast: Blast) -> bool:
-        in_namespace = not self.namespaces or _any_glob(blast.namespace, self.namespaces)
+        in_namespace = not self.namespaces or any(_any_glob(each, self.namespaces) for each in blast.namespaces)
         return in_namespace and (self.label_selector is None or self.label_selector.matches(blast.labels))
 
 
@@ -62,11 +66,14 @@ class ProtectedResources(Spec):
     names: tuple[ProtectedName, ...] = ()
 
     def breaches(self, blast: Blast) -> Iterator[str]:
-        if _any_glob(blast.namespace, self.namespaces):
-            yield f"the namespace {blast.namespace} is protected"
-        names = {(each.kind.lower(), each.name) for each in self.names if each.namespace in (None, blast.namespace)}
+        yield from (
+            f"the namespace {each} is protected" for each in blast.namespaces if _any_glob(each, self.namespaces)
+        )
+        names = {(each.kind.lower(), each.name, each.namespace) for each in self.names}
         for touched in blast.matched:
-            if (touched.kind.lower(), touched.name) in names:
+            if any(
+                (touched.kind.lower(), touched.name, at) in names for at in (None, touched.namespace or blast.namespace)
+            ):
                 yield f"{touched} is protected by name"
             for key, value in self.labels.items():
                 if touched.labels.get(key) == value:

@@ -62,15 +62,22 @@ class Spec(BaseModel):
         defer_build=True,
     )
 
+    @classmethod
+    def spellings(cls) -> dict[str, str]:
+        """Each field's key, by every folded spelling of it."""
+        return {
+            folded(spelling): str(field.alias)
+            for field in cls.model_fields.values()
+            for spelling in (str(field.alias), *(each.key for each in field.metadata if isinstance(each, AlsoSpelt)))
+        }
+
     @model_validator(mode="before")
     @classmethod
     def _match_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
         fields = {str(field.alias): field for field in cls.model_fields.values()}
-        aliases = {folded(alias): alias for alias in fields}
-        for name, field in fields.items():
-            aliases |= {folded(each.key): name for each in field.metadata if isinstance(each, AlsoSpelt)}
+        aliases = cls.spellings()
         matched: dict[str, Any] = {}
         spelt: dict[str, str] = {}
         problems: list[tuple[FieldPath, str]] = []

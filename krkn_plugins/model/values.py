@@ -7,8 +7,10 @@ from datetime import timedelta
 from typing import Annotated, Any, ClassVar, Self
 
 import durationpy
-from pydantic import AfterValidator, BeforeValidator, GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic import AfterValidator, BeforeValidator, Field, GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic_core import CoreSchema, core_schema
+
+from krkn_plugins.model.spec import AsInput
 
 LONGEST_DURATION = timedelta(days=3650)
 
@@ -104,6 +106,7 @@ def _above_zero(value: object) -> object:
     return value
 
 
+ALL = Amount(100, percent=True)
 PositiveDuration = Annotated[Duration, AfterValidator(_above_zero)]
 PositiveAmount = Annotated[Amount, AfterValidator(_above_zero)]
 
@@ -135,3 +138,35 @@ def _split_at_commas(given: object) -> object:
 
 CommaSeparated = BeforeValidator(_split_at_commas)
 """Lets a list be written as one piece of text, which is all that a variable can hold."""
+
+
+def _without_sign(given: object) -> object:
+    return given.strip().removesuffix("%") if isinstance(given, str) else given
+
+
+Percent = Annotated[float, Field(ge=0, le=100), BeforeValidator(_without_sign), AsInput(type="string")]
+
+
+class Size(TextValue, int):
+    """Bytes, in units of 1,024 as stress-ng and tc read them: `256M`, `1Gi`, `32kb`, `64kbit`."""
+
+    json_schema: ClassVar[dict[str, Any]] = {"type": ["string", "integer"]}
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (match := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?(?:([kmgt])i?)?(b|bit)?", text.lower())):
+            raise ValueError(f"{text!r} is not a size; write one such as 32kb, 256M or 1G")
+        return cls(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ") / (8 if match[3] == "bit" else 1))
+
+    def __str__(self) -> str:
+        power = max(each for each in range(5) if self % 1024**each == 0)
+        return f"{self // 1024**power}{' KMGT'[power]}".strip()
+
+
+def at_least(least: Size) -> AfterValidator:
+    def check(size: Size) -> Size:
+        if size < least:
+            raise ValueError(f"should be at least {least}")
+        return size
+
+    return AfterValidator(check)

@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import tag_of
 from krkn_plugins.model.objects import Json
-from krkn_plugins.packaging.labels import containerfile_of
+from krkn_plugins.packaging.labels import containerfile_of, tools_of
 from krkn_plugins.workflow.runners.docker_engine import connect_docker, docker_errors
 
 BASE_TAG = "krkn-plugins-base"
@@ -42,10 +42,14 @@ class Builder:
         def build_kind(kind: str) -> str:
             reference = f"{self._repository}:{tag_of(kind)}"
             files = {"Containerfile": containerfile_of(kind).encode()}
-            self._build(reference, files, {"BASE": common, "REPOSITORY": self._repository}, "none")
+            self._build(
+                reference, files, {"BASE": common, "REPOSITORY": self._repository}, "host" if tools_of(kind) else "none"
+            )
             return reference
 
         with ThreadPoolExecutor(_AT_ONCE) as pool:
+            # One of each set of tools first, so that the others share its layer.
+            list(pool.map(build_kind, {tools_of(kind): kind for kind in kinds if tools_of(kind)}.values()))
             references = list(pool.map(build_kind, kinds))
         return [BuiltImage(each, self._push(each) if push else None) for each in references]
 

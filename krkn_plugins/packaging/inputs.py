@@ -62,6 +62,7 @@ DEBUG = Input("krkn-debug", "KRKN_DEBUG", ("debug",), "Debug", "Log every API re
 
 _ONE_TICK = "How many ticks to run; 0 is without end. One, unless this or `for` is given."
 _FOR_SCHEDULES = ("ticks", "for")
+_FOR_INJECTORS = ("repository", "start-timeout")
 _FOR_WORKFLOWS = (
     "runner",
     "repository",
@@ -74,14 +75,19 @@ _FOR_WORKFLOWS = (
 )
 
 
-def fields_of(model: type[Spec], path: tuple[str, ...]) -> Iterator[Input]:
-    """Every field, with those of nested blocks in line."""
+def fields_of(model: type[Spec], path: tuple[str, ...], prefix: str = "") -> Iterator[Input]:
+    """Every field, with those of nested blocks in line. A block's own input name goes before theirs."""
     for field in model.model_fields.values():
         value_type = _bare(field.annotation)
+        overrides = next((each for each in reversed(field.metadata) if isinstance(each, AsInput)), AsInput())
         if isinstance(value_type, type) and issubclass(value_type, Spec):
-            yield from fields_of(value_type, (*path, str(field.alias)))
+            yield from fields_of(
+                value_type, (*path, str(field.alias)), f"{overrides.name}-" if overrides.name else prefix
+            )
         else:
-            yield _input(field, value_type, path)
+            yield _input(
+                field, value_type, path, replace(overrides, name=prefix + (overrides.name or kebab(str(field.alias))))
+            )
 
 
 def run_inputs() -> list[Input]:
@@ -130,7 +136,8 @@ def image_inputs(kind_name: str) -> list[Input]:
     """Hidden ones are read from the environment, but are not offered in labels or as flags."""
     if kind := find_kind(kind_name):
         own = [NAMESPACE, *(each for each in scenario_fields(kind) if not each.hidden), _NAME, *middleware_inputs()]
-        run = [each for each in run_inputs() if each.name not in _FOR_WORKFLOWS]
+        for_injector = () if kind.tools is None else _FOR_INJECTORS
+        run = [each for each in run_inputs() if each.name not in _FOR_WORKFLOWS or each.name in for_injector]
         run = [replace(each, description=_ONE_TICK) if each.name == "ticks" else each for each in run]
     else:
         own = [replace(NAMESPACE, required=False), PARAMETERS]
@@ -149,9 +156,8 @@ def _bare(annotation: Any) -> Any:
     return annotation
 
 
-def _input(field: FieldInfo, value_type: Any, path: tuple[str, ...]) -> Input:
-    overrides = next((each for each in field.metadata if isinstance(each, AsInput)), AsInput())
-    name = overrides.name or kebab(str(field.alias))
+def _input(field: FieldInfo, value_type: Any, path: tuple[str, ...], overrides: AsInput) -> Input:
+    name = str(overrides.name)
     is_choice = isinstance(value_type, type) and issubclass(value_type, Choice)
     plain_type = {bool: "boolean", int: "number", float: "number"}.get(value_type, "string")
     default = None if field.is_required() or field.default in (None, ()) else str(field.default)

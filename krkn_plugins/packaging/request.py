@@ -1,13 +1,16 @@
 """From the values of inputs, given as variables or flags, to something that can run."""
 
+import os
 from base64 import b64decode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from krkn_plugins.cluster.access import connect
 from krkn_plugins.documents.bundle import Bundle, assemble
 from krkn_plugins.documents.definitions import once_by_default
 from krkn_plugins.documents.parameters import parse_settings_text
 from krkn_plugins.documents.reader import RawDocument, read_bytes, read_paths
+from krkn_plugins.documents.stored import Finder, in_cluster
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import WORKFLOW_KIND, tag_of
 from krkn_plugins.model.objects import Json
@@ -39,12 +42,16 @@ class Given:
         scope = {"namespace": self._block("metadata").get("namespace")}
         return parse(_Scope, scope, lambda _: self.spell(NAMESPACE)).namespace
 
+    @property
+    def stored(self) -> Finder:
+        return in_cluster(lambda: connect(self.access(), os.environ))
+
     def bundle(self, kind: str) -> Bundle:
         sources = self._documents()
         if sources is None:
             sources = [self._from_fields(kind)]
         settings = parse_settings_text(self.values.get(PARAMETERS, ""), self.spell(PARAMETERS))
-        return require_kind(assemble(sources, self.namespace(), settings), kind)
+        return require_kind(assemble(sources, self.namespace(), settings, self.stored), kind)
 
     def _documents(self) -> list[RawDocument] | None:
         encoded, path = self.values.get(DOCUMENT), self.values.get(DOCUMENT_PATH)

@@ -6,7 +6,8 @@ from pydantic import TypeAdapter, create_model
 from pydantic.json_schema import models_json_schema
 
 from krkn_plugins.documents.catalog import all_kinds
-from krkn_plugins.documents.envelope import PolicyDocument, ScenarioDocument, WorkflowDocument
+from krkn_plugins.documents.envelope import Envelope, PolicyDocument, ScenarioDocument, WorkflowDocument
+from krkn_plugins.documents.experiment import EXPERIMENT_KIND, ExperimentSpec
 from krkn_plugins.documents.middlewares import find_middleware, middleware_modules
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.objects import Json
@@ -26,6 +27,8 @@ def document_schema() -> Json:
         )
         for kind in all_kinds()
     }
+    experiment = create_model("ExperimentWithBlocks", __base__=ExperimentSpec, **blocks)
+    models[EXPERIMENT_KIND] = create_model("ExperimentDocument", __base__=Envelope, spec=(experiment, ...))
     models[WORKFLOW_KIND] = WorkflowDocument
     models[POLICY_KIND] = PolicyDocument
     references, definitions = models_json_schema([(model, "validation") for model in models.values()])

@@ -8,6 +8,7 @@ from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.documents.run_options import split_options
+from krkn_plugins.documents.stored import in_cluster
 from krkn_plugins.launch.run import launch
 from krkn_plugins.model.errors import explain
 from krkn_plugins.model.image import KIND_VARIABLE, plugin_class_of, scenario_type_of
@@ -30,8 +31,8 @@ class ScenarioPlugin:
         with cancel_on_signals(cancel) as received:
             try:
                 options, sources = split_options(read_paths([scenario]))
-                bundle = require_kind(assemble(sources), self.kind)
                 connection = _connection_of(lib_telemetry.get_lib_kubernetes())
+                bundle = require_kind(assemble(sources, stored=in_cluster(lambda: connection)), self.kind)
                 summary = launch(bundle, options.bounded(), connection, cancel)
                 scenario_telemetry.affected_pods = affected_pods(summary)
                 status = summary.exit_status

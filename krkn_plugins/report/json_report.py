@@ -62,6 +62,7 @@ def _target(hit: Hit) -> shape.Target:
         name=hit.target.name,
         uid=hit.target.uid,
         action=hit.action,
+        detail=hit.detail,
         at=timestamp(hit.at),
         liftedAt=timestamp(hit.lifted_at),
         recoveredAfterSeconds=round(hit.recovery.seconds, 3) if hit.recovery else None,

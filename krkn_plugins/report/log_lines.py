@@ -67,8 +67,8 @@ def sentence(fact: Fact) -> str:
             return text
         case events.ScenarioStarted(schedule, dry_run):
             return f"starts, {schedule}" + (", as a dry run" if dry_run else "")
-        case events.FaultInjected(target, action, dry_run):
-            return f"{action} {target}" + (" (dry run: not sent)" if dry_run else "")
+        case events.FaultInjected(target, action, dry_run, detail):
+            return f"{action} {target}" + f" ({detail})" * bool(detail) + (" (dry run: not sent)" if dry_run else "")
         case events.FaultLifted(target, action):
             return f"undid the {action} of {target}"
         case events.TargetRecovered(target, seconds, replacement=replacement):

@@ -20,6 +20,7 @@ class Hit:
     action: str
     at: float
     dry_run: bool
+    detail: str
     lifted_at: float | None = None
     recovery: TargetRecovered | None = None
 
@@ -68,8 +69,8 @@ class ScenarioRecord:
         match event.fact:
             case events.ScenarioStarted(dry_run=dry_run, endless=endless):
                 self.dry_run, self._kept = dry_run, KEPT_WHEN_ENDLESS if endless else KEPT_WHEN_BOUNDED
-            case events.FaultInjected(target, action, dry_run):
-                self._awaited[target] = Hit(target, action, event.at, dry_run)
+            case events.FaultInjected(target, action, dry_run, detail):
+                self._awaited[target] = Hit(target, action, event.at, dry_run, detail)
                 self._keep(self.hits, self._awaited[target])
             case events.FaultLifted(target) if target in self._awaited:
                 self._awaited[target].lifted_at = event.at

@@ -12,6 +12,7 @@ class Target(TypedDict):
     name: str
     uid: str
     action: str
+    detail: str
     at: str | None
     liftedAt: str | None
     recoveredAfterSeconds: float | None

@@ -1,21 +1,24 @@
 """Runs one tick of any kind: decide, apply, hold, undo, await recovery."""
 
 import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from functools import partial
+from itertools import takewhile
 
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import FaultInjected
+from krkn_plugins.model.objects import Target
 from krkn_plugins.model.words import counted, some
 from krkn_plugins.runtime.actions.action import Action
 from krkn_plugins.runtime.cancel import in_background
 from krkn_plugins.runtime.coordination.presence import Presence
-from krkn_plugins.runtime.guards.decision import Decision, Memory, decide
+from krkn_plugins.runtime.guards.decision import Decision, Memory, decide, waves_of, within_floor
 from krkn_plugins.runtime.guards.rules import Rules, read_rules
 from krkn_plugins.runtime.injection import Injection
-from krkn_plugins.runtime.kind import Scenario
+from krkn_plugins.runtime.kind import Plan, Scenario
 from krkn_plugins.runtime.kube_events import post_events
 from krkn_plugins.runtime.middleware import TickScope
 from krkn_plugins.runtime.recovery.monitor import Monitor
@@ -30,10 +33,10 @@ class Tick:
         self._presence = presence
         self._memory = memory
         self._fail_closed = presence.is_guarded(scenario.namespace)
-        self._view = ClusterView(context.api, scenario.namespace, self._fail_closed)
+        self._view = self._fresh_view()
         self._dry_run = scenario.spec.dry_run or context.options.dry_run
-        self._injection = Injection(context, presence)
-        self._monitors: dict[type[Action], Monitor] = {}
+        self._injection = Injection(context, presence, scenario.spec.outlasts_step)
+        self._monitors: dict[Target, Monitor] = {}
 
     def run(self) -> TickResult:
         injection = self._injection
@@ -59,25 +62,55 @@ class Tick:
         for gate in self._gates:
             gate()
         rules = cancel.interruptible(self._read_rules)
-        takes_turn = spec.floor and not self._dry_run
-        turn = self._presence.floor_turn(self._scenario.namespace, cancel) if takes_turn else nullcontext(lambda: True)
-        with turn as floor_holds:
+        with self._turn() as floor_holds:
             decision = self._decide(rules)
-            if not self._dry_run:
-                self._start_monitors(decision, cleanup)
-                injection.apply_all(decision.allowed, decision.plan.in_order, floor_holds)
-        if injection.applied and not self._context.options.uncoordinated:
-            posted = in_background(partial(post_events, injection.applied, self._context))
-            cleanup.callback(self._finish_posting, posted)
-        cancel.check()
+            first, *later = waves_of(decision.plan, () if self._dry_run else decision.allowed)
+            self._strike(first, decision.plan, floor_holds, cleanup)
+        self._see_through(decision.plan)
+        for wave in takewhile(lambda _: not injection.errors, later):
+            self._view = self._fresh_view()
+            with self._turn() as floor_holds:
+                self._strike(self._still_allowed(wave), decision.plan, floor_holds, cleanup)
+            self._see_through(decision.plan)
         if not injection.applied:
             return self._without_fault(decision)
-        if not injection.errors and decision.plan.hold:
-            cancel.sleep(decision.plan.hold)
-        injection.lift()
-        self._await_recovery()
-        hit = f"hit {counted(len(injection.applied), 'target')}"
-        return TickResult(Outcome.PASSED, hit if spec.recovery_timeout else f"{hit}; recovery was not awaited")
+        unawaited = [] if spec.patience else ["recovery was not awaited"]
+        said = (f"hit {counted(len(injection.applied), 'target')}", *unawaited, some(injection.remarks, 3))
+        return TickResult(Outcome.PASSED, "; ".join(filter(None, said)))
+
+    def _fresh_view(self) -> ClusterView:
+        context = self._context
+        return ClusterView(context.api, context.namespace, self._fail_closed, context.options.allow_system_namespaces)
+
+    def _turn(self) -> AbstractContextManager[Callable[[], bool]]:
+        if self._dry_run or not self._scenario.spec.floor:
+            return nullcontext(lambda: True)
+        return self._presence.floor_turn(self._scenario.namespace, self._context.cancel)
+
+    def _still_allowed(self, wave: Sequence[Action]) -> list[Action]:
+        live = {pod.target for pod in self._view.pods() if pod.live and not pod.opts_out}
+        wave = [each for each in wave if each.target in live]
+        allowed, breaches = within_floor(self._scenario, self._view, self._memory, wave, len(wave))
+        for reason in dict.fromkeys(breaches):
+            self._injection.hold_back(reason)
+        return allowed
+
+    def _strike(self, wave: Sequence[Action], plan: Plan, floor_holds: Callable[[], bool], cleanup: ExitStack) -> None:
+        self._start_monitors(wave, cleanup)
+        earlier = len(self._injection.applied)
+        self._injection.apply_all(wave, plan.in_order, floor_holds)
+        if (applied := self._injection.applied[earlier:]) and not self._context.options.uncoordinated:
+            cleanup.callback(self._finish_posting, in_background(partial(post_events, applied, self._context)))
+
+    def _see_through(self, plan: Plan) -> None:
+        injection, cancel = self._injection, self._context.cancel
+        cancel.check()
+        if injection.recovering_since:
+            cancel.sleep(0 if injection.errors else plan.hold)
+            injection.lift()
+            deadline = time.monotonic() + self._scenario.spec.patience
+            self._await_recovery(deadline)
+            self._await_ready(plan.min_ready, deadline)
 
     def _finish_posting(self, posted: Future[None]) -> None:
         with suppress(Cancelled):
@@ -99,22 +132,31 @@ class Tick:
             self._injection.hold_back(reason)
         return decision
 
-    def _start_monitors(self, decision: Decision, cleanup: ExitStack) -> None:
-        for action_type in {type(action) for action in decision.allowed if self._scenario.spec.recovery_timeout}:
-            actions = [action for action in decision.allowed if type(action) is action_type]
-            if monitor := action_type.monitor(actions, self._view, self._context):
-                self._monitors[action_type] = cleanup.enter_context(closing(monitor))
+    def _start_monitors(self, wave: Sequence[Action], cleanup: ExitStack) -> None:
+        groups = {(type(action), action.namespace) for action in wave if self._scenario.spec.patience}
+        for action_type, namespace in groups:
+            actions = [action for action in wave if (type(action), action.namespace) == (action_type, namespace)]
+            if monitor := action_type.monitor(actions, self._view.elsewhere(namespace), self._context):
+                cleanup.enter_context(closing(monitor))
+                self._monitors |= {action.target: monitor for action in actions}
 
-    def _await_recovery(self) -> None:
-        injection, timeout = self._injection, self._scenario.spec.recovery_timeout
-        deadline = time.monotonic() + timeout
-        monitors = {action.target: self._monitors.get(type(action)) for action in injection.applied}
-        for target, since in sorted(injection.recovering_since.items(), key=lambda each: each[1]):
-            if monitor := monitors[target]:
-                monitor.expect(target, since)
-        for monitor in self._monitors.values():
+    def _await_recovery(self, deadline: float) -> None:
+        injection, timeout = self._injection, self._scenario.spec.patience
+        monitors, self._monitors = self._monitors, {}
+        recovering, injection.recovering_since = injection.recovering_since, {}
+        for target, since in sorted(recovering.items(), key=lambda each: each[1]):
+            if target in monitors:
+                monitors[target].expect(target, since)
+        for monitor in dict.fromkeys(monitors.values()):
             for target, why in monitor.wait(deadline).items():
                 injection.errors.append(f"{target} did not recover within {timeout}: {why}")
+            monitor.close()
+
+    def _await_ready(self, wanted: int, deadline: float) -> None:
+        while wanted and (ready := sum(pod.available for pod in self._fresh_view().pods())) < wanted:
+            if time.monotonic() > deadline:
+                raise ChaosError(f"the namespace has {ready} Ready pods, and minReady is {wanted}")
+            self._context.cancel.sleep(1)
 
     def _without_fault(self, decision: Decision) -> TickResult:
         recorder = self._context.recorder

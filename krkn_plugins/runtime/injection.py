@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from krkn_plugins.cluster.connection import CONNECTIONS
+from krkn_plugins.cluster.resources import WORKLOADS
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import FaultInjected, FaultLifted
@@ -15,11 +16,12 @@ from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.coordination.presence import Presence
 from krkn_plugins.runtime.journal.journal import apply_unrecorded
 from krkn_plugins.runtime.journal.record import Record
-from krkn_plugins.runtime.journal.undo import Fate, fence, undo_all
+from krkn_plugins.runtime.journal.undo import Fate, Undone, fence, undo_all
 
 
 class Injection:
-    def __init__(self, context: Context, presence: Presence) -> None:
+    def __init__(self, context: Context, presence: Presence, outlasts_step: bool) -> None:
+        self._outlasts_step = outlasts_step
         self._context = context
         self._presence = presence
         self._records: list[Record] = []
@@ -28,6 +30,7 @@ class Injection:
         self.held_back: list[str] = []
         self.errors: list[str] = []
         self.leftovers: list[str] = []
+        self.remarks: list[str] = []
 
     def apply_all(self, actions: Sequence[Action], in_order: bool, floor_holds: Callable[[], bool]) -> None:
         if in_order or len(actions) < 2:
@@ -39,23 +42,35 @@ class Injection:
                 list(pool.map(partial(self._apply, floor_holds=floor_holds), actions))
 
     def lift(self) -> None:
-        recorder, applied = self._context.recorder, {action.target for action in self.applied}
+        applied = {action.target: action for action in self.applied}
         records, self._records = self._records, []
         for undone in undo_all(self._context.api, records, lambda record: record.change.target in applied):
-            change = undone.record.change
+            target = undone.record.change.target
             if undone.leftover:
                 self.leftovers.append(undone.leftover)
-                self.recovering_since.pop(change.target, None)
-                recorder.error(undone.leftover)
-            elif change.target in applied:
-                if undone.fate is Fate.ABSENT:
-                    recorder.warn(f"{change.target} went away during the fault")
-                    del self.recovering_since[change.target]
-                    continue
-                if undone.fate is Fate.ALREADY_BACK:
-                    recorder.warn(f"someone else undid the {undone.record} before its time was up")
-                self.recovering_since[change.target] = time.time()
-                recorder.record(FaultLifted(change.target, change.action))
+                self.recovering_since.pop(target, None)
+                self._context.recorder.error(undone.leftover)
+            elif target in applied and not applied[target].irreversible:
+                self._note_end(undone)
+
+    def _note_end(self, undone: Undone) -> None:
+        change, ending = undone.record.change, undone.ending
+        if undone.fate is Fate.ABSENT:
+            del self.recovering_since[change.target]
+            # Pods and nodes come and go. A workload that is gone has not recovered.
+            self._remark(f"{change.target} went away during the fault", is_error=change.target.kind in WORKLOADS)
+            return
+        if undone.fate is Fate.ALREADY_BACK:
+            self._remark(f"someone else undid the {undone.record} before its time was up")
+        if ending.flaw:
+            self._remark(f"the {undone.record} did not hold: {ending.flaw}", is_error=True)
+        at = min(max(ending.at or time.time(), self.recovering_since[change.target]), time.time())
+        self.recovering_since[change.target] = at
+        self._context.recorder.record(FaultLifted(change.target, change.action), at)
+
+    def _remark(self, text: str, is_error: bool = False) -> None:
+        (self.errors if is_error else self.remarks).append(text)
+        self._context.recorder.warn(text)
 
     def hold_back(self, reason: str) -> None:
         self.held_back.append(reason)
@@ -67,7 +82,7 @@ class Injection:
             self._check()
             if not floor_holds():
                 raise ChaosError(f"{action.target} stays: this run lost its turn at the floor")
-            at = self._carry_out(action)
+            at, detail = self._carry_out(action)
         except Cancelled:
             pass
         except HeldBack as reason:
@@ -81,33 +96,37 @@ class Injection:
         else:
             self.applied.append(action)
             self.recovering_since[action.target] = at
-            recorder.record(FaultInjected(action.target, action.verb), at)
+            recorder.record(FaultInjected(action.target, action.verb, detail=detail), at)
 
     def _check(self) -> None:
         self._context.cancel.check()
         self._presence.check_lease(self._context.namespace)
 
-    def _carry_out(self, action: Action) -> float:
+    def _carry_out(self, action: Action) -> tuple[float, str]:
         api, namespace, at = self._context.api, self._context.namespace, time.time()
         if isinstance(action, Irreversible):
             action.apply(api, namespace)
-            return at
+            return at, f"in namespace {action.namespace}" * bool(action.namespace)
         assert isinstance(action, Reversible)
         options, journal, scenario = self._context.options, self._presence.journal, self._context.recorder.subject.name
-        if not action.lasting:
+        if self._outlasts_step and options.parent_run_id:
+            record = journal.draft(options.parent_run_id, namespace, scenario, action.change())
+        elif not action.lasting:
             record = journal.draft(self._context.run_id, namespace, scenario, action.change())
             self._records.append(record)
         elif options.keep_for and options.parent_run_id:
             record = journal.draft(options.parent_run_id, namespace, scenario, action.change(), options.keep_for)
         else:
             apply_unrecorded(api, namespace, action.change())
-            return at
+            return at, ""
         journal.store(record)
         at = time.time()
         try:
             journal.apply(record, self._check)
         except ApiError as error:
+            if error.status == 404 and action.takes_down:
+                raise TargetGone from None
             if error.maybe_applied:
                 fence(api, record)
             raise
-        return at
+        return action.begin(record, self._context) or (at, "")

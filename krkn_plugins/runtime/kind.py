@@ -1,22 +1,20 @@
 """What a chaos kind is: a model of its inputs, and a plan."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from random import Random
 from typing import Annotated, ClassVar, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from krkn_plugins.cluster.resources import NODES, WORKLOADS, Permission, may
+from krkn_plugins.cluster.resources import WORKLOADS, Permission, may
 from krkn_plugins.cluster.view import ClusterView
-from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.events import Subject
-from krkn_plugins.model.objects import Json, Node
-from krkn_plugins.model.selectors import Selector
-from krkn_plugins.model.spec import AlsoSpelt, AsInput, NeverBlank, refuse
-from krkn_plugins.model.values import Amount, CommaSeparated, Duration, ObjectName
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.spec import AsInput, NeverBlank
+from krkn_plugins.model.values import Amount, Duration
 from krkn_plugins.runtime.actions.action import Action
 from krkn_plugins.runtime.matchers import PodMatchers
 from krkn_plugins.runtime.middleware import Middleware
@@ -38,6 +36,10 @@ class Plan:
     """One at a time, stopping at the first error. Otherwise all at once, whatever fails."""
     hold: float = 0
     """Seconds to wait once the actions are applied."""
+    node_by_node: bool = False
+    """Its pods, which come sorted by node, are hit one node at a time, with a recovery after each."""
+    min_ready: int = 0
+    """A recovery also needs this many Ready pods in the namespace."""
     observation: str | None = None
     """What a kind that only reads has seen. Without one, a plan of no actions found no target."""
 
@@ -62,6 +64,22 @@ class Kind(Schedule):
 
     undo: ClassVar[Undo] = Undo.NEVER
     read_only: ClassVar[bool] = False
+    serves: ClassVar[Mapping[str, Json]] = {}
+    """The actions of a ChaosExperiment that are this kind, and the settings that each implies."""
+    tools: ClassVar[tuple[str, ...] | None] = None
+    """For a kind whose image is its injector too: the programs that it needs there."""
+
+    @property
+    def keeps_records(self) -> bool:
+        return self.undo is Undo.AT_END
+
+    @property
+    def outlasts_step(self) -> bool:
+        return False
+
+    @property
+    def patience(self) -> Duration:
+        return self.recovery_timeout
 
     @property
     def floor(self) -> Amount:
@@ -98,31 +116,6 @@ class PodKind(Kind):
         # A percentage is of the workload's size, and the owner of a matched pod can be of any kind.
         sized = WORKLOADS.values() if self.min_available.percent else ()
         return self.matchers.permissions().union(*(may(resource, "get") for resource in sized))
-
-
-class NodeKind(Kind):
-    """A kind that changes nodes. It runs only with `--allow-node-faults`."""
-
-    node_selector: Selector | None = Field(None, description="Nodes by label, such as pool=spot.")
-    node_names: Annotated[tuple[ObjectName, ...], CommaSeparated, AlsoSpelt("names")] = Field(
-        (), description="Nodes by name, in place of a selector."
-    )
-
-    @model_validator(mode="after")
-    def _selects_one_way(self) -> Self:
-        if (self.node_selector is None) == (not self.node_names):
-            refuse("nodeSelector", "give exactly one of nodeSelector and nodeNames")
-        return self
-
-    def select(self, view: ClusterView) -> list[Node]:
-        if self.node_selector is not None:
-            return [node for node in view.nodes if self.node_selector.matches(node.touched.labels)]
-        if missing := set(self.node_names) - {node.target.name for node in view.nodes}:
-            raise ChaosError(f"there is no node {', '.join(sorted(missing))}")
-        return [node for node in view.nodes if node.target.name in self.node_names]
-
-    def permissions(self) -> set[Permission]:
-        return may(NODES, "list").union(*(may(NODES, "get", "patch", name=name) for name in self.node_names or [""]))
 
 
 @dataclass(frozen=True)

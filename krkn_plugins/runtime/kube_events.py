@@ -15,7 +15,7 @@ def post_events(actions: Sequence[Action], context: Context) -> None:
     """They are a courtesy, so the first that is refused ends them with a warning."""
     subject, now = context.recorder.subject, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     for action in actions:
-        target = action.target
+        target, namespace = action.target, action.namespace or subject.namespace
         event = {
             "metadata": {
                 "name": f"krkn-plugins.{target.uid}.{time.time_ns():x}",
@@ -24,7 +24,7 @@ def post_events(actions: Sequence[Action], context: Context) -> None:
             # A node's Event would belong in `default`, where this run may not write.
             "involvedObject": {
                 "apiVersion": "apps/v1" if target.kind in WORKLOADS else "v1",
-                "namespace": subject.namespace,
+                "namespace": namespace,
                 "kind": target.kind,
                 "name": target.name,
                 "uid": target.uid,
@@ -38,7 +38,7 @@ def post_events(actions: Sequence[Action], context: Context) -> None:
             "count": 1,
         }
         try:
-            context.api.create(EVENTS, subject.namespace, event)
+            context.api.create(EVENTS, namespace, event)
         except ChaosError as error:
             context.recorder.warn(f"no Event tells of the fault: {error}")
             return

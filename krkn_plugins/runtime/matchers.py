@@ -10,7 +10,7 @@ from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Owner, Pod, Workload
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import AsInput, Spec, refuse
-from krkn_plugins.model.values import ObjectName
+from krkn_plugins.model.values import CommaSeparated, ObjectName
 
 
 class _Matchers(Spec):
@@ -36,10 +36,17 @@ class PodMatchers(_Matchers):
 
     labels: Selector | None = Field(None, description="Pods by label, such as app=web,!canary.")
     pod_name: ObjectName | None = Field(None, title="Pod", description="One pod, by name.")
+    pod_names: Annotated[tuple[ObjectName, ...], CommaSeparated] = Field(
+        (), title="Pods", description="Several pods, by name."
+    )
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.pod_names, *filter(None, [self.pod_name])}
 
     @model_validator(mode="after")
     def _selects_something(self) -> Self:
-        if self.labels is None and not self.pod_name and not self.owners:
+        if self.labels is None and not self.names and not self.owners:
             refuse((), "give at least one of labels, podName, deploymentName, daemonsetName, statefulsetName")
         return self
 
@@ -49,15 +56,16 @@ class PodMatchers(_Matchers):
     def select(self, view: ClusterView) -> list[Pod]:
         """In name order. A named pod or workload that is not there is an error."""
         selectors = {owner: view.workload(owner).selector for owner in self.owners}
-        if self.pod_name and all(pod.name != self.pod_name for pod in view.pods()):
-            raise ChaosError(f"there is no pod {self.pod_name} in namespace {view.namespace}")
+        names = self.names
+        if names and (missing := names - {pod.name for pod in view.pods()}):
+            raise ChaosError(f"there is no pod {min(missing)} in namespace {view.namespace}")
         # chaos_zookoo reads `labels: {}` beside a name as unset, so there it must not mean every pod.
-        named = bool(self.pod_name or selectors)
+        named = bool(names or selectors)
         labels = None if named and self.labels == Selector() else self.labels
 
         def matches(pod: Pod) -> bool:
             owned = pod.owner in selectors and selectors[pod.owner].matches(pod.labels)
-            return owned or pod.name == self.pod_name or (labels is not None and labels.matches(pod.labels))
+            return owned or pod.name in names or (labels is not None and labels.matches(pod.labels))
 
         return sorted((pod for pod in view.pods() if matches(pod) and view.may_target(pod)), key=lambda p: p.name)
 

@@ -6,25 +6,29 @@ from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Pod, Workload
 from krkn_plugins.model.selectors import LabelKey, LabelValue
 from krkn_plugins.model.spec import AsInput, Choice, refuse
-from krkn_plugins.model.values import Amount, Duration, PositiveAmount, PositiveDuration
-from krkn_plugins.runtime.actions.nodes import TaintNode
+from krkn_plugins.model.values import ALL, Amount, Duration, Percent, PositiveAmount, PositiveDuration
+from krkn_plugins.runtime.actions.nodes import CordonNode, TaintNode
 from krkn_plugins.runtime.actions.remove_pod import RemovePod, Strategy
 from krkn_plugins.runtime.actions.workloads import RestartWorkload, ScaleWorkload
-from krkn_plugins.runtime.kind import Kind, NodeKind, Plan, PodKind, Undo
+from krkn_plugins.runtime.kind import Kind, Plan, PodKind, Undo
 from krkn_plugins.runtime.matchers import PodMatchers, WorkloadMatchers
+from krkn_plugins.runtime.node_kind import NodeKind
 
 __all__ = [
+    "ALL",
     "PODS",
     "Amount",
     "AsInput",
     "ChaosError",
     "Choice",
     "ClusterView",
+    "CordonNode",
     "Duration",
     "Kind",
     "LabelKey",
     "LabelValue",
     "NodeKind",
+    "Percent",
     "Permission",
     "Plan",
     "Pod",

@@ -1,4 +1,4 @@
-"""The end of a workflow that can roll back: its steps' lasting changes are reverted, or let stand."""
+"""The end of a workflow: faults that outlasted their steps are lifted, and lasting changes reverted or let stand."""
 
 import time
 from contextlib import closing
@@ -20,22 +20,22 @@ def close_records(workflow: Workflow, context: Context, revert: bool) -> Result 
     """The problem, if there was one."""
     steps = [each for each in workflow.experiments.values() if isinstance(each, Scenario)]
     lasting = [each for each in steps if each.spec.undo is Undo.ON_ROLLBACK]
+    holding = {(each.namespace, each.name) for each in steps if each.spec.outlasts_step}
     try:
-        records = [
-            record
-            for namespace in {each.namespace for each in lasting}
-            for record in read_records(context.api, namespace).readable
-            if (record.run, record.kept_for) == (context.run_id, workflow.name)
-        ]
+        namespaces = {each.namespace for each in lasting} | {namespace for namespace, _ in holding}
+        found = [each for namespace in namespaces for each in read_records(context.api, namespace).readable]
     except ChaosError as error:
         return Result(Verdict.DIRTY, f"its undo records are not closed: {error}")
+    own = sorted((each for each in found if each.run == context.run_id), key=lambda each: each.at)
+    faults = [each for each in own if not each.kept_for and (each.namespace, each.scenario) in holding]
+    changes = [each for each in own if each.kept_for == workflow.name]
     leftovers, reverted = [], []
-    for undone in undo_all(context.api, sorted(records, key=lambda each: each.at), restore=revert):
+    for undone in (*undo_all(context.api, faults), *undo_all(context.api, changes, restore=revert)):
         if undone.leftover:
             leftovers.append(undone.leftover)
-        elif revert and undone.fate is not Fate.ABSENT:
+        elif undone.fate not in (Fate.ABSENT, Fate.LET_STAND):
             context.recorder.note(f"rolled back the {undone.record}")
-            reverted.append(undone.record)
+            reverted += [undone.record] if undone.record.kept_for else []
     timeout = max((each.spec.recovery_timeout for each in lasting), default=0)
     missing = _await_recovery(reverted, context, timeout) if timeout else []
     if leftovers or missing:

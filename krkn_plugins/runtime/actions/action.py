@@ -10,6 +10,7 @@ from krkn_plugins.model.objects import Pod, Target, Touched
 from krkn_plugins.model.policy import Share
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.journal.changes import Change
+from krkn_plugins.runtime.journal.record import Record
 from krkn_plugins.runtime.recovery.monitor import Monitor
 
 
@@ -22,8 +23,19 @@ class TargetGone(Exception):
 
 
 class Action(ABC):
-    policy_name: ClassVar[str]
-    """Its name in a policy's `allowedActions`."""
+    @property
+    def policy_name(self) -> str:
+        """Its name in a policy's `allowedActions`."""
+        return self.verb
+
+    @property
+    def irreversible(self) -> bool:
+        return isinstance(self, Irreversible)
+
+    @property
+    def namespace(self) -> str | None:
+        """Its target's, if that is not the scenario's."""
+        return None
 
     @property
     @abstractmethod
@@ -66,3 +78,7 @@ class Reversible(Action):
 
     @abstractmethod
     def change(self) -> Change: ...
+
+    def begin(self, record: Record, context: Context) -> tuple[float, str] | None:
+        """For a fault that takes more than the stamping patch. Returns since when it is in place, and how."""
+        return None

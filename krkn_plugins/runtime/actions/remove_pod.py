@@ -8,10 +8,10 @@ from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import EVICTIONS, PODS, Permission, may
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.cluster.view import ClusterView
-from krkn_plugins.model.objects import Json, Pod, Target, Touched
-from krkn_plugins.model.policy import Share
+from krkn_plugins.model.objects import Json
 from krkn_plugins.model.spec import Choice
 from krkn_plugins.runtime.actions.action import HeldBack, Irreversible, TargetGone
+from krkn_plugins.runtime.actions.pod_action import PodAction
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.recovery.pods import PodMonitor
 
@@ -23,9 +23,10 @@ class Strategy(Choice):
 
 
 @dataclass(frozen=True)
-class RemovePod(Irreversible):
-    pod: Pod
+class RemovePod(PodAction, Irreversible):
     strategy: Strategy
+    grace_seconds: int | None = None
+    elsewhere: str | None = None
 
     policy_name = "pod-kill"
 
@@ -39,24 +40,12 @@ class RemovePod(Irreversible):
         return self.strategy.value
 
     @property
-    def target(self) -> Target:
-        return self.pod.target
-
-    @property
-    def takes_down(self) -> Pod:
-        return self.pod
-
-    def touches(self, view: ClusterView) -> list[Touched]:
-        owner = self.pod.owner
-        return [self.pod.touched, *([Touched(owner.kind, owner.name, {})] if owner else [])]
-
-    def share(self, view: ClusterView) -> Share:
-        owner = self.pod.owner
-        return Share(str(owner or "the ownerless pods"), 1, len(view.live_pods_by_owner[owner]))
+    def namespace(self) -> str | None:
+        return self.elsewhere
 
     def apply(self, api: Api, namespace: str) -> None:
         try:
-            self._request(api, namespace)
+            self._request(api, self.elsewhere or namespace)
         except ApiError as error:
             if error.refused_by_budget:
                 raise HeldBack("a PodDisruptionBudget refused the eviction") from None
@@ -69,8 +58,8 @@ class RemovePod(Irreversible):
     def _request(self, api: Api, namespace: str) -> None:
         # The UID keeps a late or repeated request from hitting a replacement of the same name.
         options: Json = {"preconditions": {"uid": self.pod.uid}}
-        if self.strategy is Strategy.FORCE_DELETE:
-            options["gracePeriodSeconds"] = 0
+        if self.strategy is Strategy.FORCE_DELETE or self.grace_seconds is not None:
+            options["gracePeriodSeconds"] = self.grace_seconds or 0
         if self.strategy is Strategy.EVICT:
             eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": self.pod.name}}
             api.create(EVICTIONS, namespace, eviction | {"deleteOptions": options}, parent=self.pod.name)

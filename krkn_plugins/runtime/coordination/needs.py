@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import CONFIG_MAPS, EVENTS, LEASES, NAMESPACES, PODS, POLICIES, Permission, may
 from krkn_plugins.cluster.rights import missing_rights
+from krkn_plugins.model.objects import SYSTEM_PREFIXES
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.runtime.coordination.stop_signal import STOP_NAME
-from krkn_plugins.runtime.kind import Scenario, Undo
-
-_SYSTEM_PREFIXES = ("kube-", "openshift-")
+from krkn_plugins.runtime.kind import Scenario
 
 
 @dataclass(frozen=True)
@@ -43,13 +42,15 @@ class Needs:
     def missing_flags(self) -> Iterator[str]:
         options = self.options
         for namespace in self.namespaces:
-            if namespace.startswith(_SYSTEM_PREFIXES) and not options.allow_system_namespaces:
+            if namespace.startswith(SYSTEM_PREFIXES) and not options.allow_system_namespaces:
                 yield f"{namespace} is a system namespace: it needs {_flag('allow-system-namespaces')}"
         for scenario in self.scenarios:
             if scenario.spec.reaches_beyond_namespace() and not options.allow_node_faults:
                 yield f"{scenario.name} changes nodes: it needs {_flag('allow-node-faults')}"
-            if scenario.spec.undo is Undo.AT_END and options.uncoordinated:
+            if scenario.spec.keeps_records and options.uncoordinated:
                 yield f"{scenario.name} cannot run uncoordinated: its undo is kept in the cluster"
+            if scenario.spec.tools is not None and not (options.repository or options.dry_run or scenario.spec.dry_run):
+                yield f"{scenario.name} works from inside its targets: give --repository HOST/PATH, where its image is"
         if options.run_key and options.uncoordinated:
             yield "a run key is kept in the cluster, so it cannot stand beside uncoordinated"
 
@@ -63,7 +64,7 @@ class Needs:
                     needed[namespace] |= permissions
             if not scenario.spec.read_only and not self.options.uncoordinated:
                 needed[scenario.namespace] |= may(EVENTS, "create")
-            if scenario.spec.undo is Undo.AT_END:
+            if scenario.spec.keeps_records:
                 needed[scenario.namespace] |= may(CONFIG_MAPS, "create", "delete")
         for namespace in self.guarded:
             needed[namespace] |= _for_guards(namespace)

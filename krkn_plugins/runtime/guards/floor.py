@@ -7,6 +7,7 @@ from krkn_plugins.cluster.resources import WORKLOADS
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.objects import Owner, Pod
 from krkn_plugins.model.values import Amount
+from krkn_plugins.runtime.journal.record import STAMP_PREFIX
 
 
 class Floor:
@@ -16,7 +17,7 @@ class Floor:
         """Raises `largest_sizes` to the sizes of the groups now."""
         self._minimum = minimum
         self._view = view
-        self._ready = Counter(pod.owner for pod in view.pods() if pod.available)
+        self._ready = Counter(pod.owner for pod in view.pods() if pod.available and not _bears_a_fault(pod))
         present = (pod for pod in view.pods() if pod.live or (pod.terminating and not pod.owner))
         largest_sizes |= Counter(pod.owner for pod in present)
         self._sizes = largest_sizes
@@ -38,3 +39,8 @@ class Floor:
         if self._minimum.percent and owner and owner.kind in WORKLOADS:
             return self._minimum.to_keep(self._view.workload(owner).replicas)
         return self._minimum.to_keep(self._sizes[owner])
+
+
+def _bears_a_fault(pod: Pod) -> bool:
+    """It may be Ready and yet cut off."""
+    return any(key.startswith(STAMP_PREFIX) for key in pod.labels)

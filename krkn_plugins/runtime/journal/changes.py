@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from krkn_plugins.cluster.resources import NODES, WORKLOADS, Resource
+from krkn_plugins.cluster.resources import NODES, PODS, WORKLOADS, Resource
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json, Target, Workload
 from krkn_plugins.model.spec import Spec
@@ -108,4 +108,45 @@ class Taint(Change):
         return (taint["key"], taint["effect"]) == (self.key, self.effect)
 
 
-KnownChange = Annotated[Scale | Restart | Taint, Field(discriminator="action")]
+class Cordon(Change):
+    action: Literal["cordon"] = "cordon"
+
+    resources: ClassVar[dict[str, Resource]] = {NODES.kind: NODES}
+
+    def forward(self, current: Json) -> Json:
+        if current["spec"].get("unschedulable"):
+            raise ChangedByOthers("someone else has cordoned it")
+        return {"spec": {"unschedulable": True}}
+
+    def backward(self, current: Json) -> Json:
+        return {"spec": {"unschedulable": None}} if current["spec"].get("unschedulable") else {}
+
+
+InPodAction = Literal[
+    "container-kill",
+    "network-bandwidth",
+    "network-delay",
+    "network-loss",
+    "network-partition",
+    "pod-cpu-stress",
+    "pod-dns-error",
+    "pod-io-stress",
+    "pod-memory-stress",
+]
+
+
+class InPod(Change):
+    """Its patch is the stamp alone. An injector makes the fault, and only while the pod bears that stamp."""
+
+    action: InPodAction
+
+    resources: ClassVar[dict[str, Resource]] = {PODS.kind: PODS}
+
+    def forward(self, current: Json) -> Json:
+        return {}
+
+    def backward(self, current: Json) -> Json:
+        return {}
+
+
+KnownChange = Annotated[Scale | Restart | Taint | Cordon | InPod, Field(discriminator="action")]

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable
 
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.resources import CONFIG_MAPS
+from krkn_plugins.cluster.resources import CONFIG_MAPS, Resource
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json
@@ -42,7 +42,7 @@ class Journal:
                 return None  # An earlier try went through, and its answer was lost.
             for key, value in labels.items():
                 if change.exclusive and key.startswith(STAMP_PREFIX) and value.startswith(f"{change.action}."):
-                    raise ChangedByOthers(f"another run's fault is on it, as its label {key} shows")
+                    raise ChangedByOthers(f"another fault of this kind is on it, as its label {key} shows")
             check_lease()
             return change.forward(current) | {"metadata": {"labels": {record.stamp_key: record.stamp_value}}}
 
@@ -58,16 +58,16 @@ def apply_unrecorded(api: Api, namespace: str, change: Change) -> None:
     api.patch(change.resource, namespace, change.target.name, patch | {"metadata": {"uid": change.target.uid}})
 
 
-def update(api: Api, record: Record, patch_for: Callable[[Json], Json | None]) -> None:
+def update(api: Api, record: Record, patch_for: Callable[[Json], Json | None], through: Resource | None = None) -> None:
     """Reads the record's object and patches that very version, reading again if someone else was faster."""
     resource, name = record.change.resource, record.change.target.name
     for retries_left in range(_CONFLICT_RETRIES, -1, -1):
         current = api.get(resource, record.namespace, name)
         if (patch := patch_for(current)) is None:
             return
-        metadata = patch["metadata"] | {"resourceVersion": current["metadata"]["resourceVersion"]}
+        metadata = patch.get("metadata", {}) | {"resourceVersion": current["metadata"]["resourceVersion"]}
         try:
-            api.patch(resource, record.namespace, name, patch | {"metadata": metadata})
+            api.patch(through or resource, record.namespace, name, patch | {"metadata": metadata})
             return
         except ApiError as error:
             if error.status != 409 or not retries_left:

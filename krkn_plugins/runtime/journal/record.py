@@ -35,6 +35,11 @@ class Record(Spec):
         return f"krkn-plugins-undo-{self.run}-{self.number}"
 
     @property
+    def container(self) -> str:
+        """The name of its injector."""
+        return f"krkn-plugins-{self.run}-{self.number}"
+
+    @property
     def stamp_key(self) -> str:
         """A label: a Deployment's annotations are copied to its ReplicaSets, where they would stay."""
         return f"{STAMP_PREFIX}{self.run}-{self.number}"

@@ -3,20 +3,21 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import CONFIG_MAPS
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.errors import explain
-from krkn_plugins.model.objects import Json
-from krkn_plugins.runtime.journal.changes import ChangedByOthers
+from krkn_plugins.model.objects import Json, Pod
+from krkn_plugins.runtime.journal.changes import ChangedByOthers, InPod
+from krkn_plugins.runtime.journal.injectors import Ending, NotYet, wind_down
 from krkn_plugins.runtime.journal.journal import update
 from krkn_plugins.runtime.journal.record import Record
 
 BUDGET_SECONDS = 60
-_RETRY_PAUSE_SECONDS = 1
+_RETRY_PAUSE_SECONDS = 0.25
 
 
 class Fate(Enum):
@@ -38,6 +39,7 @@ class Undone:
     fate: Fate
     detail: str = ""
     retry: bool = False
+    ending: Ending = field(default_factory=Ending)
 
     @property
     def leftover(self) -> str | None:
@@ -74,10 +76,19 @@ def _undo(api: Api, record: Record, was_applied: bool, restore: bool) -> Undone:
     def restored(current: Json) -> Json | None:
         nonlocal undone
         undone, patch = _judge(record, current, was_applied, restore)
+        if isinstance(record.change, InPod) and undone.fate in (Fate.LIFTED, Fate.ALREADY_BACK):
+            live = Pod.from_json(current).live
+            undone = (
+                Undone(record, Fate.LIFTED, ending=wind_down(api, record, current))
+                if live
+                else Undone(record, Fate.ABSENT)
+            )
         return None if patch is None else patch | {"metadata": {"labels": {record.stamp_key: None}}}
 
     try:
         update(api, record, restored)
+    except NotYet as why:
+        return Undone(record, Fate.STUCK, str(why), retry=True)
     except Exception as error:
         api_error = error if isinstance(error, ApiError) else None
         if not (api_error and api_error.status == 404):

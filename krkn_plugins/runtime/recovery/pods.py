@@ -20,10 +20,10 @@ class PodMonitor(Monitor):
     def __init__(self, view: ClusterView, context: Context, victims: Iterable[Pod]) -> None:
         super().__init__(context)
         self._view = view
-        self._pods = {pod.uid: pod for pod in view.pods()}
+        self._pods = {pod.uid: pod for pod in victims}
         self._before = by_owner(view.pods())
         self._workloads: dict[Owner, Replacements] = {}
-        self._ready = ReadyCounts(context.recorder, {pod.owner for pod in victims if pod.owner})
+        self._ready = ReadyCounts(context.recorder, {pod.owner for pod in self._pods.values() if pod.owner})
         self._ready.see_all(view.pods())
         # The whole namespace, since a replacement need not carry the labels that chose its victim.
         follower = Follower(

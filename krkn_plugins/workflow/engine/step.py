@@ -113,8 +113,8 @@ def _settle(flow: Flow) -> None:
         state.closing = True
         strategy = state.graph.spec.error_handling.strategy
         failed = state.ending is not None and state.ending.phase is Phase.FAILED
-        if strategy is ErrorStrategy.ROLLBACK:
-            flow.commands.append(Close(revert=failed))
+        if strategy is ErrorStrategy.ROLLBACK or state.graph.holds_faults:
+            flow.commands.append(Close(revert=failed and strategy is ErrorStrategy.ROLLBACK))
         else:
             _finish(flow, None)
         return

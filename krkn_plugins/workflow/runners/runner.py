@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, Unreachable, explain
@@ -72,6 +73,13 @@ class Runner:
 
     def run(self, step: Step, context: Context, step_id: str, adopt: bool = False) -> Result:
         """Records the step's events, from its start to its end."""
+        if (
+            isinstance(step, Scenario)
+            and self._options.repository
+            and (image := self._images.get(self._reference(step)))
+            and image.digest
+        ):
+            context = replace(context, options=context.options.model_copy(update={"own_image": str(self._shown(step))}))
         if self.in_container(step):
             result = self._run_container(step, context, step_id, adopt)
         elif adopt:

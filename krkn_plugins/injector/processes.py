@@ -1,0 +1,32 @@
+"""The processes that this container can see."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Process(NamedTuple):
+    pid: int
+    live: bool
+    session: int
+    cpu_ticks: int
+    started: int
+    resident_pages: int
+
+    def read(self, name: str) -> str:
+        """Empty once it has gone."""
+        with suppress(OSError):
+            return Path(f"/proc/{self.pid}/{name}").read_text(errors="replace")
+        return ""
+
+    def field(self, name: str, key: str) -> str:
+        return next((line.split()[1] for line in self.read(name).splitlines() if line.startswith(f"{key}:")), "0")
+
+
+def processes() -> Iterator[Process]:
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            state, *fields = (path / "stat").read_text(errors="replace").rpartition(")")[2].split()
+            session, user, system, started, pages = (int(fields[index]) for index in (2, 10, 11, 18, 20))
+            yield Process(int(path.name), state not in "ZX", session, user + system, started, pages)

@@ -1,0 +1,21 @@
+from typing import Annotated
+
+from pydantic import Field
+
+from krkn_plugins import ClusterView
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.values import Size, at_least
+from krkn_plugins.runtime.in_pod_kind import StressKind
+
+
+class IoStress(StressKind):
+    """Writes and syncs files in pods."""
+
+    size: Annotated[Size, at_least(Size(2**20))] = Field(
+        Size(256 * 2**20), description="The disk space that the workers write over and over, in all."
+    )
+
+    action = "pod-io-stress"
+
+    def settings(self, view: ClusterView) -> Json:
+        return {"workers": self.workers, "size": int(self.size)}
