@@ -24,6 +24,8 @@ from krkn_plugins.injector.timed_table import DELAY_DEVICE, devices, load_table
 _TUNSETIFF, _TUN_WITHOUT_HEADER = 0x400454CA, 0x1001
 _DELAYED_MARK = 0x6B000000
 _MOST_PACKETS = 50_000
+# Newer kernels refuse a queue of 50,000.
+_DEVICE_QUEUE = 10_000
 _DESTINATIONS = {socket.AF_INET: slice(16, 20), socket.AF_INET6: slice(24, 40)}
 
 
@@ -62,7 +64,7 @@ class DelayLine:
         number = _number(order)
         self._thread = threading.Thread(target=self._pass_on, args=(_open_device(),), daemon=True)
         self._thread.start()
-        tool("ip", "link", "set", DELAY_DEVICE, "mtu", min(devices().values()), "txqueuelen", _MOST_PACKETS, "up")
+        tool("ip", "link", "set", DELAY_DEVICE, "mtu", min(devices().values()), "txqueuelen", _DEVICE_QUEUE, "up")
         for family, flag in _families().items():
             sender = socket.socket(family, socket.SOCK_RAW, socket.IPPROTO_RAW)
             sender.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, _DELAYED_MARK)

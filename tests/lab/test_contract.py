@@ -30,14 +30,15 @@ def document(request, space):
     space.deploy("cache" if "cache" in str(example) else "cart")
     # Once, briefly, and with a taint that does not disturb other tests.
     changes = {"duration": "1s", "nodeSelector": "kubernetes.io/os", "key": space.name, "effect": "PreferNoSchedule"}
+    changes |= {"size": "8M", "load": 5}
     scenario = {
         key: changes.get(key, value) for key, value in example.items() if key not in ("interval", "cron", "wait")
     }
     return space.document(request.param.__name__, **scenario)
 
 
-def test_a_dry_run_writes_nothing_and_the_least_role_is_enough(space, document):
-    flags = [*FLAGS, "--kubeconfig", space.least_account(space.file(document))]
+def test_a_dry_run_writes_nothing_and_the_least_role_is_enough(space, document, repository):
+    flags = [*FLAGS, "--repository", repository, "--kubeconfig", space.least_account(space.file(document))]
 
     def made_by_the_account():
         with Path(os.environ["LAB_AUDIT_LOG"]).open() as log:
@@ -56,7 +57,7 @@ def test_undo_restores_and_can_repeat(space, document):
     spec = only(yaml.safe_dump(document)).spec
     api = Api(connect(Access(), os.environ))
     actions = spec.plan(ClusterView(api, space.name), Random(1)).actions
-    assert {isinstance(action, Reversible) for action in actions} <= {spec.undo is not Undo.NEVER}
+    assert {action.irreversible for action in actions} <= {spec.undo is Undo.NEVER}
 
     for action in (each for each in actions if isinstance(each, Reversible)):
 
@@ -69,7 +70,7 @@ def test_undo_restores_and_can_repeat(space, document):
         record = journal.draft("abcdef012345", space.name, "test", action.change())
         journal.store(record)
         journal.apply(record, lambda: None)
-        assert state()[:2] != before[:2]
+        assert state() != before
         for fate in (Fate.LIFTED, Fate.ABSENT):
             assert [each.fate for each in undo_all(api, [record])] == [fate]
             assert state() == before

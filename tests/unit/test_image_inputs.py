@@ -60,7 +60,7 @@ def test_a_selector_arrives_as_typed(selector):
         (MINIMAL | {"LABELS": "a: b"}, "^LABELS: "),
         (MINIMAL | {"LABELS": "a\nb"}, "^LABELS: "),
         (MINIMAL | {"NAMESPACE": ""}, "^NAMESPACE: is required"),
-        (MINIMAL | {"LABELS": ""}, "LABELS, POD_NAME: give at least one"),
+        (MINIMAL | {"LABELS": ""}, "POD_NAMES: give at least one"),
         (MINIMAL | {"DRY_RUN": "ture"}, "^DRY_RUN: should be true or false"),
         (MINIMAL | {"SIMULATE": "true"}, "is DRY_RUN"),
         (MINIMAL | {"FOR": "5m"}, "^FOR: to repeat"),

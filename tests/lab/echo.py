@@ -1,0 +1,102 @@
+"""A pod to measure faults on from outside: it echoes datagrams, pours out bytes, and answers every DNS query."""
+
+import socket
+import statistics
+import subprocess
+import time
+from contextlib import suppress
+
+from tests.command import eventually
+from tests.lab.space import is_ready
+
+_PROGRAM = r"""
+import socket, threading
+def datagrams(port, answer):
+    with socket.socket(type=socket.SOCK_DGRAM) as door:
+        door.bind(("", port))
+        while True:
+            data, peer = door.recvfrom(2000)
+            try: door.sendto(answer(data), peer)
+            except OSError: pass
+def resolved(query):
+    record = bytes.fromhex("c00c 0001 0001 00000000 0004 0a000001")
+    return query[:2] + bytes.fromhex("8180 0001 0001 0000 0000") + query[12:] + record
+def pour(client):
+    try:
+        while True: client.sendall(bytes(8192))
+    except OSError: client.close()
+for port, answer in ((7000, bytes), (7001, bytes), (53, resolved)):
+    threading.Thread(target=datagrams, args=(port, answer)).start()
+door = socket.create_server(("", 7000))
+while True: threading.Thread(target=pour, args=(door.accept()[0],)).start()
+"""
+
+
+class Echo:
+    def __init__(self, space, repository, name="echo", **spec):
+        self.space, self.name = space, name
+        container = {"name": "echo", "image": f"{repository}:network-delay", "command": ["python3", "-c", _PROGRAM]}
+        settings = {"containers": [container], "terminationGracePeriodSeconds": 0} | spec
+        space.apply("v1", "Pod", name, {"app": name}, spec=settings)
+        eventually(lambda: is_ready(self.pod), 240)
+        self.address = self.pod["status"]["podIP"]
+        eventually(self.answers)
+
+    @property
+    def pod(self):
+        return self.space.get("pod", self.name)
+
+    def round_trips(self, count, port=7000, patience=0.5):
+        """In seconds, of those that came back."""
+        times = []
+        with socket.socket(type=socket.SOCK_DGRAM) as door:
+            door.settimeout(patience)
+            for _ in range(count):
+                sent = time.monotonic()
+                door.sendto(b"?", (self.address, port))
+                with suppress(TimeoutError):
+                    door.recv(1)
+                    times.append(time.monotonic() - sent)
+        return times
+
+    def answers(self, port=7000):
+        return bool(self.round_trips(2, port))
+
+    def delay(self):
+        return statistics.median(self.round_trips(15, patience=2))
+
+    def loss(self, count=2000):
+        """The percentage of datagrams that get no answer."""
+        answered = 0
+        with socket.socket(type=socket.SOCK_DGRAM) as door:
+            for batch in range(count // 50, 0, -1):
+                for _ in range(50):
+                    door.sendto(b"?", (self.address, 7000))
+                door.settimeout(0.03 if batch > 1 else 1)
+                with suppress(TimeoutError):
+                    while door.recv(1):
+                        answered += 1
+        return 100 - 100 * answered / count
+
+    def bits_a_second(self, seconds=4):
+        with socket.create_connection((self.address, 7000)) as stream:
+
+            def read_for(seconds):
+                start, total = time.monotonic(), 0
+                while time.monotonic() - start < seconds:
+                    total += len(stream.recv(2**20))
+                return total * 8 / (time.monotonic() - start)
+
+            read_for(1)
+            return read_for(seconds)
+
+    def can(self, program):
+        """Whether this Python succeeds in the pod."""
+        command = ["kubectl", "-n", self.space.name, "exec", self.name, "-c", "echo", "--", "python3", "-c"]
+        return subprocess.run([*command, f"import socket; {program}"], capture_output=True, check=False).returncode == 0
+
+    def reaches(self, address):
+        return self.can(f"socket.create_connection(('{address}', 7000), 2)")
+
+    def resolves(self, name):
+        return self.can(f"socket.gethostbyname('{name}')")

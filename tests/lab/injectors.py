@@ -1,0 +1,36 @@
+"""Starts in-pod faults, and finds their processes as the node sees them."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from tests.command import eventually
+
+ECHO = {"podName": "echo"}
+
+
+def start(space, repository, kind, duration="10m", matchers=ECHO, **scenario):
+    """Returns once the fault is said to be in place."""
+    run = space.inject(kind, flags=["--repository", repository], matchers=matchers, duration=duration, **scenario)
+    assert "ERROR" not in run.until_it_says(" Pod ").output, run.output
+    return run
+
+
+def processes_of_injectors(space, pod="echo"):
+    statuses = space.get("pod", pod)["status"].get("ephemeralContainerStatuses", [])
+    ids = [each["containerID"].rpartition("/")[2] for each in statuses if "containerID" in each]
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if any(each in (process / "cgroup").read_text() for each in ids) and (process / "cmdline").read_text():
+                found.append(process)
+    return found
+
+
+def summed(processes, file, key):
+    lines = (line for each in processes for line in (each / file).read_text().splitlines())
+    return sum(int(line.split()[1]) for line in lines if line.startswith(key))
+
+
+def assert_nothing_is_left(space, pod="echo"):
+    eventually(lambda: not processes_of_injectors(space, pod))
+    assert space.traces() == []

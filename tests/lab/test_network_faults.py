@@ -1,0 +1,177 @@
+import os
+import signal
+import time
+
+import pytest
+
+from tests.command import eventually
+from tests.lab.echo import Echo
+from tests.lab.injectors import ECHO, assert_nothing_is_left, processes_of_injectors, start
+from tests.lab.space import shell
+
+
+@pytest.fixture
+def echo(space, repository):
+    return Echo(space, repository)
+
+
+def lift(run):
+    run.signal(signal.SIGTERM).ends(1)
+    assert run.report["verdict"] == "aborted", run.output
+
+
+def network_of(echo):
+    """Its rules, queues, devices and routing rules."""
+    container = echo.pod["status"]["containerStatuses"][0]["containerID"].rpartition("/")[2]
+    pid = shell("sh", "-c", 'grep -ls "$0" /proc/[0-9]*/cgroup || true', container).split("/")[2]
+    return shell(
+        "nsenter",
+        "-t",
+        pid,
+        "-n",
+        f"--root=/proc/{pid}/root",
+        "sh",
+        "-ec",
+        "nft list ruleset; tc qdisc; ip -br link; ip rule",
+    )
+
+
+def test_delay_and_loss_combine_and_each_removes_only_its_own(space, repository, echo):
+    untouched, usual = network_of(echo), echo.delay()
+
+    delay = start(space, repository, "NetworkDelay", latency="100ms", jitter="2ms")
+    assert echo.delay() - usual == pytest.approx(0.1, rel=0.1)
+    second = space.inject(
+        "NetworkDelay", flags=["--repository", repository], matchers=ECHO, latency="1s", duration="1m"
+    )
+    assert "another fault of this kind is on it" in second.ends(1).output
+    loss = start(space, repository, "NetworkLoss", percent="30%")
+    assert echo.loss() == pytest.approx(30, abs=5)
+
+    lift(delay)
+    assert delay.scenario["targets"][0]["detail"] in ("netem", "delay line")
+    assert echo.loss() == pytest.approx(30, abs=5)
+    assert min(echo.round_trips(10)) < 0.05
+    lift(loss)
+    assert echo.loss(500) == 0
+    assert network_of(echo) == untouched
+    assert_nothing_is_left(space)
+
+
+def test_bandwidth(space, repository, echo):
+    untouched = network_of(echo)
+
+    run = start(space, repository, "NetworkBandwidth", rate="2mbit")
+
+    assert echo.bits_a_second() == pytest.approx(2e6, rel=0.15)
+    lift(run)
+    assert echo.bits_a_second(0.5) > 2e7
+    assert network_of(echo) == untouched
+
+
+def test_a_partition_cuts_only_what_it_names(space, repository, echo):
+    database, other = Echo(space, repository, "db"), Echo(space, repository, "other")
+    space.kubectl("expose", "pod", "db", "--port=7000")
+    service = space.get("service", "db")["spec"]["clusterIP"]
+    eventually(lambda: echo.reaches(service))
+
+    run = start(space, repository, "NetworkPartition", podSelector="app=db", direction="egress")
+    assert [echo.reaches(each) for each in (database.address, service, other.address)] == [False, False, True]
+    assert other.reaches(database.address)
+    lift(run)
+
+    run = start(space, repository, "NetworkPartition", cidrs="0.0.0.0/0", ports=[7000], direction="ingress")
+    assert [echo.answers(7000), echo.answers(7001), echo.reaches(database.address)] == [False, True, True]
+    lift(run)
+    assert echo.answers(7000)
+
+
+def test_dns_fails_for_the_listed_names_or_for_all(space, repository):
+    options = [{"name": "timeout", "value": "1"}, {"name": "attempts", "value": "1"}]
+    config = {"nameservers": [Echo(space, repository, "dns").address], "searches": ["shop.test"], "options": options}
+    echo = Echo(space, repository, dnsPolicy="None", dnsConfig=config)
+
+    run = start(space, repository, "DnsFailure", domains="db,*.example.com")
+    names = ("db", "DB.shop.test.", "a.b.example.com.", "db2", "example.com.", "notexample.com.")
+    assert [name for name in names if echo.resolves(name)] == list(names[3:])
+    lift(run)
+
+    run = start(space, repository, "DnsFailure")
+    assert not echo.resolves("db2")
+    assert echo.answers()
+    lift(run)
+    assert echo.resolves("db")
+
+
+@pytest.mark.parametrize("injector_too", [False, True], ids=["runner", "injector"])
+def test_after_sigkill_the_pod_is_normal_by_the_deadline(space, repository, injector_too):
+    faults = {
+        "NetworkDelay": ({"latency": "200ms"}, lambda echo: min(echo.round_trips(2)) < 0.1),
+        "NetworkLoss": ({"percent": 100}, Echo.answers),
+        "NetworkBandwidth": ({"rate": "1mbit"}, lambda echo: echo.bits_a_second(0.3) > 1e7),
+    }
+    pods = {kind: Echo(space, repository, kind.lower()) for kind in faults}
+    untouched, deadline = {kind: network_of(echo) for kind, echo in pods.items()}, 0
+
+    for kind, (settings, is_normal) in faults.items():
+        run = start(space, repository, kind, "12s", {"podName": kind.lower()}, **settings)
+        deadline = time.monotonic() + 12
+        run.signal(signal.SIGKILL)
+        assert not is_normal(pods[kind])
+        for process in eventually(lambda kind=kind: processes_of_injectors(space, kind.lower())) * injector_too:
+            os.kill(int(process.name), signal.SIGKILL)
+    time.sleep(deadline + 0.5 - time.monotonic())
+
+    assert [kind for kind, (_, is_normal) in faults.items() if not is_normal(pods[kind])] == []
+    space.age_leases()
+    space.steer("recover").ends(0)
+    assert {kind: network_of(echo) for kind, echo in pods.items()} == untouched
+    assert space.traces() == []
+
+
+def test_recover_lifts_a_fault_early(space, repository, echo):
+    start(space, repository, "NetworkLoss", percent=100).signal(signal.SIGKILL)
+    space.age_leases()
+    assert not echo.answers()
+
+    assert "undid the network-loss of Pod echo" in space.steer("recover").ends(0).output
+
+    assert echo.answers()
+    assert_nothing_is_left(space)
+
+
+def test_a_run_whose_injector_is_killed_does_not_pass(space, repository, echo):
+    run = start(space, repository, "NetworkDelay", "8s", latency="50ms")
+
+    for process in eventually(lambda: processes_of_injectors(space)):
+        os.kill(int(process.name), signal.SIGKILL)
+
+    assert "did not hold" in run.ends(1).scenario["message"]
+    assert_nothing_is_left(space)
+
+
+def test_a_target_that_goes_away_is_no_error(space, repository, echo):
+    run = start(space, repository, "NetworkLoss", "8s", percent=10)
+
+    space.kubectl("delete", "pod", "echo")
+
+    assert "Pod echo went away during the fault" in run.ends(0).scenario["message"]
+    assert space.traces() == []
+
+
+def test_each_bad_target_has_its_message_and_nothing_is_left(space, repository, echo):
+    def refusal(matchers=ECHO, repository=repository):
+        run = space.inject(
+            "NetworkLoss", flags=["--repository", repository], matchers=matchers, percent=100, duration="1m"
+        )
+        assert (run.ends(1).report["verdict"], space.traces(), echo.answers()) == ("failed", [], True)
+        return run.scenario["message"]
+
+    sleeper = {"name": "sleep", "image": f"{repository}:dev-demo", "command": ["sleep", "inf"]}
+    space.apply("v1", "Pod", "host", spec={"hostNetwork": True, "containers": [sleeper]})
+    space.ready(2)
+
+    assert "Pod host has hostNetwork" in refusal({"podName": "host"})
+    assert "cannot be pulled" in refusal(repository=f"{repository}-missing")
+    space.kubectl("label", "namespace", space.name, "pod-security.kubernetes.io/enforce=baseline")
+    assert "Pod Security refuses its injector" in refusal()

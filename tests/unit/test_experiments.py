@@ -1,0 +1,64 @@
+import pytest
+
+from krkn_plugins.documents.experiment import offered_actions
+from krkn_plugins.injector.__main__ import FAULTS
+from krkn_plugins.runtime.in_pod_kind import InPodKind
+from tests.command import ROOT
+from tests.unit.loading import load, only, refusal
+
+EXPERIMENT = (ROOT / "examples/experiment.yaml").read_text()
+
+
+def test_it_is_the_kind_in_another_spelling():
+    kind = only("""
+        kind: NetworkDelay
+        metadata: {name: cart-lag, namespace: shop}
+        scenario: {when: once, matchers: {labels: app=cart}, latency: 100ms, count: 50%, duration: 1m}
+    """)
+
+    assert only(EXPERIMENT).spec == kind.spec
+    assert [each.key() for each in only(EXPERIMENT).middlewares] == ["steadyState"]
+
+
+def test_every_in_pod_action_has_its_fault_in_the_injector():
+    assert {action for action, kind in offered_actions().items() if issubclass(kind, InPodKind)} == set(FAULTS)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (
+            "network-delay",
+            "aws-ec2-stop",
+            "file.yaml:13: spec.action.type: the action aws-ec2-stop is not offered; these are: container-kill, ",
+        ),
+        ("100ms", "100ms; reboot", "file.yaml:15: spec.action.parameters.latency: '100ms; reboot' is not a duration"),
+        ("kind: Pod ", "kind: Node", "spec.target.kind: should be Pod"),
+        ("  duration: 1m\n", "", "spec.duration: is required"),
+        ("{app: cart}", "", "is empty"),
+    ],
+)
+def test_a_mistake_is_named_in_the_experiments_own_terms(old, new, expected):
+    assert expected in refusal(EXPERIMENT.replace(old, new))
+
+
+def test_an_unknown_parameter_warns():
+    [warning] = load(EXPERIMENT.replace("count:", "jiter:")).warnings
+
+    assert warning.endswith("jiter: is ignored; did you mean jitter?")
+
+
+@pytest.mark.parametrize(
+    ("kind", "field"),
+    [
+        ("DnsFailure", "domains: ['a; flush ruleset']"),
+        ("NetworkPartition", "cidrs: ['10.0.0.0/8 accept']"),
+        ("NetworkPartition", "ports: ['80 }']"),
+        ("NetworkBandwidth", "rate: 1mbit peakrate 2mbit"),
+        ("MemoryStress", "size: 1G --pathological"),
+    ],
+)
+def test_no_free_text_reaches_a_tool(kind, field):
+    scenario = f"{{when: once, matchers: {{podName: a}}, duration: 1m, {field}}}"
+
+    assert f"scenario.{field.partition(':')[0]}" in refusal(f"{{kind: {kind}, name: a, scenario: {scenario}}}", "shop")
