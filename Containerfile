@@ -20,6 +20,8 @@ FROM ${BASE}
 USER root
 COPY --from=libraries /opt/krkn-plugins /opt/krkn-plugins
 COPY krkn_plugins /opt/krkn-plugins/krkn_plugins
+# Packages that add kinds, if there are any.
+COPY requirements/image.txt build/extension[s] /opt/krkn-plugins/
 COPY run.sh /home/krkn/run.sh
 RUN set -e; \
     python="$(command -v python3.11 || command -v python3)"; \

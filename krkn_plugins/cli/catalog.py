@@ -1,17 +1,28 @@
 """`list` and `describe`."""
 
 import json
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from krkn_plugins.cli.flags import OUTPUT
+from krkn_plugins.cli.flags import OUTPUT, flags, given_by, run_inputs_named
 from krkn_plugins.documents.catalog import image_kinds
-from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.image import scenario_type_of, tag_of
+from krkn_plugins.model.input_fields import GO_BOOLEANS
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.options import RunOptions
 from krkn_plugins.model.words import folded, suggestion
+from krkn_plugins.packaging.descriptors import descriptors
 from krkn_plugins.packaging.inputs import image_inputs
-from krkn_plugins.packaging.labels import descriptors, summary_of
+from krkn_plugins.packaging.labels import summary_of
+from krkn_plugins.registry.reference import Reference
 from krkn_plugins.report.terminal import table
+
+if TYPE_CHECKING:
+    from krkn_plugins.registry.catalog import Listed
+
+_INPUTS = run_inputs_named("repository", "plain-http")
 
 
 def kind_named(name: str) -> str:
@@ -22,43 +33,66 @@ def kind_named(name: str) -> str:
     raise InputError(f"{name} is not a kind; {suggestion(name, map(tag_of, image_kinds()))}")
 
 
-def _entry(kind: str) -> dict[str, str]:
-    return {
-        "kind": kind,
-        "tag": tag_of(kind),
-        "scenarioType": scenario_type_of(kind),
-        "description": summary_of(kind),
-    }
-
-
-@click.command("list", params=[OUTPUT])
-def list_kinds(output: str) -> None:
-    """List the kinds."""
-    entries = [_entry(kind) for kind in image_kinds()]
+@click.command("list", params=[*flags(_INPUTS), OUTPUT])
+def list_kinds(output: str, **parsed: Any) -> None:
+    """List the installed kinds or, with --repository, a registry's scenarios."""
+    options = given_by(_INPUTS, parsed).options()
+    entries = _in_registry(options) if options.repository else [_entry(kind) for kind in image_kinds()]
     rows = [
-        ("KIND", "TAG", "DESCRIPTION"),
-        *((each["kind"], each["tag"], each["description"]) for each in entries),
+        (each["kind"], each["tag"], f"broken: {each['problem']}" if each.get("problem") else each["description"])
+        for each in entries
     ]
-    click.echo(json.dumps(entries, indent=2) if output == "json" else table(rows))
+    click.echo(json.dumps(entries, indent=2) if output == "json" else table([("KIND", "TAG", "DESCRIPTION"), *rows]))
 
 
-@click.command(params=[click.Argument(["name"], metavar="KIND"), OUTPUT])
-def describe(name: str, output: str) -> None:
-    """Show a kind's inputs."""
-    kind = kind_named(name)
-    entry, fields = _entry(kind), descriptors(image_inputs(kind))
+@click.command(params=[click.Argument(["name"], metavar="KIND"), *flags(_INPUTS), OUTPUT])
+def describe(name: str, output: str, **parsed: Any) -> None:
+    """Show the inputs of a kind or, with --repository, of a tag."""
+    options = given_by(_INPUTS, parsed).options()
+    if options.repository:
+        entry = _from_registry(name, options)
+    else:
+        kind = kind_named(name)
+        entry = _entry(kind) | {"inputs": descriptors(image_inputs(kind))}
     if output == "json":
-        click.echo(json.dumps({**entry, "inputs": fields}, indent=2))
+        click.echo(json.dumps(entry, indent=2))
         return
-    click.echo(f"{kind} (tag {entry['tag']}, scenario type {entry['scenarioType']})\n{entry['description']}\n")
-    rows = [
-        (
-            each["name"],
-            each["variable"],
-            each.get("allowed_values", each["type"]),
-            "(required)" if each["required"] == "true" else each.get("default", ""),
-            each["description"],
-        )
-        for each in fields
-    ]
-    click.echo(table([("INPUT", "VARIABLE", "TYPE", "DEFAULT", "DESCRIPTION"), *rows]))
+    known_by = f"digest {entry['digest']}" if options.repository else f"scenario type {entry['scenarioType']}"
+    click.echo(f"{entry['kind']} (tag {entry['tag']}, {known_by})\n{entry['description']}\n")
+    click.echo(table([("INPUT", "VARIABLE", "TYPE", "DEFAULT", "DESCRIPTION"), *map(_row, entry["inputs"])]))
+
+
+def _entry(kind: str) -> Json:
+    return {"kind": kind, "tag": tag_of(kind), "scenarioType": scenario_type_of(kind), "description": summary_of(kind)}
+
+
+def _row(field: dict[str, str]) -> tuple[str, ...]:
+    default = "(required)" if GO_BOOLEANS.get(field.get("required", "")) else field.get("default", "")
+    shape = field.get("allowed_values", field["type"])
+    return field["name"], field.get("variable", ""), shape, default, field.get("description", "")
+
+
+def _in_registry(options: RunOptions) -> list[Json]:
+    from krkn_plugins.registry.catalog import read_catalog
+    from krkn_plugins.registry.client import RegistryClient
+
+    found = read_catalog(RegistryClient(options.plain_http), Reference.parse(str(options.repository)))
+    return list(map(_listed, found))
+
+
+def _from_registry(name: str, options: RunOptions) -> Json:
+    from krkn_plugins.registry.catalog import read_scenario
+    from krkn_plugins.registry.client import RegistryClient
+
+    client, repository = RegistryClient(options.plain_http), Reference.parse(str(options.repository))
+    tag = name if name.islower() or name in client.tags(repository) else tag_of(name)
+    found = read_scenario(client, repository, tag)
+    if not found or found.problem:
+        why = found.problem if found else "it is not a Krkn scenario"
+        raise ChaosError(f"{repository.name}:{tag}: {why}; `images verify` says how to mend it")
+    return _listed(found) | {"inputs": found.inputs}
+
+
+def _listed(found: "Listed") -> Json:
+    about = {"kind": found.title, "tag": found.tag, "digest": found.digest, "description": found.description}
+    return about | ({"problem": found.problem} if found.problem else {})

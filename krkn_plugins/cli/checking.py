@@ -30,7 +30,13 @@ _RBAC_INPUTS = [SCOPE, *run_inputs_named("uncoordinated", "run-key", "runner", "
 _PLAN_INPUTS = [
     *_RBAC_INPUTS,
     *run_inputs_named(
-        "seed", "repository", "plain-http", "service-account", "allow-node-faults", "allow-system-namespaces"
+        "seed",
+        "verify-key",
+        "repository",
+        "plain-http",
+        "service-account",
+        "allow-node-faults",
+        "allow-system-namespaces",
     ),
     *access_inputs(),
 ]

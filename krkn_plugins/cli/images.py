@@ -1,5 +1,6 @@
 """`images`."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -9,14 +10,16 @@ from krkn_plugins.documents.catalog import image_kinds
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.model.spec import parse
-from krkn_plugins.model.words import printable
+from krkn_plugins.model.words import counted, printable, without_escapes
+from krkn_plugins.registry.reference import Reference
 
 _PROGRESS_WIDTH = 110
+_FINDINGS_SHOWN = 200
 
 
 @click.group()
 def images() -> None:
-    """Build the scenario images."""
+    """Build and check scenario images."""
 
 
 @images.command()
@@ -29,16 +32,68 @@ def images() -> None:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Install from these wheels, with no network. `make wheelhouse` fills build/wheelhouse.",
 )
-def build(kinds: tuple[str, ...], repository: str, push: bool, base: str | None, wheelhouse: Path | None) -> None:
-    """Build the image of each KIND, or of every kind."""
+@click.option(
+    "--sign-key",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Sign what is pushed with this cosign key. Its password is COSIGN_PASSWORD.",
+)
+@click.option("--plain-http", is_flag=True, help="The registry has no TLS.")
+def build(
+    kinds: tuple[str, ...],
+    repository: str,
+    push: bool,
+    base: str | None,
+    wheelhouse: Path | None,
+    sign_key: Path | None,
+    plain_http: bool,
+) -> None:
+    """Build the image of each KIND, or of every kind, where it has changed."""
     from krkn_plugins.packaging.build import Builder
+    from krkn_plugins.registry.signatures import check_signing_key, sign
 
     def show(reference: str, line: str) -> None:
         click.echo(f"[{reference.rpartition(':')[2]}] {printable(line)[:_PROGRESS_WIDTH]}", err=True)
 
     repository = str(parse(RunOptions, {"repository": repository}, lambda _: "--repository").repository)
-    chosen = [kind_named(name) for name in kinds] or image_kinds()
+    chosen = list(dict.fromkeys(map(kind_named, kinds))) or image_kinds()
     if wheelhouse and not any(wheelhouse.glob("*.whl")):
         raise InputError(f"--wheelhouse: {wheelhouse} has no wheels; fill it with `make wheelhouse`")
-    for image in Builder(repository, show).build(chosen, base, wheelhouse, push):
-        click.echo(f"{image.reference}@{image.digest}" if image.digest else image.reference)
+    if sign_key:
+        if not push:
+            raise InputError("--sign-key: a signature is kept in the registry, so give --push too")
+        check_signing_key(sign_key)
+    for image in Builder(repository, plain_http, show).build(chosen, base, wheelhouse, push):
+        if sign_key:
+            sign(Reference.parse(image.reference).pinned(image.digest), sign_key, plain_http)
+            show(image.reference, "signed")
+        click.echo(f"{image.reference}@{image.digest}" if push else f"{image.reference} {image.local_id}")
+
+
+@images.command()
+@click.argument("image")
+def verify(image: str) -> None:
+    """Check anyone's IMAGE against what krknctl and the Krkn operator expect. Exits 1 if it would not work."""
+    from krkn_plugins.packaging.image_engine import ImageEngine
+    from krkn_plugins.packaging.verify.image import check_image
+    from krkn_plugins.workflow.runners.containers import pull_image
+
+    try:
+        reference = Reference.parse(image)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    engine = ImageEngine(lambda *_: None)
+    # A name with no registry in it is of a local build, if there is one.
+    if not image.startswith(reference.registry) and (local := engine.find(image)):
+        image_id = local["Id"]
+    else:
+        pulled = pull_image(reference)
+        image_id, image = pulled.run_as, str(reference.pinned(pulled.digest))
+        if pulled.warning:
+            click.echo(f"note: {printable(pulled.warning)}", err=True)
+    findings = sorted(check_image(engine.client, image_id), key=lambda each: not each.breaks)
+    for each in findings[:_FINDINGS_SHOWN]:
+        level, problem = "error" if each.breaks else "warning", without_escapes(each.problem[:500])
+        click.echo(f"{level}: {problem}\n  to mend: {each.mend}")
+    errors = sum(each.breaks for each in findings)
+    click.echo(f"{image}: {counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}")
+    sys.exit(1 if errors else 0)

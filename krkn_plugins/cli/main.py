@@ -24,6 +24,7 @@ _COMMANDS = {
     "list": "catalog:list_kinds",
     "describe": "catalog:describe",
     "images": "images:images",
+    "new": "scaffold:new",
     "engine": "engine:engine",
 }
 _PROBLEMS_SHOWN = 50

@@ -1,7 +1,6 @@
 """`recover` and `stop`: they act on every run of a namespace."""
 
 import sys
-import time
 from typing import Any
 
 import click
@@ -14,8 +13,6 @@ from krkn_plugins.runtime.coordination.run_key import sweep_keys
 from krkn_plugins.runtime.coordination.stop_signal import clear_stop, set_stop
 from krkn_plugins.runtime.journal.undo import Fate
 from krkn_plugins.workflow.give_up import beyond_a_stop, give_up_dead_workflows
-
-_STOP_WAIT_SECONDS = DEAD_AFTER_SECONDS + 5
 
 
 def _tell(recovery: runs.Recovery) -> bool:
@@ -58,15 +55,9 @@ def stop(reason: str, clear: bool, **parsed: Any) -> None:
         return
     set_stop(api, namespace, reason)
     say(f"{namespace} is stopped until `stop -n {namespace} --clear`")
-    # Long enough for a run that died just now to count as dead.
-    deadline = time.monotonic() + _STOP_WAIT_SECONDS
     clean = True
-    while True:
-        recovery = runs.recover(api, namespace)
+    for recovery in runs.recover_when_silent(api, namespace):
         clean &= _tell(recovery)
-        if not recovery.live or time.monotonic() > deadline:
-            break
-        time.sleep(0.25)
     remaining = [
         *recovery.unreadable,
         *(f"run {run.run} has not ended yet: {run.about}" for run in recovery.live),

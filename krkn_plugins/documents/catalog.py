@@ -3,9 +3,11 @@
 import pkgutil
 from functools import cache
 from importlib import import_module
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
+from inspect import isabstract
 
 from krkn_plugins import kinds
+from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.words import folded
 from krkn_plugins.runtime.kind import Kind
@@ -25,8 +27,20 @@ def find_kind(name: str) -> type[Kind] | None:
         members = vars(import_module(f"{kinds.__name__}.{module_name}")).items()
         candidates = [member for key, member in members if folded(key) == wanted]
     else:
-        candidates = [each.load() for each in entry_points(group=ENTRY_POINT_GROUP) if folded(each.name) == wanted]
+        candidates = [_load(each) for each in entry_points(group=ENTRY_POINT_GROUP) if folded(each.name) == wanted]
     return next((each for each in candidates if isinstance(each, type) and issubclass(each, Kind)), None)
+
+
+def _load(point: EntryPoint) -> type[Kind]:
+    try:
+        loaded = point.load()
+    except Exception as error:
+        raise InputError(f"the installed kind {point.name} ({point.value}) does not load: {error!r}") from None
+    if not (isinstance(loaded, type) and issubclass(loaded, Kind) and folded(loaded.__name__) == folded(point.name)):
+        raise InputError(f"the entry point {point.name} ({point.value}) should be a Kind of that name")
+    if isabstract(loaded):
+        raise InputError(f"the installed kind {point.name} lacks {', '.join(sorted(loaded.__abstractmethods__))}")
+    return loaded
 
 
 def all_kinds() -> list[type[Kind]]:

@@ -9,15 +9,13 @@ from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.launch.checks import needs_of
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.image import tag_of
 from krkn_plugins.model.options import RunnerName, RunOptions
-from krkn_plugins.registry.reference import Reference
 from krkn_plugins.runtime.coordination.stop_signal import stop_reason
 from krkn_plugins.runtime.guards.decision import Memory, decide
 from krkn_plugins.runtime.guards.rules import judge_unknown_action, read_rules
 from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.workflow.resolved import ImageStep, Step, Workflow, seed_of_step
-from krkn_plugins.workflow.runners.pods import PodBackend
+from krkn_plugins.workflow.runners.images import Images
 from krkn_plugins.workflow.runners.runner import FOREIGN_WARNING
 
 
@@ -63,17 +61,20 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
                 problems.append(f"blocked by {reason}")
         except ChaosError as error:
             problems.append(str(error))
-    if options.runner is RunnerName.POD and options.repository:
-        problems += _missing_images(bundle, options, api)
+    images = Images(api, options, bundle.runnables[0].namespace, {})
+    # A Docker engine may have an image that no registry has.
+    reads_images = options.repository and (options.runner is RunnerName.POD or options.verify_key)
     steps = []
     for step, scenario, step_seed in _steps(bundle, seed):
         steps.append(shown := StepPreview(step, scenario.subject.kind, scenario.name, scenario.namespace))
         try:
             if isinstance(scenario, ImageStep):
-                _fill_foreign(shown, scenario, options)
+                _fill_foreign(shown, scenario, images)
                 audits = judge_unknown_action(api, scenario.namespace, bundle.policies, fail_closed=False)
                 shown.guards += (f"audit: {each}" for each in audits)
             else:
+                if reads_images and images.is_needed(scenario):
+                    images.of(scenario)
                 view = ClusterView(
                     api, scenario.namespace, fail_closed=False, system_too=options.allow_system_namespaces
                 )
@@ -81,15 +82,6 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
         except ChaosError as error:
             shown.problems.append(str(error))
     return Preview(seed, steps, missing, problems)
-
-
-def _missing_images(bundle: Bundle, options: RunOptions, api: Api) -> Iterator[str]:
-    backend = PodBackend(api, options, bundle.runnables[0].namespace)
-    for kind in sorted({each.kind for each in bundle.scenarios}):
-        try:
-            backend.resolve(Reference.parse(f"{options.repository}:{tag_of(kind)}"))
-        except ChaosError as error:
-            yield str(error)
 
 
 def _steps(bundle: Bundle, seed: int) -> Iterator[tuple[str | None, Step, int]]:
@@ -114,11 +106,9 @@ def _fill(shown: StepPreview, scenario: Scenario, memory: Memory, bundle: Bundle
         shown.problems.append("no target: nothing live matches")
 
 
-def _fill_foreign(shown: StepPreview, step: ImageStep, options: RunOptions) -> None:
-    from krkn_plugins.registry.client import RegistryClient
+def _fill_foreign(shown: StepPreview, step: ImageStep, images: Images) -> None:
     from krkn_plugins.workflow.runners.foreign import payload_of
 
     shown.guards = [FOREIGN_WARNING]
-    facts = RegistryClient(options.plain_http).inspect(step.image)
-    payload_of(step, facts.labels)
-    shown.victims = [Victim("Image", str(step.image.pinned(facts.digest)), "start", irreversible=True)]
+    payload_of(step, images.of(step).labels)
+    shown.victims = [Victim("Image", str(images.pinned(step)), "start", irreversible=True)]

@@ -30,6 +30,7 @@ from krkn_plugins.runtime.event_log import EventLog, Listener, Recorder
 from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.workflow.progress import Progress, sweep_progress
 from krkn_plugins.workflow.resolved import Workflow, short_id
+from krkn_plugins.workflow.runners.images import Images
 from krkn_plugins.workflow.runners.runner import Runner
 
 
@@ -71,7 +72,8 @@ class _Run:
         self._recorder = self._parts[0][1].recorder
         self._needs = needs_of(bundle, options)
         self._presence = Presence(api, self._id, self._needs, bundle.policies, cancel)
-        self._runner = Runner(api, self._id, options, self._presence, self._needs.dry)
+        self._images = Images(api, options, bundle.runnables[0].namespace, earlier.digests if earlier else {})
+        self._runner = Runner(api, self._id, options, self._presence, self._images, self._needs.dry)
 
     def run(self) -> Summary:
         if not self._options.step_run_id:
@@ -106,8 +108,7 @@ class _Run:
                     future.result()
 
     def _enter(self) -> None:
-        bundle, digests = self._bundle, self._earlier.digests if self._earlier else {}
-        prepare = partial(self._runner.prepare, bundle.steps, bundle.runnables[0].namespace, digests)
+        bundle, prepare = self._bundle, partial(self._runner.prepare, self._bundle.steps)
         for warning in (*bundle.warnings, *self._cancel.interruptible(prepare)):
             self._recorder.warn(warning)
         if self._earlier:
@@ -126,7 +127,7 @@ class _Run:
         fresh = fresh_progress(
             runnable, self._bundle.policies, self._id, self._summary.seed, self._options.runner or RunnerName.LOCAL
         )
-        return replace(fresh, digests=self._runner.digests)
+        return replace(fresh, digests=self._images.digests)
 
     def _run_part(self, runnable: Scenario | Workflow, context: Context, start: Progress | None) -> None:
         if isinstance(runnable, Scenario):

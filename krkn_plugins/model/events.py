@@ -50,6 +50,13 @@ class FaultInjected:
 
 
 @dataclass(frozen=True)
+class ImageUsed:
+    """By a step's container, or as an injector."""
+
+    image: str
+
+
+@dataclass(frozen=True)
 class FaultLifted:
     target: Target
     action: str
@@ -178,6 +185,7 @@ ScenarioFact = (
     Note
     | ScenarioStarted
     | FaultInjected
+    | ImageUsed
     | FaultLifted
     | TargetRecovered
     | TargetNotRecovered

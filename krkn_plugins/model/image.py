@@ -4,6 +4,7 @@ from krkn_plugins.model.words import kebab, snake
 
 IMAGE_UID = 1001
 IMAGE_KUBECONFIG = "/home/krkn/.kube/config"
+IMAGE_ENGINE = "/home/krkn/kraken/run_kraken.py"
 IMAGE_HTML_REPORT = "/home/krkn/kraken/kraken.report.html"
 DOCKER_SOCKET = "/var/run/docker.sock"
 KIND_VARIABLE = "KRKN_PLUGINS_KIND"

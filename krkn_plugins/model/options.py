@@ -7,10 +7,10 @@ from pydantic import Field
 from krkn_plugins.model.spec import AsInput, Choice, NeverBlank, Spec
 from krkn_plugins.model.values import Duration, Name, ObjectName, PositiveDuration, shaped
 
-_HOST = r"[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]+)?"
+_FIRST_PART = r"[A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]+)?(?=/)|[a-z0-9][-a-z0-9.]*"
 Repository = Annotated[
     str,
-    shaped(rf"{_HOST}(/[a-z0-9][-a-z0-9._]*)*", 255, "a repository: write HOST/PATH, with no scheme or tag"),
+    shaped(rf"({_FIRST_PART})(/[a-z0-9][-a-z0-9._]*)*", 255, "a repository: write HOST/PATH, with no scheme or tag"),
 ]
 RUN_ID = "[0-9a-f]{12}"
 RunId = Annotated[str, shaped(RUN_ID, 12, "a run's id")]
@@ -56,6 +56,9 @@ class RunOptions(Spec):
         None, description="Step pods act as this ServiceAccount. Otherwise they get this run's own credentials."
     )
     pull_secret: ObjectName | None = Field(None, description="The Secret with the registry's login, for step pods.")
+    verify_key: Annotated[str | None, AsInput(type="file_base64")] = Field(
+        None, description="A cosign public key. Refuse to start unless it has signed every image."
+    )
     start_timeout: PositiveDuration = Field(
         Duration(120), description="Fail if a step's pod, or an injector, has not started by then."
     )

@@ -43,6 +43,12 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def without_escapes(text: str) -> str:
+    """For a stranger's text that is shown as it stands: terminal escapes go, and other controls become spaces."""
+    plain = re.sub(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))", "", text)
+    return "".join(each if each.isprintable() else " " for each in plain)
+
+
 def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
     """A line is passed on only once it is whole, so a stream that breaks yields no half of one."""
     rest = b""

@@ -1,120 +1,103 @@
-"""Builds and pushes the images through the Docker SDK."""
+"""Makes a repository's images current: builds what changed, verifies it, and pushes it."""
 
-import io
-import re
-import tarfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryFile
 
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.image import tag_of
-from krkn_plugins.model.objects import Json
-from krkn_plugins.packaging.labels import containerfile_of, tools_of
-from krkn_plugins.workflow.runners.docker_engine import connect_docker, docker_errors
+from krkn_plugins.model.image import IMAGE_ENGINE, tag_of
+from krkn_plugins.packaging.image_engine import ImageEngine
+from krkn_plugins.packaging.labels import containerfile_of, labels_of, tools_of
+from krkn_plugins.packaging.sources import Files, base_context, default_base, fingerprint
+from krkn_plugins.packaging.verify.image import check_image, run_bash
+from krkn_plugins.packaging.verify.labels import check_labels
+from krkn_plugins.registry.client import RegistryClient
+from krkn_plugins.registry.reference import Reference
+from krkn_plugins.workflow.runners.docker_engine import docker_errors
 
 BASE_TAG = "krkn-plugins-base"
-_PACKAGE = Path(__file__).parent.parent
-_CONTEXT = Path(__file__).parent / "context"
+SOURCE_LABEL = "krkn-plugins.source"
 _AT_ONCE = 4
 
 
-@dataclass(frozen=True)
+@dataclass
 class BuiltImage:
+    kind: str
     reference: str
-    digest: str | None
-    """None until it is pushed."""
+    fingerprint: str
+    digest: str | None = None
+    """The registry's."""
+    local_id: str | None = None
 
 
 class Builder:
-    def __init__(self, repository: str, progress: Callable[[str, str], None]) -> None:
-        self._api = connect_docker().api
+    def __init__(self, repository: str, plain_http: bool, progress: Callable[[str, str], None]) -> None:
+        self._engine = ImageEngine(progress)
+        self._registry = RegistryClient(plain_http)
         self._repository = repository
         self._progress = progress
 
     def build(self, kinds: Sequence[str], base: str | None, wheelhouse: Path | None, push: bool) -> list[BuiltImage]:
-        """Nothing is pushed until everything is built, so a failed build leaves the repository as it was."""
-        arguments = {"BASE": base} if base else {}
-        common = self._build(BASE_TAG, _base_context(wheelhouse), arguments, "none" if wheelhouse else "host")
-
-        def build_kind(kind: str) -> str:
-            reference = f"{self._repository}:{tag_of(kind)}"
-            files = {"Containerfile": containerfile_of(kind).encode()}
-            self._build(
-                reference, files, {"BASE": common, "REPOSITORY": self._repository}, "host" if tools_of(kind) else "none"
-            )
-            return reference
-
+        """Nothing is pushed until everything is built and verified, so a failure leaves the repository as it was."""
+        for kind in kinds:
+            _refuse(kind, [str(each) for each in check_labels(labels_of(kind)) if each.breaks])
+        base, files = base or default_base(), base_context()
+        base_id = found["Id"] if (found := self._engine.find(base)) else self._engine.pull(base)
+        images = [
+            BuiltImage(kind, f"{self._repository}:{tag_of(kind)}", fingerprint(kind, files, base_id, self._repository))
+            for kind in kinds
+        ]
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            # One of each set of tools first, so that the others share its layer.
-            list(pool.map(build_kind, {tools_of(kind): kind for kind in kinds if tools_of(kind)}.values()))
-            references = list(pool.map(build_kind, kinds))
-        return [BuiltImage(each, self._push(each) if push else None) for each in references]
+            list(pool.map(lambda image: self._look_for(image, push), images))
+            if stale := [each for each in images if not each.local_id]:
+                self._build_all(stale, self._build_base(files, base, wheelhouse), pool)
+            unpushed = [each for each in images if not each.digest]
+            list(pool.map(self._verify, unpushed))
+        for image in unpushed if push else ():
+            image.digest = self._engine.push(image.reference)
+        return images
 
-    def _build(self, tag: str, files: Mapping[str, Path | bytes], arguments: dict[str, str], network: str) -> str:
-        with docker_errors(f"build {tag}"), TemporaryFile() as context:
-            with tarfile.open(fileobj=context, mode="w") as archive:
-                for name, source in files.items():
-                    content = source.read_bytes() if isinstance(source, Path) else source
-                    entry = tarfile.TarInfo(name)
-                    entry.size = len(content)
-                    archive.addfile(entry, io.BytesIO(content))
-            context.seek(0)
-            messages = self._api.build(
-                fileobj=context,
-                custom_context=True,
-                dockerfile="Containerfile",
-                tag=tag,
-                buildargs=arguments,
-                network_mode=network,
-                rm=True,
-                forcerm=True,
-                decode=True,
+    def _look_for(self, image: BuiltImage, in_registry: bool) -> None:
+        local = self._engine.find(image.reference)
+        if not local or (local["Config"].get("Labels") or {}).get(SOURCE_LABEL) != image.fingerprint:
+            return
+        image.local_id = local["Id"]
+        self._progress(image.reference, "unchanged")
+        with suppress(ChaosError):  # The push will say what is wrong with the registry.
+            facts = self._registry.inspect(Reference.parse(image.reference)) if in_registry else None
+            # Not by its label, which anyone can copy: what is found here may be signed next.
+            if facts and any(each.endswith(f"@{facts.digest}") for each in local["RepoDigests"] or ()):
+                image.digest = facts.digest
+
+    def _build_base(self, files: Files, base: str, wheelhouse: Path | None) -> str:
+        wheels: Files = (
+            {f"build/wheelhouse/{each.name}": each for each in sorted(wheelhouse.glob("*.whl"))} if wheelhouse else {}
+        )
+        return self._engine.build(BASE_TAG, files | wheels, {"BASE": base}, "none" if wheelhouse else "host")
+
+    def _build_all(self, images: Sequence[BuiltImage], common: str, pool: ThreadPoolExecutor) -> None:
+        with docker_errors("look for the Krkn engine"):
+            on_engine = run_bash(self._engine.client, common, f"test -e {IMAGE_ENGINE}") == 0
+
+        def build_one(image: BuiltImage) -> None:
+            text = f"{containerfile_of(image.kind, on_engine)}LABEL {SOURCE_LABEL}={image.fingerprint}\n"
+            arguments, network = (
+                {"BASE": common, "REPOSITORY": self._repository},
+                "host" if tools_of(image.kind) else "none",
             )
-            # The ID is taken from the stream, since another build may move the tag.
-            image_id = ""
-            for message in _checked(messages, f"build {tag}"):
-                if built := re.fullmatch(r"Successfully built (\w+)\s*", message.get("stream", "")):
-                    image_id = built[1]
-                for line in message.get("stream", "").splitlines():
-                    if line.strip() and not line.startswith((" --->", "Removing intermediate")):
-                        self._progress(tag, line)
-            return image_id or tag
+            image.local_id = self._engine.build(image.reference, {"Containerfile": text.encode()}, arguments, network)
 
-    def _push(self, reference: str) -> str:
-        digest = None
-        with docker_errors(f"push {reference}"):
-            for message in _checked(self._api.push(reference, stream=True, decode=True), f"push {reference}"):
-                status = message.get("status", "")
-                if " digest: " in status:
-                    digest = status.partition(" digest: ")[2].split()[0]
-                elif status == "Pushed" or status.startswith("The push"):
-                    self._progress(reference, f"{status} {message.get('id', '')}".strip())
-        if not digest:
-            raise ChaosError(f"cannot push {reference}: the engine ended without a digest")
-        return str(digest)
+        # One of each set of tools first, so that the others share its layer.
+        list(pool.map(build_one, {tools_of(each.kind): each for each in images}.values()))
+        list(pool.map(build_one, [each for each in images if not each.local_id]))
+
+    def _verify(self, image: BuiltImage) -> None:
+        findings = check_image(self._engine.client, str(image.local_id))
+        _refuse(image.reference, [str(each) for each in findings if each.breaks])
 
 
-def _checked(messages: Iterable[Json], doing: str) -> Iterator[Json]:
-    # The engine answers 200 and puts a failure in the stream.
-    for message in messages:
-        if failure := message.get("error") or message.get("errorDetail", {}).get("message"):
-            raise ChaosError(f"cannot {doing}: {failure.strip()}")
-        yield message
-
-
-def _base_context(wheelhouse: Path | None) -> dict[str, Path]:
-    """Laid out as the repository is, from the installed package."""
-    files = {
-        "Containerfile": _CONTEXT / "Containerfile",
-        "run.sh": _CONTEXT / "run.sh",
-        "requirements/image.txt": _CONTEXT / "image.txt",
-    }
-    for path in sorted(_PACKAGE.rglob("*")):
-        if path.is_file() and "__pycache__" not in path.parts:
-            files[f"krkn_plugins/{path.relative_to(_PACKAGE)}"] = path
-    if wheelhouse:
-        files |= {f"build/wheelhouse/{wheel.name}": wheel for wheel in sorted(wheelhouse.glob("*.whl"))}
-    return files
+def _refuse(what: str, problems: list[str]) -> None:
+    if problems:
+        raise ChaosError(f"{what} would not work in Krkn's clients, so nothing was pushed: {'. '.join(problems)}")

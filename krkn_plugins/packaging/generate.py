@@ -10,8 +10,9 @@ from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.catalog import find_kind, image_kinds
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.model.image import tag_of
-from krkn_plugins.packaging.inputs import Input, global_inputs, image_inputs, run_inputs, scenario_fields
-from krkn_plugins.packaging.labels import containerfile_of, descriptors
+from krkn_plugins.packaging.descriptors import grouped
+from krkn_plugins.packaging.inputs import Input, engine_inputs, global_inputs, image_inputs, run_inputs, scenario_fields
+from krkn_plugins.packaging.labels import containerfile_of
 from krkn_plugins.packaging.rbac import rules_of
 from krkn_plugins.packaging.schema import document_schema, report_schema
 
@@ -24,7 +25,7 @@ def generated_files(root: Path) -> dict[Path, str]:
     for name in image_kinds():
         tag = tag_of(name)
         files[root / f"images/{tag}/Containerfile"] = containerfile_of(name)
-        files[root / f"scenario-metadata/{tag}.json"] = _json(descriptors(image_inputs(name)))
+        files[root / f"scenario-metadata/{tag}.json"] = _json(grouped(image_inputs(name)))
         if kind := find_kind(name):
             page = root / f"docs/kinds/{tag}.md"
             fields = [each for each in scenario_fields(kind) if each.description]
@@ -32,6 +33,8 @@ def generated_files(root: Path) -> dict[Path, str]:
             files[page] = _filled(page, reference=_fields_table(fields), rbac=rbac)
     page = root / "docs/images.md"
     files[page] = _filled(page, inputs=_inputs_table([*run_inputs(), *global_inputs()]))
+    page = root / "docs/krkn-engine.md"
+    files[page] = _filled(page, inputs=_inputs_table(engine_inputs()))
     return files
 
 

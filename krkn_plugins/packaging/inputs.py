@@ -61,14 +61,16 @@ PARAMETERS = Input(
 DEBUG = Input("krkn-debug", "KRKN_DEBUG", ("debug",), "Debug", "Log every API request.", "boolean", "false")
 
 _ONE_TICK = "How many ticks to run; 0 is without end. One, unless this or `for` is given."
+_BLOCK = "The {} block of a document, in JSON or YAML."
 _FOR_SCHEDULES = ("ticks", "for")
-_FOR_INJECTORS = ("repository", "start-timeout")
+_FOR_INJECTORS = ("repository", "plain-http", "verify-key", "start-timeout")
 _FOR_WORKFLOWS = (
     "runner",
     "repository",
     "plain-http",
     "service-account",
     "pull-secret",
+    "verify-key",
     "start-timeout",
     "continue",
     "detach-on-term",
@@ -98,6 +100,12 @@ def access_inputs() -> list[Input]:
     return list(fields_of(Access, ("access",)))
 
 
+def engine_inputs() -> list[Input]:
+    from krkn_plugins.model.engine_settings import EngineSettings
+
+    return list(fields_of(EngineSettings, ("engine",)))
+
+
 def scenario_fields(kind: type[Kind]) -> list[Input]:
     """What to hit comes first, then the kind's own settings, then the schedule."""
     shared = {str(field.alias) for field in Kind.model_fields.values()}
@@ -109,9 +117,7 @@ def middleware_inputs() -> list[Input]:
     """Each takes its whole block, and only the one that is given is imported."""
     titles = {key: kebab(key).replace("-", " ").capitalize() for key in middleware_modules()}
     return [
-        Input(
-            kebab(key), snake(key).upper(), ("blocks", key), title, f"The `{key}` block, in YAML or JSON.", secret=True
-        )
+        Input(kebab(key), snake(key).upper(), ("blocks", key), title, _BLOCK.format(key), secret=True)
         for key, title in titles.items()
     ]
 
@@ -172,4 +178,5 @@ def _input(field: FieldInfo, value_type: Any, path: tuple[str, ...], overrides: 
         required=field.is_required(),
         choices=tuple(map(str, value_type)) if is_choice else (),
         hidden=overrides.hidden,
+        secret=name.endswith(("password", "token")),
     )

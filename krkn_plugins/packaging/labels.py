@@ -2,11 +2,11 @@
 
 import inspect
 import json
-from collections.abc import Iterable
 
 from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.model.image import IMAGE_KUBECONFIG, KIND_VARIABLE, REPOSITORY_VARIABLE
-from krkn_plugins.packaging.inputs import Input, environment_inputs, global_inputs, image_inputs
+from krkn_plugins.packaging.descriptors import grouped
+from krkn_plugins.packaging.inputs import engine_inputs, environment_inputs, global_inputs, image_inputs
 from krkn_plugins.runtime.kind import Undo
 
 _WORKFLOW_SUMMARY = "Runs scenarios as the steps of a graph."
@@ -17,38 +17,15 @@ def summary_of(kind_name: str) -> str:
     return " ".join(inspect.cleandoc(kind.__doc__ or kind_name).split("\n\n")[0].split()) if kind else _WORKFLOW_SUMMARY
 
 
-def descriptors(inputs: Iterable[Input]) -> list[dict[str, str]]:
-    """Every value is a string: one of any other type makes krknctl reject the whole label."""
-    return [_descriptor(each) for each in inputs if not each.hidden]
-
-
-def _descriptor(field: Input) -> dict[str, str]:
-    descriptor = {
-        "name": field.name,
-        "variable": field.variable,
-        "type": field.type,
-        "short_description": field.title,
-        "description": field.description or field.title,
-        "required": str(field.required).lower(),
-    }
-    # An empty default sends krknctl into endless recursion.
-    if field.default:
-        descriptor["default"] = field.default
-    if field.secret:
-        descriptor["secret"] = "true"
-    if field.choices:
-        descriptor |= {"allowed_values": ",".join(field.choices), "separator": ","}
-    return descriptor
-
-
-def labels_of(kind: str) -> dict[str, str]:
+def labels_of(kind: str, on_engine: bool = False) -> dict[str, str]:
+    shared = [*global_inputs(), *environment_inputs(), *(engine_inputs() if on_engine else ())]
     return {
         "krknctl.title": kind,
         "krknctl.description": _quote_free(summary_of(kind)),
-        "krknctl.input_fields": _one_line(image_inputs(kind)),
+        "krknctl.input_fields": _one_line(grouped(image_inputs(kind))),
         "krknctl.title.global": "krkn-plugins",
         "krknctl.description.global": "Settings that every krkn-plugins image takes.",
-        "krknctl.input_fields.global": _one_line([*global_inputs(), *environment_inputs()]),
+        "krknctl.input_fields.global": _one_line(grouped(shared, "settings")),
         "krknctl.is_a_scenario": "true",
         "krknctl.has_rollback": str(_has_undo(kind)).lower(),
         "krknctl.privileged": "false",
@@ -56,7 +33,7 @@ def labels_of(kind: str) -> dict[str, str]:
     }
 
 
-def containerfile_of(kind: str) -> str:
+def containerfile_of(kind: str, on_engine: bool = False) -> str:
     """krknctl reads labels from the build history: one instruction a label, and JSON in single quotes."""
     tools = tools_of(kind)
     lines = [
@@ -66,7 +43,7 @@ def containerfile_of(kind: str) -> str:
         *([f"RUN bash /opt/krkn-plugins/krkn_plugins/injector/install-tools.sh {' '.join(tools)}"] if tools else []),
         "ARG REPOSITORY",
         f"ENV {KIND_VARIABLE}={kind} {REPOSITORY_VARIABLE}=${{REPOSITORY}}",
-        *(f"LABEL {key}='{value}'" for key, value in labels_of(kind).items()),
+        *(f"LABEL {key}='{value}'" for key, value in labels_of(kind, on_engine).items()),
     ]
     return "\n".join(lines) + "\n"
 
@@ -81,8 +58,8 @@ def _has_undo(kind_name: str) -> bool:
     return kind is None or kind.undo is not Undo.NEVER
 
 
-def _one_line(inputs: Iterable[Input]) -> str:
-    return json.dumps(descriptors(inputs), separators=(",", ":")).replace("'", "\\u0027")
+def _one_line(descriptors: list[dict[str, str]]) -> str:
+    return json.dumps(descriptors, separators=(",", ":")).replace("'", "\\u0027")
 
 
 def _quote_free(text: str) -> str:

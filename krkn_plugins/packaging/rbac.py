@@ -26,13 +26,15 @@ def rules_of(permissions: Iterable[Permission]) -> list[Json]:
     ]
 
 
-def manifests(permissions: Mapping[str, set[Permission]], account: tuple[str, str] | None) -> Iterator[Json]:
+def manifests(
+    permissions: Mapping[str, set[Permission]], account: tuple[str, str] | None, name: str = ROLE_NAME
+) -> Iterator[Json]:
     """A Role for each namespace, and a ClusterRole for what no Role can grant. `account` is namespace and name."""
     for namespace, needed in permissions.items():
         local = {each for each in needed if each.resource.namespaced}
         roles = (
-            ("Role", {"name": ROLE_NAME, "namespace": namespace}, local),
-            ("ClusterRole", {"name": f"{ROLE_NAME}-{namespace}"}, needed - local),
+            ("Role", {"name": name, "namespace": namespace}, local),
+            ("ClusterRole", {"name": f"{name}-{namespace}"}, needed - local),
         )
         for kind, metadata, granted in (role for role in roles if role[2]):
             yield {

@@ -15,7 +15,7 @@ from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import WORKFLOW_KIND, tag_of
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import Access, RunOptions
-from krkn_plugins.model.spec import FieldPath, Spec, parse
+from krkn_plugins.model.spec import FieldPath, Spec, SpecT, parse
 from krkn_plugins.model.values import Namespace
 from krkn_plugins.packaging.inputs import DOCUMENT, DOCUMENT_PATH, NAMESPACE, PARAMETERS, Input
 
@@ -32,11 +32,14 @@ class Given:
     spell: Callable[[Input], str]
     """An input's name as the user wrote it: a variable or a flag."""
 
+    def section(self, name: str, model: type[SpecT]) -> SpecT:
+        return parse(model, self._block(name), lambda path: self._locate((name, *path)))
+
     def options(self) -> RunOptions:
-        return parse(RunOptions, self._block("run"), lambda path: self._locate(("run", *path)))
+        return self.section("run", RunOptions)
 
     def access(self) -> Access:
-        return parse(Access, self._block("access"), lambda path: self._locate(("access", *path)))
+        return self.section("access", Access)
 
     def namespace(self) -> str | None:
         scope = {"namespace": self._block("metadata").get("namespace")}

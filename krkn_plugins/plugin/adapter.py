@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 from typing import Any, ClassVar
 
 from krkn_plugins.cluster.connection import Connection
@@ -17,6 +18,9 @@ from krkn_plugins.report.log_lines import logger
 from krkn_plugins.report.telemetry import affected_pods
 from krkn_plugins.runtime.cancel import Cancel, cancel_on_signals
 
+SIGNAL_MARK = "krkn-plugins-signalled"
+"""A file that an image leaves beside its scenario. The engine ignores a signal between two iterations."""
+
 
 class ScenarioPlugin:
     """It has no base class, since Krkn's is in a checkout; the shims add that one."""
@@ -29,6 +33,8 @@ class ScenarioPlugin:
     def run(self, run_uuid: str, scenario: str, lib_telemetry: Any, scenario_telemetry: Any) -> int:
         cancel = Cancel()
         with cancel_on_signals(cancel) as received:
+            if Path(scenario).with_name(SIGNAL_MARK).exists():
+                os._exit(1)
             try:
                 options, sources = split_options(read_paths([scenario]))
                 connection = _connection_of(lib_telemetry.get_lib_kubernetes())

@@ -3,15 +3,17 @@
 import signal
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from krkn_plugins.documents.catalog import image_kinds
+from krkn_plugins.model.engine_settings import NOT_PASSED_ON, EngineSettings
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.image import plugin_class_of, plugin_module_of
+from krkn_plugins.model.image import IMAGE_ENGINE, plugin_class_of, plugin_module_of
+from krkn_plugins.model.objects import Json
+from krkn_plugins.plugin.adapter import SIGNAL_MARK
 from krkn_plugins.plugin.render import templates
 
-IMAGE_CHECKOUT = Path("/home/krkn/kraken")
-ENTRY_SCRIPT = "run_kraken.py"
 # The factory rejects a folder whose name holds "scenario" or "plugin".
 SHIM_FOLDER = "krkn/scenario_plugins/chaos_kinds"
 
@@ -34,17 +36,40 @@ def install_shims(checkout: Path) -> list[Path]:
     return list(shims)
 
 
+def is_in_image() -> bool:
+    return Path(IMAGE_ENGINE).exists()
+
+
+def config_sections(settings: EngineSettings, environment: Mapping[str, str]) -> Json:
+    problems = [
+        f"{name}: this setting of Krkn's is not offered here"
+        for name in NOT_PASSED_ON
+        if environment.get(name, "").lower() not in ("", "false")
+    ]
+    if not is_in_image():
+        problems += (f"{name}: needs an image that is built on Krkn's, with --base" for name in settings.switches)
+    if problems:
+        raise InputError(*problems)
+    sections = settings.model_dump(by_alias=False)
+    check = sections.pop("health_check")
+    sections["health_checks"] = {"interval": check.pop("interval"), "config": [check] if check["url"] else []}
+    sections["performance_monitoring"] |= {
+        "prometheus_url": environment.get("PROMETHEUS_URL"),
+        "prometheus_bearer_token": environment.get("PROMETHEUS_TOKEN"),
+    }
+    return sections
+
+
 def run_engine(config: Path) -> int:
     """As a child: it sets no signal handler for its first seconds, and PID 1 would drop the signal."""
-    command = [
-        sys.executable,
-        ENTRY_SCRIPT,
-        "--config",
-        str(config),
-        "--output",
-        str(config.parent / "kraken.report"),
-    ]
-    with subprocess.Popen(command, cwd=IMAGE_CHECKOUT) as engine:
+    command = [sys.executable, IMAGE_ENGINE, "--config", str(config), "--output", str(config.parent / "kraken.report")]
+    with subprocess.Popen(command, cwd=Path(IMAGE_ENGINE).parent) as engine:
+
+        def pass_on(_number: int, _frame: object) -> None:
+            config.with_name(SIGNAL_MARK).touch()
+            engine.terminate()
+
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda *_: engine.terminate())
-        return 0 if engine.wait() == 0 else 1
+            signal.signal(number, pass_on)
+        status = engine.wait()
+    return 1 if status == -signal.SIGTERM else status

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from krkn_plugins.cluster.access import connect
+from krkn_plugins.cluster.api import Api
 from krkn_plugins.launch.checks import check_options
-from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.engine_settings import EngineSettings
+from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.image import (
     DOCKER_SOCKET,
     IMAGE_HTML_REPORT,
@@ -17,12 +19,13 @@ from krkn_plugins.model.image import (
     tag_of,
 )
 from krkn_plugins.model.options import RunOptions
-from krkn_plugins.packaging.inputs import DEBUG, global_inputs, image_inputs
+from krkn_plugins.packaging.inputs import DEBUG, engine_inputs, global_inputs, image_inputs
 from krkn_plugins.packaging.request import Given
 from krkn_plugins.plugin import engine, host
 from krkn_plugins.plugin.adapter import plugin_for
 from krkn_plugins.plugin.render import render_config, render_scenario
 from krkn_plugins.report.log_lines import log_to_stderr, logger
+from krkn_plugins.runtime.coordination.runs import recover_when_silent
 
 
 def given_by(environment: Mapping[str, str], kind: str) -> Given:
@@ -31,7 +34,7 @@ def given_by(environment: Mapping[str, str], kind: str) -> Given:
     defaults = {"REPOSITORY": environment.get(REPOSITORY_VARIABLE, "")}
     if kind == WORKFLOW_KIND:
         defaults["RUNNER"] = "docker" if Path(DOCKER_SOCKET).exists() else "pod"
-    inputs = [*image_inputs(kind), *global_inputs()]
+    inputs = [*image_inputs(kind), *global_inputs(), *engine_inputs()]
     values = {each: environment.get(each.variable) or defaults.get(each.variable) for each in inputs}
     return Given(inputs, {each: value for each, value in values.items() if value}, lambda each: each.variable)
 
@@ -43,10 +46,10 @@ def run_image(environment: Mapping[str, str]) -> int:
     )
     try:
         return _run(environment)
-    except InputError as error:
-        for problem in error.problems:
+    except ChaosError as error:
+        for problem in str(error).splitlines():
             logger.error("%s", problem)
-        return 2
+        return 2 if isinstance(error, InputError) else 1
 
 
 def _run(environment: Mapping[str, str]) -> int:
@@ -54,6 +57,7 @@ def _run(environment: Mapping[str, str]) -> int:
         raise InputError("this is the base image; run one of the scenario images that are built on it")
     given = given_by(environment, kind)
     bundle, options = given.bundle(kind), _with_image_outputs(given.options().bounded(), kind)
+    sections = engine.config_sections(given.section("engine", EngineSettings), environment)
     connection = connect(given.access(), environment)
     check_options(bundle, options)
     for warning in bundle.warnings:
@@ -66,11 +70,22 @@ def _run(environment: Mapping[str, str]) -> int:
     text, secrets = render_scenario(bundle, options)
     scenario.write_bytes(text.encode())
     os.environ.update(secrets)
-    config.write_text(render_config(kind, scenario, kubeconfig))
-    if (engine.IMAGE_CHECKOUT / engine.ENTRY_SCRIPT).exists():
-        kubeconfig.write_bytes(connection.as_kubeconfig_file())
-        return engine.run_engine(config)
-    return host.run_config(config, plugin_for(kind)(), connection)
+    config.write_text(render_config(kind, scenario, kubeconfig, sections))
+    if not engine.is_in_image():
+        return host.run_config(config, plugin_for(kind)(), connection)
+    kubeconfig.write_bytes(connection.as_kubeconfig_file())
+    status = engine.run_engine(config)
+    if status < 0 and not options.step_run_id and any(each.spec.keeps_records for each in bundle.scenarios):
+        logger.error("the engine died of signal %d; lifting what it left", -status)
+        _lift_leftovers(Api(connection), {each.namespace for each in bundle.scenarios})
+    return 1 if status else 0
+
+
+def _lift_leftovers(api: Api, namespaces: set[str]) -> None:
+    for namespace in namespaces:
+        for recovery in recover_when_silent(api, namespace):
+            for each in recovery.undone:
+                logger.warning("%s", each.leftover or f"undid the {each.record}")
 
 
 def _with_image_outputs(options: RunOptions, kind: str) -> RunOptions:

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.model.image import OPTIONS_KIND, scenario_type_of
+from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.model.secret import without_secrets
 from krkn_plugins.runtime.secret_values import reveal
@@ -32,10 +33,11 @@ def render_scenario(bundle: Bundle, options: RunOptions) -> tuple[str, dict[str,
     return templates.get_template("scenario.yaml.j2").render(documents=documents), secrets
 
 
-def render_config(kind: str, scenario_file: Path, kubeconfig: Path) -> str:
+def render_config(kind: str, scenario_file: Path, kubeconfig: Path, sections: Json) -> str:
     return templates.get_template("krkn_config.yaml.j2").render(
         scenario_type=scenario_type_of(kind),
         scenario_file=str(scenario_file),
         kubeconfig=str(kubeconfig),
         folder=str(scenario_file.parent),
+        sections=sections,
     )

@@ -1,5 +1,6 @@
 """Tags, digests and labels, from Docker and OCI manifests."""
 
+import time
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import TypeVar
@@ -21,13 +22,18 @@ _MANIFEST_TYPES = ", ".join(
     )
 )
 _MOST_TAG_PAGES = 1000
+_LISTING_SECONDS = 30
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
+class NotAnImage(ChaosError):
+    pass
+
+
 @dataclass(frozen=True)
 class ImageFacts:
-    digest: str | None
+    digest: str
     """Of the index if there is one, so that each node still gets its own platform."""
     labels: dict[str, str]
 
@@ -35,11 +41,13 @@ class ImageFacts:
 class _Pointer(BaseModel):
     digest: str = Field(pattern="^sha256:[0-9a-f]{64}$")
     platform: Json = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
 
 
 class _Manifest(BaseModel):
     config: _Pointer | None = None
     manifests: list[_Pointer] = Field(default_factory=list)
+    layers: list[_Pointer] = Field(default_factory=list)
 
 
 class _Settings(BaseModel):
@@ -61,9 +69,11 @@ class RegistryClient:
         self._sessions: dict[str, RegistrySession] = {}
 
     def tags(self, repository: Reference) -> list[str]:
-        what, tags = f"the tags of {repository.registry}/{repository.path}", list[str]()
-        query = ""
+        what, tags = f"the tags of {repository.name}", list[str]()
+        query, deadline = "", time.monotonic() + _LISTING_SECONDS
         for _ in range(_MOST_TAG_PAGES):
+            if time.monotonic() > deadline:
+                raise ChaosError(f"cannot read {what}: its pages did not end within {_LISTING_SECONDS}s")
             answer = self._get(repository, f"tags/list{query}", what)
             tags += _parsed(_Tags, answer, what).tags or ()
             if not answer.next_page:
@@ -82,9 +92,17 @@ class RegistryClient:
             if linux:
                 manifest = _parsed(_Manifest, self._checked(image, "manifests", linux[0].digest), what)
         if not manifest.config:
-            raise ChaosError(f"cannot read {what}: it is not a Linux image with a Docker v2 or OCI manifest")
+            raise NotAnImage(f"cannot read {what}: it is not a Linux image with a Docker v2 or OCI manifest")
         settings = _parsed(_Config, self._checked(image, "blobs", manifest.config.digest), what).config
         return ImageFacts(_digest(top), (settings and settings.labels) or {})
+
+    def layer_annotations(self, artefact: Reference) -> list[tuple[str, dict[str, str]]]:
+        """Each layer's digest and annotations."""
+        manifest = _parsed(_Manifest, self._checked(artefact, "manifests", str(artefact.tag)), str(artefact))
+        return [(each.digest, each.annotations) for each in manifest.layers]
+
+    def blob(self, image: Reference, digest: str) -> bytes:
+        return self._checked(image, "blobs", digest).content
 
     def _checked(self, image: Reference, section: str, name: str) -> Answer:
         answer = self._get(image, f"{section}/{name}", str(image))

@@ -7,10 +7,11 @@ from typing import Self
 from krkn_plugins.model.values import TextValue
 
 DEFAULT_REGISTRY = "docker.io"
+TAG = r"\w[-\w.]{0,127}"
 _SYNTAX = (
     r"((?P<registry>localhost(:[0-9]+)?|[-A-Za-z0-9]+(\.[-A-Za-z0-9]+)+(:[0-9]+)?|[-A-Za-z0-9]+:[0-9]+)/)?"
     r"(?P<path>[a-z0-9][-a-z0-9._]*(/[a-z0-9][-a-z0-9._]*)*)"
-    r"(:(?P<tag>\w[-\w.]{0,127}))?(@(?P<digest>sha256:[0-9a-f]{64}))?"
+    rf"(:(?P<tag>{TAG}))?(@(?P<digest>sha256:[0-9a-f]{{64}}))?"
 )
 
 
@@ -30,9 +31,14 @@ class Reference(TextValue):
             path = f"library/{path}"
         return cls(registry, path, match["tag"] or (None if match["digest"] else "latest"), match["digest"])
 
+    @property
+    def name(self) -> str:
+        """Of its repository."""
+        return f"{self.registry}/{self.path}"
+
     def pinned(self, digest: str | None) -> Self:
         return replace(self, digest=self.digest or digest)
 
     def __str__(self) -> str:
         tag, digest = f":{self.tag}" if self.tag else "", f"@{self.digest}" if self.digest else ""
-        return f"{self.registry}/{self.path}{tag}{digest}"
+        return f"{self.name}{tag}{digest}"

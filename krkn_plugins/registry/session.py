@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import requests
 from docker import auth
 from docker.errors import DockerException
+from requests.adapters import HTTPAdapter
 from urllib3 import make_headers
 from urllib3.exceptions import HTTPError
 
@@ -17,9 +18,14 @@ from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json
 from krkn_plugins.registry.reference import DEFAULT_REGISTRY
 
+CONNECTIONS = 100
 TIMEOUT_SECONDS = 10
 MAX_ANSWER_BYTES = 8 * 2**20
 _LOOPBACK = ("localhost", "127.0.0.1")
+
+
+class NotInRegistry(ChaosError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,7 @@ class RegistrySession:
         host = f"registry-1.{registry}" if registry == DEFAULT_REGISTRY else registry
         self._root = f"{'http' if insecure else 'https'}://{host}"
         self._http = requests.Session()
+        self._http.mount(self._root, HTTPAdapter(pool_maxsize=CONNECTIONS))
         self._authorization: dict[str, dict[str, str]] = {}
 
     def get(self, repository: str, path: str, what: str, accept: str = "*/*") -> Answer:
@@ -63,7 +70,8 @@ class RegistrySession:
             hint = "; for a registry with no TLS, give --plain-http" if "WRONG_VERSION_NUMBER" in reason else ""
             raise ChaosError(f"cannot read {what}: {self._root} failed: {reason}{hint}") from None
         except _Refused as refusal:
-            raise ChaosError(f"cannot read {what}: {refusal}") from None
+            failure = NotInRegistry if str(refusal).startswith("404") else ChaosError
+            raise failure(f"cannot read {what}: {refusal}") from None
 
     def _log_in(self, challenge: str, repository: str) -> dict[str, str]:
         scheme, _, parameters = challenge.partition(" ")

@@ -36,6 +36,7 @@ def _scenario(record: ScenarioRecord) -> shape.Scenario:
         message=record.message,
         dryRun=record.dry_run,
         retried=record.retried,
+        image=record.image,
         startTime=timestamp(record.started_at),
         endTime=timestamp(record.ended_at),
         ticks=record.ticks,

@@ -53,6 +53,7 @@ class ScenarioRecord:
     ticks: int = 0
     retried: bool = False
     """A later attempt of its step decides in its place."""
+    image: str | None = None
     load: LoadRecord | None = None
     hits: deque[Hit] = field(default_factory=deque)
     checks: deque[tuple[float, events.CheckMade]] = field(default_factory=deque)
@@ -76,6 +77,8 @@ class ScenarioRecord:
                 self._awaited[target].lifted_at = event.at
             case TargetRecovered(target) as recovery if target in self._awaited:
                 self._awaited[target].recovery = recovery
+            case events.ImageUsed(image):
+                self.image = image
             case events.ReadyChanged() as change:
                 self._keep(self.ready, (event.at, change))
             case events.CheckMade() as check:

@@ -86,6 +86,7 @@ class Scenario(TypedDict):
     message: str
     dryRun: bool
     retried: bool
+    image: str | None
     startTime: str | None
     endTime: str | None
     ticks: int

@@ -46,6 +46,8 @@ def _fate(hit: Hit) -> str:
 
 
 def _evidence(record: ScenarioRecord) -> Iterator[str]:
+    if record.image:
+        yield f"image {record.image}"
     if record.load:
         yield from _load(record.load)
     if record.outages:

@@ -3,8 +3,8 @@
 from krkn_plugins.cluster.resources import PODS, Permission, may
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.objects import Pod, Workload
-from krkn_plugins.model.selectors import LabelKey, LabelValue
+from krkn_plugins.model.objects import Node, Pod, Workload
+from krkn_plugins.model.selectors import LabelKey, LabelValue, Selector
 from krkn_plugins.model.spec import AsInput, Choice, refuse
 from krkn_plugins.model.values import ALL, Amount, Duration, Percent, PositiveAmount, PositiveDuration
 from krkn_plugins.runtime.actions.nodes import CordonNode, TaintNode
@@ -27,6 +27,7 @@ __all__ = [
     "Kind",
     "LabelKey",
     "LabelValue",
+    "Node",
     "NodeKind",
     "Percent",
     "Permission",
@@ -39,6 +40,7 @@ __all__ = [
     "RemovePod",
     "RestartWorkload",
     "ScaleWorkload",
+    "Selector",
     "Strategy",
     "TaintNode",
     "Undo",

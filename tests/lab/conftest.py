@@ -4,10 +4,10 @@ import secrets
 
 import pytest
 
-from tests.command import ROOT, eventually, krkn_plugins
+from tests.command import eventually, krkn_plugins
 from tests.lab.proxy import Proxy
 from tests.lab.registry_front import RegistryFront
-from tests.lab.space import REGISTRY, Space, shell
+from tests.lab.space import OFFLINE, REGISTRY, Space, shell
 
 
 def pytest_runtest_setup(item):
@@ -33,18 +33,22 @@ def proxy():
     proxy.close()
 
 
+def once(tmp_path_factory, name, work):
+    """For all workers together."""
+    folder = tmp_path_factory.getbasetemp()
+    with ((folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / name).open("a") as done:
+        fcntl.flock(done, fcntl.LOCK_EX)
+        if not os.fstat(done.fileno()).st_size:
+            work()
+            done.write("done")
+
+
 @pytest.fixture(scope="session")
 def repository(tmp_path_factory):
-    """The images of the working tree, built once for all workers."""
-    repository = f"{REGISTRY}/tested"
-    folder = tmp_path_factory.getbasetemp()
-    with ((folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "images").open("a") as built:
-        fcntl.flock(built, fcntl.LOCK_EX)
-        if not os.fstat(built.fileno()).st_size:
-            offline = ("--base", f"{REGISTRY}/lab/python:3.11", "--wheelhouse", ROOT / "build/wheelhouse")
-            krkn_plugins("images", "build", "--repository", repository, "--push", *offline).ends(0, timeout=600)
-            built.write("done")
-    return repository
+    """The images of the working tree."""
+    build = ("images", "build", "--repository", f"{REGISTRY}/tested", "--push", *OFFLINE)
+    once(tmp_path_factory, "images", lambda: krkn_plugins(*build).ends(0, timeout=900))
+    return f"{REGISTRY}/tested"
 
 
 @pytest.fixture(params=["local", "docker", "pod"])
@@ -59,3 +63,12 @@ def registry_front():
     yield front
     front.shutdown()
     front.server_close()
+
+
+@pytest.fixture
+def keys(tmp_path, monkeypatch):
+    """A folder with the cosign key pairs `own` and `other`."""
+    monkeypatch.setenv("COSIGN_PASSWORD", "secret")
+    for name in ("own", "other"):
+        shell("cosign", "generate-key-pair", "--output-key-prefix", tmp_path / name)
+    return tmp_path

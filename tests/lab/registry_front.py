@@ -10,6 +10,8 @@ from tests.lab.space import REGISTRY
 
 
 class RegistryFront(ThreadingHTTPServer):
+    request_queue_size = 128
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Request)
         self.host = f"127.0.0.1:{self.server_port}"

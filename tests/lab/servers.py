@@ -14,7 +14,7 @@ from tests.command import eventually
 from tests.lab.space import shell
 
 PASSWORD = "planted-password"
-_PASSWORD_HASH = "$2b$04$.cMDSjECESptpboR1UABn.43HPDUo8uEsHpEKzrkmUnXO8mvGzZlu"
+PASSWORD_HASH = "$2b$04$.cMDSjECESptpboR1UABn.43HPDUo8uEsHpEKzrkmUnXO8mvGzZlu"
 _PAGES = """cd /tmp; echo ok >index.html; printf 'demo_stock{item="a"} 5\\ndemo_stock{item="b"} 0\\n' >metrics"""
 
 
@@ -55,7 +55,7 @@ def prometheus(folder, target, guarded=False):
         subject = ("-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1")
         shell("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *subject)
         tls = {"cert_file": certificate, "key_file": key}
-        web = {"tls_server_config": tls, "basic_auth_users": {"sre": _PASSWORD_HASH}}
+        web = {"tls_server_config": tls, "basic_auth_users": {"sre": PASSWORD_HASH}}
     job = {"job_name": "web", "scrape_interval": "500ms", "static_configs": [{"targets": [target]}]}
     (folder / "prometheus.yaml").write_text(yaml.safe_dump({"scrape_configs": [job]}))
     (folder / "web.yaml").write_text(yaml.safe_dump(web))

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import yaml
 
-from tests.command import eventually, krkn_plugins
+from tests.command import ROOT, eventually, krkn_plugins
 
 REGISTRY = os.environ.get("LAB_REGISTRY")
 WEB_IMAGE = f"{REGISTRY}/lab/web:1"
+OFFLINE = ("--base", f"{REGISTRY}/lab/python:3.11", "--wheelhouse", ROOT / "build/wheelhouse")
 WRITES = {"create", "update", "patch", "delete", "deletecollection"}
 
 

@@ -19,26 +19,32 @@ from krkn_plugins.runtime.journal.journal import Journal
 from krkn_plugins.runtime.journal.undo import Fate, undo_all
 from krkn_plugins.runtime.kind import Undo
 from tests.command import ROOT
+from tests.lab.operator import run_as_the_operator
+from tests.lab.space import WEB, experiment
+from tests.lab.test_images import encoded
 from tests.unit.loading import only
 
 FLAGS = ["--allow-node-faults"]
 
 
-@pytest.fixture(params=all_kinds(), ids=lambda kind: kind.__name__)
-def document(request, space):
-    example = yaml.safe_load((ROOT / f"examples/{tag_of(request.param.__name__)}.yaml").read_text())["scenario"]
-    space.deploy("cache" if "cache" in str(example) else "cart")
-    # Once, briefly, and with a taint that does not disturb other tests.
+def arranged(space, kind):
+    example = yaml.safe_load((ROOT / f"examples/{tag_of(kind)}.yaml").read_text())["scenario"]
+    space.deploy("cache" if "cache" in str(example) else "cart", 3 if "minAvailable" in example else 2)
+    # Once, briefly, and with nothing that disturbs other tests.
     changes = {"duration": "1s", "nodeSelector": "kubernetes.io/os", "key": space.name, "effect": "PreferNoSchedule"}
     changes |= {"size": "8M", "load": 5}
-    scenario = {
-        key: changes.get(key, value) for key, value in example.items() if key not in ("interval", "cron", "wait")
-    }
-    return space.document(request.param.__name__, **scenario)
+    kept = {key: value for key, value in example.items() if key not in ("interval", "cron", "wait")}
+    return space.document(kind, **{key: changes.get(key, value) for key, value in kept.items()})
 
 
-def test_a_dry_run_writes_nothing_and_the_least_role_is_enough(space, document, repository):
-    flags = [*FLAGS, "--repository", repository, "--kubeconfig", space.least_account(space.file(document))]
+@pytest.fixture(params=[kind.__name__ for kind in all_kinds()])
+def document(request, space):
+    return arranged(space, request.param)
+
+
+def test_a_dry_run_writes_nothing_and_the_operator_needs_only_the_least_role(space, document, repository):
+    least = space.least_account(space.file(document), "--run-key=any")
+    flags = [*FLAGS, "--kubeconfig", least]
 
     def made_by_the_account():
         with Path(os.environ["LAB_AUDIT_LOG"]).open() as log:
@@ -47,13 +53,17 @@ def test_a_dry_run_writes_nothing_and_the_least_role_is_enough(space, document, 
     assert space.run(document, flags=[*flags, "--dry-run"]).ends(0).report["verdict"] == "skipped"
     assert {each["verb"] for each in made_by_the_account()} <= {"get", "list"}
 
-    assert space.run(document, flags=flags).ends(0).report["verdict"] == "passed"
+    image = f"{repository}:{tag_of(document['kind'])}"
+    log = run_as_the_operator(space, image, least, DOCUMENT=encoded(space, document), ALLOW_NODE_FAULTS="true")
+    assert '"resiliency_score": 100' in log
     refused = {each["requestURI"] for each in made_by_the_account() if each["responseStatus"]["code"] == 403}
     assert {uri for uri in refused if not (document["kind"] == "DevDemo" and uri.endswith("-stop"))} == set()
     assert space.traces() == []
 
 
-def test_undo_restores_and_can_repeat(space, document):
+@pytest.mark.parametrize("kind", ["Killing", "NetworkLoss", "NodeTaint", "Rollout", "ScaleDown"])
+def test_each_sort_of_undo_restores_and_can_repeat(space, kind):
+    document = arranged(space, kind)
     spec = only(yaml.safe_dump(document)).spec
     api = Api(connect(Access(), os.environ))
     actions = spec.plan(ClusterView(api, space.name), Random(1)).actions
@@ -74,3 +84,13 @@ def test_undo_restores_and_can_repeat(space, document):
         for fate in (Fate.LIFTED, Fate.ABSENT):
             assert [each.fate for each in undo_all(api, [record])] == [fate]
             assert state() == before
+
+
+def test_the_operator_runs_a_workflow_whose_steps_are_pods(space, repository):
+    before = space.deploy(replicas=1)
+    workflow = encoded(space, space.workflow(experiment("kill", "Killing", matchers=WEB)))
+
+    assert "Completed 1/1" in run_as_the_operator(
+        space, f"{repository}:workflow", space.kubeconfig(), DOCUMENT=workflow
+    )
+    assert space.pods().keys().isdisjoint(before)

@@ -90,11 +90,13 @@ def test_plan_shows_what_the_run_then_does(space):
 
 def test_a_policy_judges_the_real_targets(space):
     space.deploy(labels={"tier": "payments"})
+    space.kubectl("label", "deployment", "web", "owner=bank")
     wipe = space.document("GorillaKill", matchers=WEB)
     outage = space.document("ScaleDown", matchers=WEB, replicas=1, duration="1h")
     breaches = [
         (wipe, {"protectedResources": {"labels": {"tier": "payments"}}}, "protected by its label"),
         (wipe, {"protectedResources": {"names": [{"kind": "deployment", "name": "web"}]}}, "protected by name"),
+        (wipe, {"protectedResources": {"labels": {"owner": "bank"}}}, "Deployment web is protected"),
         (wipe, {"targetLimits": {"maxTargets": 2}}, "3 targets"),
         (outage, {"targetLimits": {"maxPercentage": 50}}, "2 of 3"),
         (outage, {"protectedResources": {"labels": {"tier": "payments"}}}, "protected by its label"),

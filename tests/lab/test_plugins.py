@@ -14,8 +14,7 @@ from krkn_lib.utils import SafeLogger
 
 from krkn_plugins.plugin.adapter import plugin_for
 from tests.command import ROOT, Process, krkn_plugins
-from tests.lab.space import REGISTRY, WEB, shell
-from tests.lab.test_images import docker_run
+from tests.lab.space import WEB
 
 needs_krkn = pytest.mark.skipif("KRKN_HOME" not in os.environ, reason="KRKN_HOME names no Krkn checkout")
 
@@ -99,40 +98,3 @@ def test_a_signal_keeps_the_engine_from_its_next_scenario(space, checkout):
 
     assert "aborted" in engine.signal(signal.SIGTERM).ends(-signal.SIGTERM).output
     assert space.writes("pods") == []
-
-
-@needs_krkn
-def test_an_image_on_a_krkn_base_starts_the_engine(space, checkout):
-    [victim] = space.deploy(replicas=1)
-    [libraries] = Path(os.environ["KRKN_HOME"]).glob(".venv/lib/python3.11/site-packages")
-    mounts = ["-v", f"{checkout}:/checkout:ro", "-v", f"{libraries}:/libraries:ro"]
-    packages = "/usr/local/lib/python3.11/dist-packages"
-    copy = f"mkdir /home/krkn; cp -r /checkout /home/krkn/kraken; cp -r /libraries/. {packages}"
-    shell(
-        "docker",
-        "run",
-        "--name",
-        space.name,
-        "--network=none",
-        *mounts,
-        f"{REGISTRY}/lab/python:3.11",
-        "sh",
-        "-ec",
-        copy,
-    )
-    shell("docker", "commit", space.name, "krkn-base")
-    shell("docker", "rm", space.name)
-    flags = [
-        "--repository",
-        f"{REGISTRY}/on-krkn",
-        "--base",
-        "krkn-base",
-        "--wheelhouse",
-        ROOT / "build/wheelhouse",
-    ]
-    krkn_plugins("images", "build", "killing", *flags).ends(0, timeout=600)
-
-    run = docker_run(space, f"{REGISTRY}/on-krkn:killing", NAMESPACE=space.name, DEPLOYMENT_NAME="web").ends(0, 300)
-
-    assert "Running KillingScenarioPlugin" in run.output
-    assert victim not in space.pods()

@@ -3,24 +3,15 @@ from base64 import b64encode
 from hashlib import sha256
 
 import pytest
-import urllib3
 
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.registry.client import RegistryClient
 from krkn_plugins.registry.reference import Reference
+from tests.lab.copies import OCI, pointer, publish, put
 from tests.lab.registry_front import RegistryFront
 from tests.lab.space import REGISTRY
 
-OCI = "application/vnd.oci.image"
 LOGIN = b64encode("sre:pässword".encode()).decode()
-
-
-def pointer(content, media_type, **more):
-    return {"mediaType": media_type, "digest": f"sha256:{sha256(content).hexdigest()}", "size": len(content), **more}
-
-
-def put(url, content, media_type):
-    assert urllib3.request("PUT", url, body=content, headers={"Content-Type": media_type}).status == 201
 
 
 @pytest.fixture
@@ -29,12 +20,7 @@ def index(request):
     path = f"oci/{sha256(request.node.name.encode()).hexdigest()[:8]}"
     root, entries = f"http://{REGISTRY}/v2/{path}", []
     for system in ("unknown", "linux"):
-        config = json.dumps({"config": {"Labels": {"for": system}}}).encode()
-        described = pointer(config, f"{OCI}.config.v1+json")
-        upload = urllib3.request("POST", f"{root}/blobs/uploads/").headers["Location"]
-        put(f"{upload}&digest={described['digest']}", config, "application/octet-stream")
-        manifest = json.dumps({"schemaVersion": 2, "config": described, "layers": []}).encode()
-        put(f"{root}/manifests/{system}", manifest, f"{OCI}.manifest.v1+json")
+        manifest = publish(path, system, {"for": system})
         entries.append(pointer(manifest, f"{OCI}.manifest.v1+json", platform={"os": system, "architecture": "amd64"}))
     content = json.dumps({"schemaVersion": 2, "manifests": entries}).encode()
     put(f"{root}/manifests/all", content, f"{OCI}.index.v1+json")

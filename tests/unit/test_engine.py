@@ -234,6 +234,12 @@ def test_retries_back_off_and_then_abort():
     assert world.finish("a", "failed").summary() == ("a:Failed b:Pending", Phase.FAILED)
 
 
+def test_a_retry_that_a_floor_holds_back_does_not_make_good_a_failure():
+    world = World(experiment("a"), strategy="retry", errorHandling={"strategy": "retry", "retries": 1})
+
+    assert world.finish("a", "failed").pass_time().finish("a", "skipped").summary() == ("a:Failed", Phase.FAILED)
+
+
 def test_a_gate_holds_everything_new_and_one_approval_opens_one():
     world = World(experiment("long"), gate("one"), gate("two", timeout="1m"), experiment("next", "long"))
 

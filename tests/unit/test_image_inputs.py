@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.catalog import image_kinds
 from krkn_plugins.documents.reader import read_bytes
+from krkn_plugins.model.engine_settings import EngineSettings
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.packaging.labels import labels_of
-from krkn_plugins.plugin.engine import install_shims
+from krkn_plugins.packaging.verify.labels import check_labels
+from krkn_plugins.plugin.engine import config_sections, install_shims
 from krkn_plugins.plugin.image_run import given_by
 from krkn_plugins.plugin.render import render_scenario
 from tests.command import ROOT, krkn_plugins
@@ -108,18 +110,8 @@ def test_a_workflow_keeps_its_steps():
 
 @pytest.mark.parametrize("kind", image_kinds())
 def test_labels_avoid_the_traps_of_krknctl(kind):
-    labels = labels_of(kind)
-    fields = json.loads(labels["krknctl.input_fields"]) + json.loads(labels["krknctl.input_fields.global"])
-    taken = {"kubeconfig", "dry-run", "help", "form", "detached", "KUBECONFIG", "PORT", "SCENARIO_TYPE"}
-    names = [each[key] for each in fields for key in ("name", "variable")]
-
-    assert len(set(names)) == len(names)
-    assert not taken & set(names)
-    assert not any(re.search("['\n]", value) for value in labels.values())
-    for each in fields:
-        assert all(isinstance(value, str) and value for value in each.values())
-        assert each.keys() >= {"type", "description", "short_description"}
-        assert each["type"] != "enum" or each["separator"] == ","
+    assert [*check_labels(labels_of(kind)), *check_labels(labels_of(kind, on_engine=True))] == []
+    assert not any("'" in value for value in labels_of(kind).values())
 
 
 def test_shims_are_named_as_the_factory_demands(tmp_path):
@@ -153,4 +145,16 @@ def test_flags_are_the_inputs_of_the_image():
 def test_has_rollback_is_true_to_each_kind():
     with_undo = {kind for kind in image_kinds() if labels_of(kind)["krknctl.has_rollback"] == "true"}
 
-    assert with_undo == {"NodeTaint", "Rollout", "ScaleDown", "ChaosWorkflow"}
+    assert set(image_kinds()) - with_undo == {"ContainerKill", "DevDemo", "GorillaKill", "Killing"}
+
+
+@pytest.mark.parametrize("variable", ["CERBERUS_ENABLED", "HEALTH_CHECK_URL", "TRIGGER_COMMAND"])
+def test_a_krkn_setting_is_never_silently_ignored(variable):
+    def sections(value):
+        return config_sections(
+            given_by({variable: value}, "Killing").section("engine", EngineSettings), {variable: value}
+        )
+
+    assert sections("")["tunings"] == {"wait_duration": 0, "iterations": 1, "daemon_mode": False}
+    with pytest.raises(InputError, match=f"^{variable}: "):
+        sections("True")

@@ -11,6 +11,7 @@ from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.injector.protocol import COMMAND, STAMP_VARIABLE, VERSION, Order, State, Word
 from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.events import ImageUsed
 from krkn_plugins.model.image import IMAGE_UID, tag_of
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.runtime.actions.action import Reversible, TargetGone
@@ -83,6 +84,8 @@ class Inject(PodAction, Reversible):
         while True:
             injector = Sidecar(context.api, self._read(context), record.container)
             if found := found_in(injector):
+                if digest := injector.status.get("imageID", "").partition("@")[2]:
+                    context.recorder.record(ImageUsed(f"{injector.spec['image'].partition('@')[0]}@{digest}"))
                 return found
             if problem := injector.obstacle or (None if may_die else injector.death()):
                 raise ChaosError(problem)

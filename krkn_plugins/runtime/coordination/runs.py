@@ -1,6 +1,7 @@
 """The Lease by which a run shows that it is alive, and the taking over of dead runs."""
 
 import secrets
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -85,6 +86,16 @@ def recover(api: Api, namespace: str) -> Recovery:
     if dead:
         _clear_floor(api, namespace)
     return Recovery(dead, live, undone, records.unreadable)
+
+
+def recover_when_silent(api: Api, namespace: str) -> Iterator[Recovery]:
+    """Again and again while any run is live, but only until one that died just now would count as dead."""
+    deadline = time.monotonic() + DEAD_AFTER_SECONDS + 5
+    while True:
+        yield (recovery := recover(api, namespace))
+        if not recovery.live or time.monotonic() > deadline:
+            return
+        time.sleep(0.25)
 
 
 def take_over(api: Api, namespace: str, run: str, seen_to_die: bool = False) -> Iterator[Undone]:

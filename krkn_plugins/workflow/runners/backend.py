@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from krkn_plugins.model.image import RUN_LABEL, STEP_LABEL
-from krkn_plugins.registry.reference import Reference
 from krkn_plugins.runtime.cancel import Cancel
 
 STOP_GRACE_SECONDS = 120
@@ -49,9 +48,6 @@ class Place:
 
 
 class Backend(Protocol):
-    def resolve(self, reference: Reference) -> Image:
-        """Pins the image, so that a push during the run changes nothing."""
-
     def start(self, place: Place, image: Image, payload: Payload, foreign: bool) -> None: ...
 
     def follow(self, place: Place, hear: Callable[[str], None], cancel: Cancel) -> int | None:

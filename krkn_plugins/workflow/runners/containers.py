@@ -16,7 +16,7 @@ from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import IMAGE_KUBECONFIG, IMAGE_UID, RUN_LABEL
 from krkn_plugins.model.words import lines_of
-from krkn_plugins.registry.reference import Reference
+from krkn_plugins.registry.reference import DEFAULT_REGISTRY, Reference
 from krkn_plugins.runtime.cancel import Cancel, in_background
 from krkn_plugins.workflow.runners.backend import STOP_GRACE_SECONDS, Image, Payload, Place
 from krkn_plugins.workflow.runners.docker_engine import connect_docker, docker_errors
@@ -31,21 +31,6 @@ class DockerBackend:
     @cached_property
     def _client(self) -> DockerClient:
         return connect_docker()
-
-    def resolve(self, reference: Reference) -> Image:
-        client, warning = self._client, None
-        try:
-            with docker_errors(f"pull {reference}"):
-                name = f"{reference.registry}/{reference.path}"
-                image = client.images.pull(name, tag=reference.digest or reference.tag)
-        except ChaosError as failed_pull:
-            try:
-                image = client.images.get(str(reference))
-            except ImageNotFound:
-                raise failed_pull from None
-            warning = f"using the engine's own copy: {failed_pull}"
-        pulled = (each for each in image.attrs.get("RepoDigests") or () if each.startswith(f"{name}@"))
-        return Image(str(image.id), next(pulled, "").partition("@")[2] or None, image.labels, warning)
 
     def start(self, place: Place, image: Image, payload: Payload, foreign: bool) -> None:
         with docker_errors(f"start the container of {place.step_name}"):
@@ -83,6 +68,23 @@ class DockerBackend:
     def remove(self, place: Place) -> None:
         with docker_errors(f"remove the container {place.name}"), suppress(NotFound):
             _remove(self._client.containers.get(place.name))
+
+
+def pull_image(reference: Reference) -> Image:
+    client, warning = connect_docker(), None
+    try:
+        with docker_errors(f"pull {reference}"):
+            image = client.images.pull(reference.name, tag=reference.digest or reference.tag)
+    except ChaosError as failed_pull:
+        try:
+            image = client.images.get(str(reference))
+        except ImageNotFound:
+            raise failed_pull from None
+        warning = f"using the engine's own copy: {failed_pull}"
+    # The engine leaves Docker Hub's name out.
+    name = reference.name.removeprefix(f"{DEFAULT_REGISTRY}/").removeprefix("library/")
+    pulled = (each for each in image.attrs.get("RepoDigests") or () if each.startswith(f"{name}@"))
+    return Image(str(image.id), reference.digest or next(pulled, "").partition("@")[2] or None, image.labels, warning)
 
 
 def remove_step_containers(run_id: str) -> Iterator[str]:

@@ -1,15 +1,12 @@
 """The `pod` runner: one Pod a step, in the workflow's namespace."""
 
-import json
 import re
 import time
-from base64 import b64decode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import POD_LOGS, PODS, SECRETS, Permission, Resource, may
@@ -18,13 +15,9 @@ from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import IMAGE_KUBECONFIG, RUN_LABEL, STEP_LABEL
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RUN_ID, RunOptions
-from krkn_plugins.registry.reference import Reference
 from krkn_plugins.runtime.cancel import Cancel, in_background
 from krkn_plugins.workflow.runners.backend import Image, Payload, Place
 from krkn_plugins.workflow.runners.pod_manifest import CONTAINER, pod_of, secret_of
-
-if TYPE_CHECKING:
-    from krkn_plugins.registry.client import RegistryClient
 
 _POLL_SECONDS = 0.25
 # Long enough for the kubelet's second try.
@@ -42,26 +35,9 @@ def pod_permissions(options: RunOptions, has_secrets: bool) -> set[Permission]:
 
 
 class PodBackend:
-    def __init__(self, api: Api, options: RunOptions, home: str) -> None:
+    def __init__(self, api: Api, options: RunOptions) -> None:
         self._api = api
         self._options = options
-        self._home = home
-
-    @cached_property
-    def _registry(self) -> "RegistryClient":
-        from krkn_plugins.registry.client import RegistryClient
-
-        config = None
-        if name := self._options.pull_secret:
-            try:
-                config = json.loads(b64decode(self._api.get(SECRETS, self._home, name)["data"][".dockerconfigjson"]))
-            except (KeyError, ValueError):
-                raise ChaosError(f"the pull secret {name} has no valid .dockerconfigjson") from None
-        return RegistryClient(self._options.plain_http, config)
-
-    def resolve(self, reference: Reference) -> Image:
-        facts = self._registry.inspect(reference)
-        return Image(str(reference.pinned(facts.digest)), facts.digest, facts.labels)
 
     def start(self, place: Place, image: Image, payload: Payload, foreign: bool) -> None:
         if self._options.service_account and not foreign:

@@ -1,16 +1,14 @@
 """Runs steps where they belong: in this process, or in a backend's containers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, Unreachable, explain
-from krkn_plugins.model.events import FaultLifted, ScenarioEnded, ScenarioStarted, Subject
-from krkn_plugins.model.image import tag_of
+from krkn_plugins.model.events import FaultLifted, ImageUsed, ScenarioEnded, ScenarioStarted, Subject
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.model.verdicts import Result, Verdict
-from krkn_plugins.registry.reference import Reference
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.coordination.presence import Presence
 from krkn_plugins.runtime.coordination.runs import take_over
@@ -20,26 +18,25 @@ from krkn_plugins.runtime.journal.undo import Fate
 from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.runtime.scenario_run import run_scenario
 from krkn_plugins.workflow.resolved import ImageStep, Step
-from krkn_plugins.workflow.runners.backend import Backend, Image, Payload, Place
+from krkn_plugins.workflow.runners.backend import Backend, Payload, Place
+from krkn_plugins.workflow.runners.images import Images
 from krkn_plugins.workflow.runners.step_image import Relay, secrets_of, step_payload
 
 FOREIGN_WARNING = "floors and undo cannot cover a foreign image: it acts with the kubeconfig's full rights"
 
 
 class Runner:
-    def __init__(self, api: Api, run_id: str, options: RunOptions, presence: Presence, dry: bool) -> None:
+    def __init__(
+        self, api: Api, run_id: str, options: RunOptions, presence: Presence, images: Images, dry: bool
+    ) -> None:
         self._api = api
         self._run_id = run_id
         self._options = options
         self._presence = presence
         self._dry = dry
         self._backend: Backend | None = None
-        self._images: dict[Reference, Image] = {}
+        self._images = images
         self._payloads: dict[int, Payload] = {}
-
-    @property
-    def digests(self) -> dict[str, str]:
-        return {str(reference): image.digest for reference, image in self._images.items() if image.digest}
 
     def in_container(self, step: Step) -> bool:
         if isinstance(step, ImageStep):
@@ -47,7 +44,7 @@ class Runner:
         # A Pod is a write, which a dry run does not make.
         return self._options.runner is RunnerName.DOCKER or (self._options.runner is RunnerName.POD and not self._dry)
 
-    def prepare(self, steps: Sequence[Step], home: str, digests: Mapping[str, str]) -> list[str]:
+    def prepare(self, steps: Sequence[Step]) -> list[str]:
         """Fails before the first fault if any step could not be started. Returns its warnings."""
         problems: list[str] = []
         for scenario in (each for each in steps if isinstance(each, Scenario)):
@@ -56,30 +53,26 @@ class Runner:
             for middleware in scenario.middlewares:
                 with suppress(Unreachable) if self.in_container(scenario) else nullcontext():
                     middleware.check_access()
-        for step in (each for each in steps if isinstance(each, ImageStep) or self._options.in_containers):
-            self._backend = self._backend or self._open_backend(home)
-            if (reference := self._reference(step)) not in self._images:
-                self._images[reference] = self._backend.resolve(reference.pinned(digests.get(str(reference))))
+        for step in filter(self._images.is_needed, steps):
+            image = self._images.of(step, pull=True)
+            if self.in_container(step):
+                self._backend = self._backend or self._open_backend()
             if isinstance(step, ImageStep):
                 from krkn_plugins.workflow.runners.foreign import payload_of
 
                 try:
-                    self._payloads[id(step)] = payload_of(step, self._images[reference].labels)
+                    self._payloads[id(step)] = payload_of(step, image.labels)
                 except InputError as error:
                     problems += error.problems
         if problems:
             raise InputError(*problems)
-        return [image.warning for image in self._images.values() if image.warning]
+        return self._images.warnings
 
     def run(self, step: Step, context: Context, step_id: str, adopt: bool = False) -> Result:
         """Records the step's events, from its start to its end."""
-        if (
-            isinstance(step, Scenario)
-            and self._options.repository
-            and (image := self._images.get(self._reference(step)))
-            and image.digest
-        ):
-            context = replace(context, options=context.options.model_copy(update={"own_image": str(self._shown(step))}))
+        if isinstance(step, Scenario) and self._images.is_needed(step) and self._images.of(step).digest:
+            pinned = {"own_image": str(self._images.pinned(step))}
+            context = replace(context, options=context.options.model_copy(update=pinned))
         if self.in_container(step):
             result = self._run_container(step, context, step_id, adopt)
         elif adopt:
@@ -91,6 +84,8 @@ class Runner:
             context.recorder.record(ScenarioStarted("once", dry_run=True))
             self._judge_foreign(context)
             result = Result(Verdict.SKIPPED, f"dry run: {step.image} has none, so it was not started")
+        if self.in_container(step):
+            context.recorder.record(ImageUsed(str(self._images.pinned(step))))
         context.recorder.record(ScenarioEnded(*result))
         return result
 
@@ -101,25 +96,20 @@ class Runner:
             except ChaosError as error:
                 recorder.warn(str(error))
 
-    def _open_backend(self, home: str) -> Backend:
+    def _open_backend(self) -> Backend:
         if self._options.runner is RunnerName.POD:
             from krkn_plugins.workflow.runners.pods import PodBackend
 
-            return PodBackend(self._api, self._options, home)
+            return PodBackend(self._api, self._options)
         from krkn_plugins.workflow.runners.containers import DockerBackend
 
         return DockerBackend(self._api.connection)
-
-    def _reference(self, step: Step) -> Reference:
-        if isinstance(step, ImageStep):
-            return step.image
-        return Reference.parse(f"{self._options.repository}:{tag_of(step.kind)}")
 
     def _run_container(self, step: Step, context: Context, step_id: str, adopt: bool) -> Result:
         assert self._backend
         foreign, subject = isinstance(step, ImageStep), context.recorder.subject
         place = Place(_home(subject), self._run_id, step_id, step.name)
-        image = self._images[self._reference(step)]
+        image = self._images.of(step)
         if isinstance(step, Scenario):
             payload = step_payload(step, context, self._presence.policies, step_id)
         else:
@@ -128,7 +118,7 @@ class Runner:
         try:
             if foreign:
                 self._admit_foreign(context, adopt)
-            context.recorder.note(f"{'adopts' if adopt else 'starts'} {place.name} from {self._shown(step)}")
+            context.recorder.note(f"{'adopts' if adopt else 'starts'} {place.name} from {self._images.pinned(step)}")
             if not adopt:
                 context.cancel.check()
                 self._backend.start(place, image, payload, foreign)
@@ -147,10 +137,6 @@ class Runner:
         if killed and (leftovers := list(self._lift_after(step_id, context))):
             return Result(Verdict.DIRTY, "; ".join(leftovers))
         return result
-
-    def _shown(self, step: Step) -> Reference:
-        reference = self._reference(step)
-        return reference.pinned(self._images[reference].digest)
 
     def _admit_foreign(self, context: Context, adopt: bool) -> None:
         context.recorder.record(ScenarioStarted("once", dry_run=False))

@@ -1,0 +1,89 @@
+"""What goes into the images: this package, and the installed packages that add kinds to it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
+from importlib import import_module
+from importlib.metadata import Distribution, PackageNotFoundError, distribution, entry_points
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from krkn_plugins.documents.catalog import ENTRY_POINT_GROUP, all_kinds, find_kind
+from krkn_plugins.model.errors import ChaosError
+
+Files = dict[str, Path | bytes]
+
+_PACKAGE = Path(__file__).parent.parent
+_CONTEXT = Path(__file__).parent / "context"
+_EXTENSIONS = "build/extensions"
+
+
+def default_base() -> str:
+    return str(re.findall(r"(?m)^ARG BASE=(\S+)", (_CONTEXT / "Containerfile").read_text())[0])
+
+
+def base_context() -> Files:
+    """Laid out as the repository is, from the installed package."""
+    files: Files = {name: _CONTEXT / name for name in ("Containerfile", "run.sh")}
+    files |= _files_of(_PACKAGE, "")
+    added = [each for each in entry_points(group=ENTRY_POINT_GROUP) if each.dist]
+    for point in added:
+        assert point.dist
+        top = import_module(point.module.partition(".")[0])
+        for path in getattr(top, "__path__", [top.__file__]):
+            files |= _files_of(Path(path), f"{_EXTENSIONS}/")
+        # Written anew, since an editable install's own record points outside the image.
+        record = f"{_EXTENSIONS}/{top.__name__}-0.dist-info"
+        own = "".join(f"{each.name} = {each.value}\n" for each in added if each.module.split(".")[0] == top.__name__)
+        files[f"{record}/METADATA"] = f"Metadata-Version: 2.1\nName: {top.__name__}\nVersion: 0\n".encode()
+        files[f"{record}/entry_points.txt"] = f"[{ENTRY_POINT_GROUP}]\n{own}".encode()
+    pins = _with_requirements((_CONTEXT / "image.txt").read_text(), (each.dist for each in added if each.dist))
+    return files | {"requirements/image.txt": pins.encode()}
+
+
+def fingerprint(kind: str, files: Mapping[str, Path | bytes], *more: str) -> str:
+    """Of all that the kind's image runs. Only the workflow's runs the other kinds."""
+    others = {_home_of(each.__module__) for each in all_kinds()} if (own := find_kind(kind)) else set()
+    unused = tuple(others - {_home_of(each.__module__) for each in own.__mro__}) if own else ()
+    digest = sha256(repr(more).encode())
+    for name, source in sorted(files.items()):
+        if not re.sub(r"-0\.dist-info/", "/", name).startswith(unused):
+            digest.update(name.encode() + sha256(content_of(source)).digest())
+    return digest.hexdigest()
+
+
+def content_of(source: Path | bytes) -> bytes:
+    return source.read_bytes() if isinstance(source, Path) else source
+
+
+def _home_of(module: str) -> str:
+    """A built-in kind is its file, and another package's is that whole package."""
+    top = module.partition(".")[0]
+    return f"{module.replace('.', '/')}.py" if top == _PACKAGE.name else f"{_EXTENSIONS}/{top}/"
+
+
+def _files_of(root: Path, prefix: str) -> Files:
+    paths = sorted(root.rglob("*")) if root.is_dir() else [root]
+    kept = (path for path in paths if path.is_file() and "__pycache__" not in path.parts)
+    return {f"{prefix}{path.relative_to(root.parent)}": path for path in kept}
+
+
+def _with_requirements(pins: str, packages: Iterable[Distribution]) -> str:
+    """Adds what the packages need, at the releases that are installed here."""
+    known = {"krkn-plugins", *(canonicalize_name(Requirement(line).name) for line in pins.splitlines())}
+    pending = [(each, set[str]()) for each in packages]
+    while pending:
+        package, extras = pending.pop()
+        for needed in map(Requirement, package.requires or ()):
+            applies = not needed.marker or any(needed.marker.evaluate({"extra": each}) for each in ("", *extras))
+            if applies and (name := canonicalize_name(needed.name)) not in known:
+                try:
+                    found = distribution(name)
+                except PackageNotFoundError:
+                    raise ChaosError(f"{package.name} needs {name}, which is not installed here") from None
+                known.add(name)
+                pins += f"{name}=={found.version}\n"
+                pending.append((found, needed.extras))
+    return pins
