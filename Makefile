@@ -46,16 +46,18 @@ generate: $(INSTALLED)
 wheelhouse: $(WHEELHOUSE)/filled
 
 # For the images' Python and platform, whatever this machine has.
-$(WHEELHOUSE)/filled: requirements/image.txt | $(INSTALLED)
+$(WHEELHOUSE)/filled: requirements/image.txt requirements/controller.txt | $(INSTALLED)
 	rm -rf $(WHEELHOUSE)
 	$(BIN)/pip download --quiet --no-deps --only-binary :all: --python-version 3.11 --dest $(WHEELHOUSE) \
-		--platform manylinux2014_$(ARCH) --platform manylinux_2_28_$(ARCH) --requirement $<
+		--platform manylinux2014_$(ARCH) --platform manylinux_2_28_$(ARCH) $(addprefix --requirement ,$^)
 	touch $@
 
 # The images take krkn-lib without its dependencies: they use only its telemetry models.
 COMPILE := uv pip compile --quiet --no-header --no-annotate --python-version 3.11 pyproject.toml
 lock:
-	$(COMPILE) --universal --group dev --output-file requirements/dev.txt
+	$(COMPILE) --universal --all-extras --group dev --output-file requirements/dev.txt
 	echo krkn-lib | $(COMPILE) --python-platform linux --constraints requirements/dev.txt --excludes - \
 		> requirements/image.txt
 	grep '^krkn-lib==' requirements/dev.txt >> requirements/image.txt
+	echo krkn-lib | $(COMPILE) --python-platform linux --constraints requirements/dev.txt --excludes - --all-extras \
+		| grep -vxFf requirements/image.txt > requirements/controller.txt

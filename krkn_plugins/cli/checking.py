@@ -8,7 +8,6 @@ from dataclasses import asdict
 from typing import Any
 
 import click
-import yaml
 from pydantic.alias_generators import to_camel
 
 from krkn_plugins.cli.flags import PATHS, SCOPE, SET, flags, given_by, load_bundle, run_inputs_named
@@ -23,7 +22,7 @@ from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.policy import POLICY_KIND
 from krkn_plugins.model.words import printable, some
 from krkn_plugins.packaging.inputs import access_inputs
-from krkn_plugins.packaging.rbac import manifests
+from krkn_plugins.packaging.rbac import as_yaml, manifests
 from krkn_plugins.report.mermaid import as_mermaid
 
 _RBAC_INPUTS = [SCOPE, *run_inputs_named("uncoordinated", "run-key", "runner", "pull-secret")]
@@ -101,4 +100,4 @@ def rbac(paths: tuple[str, ...], settings: tuple[str, ...], service_account: str
         raise InputError("--service-account: should be NAMESPACE:NAME")
     needs = needs_of(load_bundle(read_paths(paths), given, settings, None), given.options())
     documents = manifests(needs.permissions(), (namespace, name) if name else None)
-    click.echo(yaml.safe_dump_all(documents, sort_keys=False, default_flow_style=None), nl=False)
+    click.echo(as_yaml(documents), nl=False)

@@ -26,6 +26,8 @@ _COMMANDS = {
     "images": "images:images",
     "new": "scaffold:new",
     "engine": "engine:engine",
+    "manifests": "controller:manifests",
+    "controller": "controller:controller",
 }
 _PROBLEMS_SHOWN = 50
 

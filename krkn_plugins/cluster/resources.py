@@ -46,6 +46,7 @@ def everywhere(resource: Resource) -> Resource:
 PODS = Resource("", "pods", "Pod")
 POD_LOGS = Resource("", "pods/log", "Pod")
 SECRETS = Resource("", "secrets", "Secret")
+SERVICE_ACCOUNTS = Resource("", "serviceaccounts", "ServiceAccount")
 EVENTS = Resource("", "events", "Event")
 EPHEMERAL_CONTAINERS = Resource("", "pods/ephemeralcontainers", "Pod")
 SERVICES = Resource("", "services", "Service")
@@ -67,5 +68,7 @@ POLICIES = tuple(
     for group in _CHAOSPLANE_GROUPS
 )
 EXPERIMENTS = tuple(Resource(group, "chaosexperiments", "ChaosExperiment", "v1alpha1") for group in _CHAOSPLANE_GROUPS)
+WORKFLOWS = Resource(_CHAOSPLANE_GROUPS[0], "chaosworkflows", "ChaosWorkflow", "v1alpha1")
+WORKFLOW_STATUSES = replace(WORKFLOWS, plural="chaosworkflows/status")
 
 WORKLOADS = {each.kind: each for each in (DEPLOYMENTS, DAEMON_SETS, STATEFUL_SETS, REPLICA_SETS)}

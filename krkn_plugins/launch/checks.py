@@ -84,7 +84,8 @@ def _workflow_misfits(bundle: Bundle, options: RunOptions) -> Iterator[str]:
     if bundle.workflows and (options.run_for or options.ticks not in (None, 1)):
         yield "`ticks` and `for` limit a schedule, and a workflow has none; it can have a `timeout`"
     stores_nothing = options.uncoordinated or needs_of(bundle, options).dry
-    if (options.continue_run or options.detach_on_term) and (stores_nothing or not bundle.workflows):
+    continues = options.continue_run or (options.detach_on_term and not options.run_id)
+    if continues and (stores_nothing or not bundle.workflows):
         yield "only a workflow can detach or be continued, and not in a dry or uncoordinated run"
     for workflow in bundle.workflows if options.uncoordinated else ():
         if workflow.rolls_back:

@@ -28,7 +28,7 @@ from krkn_plugins.runtime.coordination.presence import Presence
 from krkn_plugins.runtime.coordination.run_key import RunKey
 from krkn_plugins.runtime.event_log import EventLog, Listener, Recorder
 from krkn_plugins.runtime.kind import Scenario
-from krkn_plugins.workflow.progress import Progress, sweep_progress
+from krkn_plugins.workflow.progress import Progress, read_progress, sweep_progress
 from krkn_plugins.workflow.resolved import Workflow, short_id
 from krkn_plugins.workflow.runners.images import Images
 from krkn_plugins.workflow.runners.runner import Runner
@@ -36,6 +36,8 @@ from krkn_plugins.workflow.runners.runner import Runner
 
 def launch(bundle: Bundle, options: RunOptions, connection: Connection, cancel: Cancel) -> Summary:
     api = Api(connection)
+    if options.run_id and read_progress(api, bundle.runnables[0].namespace, options.run_id):
+        options = options.model_copy(update={"continue_run": options.run_id})
     earlier = find_run(api, bundle, options) if options.continue_run and bundle.workflows else None
     if earlier:
         options = options.model_copy(update={"runner": RunnerName(earlier.runner), "seed": earlier.seed})
@@ -61,7 +63,8 @@ class _Run:
         self._api = api
         self._cancel = cancel
         self._earlier = earlier
-        self._id = earlier.run if earlier else options.step_run_id or secrets.token_hex(6)
+        self._may_have_begun = bool(earlier or options.run_id)
+        self._id = earlier.run if earlier else options.step_run_id or options.run_id or secrets.token_hex(6)
         seed = secrets.randbits(32) if options.seed is None else options.seed
         self._summary = Summary(self._id, seed, options.strict)
         log = EventLog([self._summary.hear, print_event if options.step_run_id else log_event, *listeners])
@@ -96,7 +99,7 @@ class _Run:
             return
         with self._recording(None if repeated else key):
             try:
-                self._presence.lift_faults_of_dead_runs(self._recorder, own_too=self._earlier is not None)
+                self._presence.lift_faults_of_dead_runs(self._recorder, own_too=self._may_have_begun)
                 parts = [partial(self._run_part, each, context, self._start_of(each)) for each, context in self._parts]
             except ChaosError as error:
                 repeated = _refusal(error)
@@ -114,13 +117,13 @@ class _Run:
         if self._earlier:
             self._recorder.note("continues as soon as the run's last process is dead or has detached")
         about = some(f"{each.subject.kind} {each.name}" for each in bundle.runnables)
-        self._presence.enter(about, continuing=self._earlier is not None)
+        self._presence.enter(about, continuing=self._may_have_begun)
 
     def _start_of(self, runnable: Scenario | Workflow) -> Progress | None:
         if not isinstance(runnable, Workflow):
             return None
         # Read again now that the Lease is held: the last process may have got further.
-        if self._earlier and (stored := stored_progress(self._api, runnable, self._bundle.policies, self._id)):
+        if self._may_have_begun and (stored := stored_progress(self._api, runnable, self._bundle.policies, self._id)):
             return stored
         if self._presence.writes_in(runnable.namespace):
             sweep_progress(self._api, runnable.namespace)

@@ -12,6 +12,7 @@ REPOSITORY_VARIABLE = "KRKN_PLUGINS_REPOSITORY"
 RUN_LABEL = "krkn-plugins/run"
 STEP_LABEL = "krkn-plugins/step"
 RECORD_LABEL = "krkn-plugins/record"
+WORKFLOW_ACCOUNT = "krkn-plugins"
 WORKFLOW_KIND = "ChaosWorkflow"
 OPTIONS_KIND = "RunOptions"
 

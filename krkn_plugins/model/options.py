@@ -77,6 +77,12 @@ class RunOptions(Spec):
     own_image: Annotated[str | None, AsInput(hidden=True)] = Field(
         None, description="Set by the runner: the scenario's image, pinned."
     )
+    run_id: Annotated[RunId | None, AsInput(hidden=True, variable="KRKN_PLUGINS_RUN_ID")] = Field(
+        None, description="Set by the controller: start the workflow's run under this id, or go on with it."
+    )
+    aborted_by: Annotated[str | None, AsInput(hidden=True)] = Field(
+        None, description="Set by the controller: go on with the run only to end it."
+    )
     step_run_id: Annotated[RunId | None, AsInput(hidden=True)] = Field(
         None,
         description="Set by the runner that started this container, which then gets events as marked lines.",

@@ -52,7 +52,7 @@ class Builder:
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             list(pool.map(lambda image: self._look_for(image, push), images))
             if stale := [each for each in images if not each.local_id]:
-                self._build_all(stale, self._build_base(files, base, wheelhouse), pool)
+                self._build_all(stale, build_base(self._engine, BASE_TAG, files, base, wheelhouse), pool)
             unpushed = [each for each in images if not each.digest]
             list(pool.map(self._verify, unpushed))
         for image in unpushed if push else ():
@@ -70,12 +70,6 @@ class Builder:
             # Not by its label, which anyone can copy: what is found here may be signed next.
             if facts and any(each.endswith(f"@{facts.digest}") for each in local["RepoDigests"] or ()):
                 image.digest = facts.digest
-
-    def _build_base(self, files: Files, base: str, wheelhouse: Path | None) -> str:
-        wheels: Files = (
-            {f"build/wheelhouse/{each.name}": each for each in sorted(wheelhouse.glob("*.whl"))} if wheelhouse else {}
-        )
-        return self._engine.build(BASE_TAG, files | wheels, {"BASE": base}, "none" if wheelhouse else "host")
 
     def _build_all(self, images: Sequence[BuiltImage], common: str, pool: ThreadPoolExecutor) -> None:
         with docker_errors("look for the Krkn engine"):
@@ -96,6 +90,11 @@ class Builder:
     def _verify(self, image: BuiltImage) -> None:
         findings = check_image(self._engine.client, str(image.local_id))
         _refuse(image.reference, [str(each) for each in findings if each.breaks])
+
+
+def build_base(engine: ImageEngine, tag: str, files: Files, base: str | None, wheelhouse: Path | None) -> str:
+    wheels = {f"build/wheelhouse/{each.name}": each for each in sorted(wheelhouse.glob("*.whl"))} if wheelhouse else {}
+    return engine.build(tag, {**files, **wheels}, {"BASE": base or default_base()}, "none" if wheelhouse else "host")
 
 
 def _refuse(what: str, problems: list[str]) -> None:

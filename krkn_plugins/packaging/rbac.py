@@ -1,6 +1,9 @@
 """Permissions as Roles."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
+
+import yaml
 
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.model.objects import Json
@@ -33,21 +36,37 @@ def manifests(
     for namespace, needed in permissions.items():
         local = {each for each in needed if each.resource.namespaced}
         roles = (
-            ("Role", {"name": name, "namespace": namespace}, local),
-            ("ClusterRole", {"name": f"{name}-{namespace}"}, needed - local),
+            ({"name": name, "namespace": namespace}, local),
+            ({"name": f"{name}-{namespace}"}, needed - local),
         )
-        for kind, metadata, granted in (role for role in roles if role[2]):
-            yield {
-                "apiVersion": f"{_GROUP}/v1",
-                "kind": kind,
-                "metadata": metadata,
-                "rules": rules_of(granted),
-            }
+        for metadata, granted in (each for each in roles if each[1]):
+            yield (made := role(metadata, granted))
             if account:
-                yield {
-                    "apiVersion": f"{_GROUP}/v1",
-                    "kind": f"{kind}Binding",
-                    "metadata": metadata,
-                    "roleRef": {"apiGroup": _GROUP, "kind": kind, "name": metadata["name"]},
-                    "subjects": [{"kind": "ServiceAccount", "namespace": account[0], "name": account[1]}],
-                }
+                yield binding(metadata, made["kind"], account_subject(*account))
+
+
+def role(metadata: Json, permissions: Iterable[Permission]) -> Json:
+    kind = "Role" if "namespace" in metadata else "ClusterRole"
+    return {"apiVersion": f"{_GROUP}/v1", "kind": kind, "metadata": metadata, "rules": rules_of(permissions)}
+
+
+def binding(metadata: Json, role_kind: str, subject: Json) -> Json:
+    """To the role of the same name."""
+    return {
+        "apiVersion": f"{_GROUP}/v1",
+        "kind": "RoleBinding" if "namespace" in metadata else "ClusterRoleBinding",
+        "metadata": metadata,
+        "roleRef": {"apiGroup": _GROUP, "kind": role_kind, "name": metadata["name"]},
+        "subjects": [subject],
+    }
+
+
+def account_subject(namespace: str, name: str) -> Json:
+    return {"kind": "ServiceAccount", "namespace": namespace, "name": name}
+
+
+def as_yaml(documents: Iterable[Json]) -> str:
+    # Through JSON, so that a part which is used twice is not written as an alias.
+    return yaml.safe_dump_all(
+        json.loads(json.dumps(list(documents))), sort_keys=False, default_flow_style=None, width=120
+    )

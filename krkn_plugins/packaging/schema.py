@@ -20,14 +20,13 @@ _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 
 def document_schema() -> Json:
-    blocks: dict[str, Any] = {key: (_block_type(find_middleware(key)) | None, None) for key in middleware_modules()}
     models: dict[str, type[Spec]] = {
         kind.__name__: create_model(
-            f"{kind.__name__}Document", __base__=ScenarioDocument, scenario=(kind, ...), **blocks
+            f"{kind.__name__}Document", __base__=ScenarioDocument, scenario=(kind, ...), **_blocks()
         )
         for kind in all_kinds()
     }
-    experiment = create_model("ExperimentWithBlocks", __base__=ExperimentSpec, **blocks)
+    experiment = experiment_spec_with_blocks()
     models[EXPERIMENT_KIND] = create_model("ExperimentDocument", __base__=Envelope, spec=(experiment, ...))
     models[WORKFLOW_KIND] = WorkflowDocument
     models[POLICY_KIND] = PolicyDocument
@@ -53,6 +52,14 @@ def document_schema() -> Json:
 
 def report_schema() -> Json:
     return {"$schema": _DIALECT, **TypeAdapter(Report).json_schema()}
+
+
+def experiment_spec_with_blocks() -> type[Spec]:
+    return create_model("ExperimentWithBlocks", __base__=ExperimentSpec, **_blocks())
+
+
+def _blocks() -> dict[str, Any]:
+    return {key: (_block_type(find_middleware(key)) | None, None) for key in middleware_modules()}
 
 
 def _block_type(middleware: type[Middleware]) -> Any:

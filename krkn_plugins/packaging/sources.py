@@ -43,6 +43,13 @@ def base_context() -> Files:
     return files | {"requirements/image.txt": pins.encode()}
 
 
+def controller_context() -> Files:
+    files = base_context()
+    start = b'USER 1001\nENTRYPOINT ["krkn-plugins", "controller"]\n'
+    more = {"Containerfile": start, "requirements/image.txt": (_CONTEXT / "controller.txt").read_bytes()}
+    return files | {name: content_of(files[name]) + text for name, text in more.items()}
+
+
 def fingerprint(kind: str, files: Mapping[str, Path | bytes], *more: str) -> str:
     """Of all that the kind's image runs. Only the workflow's runs the other kinds."""
     others = {_home_of(each.__module__) for each in all_kinds()} if (own := find_kind(kind)) else set()

@@ -15,6 +15,10 @@ _SYNTAX = (
 )
 
 
+def is_loopback(registry: str) -> bool:
+    return registry.partition(":")[0] in ("localhost", "127.0.0.1")
+
+
 @dataclass(frozen=True)
 class Reference(TextValue):
     registry: str

@@ -14,14 +14,13 @@ from requests.adapters import HTTPAdapter
 from urllib3 import make_headers
 from urllib3.exceptions import HTTPError
 
-from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.errors import ChaosError, Unreachable
 from krkn_plugins.model.objects import Json
-from krkn_plugins.registry.reference import DEFAULT_REGISTRY
+from krkn_plugins.registry.reference import DEFAULT_REGISTRY, is_loopback
 
 CONNECTIONS = 100
 TIMEOUT_SECONDS = 10
 MAX_ANSWER_BYTES = 8 * 2**20
-_LOOPBACK = ("localhost", "127.0.0.1")
 
 
 class NotInRegistry(ChaosError):
@@ -46,7 +45,7 @@ class RegistrySession:
     def __init__(self, registry: str, plain_http: bool, docker_config: Json | None = None) -> None:
         self._registry = registry
         self._docker_config = docker_config
-        insecure = plain_http or registry.partition(":")[0] in _LOOPBACK
+        insecure = plain_http or is_loopback(registry)
         host = f"registry-1.{registry}" if registry == DEFAULT_REGISTRY else registry
         self._root = f"{'http' if insecure else 'https'}://{host}"
         self._http = requests.Session()
@@ -68,7 +67,7 @@ class RegistrySession:
         except (requests.RequestException, HTTPError) as error:
             reason = f"no answer within {TIMEOUT_SECONDS}s" if isinstance(error, requests.Timeout) else _cause(error)
             hint = "; for a registry with no TLS, give --plain-http" if "WRONG_VERSION_NUMBER" in reason else ""
-            raise ChaosError(f"cannot read {what}: {self._root} failed: {reason}{hint}") from None
+            raise Unreachable(f"cannot read {what}: {self._root} failed: {reason}{hint}") from None
         except _Refused as refusal:
             failure = NotInRegistry if str(refusal).startswith("404") else ChaosError
             raise failure(f"cannot read {what}: {refusal}") from None

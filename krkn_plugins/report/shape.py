@@ -123,12 +123,20 @@ class GraphNode(TypedDict):
     ifFalse: str | None
 
 
-class Workflow(Progress):
-    namespace: str
+class WorkflowStatus(TypedDict):
+    phase: Phase
+    startTime: str | None
+    endTime: str | None
+    message: str
     progress: str
     observedGeneration: int
     conditions: list[Condition]
     templateStatuses: list[Progress]
+
+
+class Workflow(WorkflowStatus):
+    name: str
+    namespace: str
     graph: list[GraphNode]
 
 

@@ -53,9 +53,10 @@ class Progress:
         return self.checkpoint.overall.phase.ended
 
 
-def read_progress(api: Api, namespace: str) -> list[Progress]:
+def read_progress(api: Api, namespace: str, run: str | None = None) -> list[Progress]:
     """Oldest first. What this release cannot read is left out."""
-    found = api.list(CONFIG_MAPS, namespace, _read, labelSelector=f"{RECORD_LABEL}=workflow").items
+    selector = f"{RECORD_LABEL}=workflow" + (f",{RUN_LABEL}={run}" if run else "")
+    found = api.list(CONFIG_MAPS, namespace, _read, labelSelector=selector).items
     return sorted(filter(None, found), key=lambda each: each.checkpoint.overall.started_at or each.saved_at)
 
 

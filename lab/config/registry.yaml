@@ -2,7 +2,8 @@ version: 0.1
 log:
   level: warn
 http:
-  addr: "@REGISTRY@"
+  # On every address of the lab, so that pods reach it too.
+  addr: ":5000"
 storage:
   filesystem:
     rootdirectory: "@STATE@/registry"

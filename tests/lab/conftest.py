@@ -15,15 +15,18 @@ def pytest_runtest_setup(item):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the lab: run `make test` as root on Linux")
 
 
-@pytest.fixture
-def space(tmp_path):
+def _space(tmp_path):
     space = Space(f"test-{secrets.token_hex(4)}", tmp_path)
     shell("kubectl", "create", "namespace", space.name)
     eventually(lambda: space.get("serviceaccounts")["items"])
     yield space
     for process in space.processes:
         process.popen.kill()
-    shell("kubectl", "delete", "namespace", space.name, "--wait=false")
+    shell("kubectl", "delete", "namespace", space.name, "--wait=false", "--ignore-not-found")
+
+
+space = pytest.fixture(_space, name="space")
+other_space = pytest.fixture(_space, name="other_space")
 
 
 @pytest.fixture

@@ -2,10 +2,14 @@
 
 import json
 import os
+import ssl
 import subprocess
+from base64 import b64decode
+from functools import cache
 from itertools import count
 from pathlib import Path
 
+import urllib3
 import yaml
 
 from tests.command import ROOT, eventually, krkn_plugins
@@ -20,6 +24,21 @@ def shell(*arguments, stdin=None):
     done = subprocess.run(list(map(str, arguments)), input=stdin, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+@cache
+def _server():
+    config = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())
+    cluster, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
+    tls = ssl.create_default_context(cadata=b64decode(cluster["certificate-authority-data"]).decode())
+    return urllib3.connection_from_url(cluster["server"], ssl_context=tls, headers={"Authorization": f"Bearer {token}"})
+
+
+def read(path, **query):
+    """For what tests poll: starting kubectl each time would take a core."""
+    answer = _server().request("GET", path, query)
+    assert answer.status == 200, answer.data
+    return answer.json()
 
 
 def is_ready(pod):
@@ -50,6 +69,11 @@ class Space:
         return shell("kubectl", "--namespace", self.name, *arguments, stdin=stdin)
 
     def get(self, *arguments):
+        root = {"pod": "/api/v1", "serviceaccount": "/api/v1", "deployment": "/apis/apps/v1"}.get(
+            noun := arguments[0].removesuffix("s")
+        )
+        if root and len(arguments) <= 2:
+            return read("/".join((root, "namespaces", self.name, f"{noun}s", *arguments[1:])))
         return json.loads(self.kubectl("get", *arguments, "-o", "json"))
 
     def apply(self, api_version, kind, name, labels=None, **body):
@@ -78,7 +102,7 @@ class Space:
 
     def pods(self, selector=""):
         """Names to UIDs, of the Ready ones."""
-        pods = self.get("pods", "--selector", selector)["items"]
+        pods = read(f"/api/v1/namespaces/{self.name}/pods", labelSelector=selector)["items"]
         return {pod["metadata"]["name"]: pod["metadata"]["uid"] for pod in pods if is_ready(pod)}
 
     def ready(self, number, selector=""):

@@ -62,6 +62,8 @@ class Presence:
     def subscribe(self, namespace: str, hear: Callable[[Mapping[str, str]], None]) -> None:
         """`hear` gets all requests that are on the run's Lease, twice a second."""
         self._subscribers.append((namespace, hear))
+        if self._needs.options.aborted_by:
+            self._cancel.request(self._needs.options.aborted_by)
         # One may have been left for the process that died, and must be heard before anything starts.
         if self._needs.options.continue_run:
             try:

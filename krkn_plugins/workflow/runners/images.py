@@ -1,6 +1,7 @@
 """The images of a run: each is checked and pinned to a digest before the first fault."""
 
 import json
+import os
 from base64 import b64decode
 from collections.abc import Mapping
 from functools import cached_property
@@ -8,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import SECRETS
-from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.errors import ChaosError, Unreachable
 from krkn_plugins.model.image import tag_of
 from krkn_plugins.model.options import RunnerName, RunOptions
-from krkn_plugins.registry.reference import Reference
+from krkn_plugins.registry.reference import Reference, is_loopback
 from krkn_plugins.workflow.resolved import ImageStep, Step
 from krkn_plugins.workflow.runners.backend import Image
 
@@ -72,7 +73,13 @@ class Images:
         return Reference.parse(f"{self._options.repository}:{tag_of(step.kind)}")
 
     def _read(self, step: Step, reference: Reference) -> Image:
-        facts = self._registry.inspect(reference)
+        try:
+            facts = self._registry.inspect(reference)
+        except Unreachable:
+            on_the_node = is_loopback(reference.registry) and "KUBERNETES_SERVICE_HOST" in os.environ
+            if not on_the_node or self._key or isinstance(step, ImageStep):
+                raise
+            return Image(str(reference), None, {}, f"{reference} is not pinned: only the nodes reach its registry")
         pinned = reference.pinned(facts.digest)
         if self._key:
             self._key.require_signature(self._registry, pinned)

@@ -22,6 +22,7 @@ def pod_of(place: Place, image: Image, payload: Payload, options: RunOptions) ->
     container = {
         "name": CONTAINER,
         "image": image.run_as,
+        "imagePullPolicy": "IfNotPresent" if image.digest else "Always",
         "env": environment,
         "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},

@@ -65,7 +65,7 @@ class PodBackend:
                     continue
                 if pod is None:
                     return None
-                exit_status: int | None = _state(pod).get("terminated", {}).get("exitCode")
+                exit_status = exit_status_of(pod)
                 if exit_status is None and pod["status"].get("phase") == "Failed":
                     raise ChaosError(f"its pod failed: {pod['status'].get('message')}")
                 try:
@@ -97,19 +97,30 @@ class PodBackend:
         deadline, obstacle = time.monotonic() + self._options.start_timeout, "it is still pending"
         while True:
             pod = self._api.get(PODS, place.namespace, place.name)
-            if _state(pod).keys() & {"running", "terminated"} or pod["status"].get("phase") == "Failed":
+            if (cause := start_obstacle(pod)) is None:
                 return
-            waiting = _state(pod).get("waiting", {})
-            unmet = [each for each in pod["status"].get("conditions", ()) if each["type"] == "PodScheduled"]
-            cause: Json = waiting or next((each for each in unmet if each["status"] == "False"), {})
             # A back-off says less than the error before it.
-            if cause.get("reason") and not (cause["reason"] == "ImagePullBackOff" and "ErrImagePull" in obstacle):
-                obstacle = ": ".join(filter(None, (cause["reason"], cause.get("message"))))
-            if waiting.get("reason") in _PULL_ERRORS:
+            if cause and not (cause.startswith("ImagePullBackOff") and "ErrImagePull" in obstacle):
+                obstacle = cause
+            if cause.startswith(_PULL_ERRORS):
                 deadline = min(deadline, time.monotonic() + _PULL_PATIENCE_SECONDS)
             if time.monotonic() > deadline:
                 raise ChaosError(f"its pod did not start: {obstacle}")
             cancel.sleep(_POLL_SECONDS)
+
+
+def start_obstacle(pod: Json) -> str | None:
+    """None once it has started. Empty while Kubernetes gives no reason."""
+    if _state(pod).keys() & {"running", "terminated"} or pod["status"].get("phase") == "Failed":
+        return None
+    scheduled = [each for each in pod["status"].get("conditions", ()) if each["type"] == "PodScheduled"]
+    cause: Json = _state(pod).get("waiting") or next((each for each in scheduled if each["status"] == "False"), {})
+    return ": ".join(filter(None, (cause.get("reason"), cause.get("message"))))
+
+
+def exit_status_of(pod: Json) -> int | None:
+    status: int | None = _state(pod).get("terminated", {}).get("exitCode")
+    return status
 
 
 def runs_with_step_pods(api: Api, namespace: str) -> list[str]:

@@ -1,0 +1,176 @@
+"""One step of a ChaosWorkflow towards its end, decided from the cluster alone."""
+
+import logging
+from contextlib import suppress
+
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS
+from krkn_plugins.cluster.resources import PODS, SERVICE_ACCOUNTS, WORKFLOWS
+from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.controller import workflow_pod
+from krkn_plugins.controller.resource import WorkflowResource, seconds_since
+from krkn_plugins.controller.settings import Settings
+from krkn_plugins.controller.steering import abort_reason, clear_requests, pass_on_resume, send_abort
+from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.image import WORKFLOW_ACCOUNT
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.status import Status
+from krkn_plugins.model.verdicts import Phase
+from krkn_plugins.model.words import printable, some
+from krkn_plugins.workflow.progress import Progress, read_progress
+from krkn_plugins.workflow.runners.pods import remove_step_pods, start_obstacle
+
+LONGEST_DELETION_SECONDS = 300
+MOST_CRASHES = 5
+# An account and its bindings may be applied together with the workflow, and come after it.
+_SETUP_SECONDS = 5
+
+logger = logging.getLogger(__name__)
+
+
+def reconcile(api: Api, settings: Settings, namespace: str, name: str) -> bool:
+    """Whether it needs another look soon."""
+    if not (stored := api.find(WORKFLOWS, namespace, name)):
+        return False
+    workflow = WorkflowResource(api, stored)
+    overdue = (workflow.seconds_since("deletionTimestamp") or 0) > LONGEST_DELETION_SECONDS
+    if not workflow.is_over:
+        _Reconciler(api, settings, workflow).advance(overdue)
+    if not workflow.is_over:
+        return True
+    clear_requests(workflow)
+    workflow.hold(False)
+    return False
+
+
+class _Reconciler:
+    def __init__(self, api: Api, settings: Settings, workflow: WorkflowResource) -> None:
+        self._api = api
+        self._settings = settings
+        self._workflow = workflow
+        self._namespace = workflow.namespace
+        self._pod_name = workflow_pod.place_of(workflow).name
+        self._aborted_by = abort_reason(workflow)
+
+    def advance(self, overdue: bool) -> None:
+        workflow = self._workflow
+        try:
+            if overdue:
+                self._give_up(f"its abort did not end within {LONGEST_DELETION_SECONDS}s")
+            elif workflow.started:
+                self._follow()
+            elif self._aborted_by:
+                self._end(Phase.ABORTED, f"kept from starting by {self._aborted_by}")
+            else:
+                self._start()
+        except InputError as error:
+            self._give_up(some(error.problems))
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            # Its pod may well be running unseen. But rights that went with the namespace will not come back.
+            if workflow.started and "deletionTimestamp" not in workflow.metadata:
+                workflow.say(f"the controller cannot follow it: {error}")
+            elif workflow.started:
+                self._give_up(str(error))
+            else:
+                self._await_setup(f"the controller has no rights in namespace {self._namespace}")
+
+    def _start(self) -> None:
+        workflow = self._workflow
+        steps = dict.fromkeys(workflow_pod.admit(workflow, self._settings), Status())
+        if not self._api.find(SERVICE_ACCOUNTS, self._namespace, WORKFLOW_ACCOUNT):
+            self._await_setup(f"namespace {self._namespace} has no ServiceAccount {WORKFLOW_ACCOUNT}")
+            return
+        workflow.hold(True)
+        workflow.show(Status(), steps, runId=workflow.run_id, pod=self._pod_name)
+        self._follow()
+
+    def _await_setup(self, lack: str) -> None:
+        message = f"{lack}; see `krkn-plugins manifests --for-namespace {self._namespace}`"
+        if (self._workflow.seconds_since("creationTimestamp") or 0) < _SETUP_SECONDS:
+            self._workflow.say(message)
+        else:
+            self._end(Phase.FAILED, message)
+
+    def _follow(self) -> None:
+        # The pod first: progress that is read after its exit is the last that it stored.
+        workflow, pod = self._workflow, self._api.find(PODS, self._namespace, self._pod_name)
+        progress = next(iter(read_progress(self._api, self._namespace, workflow.run_id)), None)
+        if progress:
+            workflow.show(progress.checkpoint.overall, dict(progress.checkpoint.steps))
+            if progress.ended:
+                logger.info("%s/%s is %s", self._namespace, workflow.name, workflow.phase)
+                return
+        if not self._aborted_by:
+            pass_on_resume(self._api, workflow, progress)
+        if pod is None:
+            self._start_pod(progress)
+        elif (late := seconds_since(self._api, pod["metadata"], "deletionTimestamp")) is not None:
+            if late > DEAD_AFTER_SECONDS:  # Its node is gone. The run's Lease keeps two from going on at once.
+                self._remove(pod, gracePeriodSeconds=0)
+        elif pod["status"].get("phase") in ("Succeeded", "Failed"):
+            self._after_exit(pod)
+        else:
+            self._attend(pod, progress)
+
+    def _start_pod(self, progress: Progress | None) -> None:
+        workflow = self._workflow
+        has_begun = bool(progress) or workflow.phase is not Phase.PENDING
+        if self._aborted_by and not has_begun:
+            self._end(Phase.ABORTED, f"kept from starting by {self._aborted_by}")
+            return
+        if workflow.edited:
+            raise InputError("its pod has gone, and cannot go on with a spec that was edited")
+        try:
+            pod = workflow_pod.manifest(workflow, self._settings, has_begun, self._aborted_by)
+            self._api.create(PODS, self._namespace, pod)
+            logger.info("%s/%s: started the pod %s", self._namespace, workflow.name, self._pod_name)
+        except ApiError as error:
+            if error.status not in (400, 403, 422):
+                raise
+            self._give_up(str(error))
+
+    def _attend(self, pod: Json, progress: Progress | None) -> None:
+        if self._aborted_by and not send_abort(self._api, self._workflow, self._aborted_by):
+            # It could begin a step before it heard the request, so one that knows of the abort takes its place.
+            if not any(each["name"] == "ABORTED_BY" for each in pod["spec"]["containers"][0]["env"]):
+                self._remove(pod)
+        if (obstacle := start_obstacle(pod)) is None:
+            return
+        if (seconds_since(self._api, pod["metadata"], "creationTimestamp") or 0) > self._settings.options.start_timeout:
+            self._give_up(f"its pod did not start: {obstacle or 'it is still pending'}")
+        elif not progress:
+            self._workflow.say(f"its pod is starting: {obstacle}" if obstacle else "its pod is starting")
+
+    def _after_exit(self, pod: Json) -> None:
+        workflow, crashes = self._workflow, self._workflow.status.get("crashes", 0) + 1
+        if said := workflow_pod.last_word(self._api, pod):
+            if workflow.phase is Phase.PENDING:
+                self._end(said.phase, said.message)
+            else:
+                self._give_up(f"it cannot go on: {said.message}", keep_pod=True)
+        elif crashes > MOST_CRASHES:
+            self._give_up(f"its pod died {crashes} times", keep_pod=True)
+        else:
+            workflow.say("its pod died, and another will go on", crashes=crashes)
+            self._remove(pod)
+
+    def _give_up(self, why: str, keep_pod: bool = False) -> None:
+        """With no process to end the run. A step's pod lifts its own fault when it is removed."""
+        workflow = self._workflow
+        with suppress(ApiError):
+            if workflow.started:
+                list(remove_step_pods(self._api, self._namespace, workflow.run_id))
+            if workflow.started and not keep_pod:
+                self._api.remove(PODS, self._namespace, self._pod_name)
+        advice = f"; `krkn-plugins recover -n {self._namespace}` lifts what it may have left"
+        self._end(Phase.FAILED, why + advice * (workflow.phase in (Phase.RUNNING, Phase.PAUSED)))
+
+    def _end(self, phase: Phase, message: str) -> None:
+        self._workflow.say(message, phase)
+        logger.info("%s/%s is %s: %s", self._namespace, self._workflow.name, phase, printable(message))
+
+    def _remove(self, pod: Json, **options: int) -> None:
+        pinned = {"preconditions": {"uid": pod["metadata"]["uid"]}}
+        self._api.remove(PODS, self._namespace, self._pod_name, pinned | options)

@@ -1,0 +1,63 @@
+"""From annotations to requests on a run's Lease.
+
+A user's annotation is swapped for one of the controller's in one write, and that stays until the run has acted.
+So a request is used once, whenever the controller or the pod restarts.
+"""
+
+import logging
+
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.controller.resource import WorkflowResource
+from krkn_plugins.model.verdicts import Phase
+from krkn_plugins.runtime.coordination.runs import read_runs, send_request
+from krkn_plugins.workflow.progress import Progress
+from krkn_plugins.workflow.requests import abort_request, resume_request
+
+_PREFIXES = ("chaosplane.io", "chaosplane.dev")
+_ABORTING = "krkn-plugins/aborting"
+_RESUMING = "krkn-plugins/resuming"
+
+logger = logging.getLogger(__name__)
+
+
+def abort_reason(workflow: WorkflowResource) -> str | None:
+    if asked := _asked(workflow, "abort"):
+        workflow.annotate({**asked, _ABORTING: f"the annotation {min(asked)}"})
+    return workflow.annotations.get(_ABORTING) or ("its deletion" if "deletionTimestamp" in workflow.metadata else None)
+
+
+def send_abort(api: Api, workflow: WorkflowResource, reason: str) -> bool:
+    """False if no process is there to hear it."""
+    return _send(api, workflow, abort_request(workflow.name), reason)
+
+
+def pass_on_resume(api: Api, workflow: WorkflowResource, progress: Progress | None) -> None:
+    steps = progress.checkpoint.steps if progress else {}
+    waiting = sorted(
+        (name for name in steps if steps[name].phase is Phase.PAUSED), key=lambda n: steps[n].started_at or 0
+    )
+    if workflow.annotations.get(_RESUMING) not in waiting:
+        asked = _asked(workflow, "resume")
+        workflow.annotate({**asked, _RESUMING: waiting[0] if asked and waiting else None})
+        if asked and not waiting:
+            logger.warning("%s/%s: a resume was dropped: no gate is waiting", workflow.namespace, workflow.name)
+    if gate := workflow.annotations.get(_RESUMING):
+        _send(api, workflow, resume_request(workflow.name, gate), "approved")
+
+
+def clear_requests(workflow: WorkflowResource) -> None:
+    workflow.annotate({**_asked(workflow, "abort"), **_asked(workflow, "resume"), _ABORTING: None, _RESUMING: None})
+
+
+def _asked(workflow: WorkflowResource, verb: str) -> dict[str, None]:
+    keys = (f"{prefix}/{verb}" for prefix in _PREFIXES)
+    return dict.fromkeys(key for key in keys if workflow.annotations.get(key, "").strip().lower() == "true")
+
+
+def _send(api: Api, workflow: WorkflowResource, request: str, text: str) -> bool:
+    lease = read_runs(api, workflow.namespace).get(workflow.run_id)
+    if not (lease and lease.live):
+        return False
+    if request not in lease.requests:
+        send_request(api, workflow.namespace, workflow.run_id, request, text)
+    return True

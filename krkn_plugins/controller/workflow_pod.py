@@ -1,0 +1,92 @@
+"""The pod that runs a workflow: what is let into it, and what it said last."""
+
+import json
+import re
+from base64 import b64encode
+from dataclasses import replace
+
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.controller.resource import WorkflowResource
+from krkn_plugins.controller.settings import Settings
+from krkn_plugins.documents.bundle import assemble
+from krkn_plugins.documents.stored import as_document, without_cluster
+from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.image import STEP_LABEL, WORKFLOW_ACCOUNT, WORKFLOW_KIND, tag_of
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.options import RunnerName
+from krkn_plugins.model.status import Status
+from krkn_plugins.model.verdicts import Phase
+from krkn_plugins.packaging.inputs import run_inputs
+from krkn_plugins.workflow.resolved import ImageStep
+from krkn_plugins.workflow.runners.backend import Image, Payload, Place
+from krkn_plugins.workflow.runners.pod_manifest import CONTAINER, pod_of
+from krkn_plugins.workflow.runners.pods import exit_status_of
+
+# It travels in base64 in one variable, for which Linux allows 128 KiB. A ConfigMap would be open to more people.
+LARGEST_DOCUMENT = 95 * 1024
+_ENDING = re.compile(rf"\S+ \w+ +\[kind={WORKFLOW_KIND} \S+ \S+\] is (Completed|Failed|Aborted): (.*)")
+_REFUSAL = re.compile(r"\S+ ERROR +(?:\[kind=\w+ file=\S+\] )?(?!\[)(.*)")
+
+
+def place_of(workflow: WorkflowResource) -> Place:
+    return Place(workflow.namespace, workflow.run_id, workflow.run_id, workflow.name)
+
+
+def admit(workflow: WorkflowResource, settings: Settings) -> list[str]:
+    """The names of its templates. ChaosExperiments are left for the pod to read, with its own rights."""
+    if len(_content(workflow)) > LARGEST_DOCUMENT:
+        raise InputError(f"it is larger than the limit of {LARGEST_DOCUMENT // 1024} KiB; use `krkn-plugins run`")
+    [resolved] = assemble([as_document(_document(workflow))], stored=without_cluster).workflows
+    for step in resolved.experiments.values():
+        if isinstance(step, ImageStep) and not settings.allows(step.image):
+            allowed = ", ".join(settings.allowlist)
+            raise InputError(f"step {step.name}: {step.image} is not on the controller's allowlist: {allowed}")
+    return list(resolved.graph.nodes)
+
+
+def manifest(workflow: WorkflowResource, settings: Settings, has_begun: bool, aborted_by: str | None) -> Json:
+    admit(workflow, settings)
+    options, runner = settings.options, settings.options.runner or RunnerName.POD
+    own = {"runner": runner, "detachOnTerm": True, "runId": workflow.run_id, "abortedBy": aborted_by}
+    # If its progress is lost, it must fail and not start again.
+    own |= {"continue": workflow.run_id if has_begun else None}
+    own |= {"serviceAccount": WORKFLOW_ACCOUNT} if runner is RunnerName.POD else {"pullSecret": None}
+    values = options.as_data() | own
+    variables = {each.variable: str(values[each.path[1]]) for each in run_inputs() if values.get(each.path[1])}
+    variables |= {"DOCUMENT": b64encode(_content(workflow)).decode(), "IN_CLUSTER": "true"}
+    image = Image(f"{options.repository}:{tag_of(WORKFLOW_KIND)}", None, {})
+    as_account = options.model_copy(update={"service_account": WORKFLOW_ACCOUNT})
+    pod = pod_of(place_of(workflow), image, Payload(variables), as_account)
+    owner = {key: workflow.stored[key] for key in ("apiVersion", "kind")}
+    owner |= {"name": workflow.name, "uid": workflow.metadata["uid"], "controller": True}
+    # As a step it is never a victim. Without a run's label, `recover` leaves it alone.
+    pod["metadata"] |= {"labels": {STEP_LABEL: "workflow"}, "ownerReferences": [owner]}
+    return pod
+
+
+def last_word(api: Api, pod: Json) -> Status | None:
+    """How a pod that stored no end has ended. None if it died or detached, so that another may go on."""
+    if (status := exit_status_of(pod)) not in (0, 1, 2):
+        return None
+    try:
+        lines = api.log_so_far(pod["metadata"]["namespace"], pod["metadata"]["name"], CONTAINER)
+    except ApiError as error:
+        if error.status not in (400, 404):
+            raise
+        lines = []
+    if endings := [Status(Phase(found[1]), found[2]) for line in lines if (found := _ENDING.fullmatch(line))]:
+        unrecorded = f"{endings[-1].message}; it stored no progress, as in a dry run"
+        return replace(endings[-1], message=unrecorded) if endings[-1].phase is Phase.COMPLETED else endings[-1]
+    if refusals := [found[1] for line in lines if (found := _REFUSAL.fullmatch(line))]:
+        return Status(Phase.FAILED, "; ".join(refusals))
+    return None if status == 1 else Status(Phase.FAILED, f"its pod exited with {status}, and its result is not known")
+
+
+def _document(workflow: WorkflowResource) -> Json:
+    metadata = {"name": workflow.name, "namespace": workflow.namespace}
+    return {"kind": WORKFLOW_KIND, "metadata": metadata, "spec": workflow.stored.get("spec")}
+
+
+def _content(workflow: WorkflowResource) -> bytes:
+    return json.dumps(_document(workflow), ensure_ascii=False, separators=(",", ":")).encode()
