@@ -3,6 +3,7 @@ PYTHON ?= $(shell for each in python3.11 python3.12; do $$each -c '' 2>/dev/null
 BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 WHEELHOUSE := build/wheelhouse
+CHAOS_TOOLKIT := build/chaostoolkit/bin/chaos
 ARCH := $(subst arm64,aarch64,$(shell uname -m))
 # The tests start hundreds of processes, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -19,8 +20,14 @@ test: $(INSTALLED) wheelhouse
 test-fast: $(INSTALLED)
 	$(BIN)/pytest tests/unit
 
-bench: $(INSTALLED)
+bench: $(INSTALLED) wheelhouse $(CHAOS_TOOLKIT)
 	PATH=$$(lab/lab test-path) lab/lab run $(BIN)/python -m benchmarks $(BENCH)
+
+# What the benchmarks compare with, in an environment of its own.
+$(CHAOS_TOOLKIT): | $(INSTALLED)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/chaostoolkit
+	$(BIN)/uv pip install --quiet --compile-bytecode --python build/chaostoolkit \
+		chaostoolkit==1.19.0 chaostoolkit-kubernetes==0.39.0
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

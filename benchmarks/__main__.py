@@ -1,10 +1,20 @@
 """Runs the benchmarks that are named, or all of them."""
 
+import subprocess
 import sys
-from importlib import import_module
 
-ALL = ("workflow_scale", "load_rate", "endless_memory")
+ALL = (
+    "first_fault",
+    "many_pods",
+    "recovery_time",
+    "image",
+    "controller",
+    "workflow_scale",
+    "load_rate",
+    "endless_memory",
+)
 
 for name in sys.argv[1:] or ALL:
     print(f"== {name}", flush=True)
-    import_module(f"benchmarks.{name}").main()
+    # Each in a process of its own, since a child's peak memory counts its parent's.
+    subprocess.run([sys.executable, "-uc", f"from benchmarks.{name} import main; main()"], check=True)

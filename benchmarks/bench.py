@@ -1,20 +1,18 @@
 """What the benchmarks share. They run in the lab."""
 
 import json
-import os
 import re
 import secrets
-import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.command import eventually
+from tests.lab.space import OFFLINE, REGISTRY, WEB_IMAGE, is_ready, read, shell
+
 COMMAND = Path(sys.executable).with_name("krkn-plugins")
-
-
-def shell(*arguments: object, stdin: str | None = None) -> str:
-    return subprocess.run(list(map(str, arguments)), input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 @contextmanager
@@ -28,9 +26,24 @@ def scratch_namespace() -> Iterator[str]:
 
 
 def deploy_web(namespace: str, replicas: int) -> None:
-    image = f"{os.environ['LAB_REGISTRY']}/lab/web:1"
-    shell("kubectl", "-n", namespace, "create", "deployment", "web", "--image", image, "--replicas", replicas)
+    shell("kubectl", "-n", namespace, "create", "deployment", "web", "--image", WEB_IMAGE, "--replicas", replicas)
     shell("kubectl", "-n", namespace, "rollout", "status", "deployment/web")
+
+
+def settle(namespace: str, replicas: int) -> None:
+    """Until the last round's pods are replaced and gone, and the kubelets are idle again."""
+
+    def ready() -> list[bool]:
+        return list(map(is_ready, read(f"/api/v1/namespaces/{namespace}/pods")["items"]))
+
+    eventually(lambda: ready() == [True] * replicas)
+    time.sleep(1)
+
+
+def build_images(*tags: str) -> str:
+    """Returns their repository."""
+    shell(COMMAND, "images", "build", *tags, "--repository", f"{REGISTRY}/bench", "--push", *OFFLINE)
+    return f"{REGISTRY}/bench"
 
 
 def document(kind: str, namespace: str, **scenario: object) -> str:

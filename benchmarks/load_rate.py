@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.bench import COMMAND, document, scratch_namespace, shell
+from benchmarks.bench import COMMAND, document, scratch_namespace
+from tests.lab.space import shell
 
 SECONDS = 10
 URL = "http://127.0.0.1:18080/"

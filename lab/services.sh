@@ -50,10 +50,10 @@ create_network() {
   echo 1 >/proc/sys/net/ipv4/ip_forward
 }
 
-# `exec` gets these two on its PATH and no other tool. They match the servers' versions.
+# `exec` gets these on its PATH and no other tool. The clients match the servers' versions.
 link_clients() {
   mkdir clients
-  ln -s "$(type -P kubectl)" "$(type -P docker)" clients/
+  ln -s "$(type -P kubectl)" "$(type -P docker)" "$(type -P docker-registry)" clients/
 }
 
 start_docker() {

@@ -132,10 +132,9 @@ class _Reconciler:
             self._give_up(str(error))
 
     def _attend(self, pod: Json, progress: Progress | None) -> None:
-        if self._aborted_by and not send_abort(self._api, self._workflow, self._aborted_by):
-            # It could begin a step before it heard the request, so one that knows of the abort takes its place.
-            if not any(each["name"] == "ABORTED_BY" for each in pod["spec"]["containers"][0]["env"]):
-                self._remove(pod)
+        knows = any(each["name"] == "ABORTED_BY" for each in pod["spec"]["containers"][0]["env"])
+        if self._aborted_by and not knows and not send_abort(self._api, self._workflow, self._aborted_by):
+            self._remove(pod)  # It could begin a step before it heard a request, so one that knows takes its place.
         if (obstacle := start_obstacle(pod)) is None:
             return
         if (seconds_since(self._api, pod["metadata"], "creationTimestamp") or 0) > self._settings.options.start_timeout:

@@ -66,7 +66,7 @@ class WorkflowResource:
 
     def show(self, overall: Status, steps: dict[str, Status], **more: object) -> None:
         generation = self.status["observedGeneration"] if self.started else self.metadata["generation"]
-        fields = workflow_status(overall, steps, generation) | more
+        fields: Json = workflow_status(overall, steps, generation) | more
         created = self.metadata["creationTimestamp"]
         for condition in fields["conditions"]:
             condition["lastTransitionTime"] = condition["lastTransitionTime"] or created

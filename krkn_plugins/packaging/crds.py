@@ -21,7 +21,7 @@ _NO_EDIT_AFTER_START = {
 
 
 class _Served(WorkflowStatus, total=False):
-    runId: str
+    runId: str  # noqa: N815
     pod: str
     crashes: int
 

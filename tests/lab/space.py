@@ -27,16 +27,18 @@ def shell(*arguments, stdin=None):
 
 
 @cache
-def _server():
+def api_server():
     config = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())
     cluster, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
     tls = ssl.create_default_context(cadata=b64decode(cluster["certificate-authority-data"]).decode())
-    return urllib3.connection_from_url(cluster["server"], ssl_context=tls, headers={"Authorization": f"Bearer {token}"})
+    return urllib3.connection_from_url(
+        cluster["server"], ssl_context=tls, maxsize=32, headers={"Authorization": f"Bearer {token}"}
+    )
 
 
 def read(path, **query):
     """For what tests poll: starting kubectl each time would take a core."""
-    answer = _server().request("GET", path, query)
+    answer = api_server().request("GET", path, query)
     assert answer.status == 200, answer.data
     return answer.json()
 
