@@ -154,14 +154,17 @@ class Transport:
 
 
 def _refusal(call: Call, response: urllib3.BaseHTTPResponse, content: bytes, authorization: str) -> ApiError:
+    status = response.status
     try:
         message = str(json.loads(content)["message"])
     except (ValueError, KeyError, TypeError):
         message = "the answer is not from a Kubernetes API server"
+        # A gateway that has lost its route says nothing of whether the object is gone.
+        status = 502 if status == 404 and call.resource.plural else status
     if response.status == 401:
         message = "the credentials were refused; they may have expired"
     retry_after = response.headers.get("Retry-After", "")
     detail = f"{response.status} {response.reason}: {message}"
     if credential := authorization.rpartition(" ")[2]:
         detail = detail.replace(credential, "***")  # Gateways have been known to echo it.
-    return ApiError(call, response.status, detail, int(retry_after) if retry_after.isdecimal() else 0)
+    return ApiError(call, status, detail, int(retry_after) if retry_after.isdecimal() else 0)

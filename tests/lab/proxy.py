@@ -2,6 +2,8 @@
 
 import json
 import os
+import socket
+import struct
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -54,8 +56,15 @@ class Request(BaseHTTPRequestHandler):
         for chunk in response.stream(65536):
             self.wfile.write(chunk)
 
-    def answer(self, status, body):
+    def reset(self):
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        os.close(self.connection.detach())
+        return True
+
+    def answer(self, status, body, **headers):
         self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name.replace("_", "-"), value)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode() + b"\n")
         return True

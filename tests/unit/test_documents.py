@@ -5,8 +5,10 @@ import pytest
 import yaml
 
 from krkn_plugins.documents.reader import read_paths
-from tests.command import ROOT, krkn_plugins
+from tests.command import COMMAND, ROOT, Process, krkn_plugins
 from tests.unit.loading import KILLING, load, only, refusal
+
+_LONG_CONDITION = {"name": "a", "type": "condition", "condition": {"expression": "(" * 100_000}}
 
 
 @pytest.mark.parametrize(
@@ -22,13 +24,20 @@ from tests.unit.loading import KILLING, load, only, refusal
         KILLING.replace("{app: cart}", "app==cart") + "  wait:\n  min_available: '0'\n  DRY-RUN: no\n",
         KILLING.replace("{app: cart}", "{<<: [{app: cart}, {app: other}]}"),
         KILLING.replace("{app: cart}", "{matchExpressions: [{key: app, operator: in, values: [cart]}]}"),
-        yaml.safe_dump({"kind": "List", "items": [yaml.safe_load(KILLING)]}),
+        yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [yaml.safe_load(KILLING)], "metadata": {}}),
+        f"# Équipe « panier », カート, корзина\n{KILLING}".encode("utf-16"),
+        KILLING.replace("churn", "&name churn").replace("shop}", "shop, generateName: *name}") + "  dryRun: False\n",
     ],
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(variant):
     scenario, clean = only(variant), only(KILLING)
 
     assert (scenario.subject, dict(scenario.spec)) == (clean.subject, dict(clean.spec))
+
+
+@pytest.mark.parametrize("yes", ["True", "yes", "'true'", "ON"])
+def test_each_way_to_say_yes(yes):
+    assert only(f"{KILLING}  dryRun: {yes}\n").spec.dry_run is True
 
 
 def test_labels_stay_as_typed():
@@ -110,11 +119,15 @@ def test_a_given_namespace_fills_a_gap_and_overrides_nothing():
             "500,000 values",
         ),
         ("#" * 5_000_000, "4 MiB"),
+        (yaml.safe_dump({"kind": "ChaosWorkflow", "spec": {"templates": [_LONG_CONDITION]}}), "4096 characters"),
     ],
-    ids=["depth", "recursion", "recursive merge", "aliases", "size"],
+    ids=["depth", "recursion", "recursive merge", "aliases", "size", "expression"],
 )
-def test_input_past_a_limit_is_refused(text, limit):
-    assert limit in refusal(text)
+def test_input_past_a_limit_is_refused_within_a_cap_on_memory_and_time(text, limit, tmp_path):
+    (tmp_path / "file.yaml").write_text(text)
+    capped = f"ulimit -t 20; [[ $OSTYPE != linux* ]] || ulimit -d {400 * 1024}; exec {COMMAND} validate file.yaml"
+
+    assert limit in Process("bash", "-c", capped, cwd=tmp_path).ends(2).output
 
 
 def test_a_folder_is_read_one_level_deep_in_name_order(tmp_path):

@@ -1,6 +1,7 @@
 """Carries out undo records. It can be repeated, and no signal or stop interrupts it."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from krkn_plugins.runtime.journal.record import Record
 
 BUDGET_SECONDS = 60
 _RETRY_PAUSE_SECONDS = 0.25
+# An API server that has just started refuses everyone until it has read its roles and accounts.
+_REFUSED_ROUNDS = 20
 
 
 class Fate(Enum):
@@ -39,6 +42,7 @@ class Undone:
     fate: Fate
     detail: str = ""
     retry: bool = False
+    refused: bool = False
     ending: Ending = field(default_factory=Ending)
 
     @property
@@ -58,11 +62,14 @@ def undo_all(
     """
     deadline = time.monotonic() + BUDGET_SECONDS
     pending = list(reversed(records))
+    refusals: Counter[str] = Counter()
     while pending:
         again = []
         for record in pending:
             undone = _undo(api, record, was_applied(record), restore)
-            if undone.retry and time.monotonic() < deadline:
+            refusals[record.name] += undone.refused
+            worth_it = undone.retry or (undone.refused and refusals[record.name] < _REFUSED_ROUNDS)
+            if worth_it and time.monotonic() < deadline:
                 again.append(record)
             else:
                 yield undone
@@ -93,7 +100,7 @@ def _undo(api: Api, record: Record, was_applied: bool, restore: bool) -> Undone:
         api_error = error if isinstance(error, ApiError) else None
         if not (api_error and api_error.status == 404):
             retry = api_error is not None and (api_error.transient or api_error.status == 409)
-            return Undone(record, Fate.STUCK, explain(error), retry)
+            return Undone(record, Fate.STUCK, explain(error), retry, bool(api_error and api_error.status in (401, 403)))
         undone = Undone(record, Fate.ABSENT)
     if undone.fate is not Fate.STUCK:
         # With its stamp gone the record is harmless, and the next run clears it away.
