@@ -33,9 +33,16 @@ def serve(api: Api, settings: Settings, liveness_endpoint: str | None) -> None:
     kopf.on.event(WORKFLOWS.group, WORKFLOWS.version, WORKFLOWS.plural, registry=registry)(attendant.notice)
     framework.posting.enabled = False
     framework.scanning.disabled = True
+    # Left to itself, kopf looks up the user's name, and uid 1001 has none.
+    identity: Any = "krkn-plugins"
     logger.info("serves ChaosWorkflows on %s, from %s", api.connection.server, settings.options.repository)
     kopf.run(
-        registry=registry, settings=framework, standalone=True, clusterwide=True, liveness_endpoint=liveness_endpoint
+        registry=registry,
+        settings=framework,
+        identity=identity,
+        standalone=True,
+        clusterwide=True,
+        liveness_endpoint=liveness_endpoint,
     )
 
 

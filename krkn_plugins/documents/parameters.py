@@ -72,7 +72,7 @@ def parse_settings_text(text: str, origin: str) -> dict[str, str]:
     """One variable for all: `a=1,b=2`, or a JSON object for values that hold commas."""
     if not text.lstrip().startswith("{"):
         return parse_settings([pair for pair in re.split("[,\n]", text) if pair.strip()], origin)
-    [document] = read_bytes(text.encode(errors="replace"), origin)
-    if not all(isinstance(value, str) for value in document.data.values()):
-        raise InputError(f"{origin}: each value should be text, not a list or a map")
-    return {name: str(value) for name, value in document.data.items()}
+    match [each.data for each in read_bytes(text.encode(errors="replace"), origin)]:
+        case [dict() as settings] if all(isinstance(value, str) for value in settings.values()):
+            return {name: str(value) for name, value in settings.items()}
+    raise InputError(f"{origin}: should be one object, whose every value is text and not a list or a map")

@@ -15,11 +15,11 @@ REACHABLE_REGISTRY = "10.88.0.1:5000"
 
 
 def deploy_controller(folder, *arguments):
-    krkn_plugins("images", "controller", f"{REGISTRY}/controller", "--push", *OFFLINE).ends(0, timeout=900)
+    built = krkn_plugins("images", "controller", f"{REGISTRY}/controller", "--push", *OFFLINE).ends(0, timeout=900)
     shutil.copytree(ROOT / "deploy", folder / "deploy")
     path = folder / "deploy/kustomization.yaml"
     settings = yaml.safe_load(path.read_text())
-    settings["images"][0]["newName"] = f"{REGISTRY}/controller"
+    settings["images"][0] |= {"newName": f"{REGISTRY}/controller", "digest": built.output.rpartition("@")[2].strip()}
     [patch] = yaml.safe_load(settings["patches"][0]["patch"])
     settings["patches"][0]["patch"] = json.dumps([patch | {"value": arguments}])
     # Rights before CRDs: other tests' runs must be able to list policies from the moment that there are any.

@@ -161,3 +161,9 @@ def test_an_event_survives_any_cut_of_its_stream(text, size):
 @given(st.text() | JSON.map(json.dumps))
 def test_a_strangers_line_is_no_word_of_the_injector(line):
     assert Word.read(line) is None
+
+
+@pytest.mark.parametrize("text", ["{a: 1}\n---\n{}", "{kind: List, items: []}", "{a: [1]}"])
+def test_parameters_are_one_flat_object(text):
+    with pytest.raises(InputError, match="PARAMETERS: should be one object"):
+        parse_settings_text(text, "PARAMETERS")
