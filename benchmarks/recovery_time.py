@@ -16,7 +16,7 @@ def difference(namespace: str, report: Path) -> float:
     before = read(path := f"/api/v1/namespaces/{namespace}/pods")
     known, deleted_at = {pod["metadata"]["uid"] for pod in before["items"]}, None
     query = {"watch": 1, "resourceVersion": before["metadata"]["resourceVersion"], "timeoutSeconds": 60}
-    watch = api_server().request("GET", path, query, preload_content=False)
+    watch = api_server().request("GET", path, fields=query, preload_content=False)
     command = [COMMAND, "inject", "killing", "-n", namespace, "--labels=app=web", "--report", report]
     with watch, subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
         for line in watch:

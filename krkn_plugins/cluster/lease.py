@@ -34,7 +34,7 @@ class HeldLease:
         self._api = api
         self._lease = lease
         self._namespace, self._name = lease["metadata"]["namespace"], lease["metadata"]["name"]
-        self._holder = lease["spec"]["holderIdentity"]
+        self._holder = _holder(lease)
         self._on_lost = on_lost
         self.taken_over = False
         """Someone else holds it, or has removed it."""
@@ -61,16 +61,17 @@ class HeldLease:
         except ApiError as error:
             if error.status != 409:
                 raise
-        try:
-            lease = api.get(LEASES, namespace, metadata["name"])
-            # It is already ours if the answer to the first request was lost.
-            if lease["spec"].get("holderIdentity", "") in (holder, known_dead) or is_dead(api, lease):
+        lease = api.find(LEASES, namespace, metadata["name"]) or {}
+        if lease and (_holder(lease) == known_dead or is_dead(api, lease)):
+            try:
                 patch = {"metadata": _pinned(lease), "spec": spec | _heartbeat(api)}
-                return cls(api, api.patch(LEASES, namespace, metadata["name"], patch), on_lost)
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
-        return None
+                lease = api.patch(LEASES, namespace, metadata["name"], patch)
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
+                lease = api.find(LEASES, namespace, metadata["name"]) or {}
+        # It is ours after a refusal too, if the answer to an earlier try was lost.
+        return cls(api, lease, on_lost) if _holder(lease) == holder else None
 
     @property
     def trusted(self) -> bool:
@@ -84,7 +85,7 @@ class HeldLease:
         with self._writing, suppress(ChaosError):
             # A request that was left on it has moved its version on.
             current = self._api.get(LEASES, self._namespace, self._name)
-            if current["spec"].get("holderIdentity") == self._holder:
+            if _holder(current) == self._holder:
                 self._api.delete(LEASES, self._namespace, self._name, {"preconditions": _pinned(current)})
 
     def _beat(self) -> None:
@@ -105,7 +106,7 @@ class HeldLease:
                 if error.status != 409:
                     raise
                 current = self._api.get(LEASES, self._namespace, self._name)
-                if current["spec"].get("holderIdentity") != self._holder:
+                if _holder(current) != self._holder:
                     self.taken_over = True
                     return
                 self._patch(current)
@@ -117,6 +118,10 @@ class HeldLease:
     def _patch(self, lease: Json) -> None:
         patch = {"metadata": _pinned(lease), "spec": _heartbeat(self._api)}
         self._lease = self._api.patch(LEASES, self._namespace, self._name, patch)
+
+
+def _holder(lease: Json) -> str:
+    return str(lease.get("spec", {}).get("holderIdentity", ""))
 
 
 def _pinned(lease: Json) -> Json:

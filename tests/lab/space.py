@@ -38,7 +38,7 @@ def api_server():
 
 def read(path, **query):
     """For what tests poll: starting kubectl each time would take a core."""
-    answer = api_server().request("GET", path, query)
+    answer = api_server().request("GET", path, fields=query)
     assert answer.status == 200, answer.data
     return answer.json()
 
