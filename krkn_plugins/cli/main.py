@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from krkn_plugins.model.collector import collect_rarely
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.release import VERSION
 from krkn_plugins.model.words import printable
@@ -44,6 +45,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        collect_rarely()
         try:
             return super().invoke(ctx)
         except ChaosError as error:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
+from pydantic_core import from_json
 from urllib3.exceptions import HTTPError
 
 from krkn_plugins.cluster.connection import Connection
@@ -138,6 +139,6 @@ class Api:
     ) -> Json:
         content = self._transport.send(call, query, body)
         with suppress(ValueError):
-            if isinstance(answer := json.loads(content), dict) and expected_key in answer:
+            if isinstance(answer := from_json(content), dict) and expected_key in answer:
                 return answer
         raise ApiError(call, 0, "the answer is not from a Kubernetes API server")

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 
+from krkn_plugins.model.collector import collect_rarely
 from krkn_plugins.plugin.privileges import drop_root
 
 
@@ -12,6 +13,7 @@ def main() -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit("CANCELLATION_CLEANUP outcome=complete detail=nothing had started"))
     drop_root(os.environ)
+    collect_rarely()
 
     from krkn_plugins.plugin.image_run import run_image
 
