@@ -20,6 +20,10 @@ MAX_VALUES = 500_000
 _NULL = "tag:yaml.org,2002:null"
 _LIST_KEYS = ("apiVersion", "kind", "metadata", "items")
 _MERGE = "tag:yaml.org,2002:merge"
+_USUAL_CAUSES = {
+    "found character that cannot start": "indent with spaces and not tabs, and quote a value that starts with @, % or `",
+    "mapping values are not allowed": "check the indentation, and that a plain space follows each key's colon",
+}
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,10 @@ def read_bytes(content: bytes, origin: str) -> list[RawDocument]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         since = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise InputError(f"{origin}:{line}: is not valid YAML: {error.problem}{since}") from None
+        hint = next(
+            (f"; {cause}" for start, cause in _USUAL_CAUSES.items() if str(error.problem).startswith(start)), ""
+        )
+        raise InputError(f"{origin}:{line}: is not valid YAML: {error.problem}{since}{hint}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"{origin}: byte {error.position}: {error.reason}; save the file as UTF-8") from None
     file = _File(origin)
