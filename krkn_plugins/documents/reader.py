@@ -21,8 +21,8 @@ _NULL = "tag:yaml.org,2002:null"
 _LIST_KEYS = ("apiVersion", "kind", "metadata", "items")
 _MERGE = "tag:yaml.org,2002:merge"
 _USUAL_CAUSES = {
-    "found character that cannot start": "indent with spaces and not tabs, and quote a value that starts with @, % or `",
-    "mapping values are not allowed": "check the indentation, and that a plain space follows each key's colon",
+    ("found character that cannot",): "indent with spaces and not tabs, and quote a value that starts with @, % or `",
+    ("mapping values are not", "could not find expected ':'"): "check the indentation, and for a plain space after ':'",
 }
 
 

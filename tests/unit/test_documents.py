@@ -74,7 +74,7 @@ def test_labels_stay_as_typed():
         ("apiVersion: v1", "chaos.chaosplane.io/v1alpha1"),
         ("  wait: [", "file.yaml:8: is not valid YAML"),
         ("  guard:\n\tmatchers: {}", "indent with spaces"),
-        ("  wait:\u00a01s\n    count: 1", "a plain space follows"),
+        ("  wait:\u00a01s\n    count: 1", "a plain space after"),
         ("  wait: !soon", "put the value in quotes"),
         (f"---\n{KILLING}", "file.yaml:8: the name churn is already used at file.yaml:1"),
         ("---\n- a list", "file.yaml:8: a document should be a map"),
