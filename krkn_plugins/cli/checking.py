@@ -13,6 +13,7 @@ from pydantic.alias_generators import to_camel
 from krkn_plugins.cli.flags import PATHS, SCOPE, SET, flags, given_by, load_bundle, run_inputs_named
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.api import Api
+from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.documents.run_options import split_options
 from krkn_plugins.documents.stored import without_cluster
@@ -46,8 +47,7 @@ def validate(paths: tuple[str, ...], settings: tuple[str, ...], **parsed: Any) -
     """Check files. Needs no cluster."""
     _, sources = split_options(read_paths(paths))
     bundle = load_bundle(sources, given_by([SCOPE], parsed), settings, without_cluster)
-    for warning in bundle.warnings:
-        click.echo(f"warning: {printable(warning)}", err=True)
+    _warn(bundle)
     for each in bundle.runnables:
         click.echo(f"valid: {each.subject.kind} {each.namespace}/{each.name}")
     for policy in bundle.policies:
@@ -68,6 +68,7 @@ def plan(paths: tuple[str, ...], settings: tuple[str, ...], output: str, **parse
             raise InputError("there is no workflow to draw")
         click.echo(as_mermaid(bundle.workflows))
         return
+    _warn(bundle)
     shown = preview(bundle, given.options(), Api(connect(given.access(), os.environ)))
     if output == "json":
         data = asdict(shown, dict_factory=lambda pairs: {to_camel(key): value for key, value in pairs})
@@ -77,12 +78,21 @@ def plan(paths: tuple[str, ...], settings: tuple[str, ...], output: str, **parse
     sys.exit(0 if shown.would_start else 1)
 
 
+def _warn(bundle: Bundle) -> None:
+    for warning in bundle.warnings:
+        click.echo(f"warning: {printable(warning)}", err=True)
+
+
 def _lines(shown: Preview) -> Iterator[str]:
     for step in shown.steps:
         yield f"{step.kind} {step.namespace}/{step.name}" + (f" (step {step.step})" if step.step else "")
         yield f"  matches  {some(step.matches, 20) or 'nothing to change'}"
         for victim in step.victims:
-            yield (f"  would    {victim.action} {victim.kind} {victim.name}" + victim.irreversible * " (irreversible)")
+            where = f" in namespace {victim.namespace}" * bool(victim.namespace)
+            yield (
+                f"  would    {victim.action} {victim.kind} {victim.name}{where}"
+                + victim.irreversible * " (irreversible)"
+            )
         yield from (f"  guard    {each}" for each in step.guards)
         yield from (f"  problem  {each}" for each in step.problems)
     yield from (f"Missing permission: {each}" for each in shown.missing_permissions)

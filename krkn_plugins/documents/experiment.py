@@ -23,6 +23,8 @@ _NOT_PARAMETERS = {
     *("when", "interval", "cron", "matchers", "nodeSelector", "nodeNames", "specs", "guard", "cordon"),
     *("untilWorkflowEnds", "duration", "signal"),
 }
+# To ignore a misspelling of one of these would widen the fault.
+_NARROWING = ("dryRun", "minAvailable", "count", "domains", "ports", "cidrs", "podSelector", "direction")
 
 
 class TargetKind(Choice):
@@ -125,7 +127,10 @@ def _parameters(spec: ExperimentSpec, kind: type[Kind], source: RawDocument) -> 
             if known.setdefault(key, value) != value:
                 raise InputError(f"{place}: is given twice; keep one")
         elif folded(name) != "duration":
-            warnings.append(f"{place}: is ignored; {suggestion(name, keys.values())}")
+            hint = suggestion(name, keys.values())
+            if hint in (f"did you mean {key}?" for key in _NARROWING):
+                raise InputError(f"{place}: unknown key; {hint}")
+            warnings.append(f"{place}: is ignored; {hint}")
     return known, warnings
 
 

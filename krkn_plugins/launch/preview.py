@@ -25,6 +25,8 @@ class Victim:
     name: str
     action: str
     irreversible: bool
+    namespace: str | None = None
+    """If it is not the step's."""
 
 
 @dataclass
@@ -75,6 +77,8 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
             else:
                 if reads_images and images.is_needed(scenario):
                     images.of(scenario)
+                elif options.repository and scenario.spec.tools is not None:
+                    images.refuse_if_missing(scenario)
                 view = ClusterView(
                     api, scenario.namespace, fail_closed=False, system_too=options.allow_system_namespaces
                 )
@@ -98,7 +102,8 @@ def _fill(shown: StepPreview, scenario: Scenario, memory: Memory, bundle: Bundle
     decision = decide(scenario, view, rules, memory, api.now())
     shown.matches = sorted(str(action.target) for action in decision.plan.actions)
     shown.victims = [
-        Victim(each.target.kind, each.target.name, each.verb, each.irreversible) for each in decision.allowed
+        Victim(each.target.kind, each.target.name, each.verb, each.irreversible, each.namespace)
+        for each in decision.allowed
     ]
     shown.guards = [*decision.held_back, *(f"audit: {each}" for each in decision.audits)]
     shown.problems = [f"refused: {each}" for each in decision.denials]

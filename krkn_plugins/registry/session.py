@@ -64,7 +64,7 @@ class RegistrySession:
                 response.close()
                 response = ask()
             return _read(response)
-        except (requests.RequestException, HTTPError) as error:
+        except (requests.RequestException, HTTPError, ValueError) as error:
             reason = f"no answer within {TIMEOUT_SECONDS}s" if isinstance(error, requests.Timeout) else _cause(error)
             hint = "; for a registry with no TLS, give --plain-http" if "WRONG_VERSION_NUMBER" in reason else ""
             raise Unreachable(f"cannot read {what}: {self._root} failed: {reason}{hint}") from None

@@ -51,13 +51,14 @@ class Injection:
                 self.recovering_since.pop(target, None)
                 self._context.recorder.error(undone.leftover)
             elif target in applied and not applied[target].irreversible:
-                self._note_end(undone)
+                self._note_end(undone, applied[target])
 
-    def _note_end(self, undone: Undone) -> None:
+    def _note_end(self, undone: Undone, action: Action) -> None:
         change, ending = undone.record.change, undone.ending
         if undone.fate is Fate.ABSENT:
-            del self.recovering_since[change.target]
-            # Pods and nodes come and go. A workload that is gone has not recovered.
+            # Pods and nodes come and go, though a pod's controller must replace it. A workload must stay.
+            if not (action.takes_down and action.takes_down.owner):
+                del self.recovering_since[change.target]
             self._remark(f"{change.target} went away during the fault", is_error=change.target.kind in WORKLOADS)
             return
         if undone.fate is Fate.ALREADY_BACK:

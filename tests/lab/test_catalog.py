@@ -61,6 +61,14 @@ def test_a_hundred_tags_are_read_at_once(space, registry_front):
     assert [each["kind"] for each in listed(f"{registry_front.host}/{space.name}").values()] == ["DevDemo"] * 100
 
 
+def test_a_malformed_challenge_is_one_line(registry_front):
+    registry_front.interfere = lambda request: request.answer(
+        401, headers={"WWW-Authenticate": 'Bearer realm="http://["'}
+    )
+
+    assert len(krkn_plugins("list", "--repository", f"{registry_front.host}/a").ends(1).output.splitlines()) == 1
+
+
 def test_an_unreachable_registry_is_one_line():
     [line] = krkn_plugins("list", "--repository", f"127.0.0.1:{free_port()}/a").ends(1).output.splitlines()
 

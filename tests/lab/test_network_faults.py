@@ -159,6 +159,22 @@ def test_a_target_that_goes_away_is_no_error(space, repository, echo):
     assert space.traces() == []
 
 
+def test_a_target_that_goes_away_must_be_replaced(space, repository):
+    [victim] = space.deploy(replicas=1)
+    space.forbid_new_pods()
+    run = start(space, repository, "NetworkLoss", "8s", {"podName": victim}, percent=10, recoveryTimeout="1s")
+
+    space.kubectl("delete", "pod", victim, "--wait=false")
+
+    assert "Deployment web has no Ready pod in its place" in run.ends(1).scenario["message"]
+
+
+def test_a_target_that_stays_ready_takes_no_time_to_recover(space, repository, echo):
+    [target] = start(space, repository, "NetworkLoss", "1s", percent=1).ends(0).scenario["targets"]
+
+    assert target["recoveredAfterSeconds"] == 0
+
+
 def test_each_bad_target_has_its_message_and_nothing_is_left(space, repository, echo):
     def refusal(matchers=ECHO, repository=repository):
         run = space.inject(
@@ -173,5 +189,7 @@ def test_each_bad_target_has_its_message_and_nothing_is_left(space, repository, 
 
     assert "Pod host has hostNetwork" in refusal({"podName": "host"})
     assert "cannot be pulled" in refusal(repository=f"{repository}-missing")
+    file = space.file(space.document("NetworkLoss", matchers=ECHO, percent=100, duration="1m"))
+    assert "404" in space.command("plan", file, "--repository", f"{repository}-missing").ends(1).output
     space.kubectl("label", "namespace", space.name, "pod-security.kubernetes.io/enforce=baseline")
     assert "Pod Security refuses its injector" in refusal()

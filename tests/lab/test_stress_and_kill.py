@@ -90,3 +90,12 @@ def test_only_the_named_container_restarts(space, repository, shares_processes):
     assert ("PID 1 has no handler for SIGTERM" in with_no_handler.scenario["message"]) != shares_processes
     assert restarts(space) == {"web": 1, "side": int(shares_processes)}
     assert (space.ready(1), space.traces()) == (before, [])
+
+
+def test_a_container_that_would_not_restart_is_left_alone(space, repository):
+    space.apply("v1", "Pod", "job", spec=pod_spec() | {"restartPolicy": "OnFailure"})
+    before = space.ready(1)
+
+    run = space.inject("ContainerKill", matchers={"podName": "job"}, flags=["--repository", repository]).ends(1)
+
+    assert ("its restartPolicy is OnFailure" in run.output, space.pods()) == (True, before)

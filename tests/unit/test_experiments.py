@@ -33,6 +33,7 @@ def test_every_in_pod_action_has_its_fault_in_the_injector():
             "file.yaml:13: spec.action.type: the action aws-ec2-stop is not offered; these are: container-kill, ",
         ),
         ("100ms", "100ms; reboot", "file.yaml:15: spec.action.parameters.latency: '100ms; reboot' is not a duration"),
+        ("count:", "cout:", "spec.action.parameters.cout: unknown key; did you mean count?"),
         ("kind: Pod ", "kind: Node", "spec.target.kind: should be Pod"),
         ("  duration: 1m\n", "", "spec.duration: is required"),
         ("{app: cart}", "", "is empty"),

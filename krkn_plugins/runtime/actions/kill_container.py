@@ -46,8 +46,11 @@ class KillContainer(Inject):
         names = [each["name"] for each in spec["containers"]]
         if not (name := self.container or (names[0] if len(names) == 1 else None)) or name not in names:
             raise ChaosError(f"containerName should be one of {', '.join(names)}")
-        if spec.get("hostPID") or spec["restartPolicy"] == "Never":
-            raise ChaosError("it has hostPID" if spec.get("hostPID") else "its restartPolicy is Never")
+        if spec.get("hostPID"):
+            raise ChaosError("it has hostPID")
+        # Under OnFailure a clean exit ends the pod for good, and a Job takes that for work done.
+        if spec["restartPolicy"] != "Always":
+            raise ChaosError(f"its restartPolicy is {spec['restartPolicy']}")
         if "running" not in (status := named(statuses, name)).get("state", ()):
             raise ChaosError(f"its container {name} is not running")
         return name, status

@@ -1,5 +1,6 @@
-"""Sees pods that stayed through a fault become Ready again."""
+"""Sees pods that stayed through a fault become Ready again, and those that went away be replaced."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -22,6 +23,10 @@ class SamePodMonitor(Monitor):
         self._must_restart = must_restart
         self._since: dict[str, float] = {}
         self._lacks: dict[Target, str] = {}
+        self._pods: dict[str, Pod] = {}
+        self._were_ready = Counter(pod.owner for pod in view.pods() if pod.available)
+        self._ready_since: dict[str, float | None] = dict.fromkeys(self._before, 0.0)
+        """None while it is not Ready."""
         self._ready = ReadyCounts(context.recorder, {pod.owner for pod in victims if pod.owner})
         self._ready.see_all(view.pods())
         self._follow(self._chart, view.pod_listing.version)
@@ -42,10 +47,15 @@ class SamePodMonitor(Monitor):
         self._followers[-1].start(version)
 
     def _chart(self, seen: Seen) -> None:
+        if isinstance(seen, Lost):
+            return
         if isinstance(seen, Relisted):
             self._ready.see_all(seen.items, seen.at)
-        elif isinstance(seen, Changed):
+        else:
             self._ready.see(seen.item, seen.deleted, seen.at)
+        for pod in seen.items if isinstance(seen, Relisted) else [seen.item]:
+            if pod.uid in self._before and pod.ready == (self._ready_since[pod.uid] is None):
+                self._ready_since[pod.uid] = seen.at if pod.ready else None
 
     def _waiting(self) -> bool:
         return bool(self._since)
@@ -55,21 +65,37 @@ class SamePodMonitor(Monitor):
 
     def _observe(self, seen: Changed[Pod] | Relisted[Pod]) -> None:
         if isinstance(seen, Relisted):
-            present = {pod.uid: pod for pod in seen.items}
-            for uid in list(self._since):
-                self._judge(self._before[uid], present.get(uid), seen.at)
-        elif seen.item.uid in self._since:
-            self._judge(self._before[seen.item.uid], None if seen.deleted else seen.item, seen.at)
-
-    def _judge(self, before: Pod, pod: Pod | None, at: float) -> None:
-        target = before.target
-        if pod is None or not pod.live:
-            del self._since[before.uid]
-            self._lacks[target] = "it went away before it was back"
-        elif self._must_restart and pod.restarts <= before.restarts:
-            self._lacks[target] = "its restart count has not risen"
-        elif before.ready and not pod.ready:
-            self._lacks[target] = "it is not Ready"
+            self._pods = {pod.uid: pod for pod in seen.items}
+        elif seen.deleted:
+            self._pods.pop(seen.item.uid, None)
         else:
-            del self._lacks[target]
-            self._context.recorder.record(TargetRecovered(target, max(0, at - self._since.pop(before.uid))))
+            self._pods[seen.item.uid] = seen.item
+        for uid in list(self._since):
+            pod = self._pods.get(uid)
+            if pod and pod.live:
+                self._judge(self._before[uid], pod, seen.at)
+            else:
+                self._judge_replacement(self._before[uid], seen.at)
+
+    def _judge(self, before: Pod, pod: Pod, at: float) -> None:
+        if self._must_restart and pod.restarts <= before.restarts:
+            self._lacks[before.target] = "its restart count has not risen"
+        elif before.ready and not pod.ready:
+            self._lacks[before.target] = "it is not Ready"
+        else:
+            since = self._ready_since[pod.uid]
+            self._recovered(before, at if self._must_restart or since is None else since)
+
+    def _judge_replacement(self, before: Pod, at: float) -> None:
+        owner = before.owner
+        if self._must_restart or not owner:
+            del self._since[before.uid]
+            self._lacks[before.target] = "it went away before it was back"
+        elif sum(pod.available for pod in self._pods.values() if pod.owner == owner) < self._were_ready[owner]:
+            self._lacks[before.target] = f"it went away, and {owner} has no Ready pod in its place"
+        else:
+            self._recovered(before, at)
+
+    def _recovered(self, before: Pod, at: float) -> None:
+        del self._lacks[before.target]
+        self._context.recorder.record(TargetRecovered(before.target, max(0, at - self._since.pop(before.uid))))

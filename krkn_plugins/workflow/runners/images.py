@@ -64,6 +64,17 @@ class Images:
                 self._found[reference] = pull_image(pinned)
         return self._found[reference]
 
+    def refuse_if_missing(self, step: Step) -> None:
+        """Only on the registry's own word: the nodes may have a way in that this process lacks."""
+        from krkn_plugins.registry.session import NotInRegistry
+
+        try:
+            self.of(step)
+        except NotInRegistry:
+            raise
+        except ChaosError:
+            return
+
     def pinned(self, step: Step) -> Reference:
         return self._reference(step).pinned(self.of(step).digest)
 
