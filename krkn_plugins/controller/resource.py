@@ -48,8 +48,8 @@ class WorkflowResource:
 
     @property
     def is_over(self) -> bool:
-        """One that never started is judged again after an edit."""
-        return self.phase.ended and (self.started or not self.edited)
+        """One that was refused before its start is judged again after an edit."""
+        return self.phase.ended and (self.started or self.phase is not Phase.FAILED or not self.edited)
 
     def seconds_since(self, key: str) -> float | None:
         return seconds_since(self._api, self.metadata, key)

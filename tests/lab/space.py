@@ -140,7 +140,7 @@ class Space:
         keys = [
             key for each in objects for key in (each["name"], *each.get("labels", ()), *each.get("annotations", ()))
         ]
-        return [key for key in keys if key.startswith("krkn-plugins")]
+        return [key for key in keys if key.startswith("krkn-plugins") and key != "krkn-plugins/opt-out"]
 
     def age_leases(self, run=""):
         """Stands in for the 15 s after which a silent run is dead."""

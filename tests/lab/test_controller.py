@@ -127,6 +127,19 @@ def test_it_borrows_no_rights_in_another_namespace(admitted, other_space):
     assert (other_space.pods(), other_space.writes()) == (before, [])
 
 
+def test_one_that_is_aborted_before_its_start_stays_so(admitted):
+    workflow = admitted.workflow(KILL) | {"apiVersion": GROUP}
+    workflow["metadata"]["annotations"] = {"chaosplane.io/abort": "true"}
+    admitted.kubectl("create", "-f", admitted.file(workflow))
+    admitted.kubectl("wait", "chaosworkflow/drill", "--for=jsonpath={.status.phase}=Aborted", "--timeout=120s")
+
+    edited = Applied(admitted, delay("rest", "0s"))
+    edited.annotate("chaosplane.io/resume")
+
+    eventually(lambda: "chaosplane.io/resume" not in edited.read()["metadata"]["annotations"])
+    assert (edited.status["phase"], admitted.get("pods")["items"]) == ("Aborted", [])
+
+
 def test_a_namespace_must_opt_in(space, controller):
     assert "has no rights in namespace" in Applied(space, KILL).fails()
     admit(space.name)

@@ -89,7 +89,7 @@ def test_a_second_scale_down_cannot_take_the_fault_for_the_original(space):
     space.deploy(replicas=2)
     first = start_outage(space)
 
-    assert "another run's fault" in space.inject("ScaleDown", **LONG_OUTAGE | {"replicas": 0}).ends(1).output
+    assert "another fault of this kind" in space.inject("ScaleDown", **LONG_OUTAGE | {"replicas": 0}).ends(1).output
     first.signal(signal.SIGTERM).ends(1)
     assert (space.replicas(), space.traces()) == (2, [])
 
@@ -276,6 +276,6 @@ def test_a_live_step_of_a_dead_workflow_is_left_alone(space, repository):
     eventually(lambda: "dead runs in " + space.name + ": 1" in space.steer("recover").ends(0).output)
 
     assert space.replicas() == 1
-    space.steer("stop").ends(0)
+    assert "end it with `recover" in space.steer("stop").ends(1).output
     assert space.replicas() == 2
     shell("docker", "rm", "--force", container)

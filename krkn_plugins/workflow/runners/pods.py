@@ -96,8 +96,8 @@ class PodBackend:
     def _await_start(self, place: Place, cancel: Cancel) -> None:
         deadline, obstacle = time.monotonic() + self._options.start_timeout, "it is still pending"
         while True:
-            pod = self._api.get(PODS, place.namespace, place.name)
-            if (cause := start_obstacle(pod)) is None:
+            pod = self._api.find(PODS, place.namespace, place.name)
+            if pod is None or (cause := start_obstacle(pod)) is None:
                 return
             # A back-off says less than the error before it.
             if cause and not (cause.startswith("ImagePullBackOff") and "ErrImagePull" in obstacle):
