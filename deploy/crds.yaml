@@ -139,6 +139,7 @@ spec:
                     message: {type: string}
                   x-kubernetes-preserve-unknown-fields: true
               runId: {type: string}
+              verdict: {type: string}
               pod: {type: string}
               crashes: {x-kubernetes-int-or-string: true}
             x-kubernetes-preserve-unknown-fields: true

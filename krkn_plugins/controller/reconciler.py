@@ -1,6 +1,7 @@
 """One step of a ChaosWorkflow towards its end, decided from the cluster alone."""
 
 import logging
+import time
 from contextlib import suppress
 
 from krkn_plugins.cluster.api import Api
@@ -24,6 +25,7 @@ LONGEST_DELETION_SECONDS = 300
 MOST_CRASHES = 5
 # An account and its bindings may be applied together with the workflow, and come after it.
 _SETUP_SECONDS = 5
+_STARTED_AT = time.monotonic()
 
 logger = logging.getLogger(__name__)
 
@@ -33,9 +35,8 @@ def reconcile(api: Api, settings: Settings, namespace: str, name: str) -> bool:
     if not (stored := api.find(WORKFLOWS, namespace, name)):
         return False
     workflow = WorkflowResource(api, stored)
-    overdue = (workflow.seconds_since("deletionTimestamp") or 0) > LONGEST_DELETION_SECONDS
     if not workflow.is_over:
-        _Reconciler(api, settings, workflow).advance(overdue)
+        _Reconciler(api, settings, workflow).advance()
     if not workflow.is_over:
         return True
     clear_requests(workflow)
@@ -51,11 +52,14 @@ class _Reconciler:
         self._namespace = workflow.namespace
         self._pod_name = workflow_pod.place_of(workflow).name
         self._aborted_by = abort_reason(workflow)
+        # Time in which the controller was down does not count: nothing was tried then.
+        tried_for = min(workflow.seconds_since("deletionTimestamp") or 0, time.monotonic() - _STARTED_AT)
+        self._overdue = tried_for > LONGEST_DELETION_SECONDS
 
-    def advance(self, overdue: bool) -> None:
+    def advance(self) -> None:
         workflow = self._workflow
         try:
-            if overdue:
+            if self._overdue:
                 self._give_up(f"its abort did not end within {LONGEST_DELETION_SECONDS}s")
             elif workflow.started:
                 self._follow()
@@ -82,8 +86,10 @@ class _Reconciler:
         if not self._api.find(SERVICE_ACCOUNTS, self._namespace, WORKFLOW_ACCOUNT):
             self._await_setup(f"namespace {self._namespace} has no ServiceAccount {WORKFLOW_ACCOUNT}")
             return
+        if "pod" in workflow.status:  # It was refused there, and has been edited since.
+            self._api.remove(PODS, self._namespace, self._pod_name)
         workflow.hold(True)
-        workflow.show(Status(), steps, runId=workflow.run_id, pod=self._pod_name)
+        workflow.show(Status(), steps, runId=workflow.run_id, pod=self._pod_name, verdict=None)
         self._follow()
 
     def _await_setup(self, lack: str) -> None:
@@ -97,11 +103,12 @@ class _Reconciler:
         # The pod first: progress that is read after its exit is the last that it stored.
         workflow, pod = self._workflow, self._api.find(PODS, self._namespace, self._pod_name)
         progress = next(iter(read_progress(self._api, self._namespace, workflow.run_id)), None)
-        if progress:
-            workflow.show(progress.checkpoint.overall, dict(progress.checkpoint.steps))
-            if progress.ended:
-                logger.info("%s/%s is %s", self._namespace, workflow.name, workflow.phase)
-                return
+        # Without a pod, the status may be saying why there is none.
+        if progress and (pod or progress.ended or workflow.phase is Phase.PENDING):
+            workflow.show_progress(progress)
+        if progress and progress.ended:
+            logger.info("%s/%s is %s", self._namespace, workflow.name, workflow.phase)
+            return
         if not self._aborted_by:
             pass_on_resume(self._api, workflow, progress)
         if pod is None:
@@ -129,7 +136,10 @@ class _Reconciler:
         except ApiError as error:
             if error.status not in (400, 403, 422):
                 raise
-            self._give_up(str(error))
+            if has_begun and not self._aborted_by:
+                workflow.say(f"it waits for a new pod: {error}")
+            else:
+                self._give_up(str(error))
 
     def _attend(self, pod: Json, progress: Progress | None) -> None:
         knows = any(each["name"] == "ABORTED_BY" for each in pod["spec"]["containers"][0]["env"])
@@ -146,28 +156,31 @@ class _Reconciler:
         workflow, crashes = self._workflow, self._workflow.status.get("crashes", 0) + 1
         if said := workflow_pod.last_word(self._api, pod):
             if workflow.phase is Phase.PENDING:
-                self._end(said.phase, said.message)
+                # Nothing has run, so a refusal leaves the spec open to edits.
+                self._end(said.phase, said.message, **({"runId": None} if said.phase is Phase.FAILED else {}))
             else:
-                self._give_up(f"it cannot go on: {said.message}", keep_pod=True)
+                phase = Phase.ABORTED if said.phase is Phase.ABORTED else Phase.FAILED
+                self._give_up(f"it cannot go on: {said.message}", phase, keep_pod=True)
         elif crashes > MOST_CRASHES:
             self._give_up(f"its pod died {crashes} times", keep_pod=True)
         else:
             workflow.say("its pod died, and another will go on", crashes=crashes)
             self._remove(pod)
 
-    def _give_up(self, why: str, keep_pod: bool = False) -> None:
+    def _give_up(self, why: str, phase: Phase = Phase.FAILED, keep_pod: bool = False) -> None:
         """With no process to end the run. A step's pod lifts its own fault when it is removed."""
         workflow = self._workflow
         with suppress(ApiError):
-            if workflow.started:
-                list(remove_step_pods(self._api, self._namespace, workflow.run_id))
+            going = workflow.started and list(remove_step_pods(self._api, self._namespace, workflow.run_id))
+            if going and not self._overdue:
+                return
             if workflow.started and not keep_pod:
                 self._api.remove(PODS, self._namespace, self._pod_name)
         advice = f"; `krkn-plugins recover -n {self._namespace}` lifts what it may have left"
-        self._end(Phase.FAILED, why + advice * (workflow.phase in (Phase.RUNNING, Phase.PAUSED)))
+        self._end(phase, why + advice * (workflow.phase in (Phase.RUNNING, Phase.PAUSED)))
 
-    def _end(self, phase: Phase, message: str) -> None:
-        self._workflow.say(message, phase)
+    def _end(self, phase: Phase, message: str, **more: object) -> None:
+        self._workflow.say(message, phase, **more)
         logger.info("%s/%s is %s: %s", self._namespace, self._workflow.name, phase, printable(message))
 
     def _remove(self, pod: Json, **options: int) -> None:

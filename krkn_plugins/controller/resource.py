@@ -1,12 +1,15 @@
 """One ChaosWorkflow in the cluster. Every write is to the version that was read, so a stale decision is refused."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import WORKFLOW_STATUSES, WORKFLOWS
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.status import Status, timestamp, workflow_status
-from krkn_plugins.model.verdicts import Phase
+from krkn_plugins.model.verdicts import Phase, Verdict
+from krkn_plugins.model.words import some
+from krkn_plugins.workflow.progress import Progress
 from krkn_plugins.workflow.resolved import short_id
 
 FINALIZER = "krkn-plugins/lift-faults"
@@ -79,6 +82,14 @@ class WorkflowResource:
             patch = {"metadata": self._version, "status": fields}
             self.stored = self._api.patch(WORKFLOW_STATUSES, self.namespace, self.name, patch)
 
+    def show_progress(self, progress: Progress) -> None:
+        overall, idle = progress.checkpoint.overall, progress.skipped_steps
+        if overall.phase is Phase.COMPLETED and idle:
+            overall = replace(overall, message=f"{overall.message}, but nothing was injected by {some(idle)}")
+        self.show(
+            overall, dict(progress.checkpoint.steps), verdict=progress.verdict or _verdict(overall.phase, bool(idle))
+        )
+
     def say(self, message: str, phase: Phase | None = None, **more: object) -> None:
         """For what the run cannot say itself. Its steps stay as they were last shown."""
         overall = _read(self.status) if self.started else Status()
@@ -87,7 +98,12 @@ class WorkflowResource:
         for name, step in steps.items():
             if phase.ended and step.phase in (Phase.RUNNING, Phase.PAUSED):
                 steps[name] = Status(Phase.ABORTED, "its outcome is not known", step.started_at, now)
-        self.show(Status(phase, message, overall.started_at, now if phase.ended else None), steps, **more)
+        self.show(
+            Status(phase, message, overall.started_at, now if phase.ended else None),
+            steps,
+            verdict=_verdict(phase, idle=True),
+            **more,
+        )
 
     def _edit_ignored(self) -> Json:
         earlier = (each for each in self.status["conditions"] if each["type"] == "EditIgnored")
@@ -109,6 +125,11 @@ class WorkflowResource:
 
 def seconds_since(api: Api, metadata: Json, key: str) -> float | None:
     return None if (moment := _moment(metadata.get(key))) is None else api.now() - moment
+
+
+def _verdict(phase: Phase, idle: bool) -> Verdict | None:
+    done = Verdict.SKIPPED if idle else Verdict.PASSED
+    return {Phase.COMPLETED: done, Phase.FAILED: Verdict.FAILED, Phase.ABORTED: Verdict.ABORTED}.get(phase)
 
 
 def _read(fields: Json) -> Status:

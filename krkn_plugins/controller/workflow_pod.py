@@ -79,7 +79,7 @@ def last_word(api: Api, pod: Json) -> Status | None:
         unrecorded = f"{endings[-1].message}; it stored no progress, as in a dry run"
         return replace(endings[-1], message=unrecorded) if endings[-1].phase is Phase.COMPLETED else endings[-1]
     if refusals := [found[1] for line in lines if (found := _REFUSAL.fullmatch(line))]:
-        return Status(Phase.FAILED, "; ".join(refusals))
+        return Status(Phase.FAILED, "; ".join(each.removeprefix("DOCUMENT:1: ") for each in refusals))
     return None if status == 1 else Status(Phase.FAILED, f"its pod exited with {status}, and its result is not known")
 
 

@@ -22,6 +22,7 @@ _NO_EDIT_AFTER_START = {
 
 class _Served(WorkflowStatus, total=False):
     runId: str  # noqa: N815
+    verdict: str
     pod: str
     crashes: int
 

@@ -12,6 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import CONFIG_MAPS
 from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.model.event_lines import from_line
+from krkn_plugins.model.events import ScenarioEnded
 from krkn_plugins.model.image import RECORD_LABEL, RUN_LABEL
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunId
@@ -52,6 +54,13 @@ class Progress:
     def ended(self) -> bool:
         return self.checkpoint.overall.phase.ended
 
+    @property
+    def skipped_steps(self) -> list[str]:
+        """Those whose last attempt injected nothing, on purpose."""
+        last = {name: from_line(lines[-1]) for name, lines in self.history.items() if lines}
+        ends = {name: found[1] for name, found in last.items() if found}
+        return [name for name, end in ends.items() if isinstance(end, ScenarioEnded) and end.verdict is Verdict.SKIPPED]
+
 
 def read_progress(api: Api, namespace: str, run: str | None = None) -> list[Progress]:
     """Oldest first. What this release cannot read is left out."""
@@ -71,7 +80,7 @@ def save_progress(api: Api, namespace: str, progress: Progress, exists: bool) ->
     progress = replace(progress, saved_at=api.now())
     packed = _packed(progress)
     if len(packed) > _LARGEST_STORED:
-        packed = _packed(replace(progress, history={}))
+        packed = _packed(replace(progress, history={name: lines[-1:] for name, lines in progress.history.items()}))
     body = {
         "metadata": {"name": progress.name, "labels": {RECORD_LABEL: "workflow", RUN_LABEL: progress.run}},
         "binaryData": {_DATA_KEY: b64encode(packed).decode()},

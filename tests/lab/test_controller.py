@@ -140,6 +140,22 @@ def test_one_that_is_aborted_before_its_start_stays_so(admitted):
     assert (edited.status["phase"], admitted.get("pods")["items"]) == ("Aborted", [])
 
 
+def test_it_waits_for_room_for_its_pod_and_a_step_that_was_held_back_shows(admitted):
+    space = admitted
+    space.deploy(replicas=1)
+    workflow = Applied(space, experiment("kill", "Killing", matchers=WEB, minAvailable=1), gate("wait", ["kill"]))
+    workflow.reaches("Paused")
+    space.forbid_new_pods()
+    space.kubectl("delete", "pod", workflow.status["pod"])
+    eventually(lambda: "exceeded quota" in workflow.status["message"])
+
+    workflow.annotate("chaosplane.io/resume")
+    space.kubectl("delete", "resourcequota", "full")
+
+    status = workflow.reaches("Completed").status
+    assert (status["verdict"], status["message"]) == ("skipped", "all done, but nothing was injected by kill")
+
+
 def test_a_namespace_must_opt_in(space, controller):
     assert "has no rights in namespace" in Applied(space, KILL).fails()
     admit(space.name)
@@ -172,6 +188,8 @@ def test_what_is_refused_says_why_and_starts_once_it_is_mended(admitted):
 def test_an_experiment_is_a_definition_until_a_workflow_names_it(admitted):
     space, before = admitted, admitted.deploy(replicas=1)
     target = {"kind": "Pod", "namespace": space.name, "labelSelector": {"matchLabels": {"app": "web"}}}
+    step = {"name": "kill", "type": "experiment", "experimentRef": {"name": "kil"}}
+    assert "no document is named kil" in Applied(space, step).fails()
     space.apply(
         GROUP, "ChaosExperiment", "kill", spec={"target": target, "action": {"type": "pod-kill"}, "duration": "1s"}
     )
@@ -180,7 +198,9 @@ def test_an_experiment_is_a_definition_until_a_workflow_names_it(admitted):
     assert "dry run" in Applied(space, dry, name="dry").reaches("Completed").status["message"]
     assert space.pods("app=web") == before
 
-    Applied(space, {"name": "kill", "type": "experiment", "experimentRef": {"name": "kill"}}).reaches("Completed")
+    mended = Applied(space, step | {"experimentRef": {"name": "kill"}})
+    eventually(lambda: "runId" in mended.status)
+    assert mended.reaches("Completed").status["verdict"] == "passed"
     assert space.pods("app=web").keys().isdisjoint(before)
 
 

@@ -8,6 +8,7 @@ from krkn_plugins.documents.reader import read_paths
 from tests.command import COMMAND, ROOT, Process, krkn_plugins
 from tests.unit.loading import KILLING, load, only, refusal
 
+SCHEMA = json.loads((ROOT / "scenario-metadata/documents.schema.json").read_text())
 _LONG_CONDITION = {"name": "a", "type": "condition", "condition": {"expression": "(" * 100_000}}
 
 
@@ -142,13 +143,16 @@ def test_a_folder_is_read_one_level_deep_in_name_order(tmp_path):
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
 def test_examples_are_valid_and_fit_the_schema(example):
-    schema = json.loads((ROOT / "scenario-metadata/documents.schema.json").read_text())
+    schema = jsonschema.Draft202012Validator(SCHEMA)
 
     assert not load(example.read_bytes()).warnings
     for document in yaml.safe_load_all(example.read_text()):
-        jsonschema.validate(document, schema)
-        with pytest.raises(jsonschema.ValidationError):
-            jsonschema.validate(document | {"unknown": 1}, schema)
+        schema.validate(document)
+        assert not schema.is_valid(document | {"unknown": 1})
+
+
+def test_the_schema_is_one():
+    jsonschema.Draft202012Validator.check_schema(SCHEMA)
 
 
 def test_the_command_exits_2_on_bad_input_and_needs_no_cluster():
