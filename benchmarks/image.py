@@ -23,8 +23,7 @@ def main() -> None:
         )
         for _ in range(ROUNDS):
             started = time.time()
-            shell(*docker, base, "true")
-            rounds.append([time.time() - started])
+            rounds.append([float(shell(*docker, base, "date", "+%s.%N")) - started])
             for command in commands:
                 settle(namespace, 3)
                 rounds[-1].append(timed(command, namespace).to_first)

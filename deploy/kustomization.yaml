@@ -1,7 +1,9 @@
 # The CRDs and the controller: see docs/controller.md. Set the image and the repository, then `kubectl apply -k`.
 resources:
-  - crds.yaml
   - controller.yaml
+  - crds.yaml
+# Rights first: a run must be able to list policies from the moment that their CRD exists.
+sortOptions: {order: fifo}
 images:
   - name: registry.example.com/chaos-controller
     newName: registry.example.com/chaos-controller

@@ -84,4 +84,4 @@ def manifests(allowed_images: tuple[str, ...], crds_only: bool, **parsed: Any) -
     if not repository or parsed["image"] == EXAMPLE_IMAGE:
         click.echo("note: until --image and --repository are given, the Deployment has placeholders", err=True)
     arguments += [] if repository else [f"--repository={EXAMPLE_REPOSITORY}"]
-    click.echo(as_yaml([*crds(), *controller_manifests(parsed["image"], arguments, home)]), nl=False)
+    click.echo(as_yaml([*controller_manifests(parsed["image"], arguments, home), *crds()]), nl=False)

@@ -88,7 +88,6 @@ class _Reconciler:
             return
         if "pod" in workflow.status:  # It was refused there, and has been edited since.
             self._api.remove(PODS, self._namespace, self._pod_name)
-        workflow.hold(True)
         workflow.show(Status(), steps, runId=workflow.run_id, pod=self._pod_name, verdict=None)
         self._follow()
 
@@ -100,6 +99,8 @@ class _Reconciler:
             self._end(Phase.FAILED, message)
 
     def _follow(self) -> None:
+        if "deletionTimestamp" not in self._workflow.metadata:
+            self._workflow.hold(True)  # `kubectl replace` drops it.
         # The pod first: progress that is read after its exit is the last that it stored.
         workflow, pod = self._workflow, self._api.find(PODS, self._namespace, self._pod_name)
         progress = next(iter(read_progress(self._api, self._namespace, workflow.run_id)), None)

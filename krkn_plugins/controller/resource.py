@@ -57,6 +57,15 @@ class WorkflowResource:
     def seconds_since(self, key: str) -> float | None:
         return seconds_since(self._api, self.metadata, key)
 
+    def annotated_at(self, key: str) -> float:
+        """At the latest: it is when that annotation's writer last wrote anything."""
+        writers = (
+            each
+            for each in self.metadata.get("managedFields", ())
+            if f"f:{key}" in each.get("fieldsV1", {}).get("f:metadata", {}).get("f:annotations", ())
+        )
+        return max(filter(None, (_moment(each.get("time")) for each in writers)), default=self._api.now())
+
     def annotate(self, annotations: dict[str, str | None]) -> None:
         if any(self.annotations.get(key) != value for key, value in annotations.items()):
             self._patch_metadata(annotations=annotations)
@@ -98,6 +107,8 @@ class WorkflowResource:
         for name, step in steps.items():
             if phase.ended and step.phase in (Phase.RUNNING, Phase.PAUSED):
                 steps[name] = Status(Phase.ABORTED, "its outcome is not known", step.started_at, now)
+            elif phase is Phase.COMPLETED:
+                steps[name] = Status(Phase.SKIPPED, "its outcome was not stored")
         self.show(
             Status(phase, message, overall.started_at, now if phase.ended else None),
             steps,

@@ -47,7 +47,8 @@ def admit(workflow: WorkflowResource, settings: Settings) -> list[str]:
 
 def manifest(workflow: WorkflowResource, settings: Settings, has_begun: bool, aborted_by: str | None) -> Json:
     admit(workflow, settings)
-    options, runner = settings.options, settings.options.runner or RunnerName.POD
+    options = settings.options.model_copy(update={"owner": f"{workflow.name}/{workflow.metadata['uid']}"})
+    runner = options.runner or RunnerName.POD
     own = {"runner": runner, "detachOnTerm": True, "runId": workflow.run_id, "abortedBy": aborted_by}
     # If its progress is lost, it must fail and not start again.
     own |= {"continue": workflow.run_id if has_begun else None}
@@ -58,10 +59,8 @@ def manifest(workflow: WorkflowResource, settings: Settings, has_begun: bool, ab
     image = Image(f"{options.repository}:{tag_of(WORKFLOW_KIND)}", None, {})
     as_account = options.model_copy(update={"service_account": WORKFLOW_ACCOUNT})
     pod = pod_of(place_of(workflow), image, Payload(variables), as_account)
-    owner = {key: workflow.stored[key] for key in ("apiVersion", "kind")}
-    owner |= {"name": workflow.name, "uid": workflow.metadata["uid"], "controller": True}
     # As a step it is never a victim. Without a run's label, `recover` leaves it alone.
-    pod["metadata"] |= {"labels": {STEP_LABEL: "workflow"}, "ownerReferences": [owner]}
+    pod["metadata"]["labels"] = {STEP_LABEL: "workflow"}
     return pod
 
 

@@ -80,6 +80,9 @@ class RunOptions(Spec):
     run_id: Annotated[RunId | None, AsInput(hidden=True, variable="KRKN_PLUGINS_RUN_ID")] = Field(
         None, description="Set by the controller: start the workflow's run under this id, or go on with it."
     )
+    owner: Annotated[str | None, AsInput(hidden=True, variable="KRKN_PLUGINS_OWNER")] = Field(
+        None, description="Set by the controller: the ChaosWorkflow resource, as NAME/UID."
+    )
     aborted_by: Annotated[str | None, AsInput(hidden=True)] = Field(
         None, description="Set by the controller: go on with the run only to end it."
     )

@@ -37,6 +37,7 @@ FOR_ANY_WORKFLOW = {
     *may(resources.CONFIG_MAPS, "create", "get", "list", "patch", "delete"),
     *may(resources.LEASES, "create", "get", "list", "patch", "delete"),
     *may(resources.EXPERIMENTS[0], "get"),
+    *may(resources.WORKFLOWS, "get"),
     *(Permission(each, verb) for each in resources.WORKLOADS.values() for verb in ("get", "list", "watch", "patch")),
 }
 """Every built-in kind that stays in its namespace."""

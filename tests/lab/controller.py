@@ -22,9 +22,7 @@ def deploy_controller(folder, *arguments):
     settings["images"][0] |= {"newName": f"{REGISTRY}/controller", "digest": built.output.rpartition("@")[2].strip()}
     [patch] = yaml.safe_load(settings["patches"][0]["patch"])
     settings["patches"][0]["patch"] = json.dumps([patch | {"value": arguments}])
-    # Rights before CRDs: other tests' runs must be able to list policies from the moment that there are any.
-    settings["resources"].reverse()
-    path.write_text(yaml.safe_dump(settings | {"sortOptions": {"order": "fifo"}}))
+    path.write_text(yaml.safe_dump(settings))
     shell("kubectl", "apply", "-k", path.parent)
     shell("kubectl", "-n", HOME, "rollout", "status", "deployment", "--timeout=300s")
 

@@ -110,6 +110,34 @@ def test_deletion_lifts_the_fault_first(admitted, cascade):
     eventually(lambda: space.traces() == [])
 
 
+def test_a_deletion_that_the_controller_misses_still_lifts_the_fault(admitted):
+    space = admitted
+    space.deploy(replicas=1)
+    workflow = Applied(space, HOLD, KILL | {"dependencies": ["hold"]})
+    eventually(lambda: space.replicas() == 0, 240)
+    space.kubectl("patch", "chaosworkflow/drill", "--type=merge", "-p", '{"metadata":{"finalizers":null}}')
+    eventually(lambda: workflow.read()["metadata"].get("finalizers"))
+
+    space.kubectl("delete", "rolebinding", "krkn-plugins-pod-starter")
+    space.kubectl("delete", "chaosworkflow/drill", "--timeout=200s")
+
+    eventually(lambda: space.replicas() == 1 and not space.pods("krkn-plugins/step"), 240)
+    assert evictions(space) == []
+
+
+def test_a_resume_from_before_its_gate_opens_nothing(admitted):
+    workflow = Applied(admitted, delay("rest", "20s"), gate("wait", ["rest"])).reaches("Running")
+    admitted.kubectl("delete", "rolebinding", "krkn-plugins-pod-starter")
+    eventually(lambda: "cannot follow" in workflow.status["message"])
+    workflow.annotate("chaosplane.io/resume")
+    eventually(lambda: "Paused" in admitted.steer("status").ends(0).output)
+
+    admit(admitted.name)
+
+    eventually(lambda: "chaosplane.io/resume" not in workflow.read()["metadata"]["annotations"])
+    admitted.steer("resume", "drill").ends(0)
+
+
 def test_it_does_not_hold_up_the_deletion_of_its_namespace(admitted):
     Applied(admitted, gate("wait")).reaches("Paused")
 

@@ -45,4 +45,4 @@ def test_nothing_grants_pods_cluster_wide():
     roles = [each for each in documents if each["kind"] == "ClusterRole" and each["metadata"]["name"] in bound]
 
     assert {group for each in roles for rule in each["rules"] for group in rule["apiGroups"]} == {"chaos.chaosplane.io"}
-    assert printed.startswith(krkn_plugins("manifests", "--crds-only").ends(0).output + "---")
+    assert printed.endswith("---\n" + krkn_plugins("manifests", "--crds-only").ends(0).output)

@@ -16,6 +16,7 @@ from krkn_plugins.model.policy import Policy
 from krkn_plugins.model.words import some
 from krkn_plugins.runtime.cancel import Cancel, in_background
 from krkn_plugins.runtime.coordination.needs import Needs
+from krkn_plugins.runtime.coordination.owner import DELETION, is_deleted
 from krkn_plugins.runtime.coordination.run_key import sweep_keys
 from krkn_plugins.runtime.coordination.runs import (
     ABORT_REQUEST,
@@ -165,7 +166,8 @@ class Presence:
         requests = read_requests(self._api, namespace, self._run_id) if namespace in self._leases else {}
         for _, hear in (each for each in self._subscribers if each[0] == namespace):
             hear(requests)
-        return requests.get(ABORT_REQUEST)
+        owner = self._needs.options.owner if namespace in self._needs.homes else None
+        return DELETION if owner and is_deleted(self._api, namespace, owner) else requests.get(ABORT_REQUEST)
 
     def _listen_for_stop(self, namespace: str) -> None:
         heard_at = time.monotonic()

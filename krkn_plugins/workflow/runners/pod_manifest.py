@@ -5,6 +5,7 @@ from base64 import b64encode
 from krkn_plugins.model.image import IMAGE_UID
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunOptions
+from krkn_plugins.runtime.coordination.owner import owner_references
 from krkn_plugins.workflow.runners.backend import STOP_GRACE_SECONDS, Image, Payload, Place
 
 CONTAINER = "scenario"
@@ -46,7 +47,8 @@ def pod_of(place: Place, image: Image, payload: Payload, options: RunOptions) ->
         if payload.files
         else [],
     }
-    return {"metadata": {"name": place.name, "labels": place.labels}, "spec": spec}
+    metadata = {"name": place.name, "labels": place.labels, "ownerReferences": owner_references(options.owner)}
+    return {"metadata": metadata, "spec": spec}
 
 
 def secret_of(place: Place, payload: Payload, pod: Json) -> Json:

@@ -62,7 +62,7 @@ class Relay:
         self._secrets = sorted(parts, key=len, reverse=True)
         self._ended: ScenarioEnded | None = None
         self._unreadable: str | None = None
-        self._last_line = "it printed nothing"
+        self._last_line = "it gave no reason"
 
     @property
     def heard_the_end(self) -> bool:
