@@ -4,6 +4,7 @@
 # Prints a PATH on which they all are.
 test_tools_path() {
   local path=$PATH packages=() program folder conda
+  # shellcheck disable=SC2034 # `have` reads it.
   TOOL_PATH=$PATH
   for program in chromium prometheus wrk; do have "$program" || packages+=("$program"); done
   if ((${#packages[@]})); then
