@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
-from random import Random
 from typing import Any
 
+from krkn_plugins.model.chance import stream
 from krkn_plugins.model.events import StepOutline, Subject
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.objects import Json
@@ -89,7 +89,7 @@ def escaped(data: Any) -> Any:
 
 def seed_of_step(seed: int, step: str, attempt: int = 1) -> int:
     """Two steps that run one document should not make the same choices, nor should two attempts."""
-    return Random(f"{seed}/{step}/{attempt}").getrandbits(32)
+    return stream(seed, step, attempt).getrandbits(32)
 
 
 def short_id(*parts: object) -> str:

@@ -10,6 +10,7 @@ from typing import Self
 
 from krkn_plugins.cluster.resources import WORKLOADS
 from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.model.chance import stream
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION, Owner, Touched
 from krkn_plugins.model.policy import Blast, Share
 from krkn_plugins.runtime.actions.action import Action
@@ -40,7 +41,7 @@ class Memory:
     @classmethod
     def of(cls, scenario: Scenario, seed: int) -> Self:
         # A stream of its own, so that a seed repeats its choices whatever runs beside it.
-        return cls(Random(f"{seed}/{scenario.namespace}/{scenario.name}"))
+        return cls(stream(seed, scenario.namespace, scenario.name))
 
 
 def decide(scenario: Scenario, view: ClusterView, rules: Rules, memory: Memory, now: float) -> Decision:
