@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from krkn_plugins.cli.flags import PATHS, SCOPE, SET, flags, given_by, load_bundle, run_inputs_named
 from krkn_plugins.cluster.access import connect
-from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.documents.run_options import split_options
@@ -69,7 +69,7 @@ def plan(paths: tuple[str, ...], settings: tuple[str, ...], output: str, **parse
         click.echo(as_mermaid(bundle.workflows))
         return
     _warn(bundle)
-    shown = preview(bundle, given.options(), Api(connect(given.access(), os.environ)))
+    shown = preview(bundle, given.options(), HttpApi(connect(given.access(), os.environ)))
     if output == "json":
         data = asdict(shown, dict_factory=lambda pairs: {to_camel(key): value for key, value in pairs})
         click.echo(json.dumps(data, indent=2))

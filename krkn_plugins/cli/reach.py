@@ -9,6 +9,7 @@ import click
 from krkn_plugins.cli.flags import given_by
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.cluster.resources import NAMESPACES
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.words import printable
@@ -21,7 +22,7 @@ def reach(parsed: dict[str, Any]) -> tuple[Api, str]:
     given = given_by(REACH_INPUTS, parsed)
     if not (namespace := given.namespace()):
         raise InputError("--namespace: is required")
-    return Api(connect(given.access(), os.environ)), namespace
+    return HttpApi(connect(given.access(), os.environ)), namespace
 
 
 def require_namespace(api: Api, namespace: str) -> None:

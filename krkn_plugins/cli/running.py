@@ -6,8 +6,10 @@ from typing import Any, NoReturn
 
 import click
 
+from krkn_plugins.base.cancel import Cancel, cancel_on_signals
 from krkn_plugins.cli.flags import PATHS, SCOPE, SET, flags, given_by, load_bundle
 from krkn_plugins.cluster.access import connect
+from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.documents.catalog import all_kinds, find_kind
 from krkn_plugins.documents.reader import expand, read_paths
@@ -20,7 +22,6 @@ from krkn_plugins.packaging.inputs import DEBUG, global_inputs, image_inputs, ru
 from krkn_plugins.packaging.labels import summary_of
 from krkn_plugins.packaging.request import Given
 from krkn_plugins.report.log_lines import log_to_stderr
-from krkn_plugins.runtime.cancel import Cancel, cancel_on_signals
 
 _RUN_INPUTS = [SCOPE, *run_inputs(), *global_inputs()]
 
@@ -41,7 +42,7 @@ def _launch(bundle: Bundle, options: RunOptions, given: Given) -> NoReturn:
     log_to_stderr(debug=given.values.get(DEBUG) == "true", as_json=options.log_format is LogFormat.JSON)
     cancel = Cancel()
     with cancel_on_signals(cancel):
-        sys.exit(launch(bundle, options, connection, cancel).exit_status)
+        sys.exit(launch(bundle, options, HttpApi(connection), cancel).exit_status)
 
 
 class _Kinds(click.Group):

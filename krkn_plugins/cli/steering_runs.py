@@ -1,10 +1,10 @@
 """`resume` and `abort`: requests that reach a run through the cluster, wherever its process is."""
 
-import time
 from typing import Any
 
 import click
 
+from krkn_plugins.base import clock
 from krkn_plugins.cli.flags import flags
 from krkn_plugins.cli.reach import REACH_INPUTS, reach, say
 from krkn_plugins.cluster.api import Api
@@ -52,15 +52,15 @@ def resume(name: str, gate: str | None, **parsed: Any) -> None:
         raise ChaosError(f"{name} is not waiting at {gate or 'a gate'}{others}")
     _, chosen, progress = min(candidates, key=lambda each: each[0] or 0)
     send_request(api, namespace, progress.run, resume_request(progress.workflow, chosen), "approved")
-    deadline = time.monotonic() + _CONFIRM_SECONDS
-    while time.monotonic() < deadline:
+    deadline = clock.monotonic() + _CONFIRM_SECONDS
+    while clock.monotonic() < deadline:
         current = next((each for each in read_progress(api, namespace) if each.name == progress.name), progress)
         if (step := current.checkpoint.steps[chosen]).phase is Phase.COMPLETED:
             say(f"gate {chosen} of {progress.workflow} is open: {step.message}")
             return
         if step.phase is not Phase.PAUSED:
             raise ChaosError(f"gate {chosen} was not opened: {step.message}")
-        time.sleep(0.2)
+        clock.sleep(0.2)
     raise ChaosError(f"the approval of {chosen} is stored, but run {progress.run} has not acted on it; is it alive?")
 
 

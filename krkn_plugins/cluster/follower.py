@@ -1,11 +1,10 @@
 """Follows objects by watch on a thread of its own, and lists again whenever the watch is lost."""
 
-import threading
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Listing
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.objects import Json
@@ -50,10 +49,10 @@ class Follower(Generic[T]):
         self._keep = keep
         self._deliver = deliver
         self._may_watch = True
-        self._closed = threading.Event()
+        self._closed = clock.new_flag()
 
     def start(self, version: str | None = None) -> None:
-        threading.Thread(target=self._follow, args=(version,), daemon=True).start()
+        clock.start_thread(lambda: self._follow(version))
 
     def close(self) -> None:
         self._closed.set()
@@ -63,7 +62,7 @@ class Follower(Generic[T]):
             try:
                 if version is None:
                     listing = self._relist()
-                    self._deliver(Relisted(time.time(), listing.items))
+                    self._deliver(Relisted(clock.now(), listing.items))
                     version = listing.version
                 self._watch_from(version)
             except Exception as error:
@@ -74,15 +73,15 @@ class Follower(Generic[T]):
     def _watch_from(self, version: str) -> None:
         try:
             while self._may_watch and not self._closed.is_set():
-                opened = time.monotonic()
+                opened = clock.monotonic()
                 for change in self._watch(version):
                     if self._closed.is_set():
                         return
                     version = change["object"]["metadata"]["resourceVersion"]
                     if change["type"] != "BOOKMARK":
                         item = self._keep(change["object"])
-                        self._deliver(Changed(time.time(), item, deleted=change["type"] == "DELETED"))
-                if time.monotonic() - opened < _RELIST_PAUSE_SECONDS:
+                        self._deliver(Changed(clock.now(), item, deleted=change["type"] == "DELETED"))
+                if clock.monotonic() - opened < _RELIST_PAUSE_SECONDS:
                     return  # Something on the way ends watches as they open.
         except ApiError as error:
             self._may_watch = error.status != 403

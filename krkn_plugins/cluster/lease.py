@@ -1,12 +1,11 @@
 """Leases: taken by compare-and-swap, kept by heartbeat, and judged by the API server's clock."""
 
-import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Self
 
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import LEASES
 from krkn_plugins.cluster.transport import ApiError
@@ -38,10 +37,10 @@ class HeldLease:
         self._on_lost = on_lost
         self.taken_over = False
         """Someone else holds it, or has removed it."""
-        self._writing = threading.Lock()
-        self._released = threading.Event()
-        self._renewed_at = time.monotonic() - max(0, silence(api, lease))
-        threading.Thread(target=self._beat, daemon=True).start()
+        self._writing = clock.new_lock()
+        self._released = clock.new_flag()
+        self._renewed_at = clock.monotonic() - max(0, silence(api, lease))
+        clock.start_thread(self._beat)
 
     @classmethod
     def take(
@@ -76,7 +75,7 @@ class HeldLease:
     @property
     def trusted(self) -> bool:
         # The monotonic clock stands still while a machine sleeps, so the server's is asked too.
-        age = max(time.monotonic() - self._renewed_at, silence(self._api, self._lease))
+        age = max(clock.monotonic() - self._renewed_at, silence(self._api, self._lease))
         return age < _TRUSTED_FOR_SECONDS and not self.taken_over
 
     def release(self) -> None:
@@ -98,7 +97,7 @@ class HeldLease:
                 self._on_lost()
 
     def _renew(self) -> None:
-        sent_at = time.monotonic()
+        sent_at = clock.monotonic()
         try:
             try:
                 self._patch(self._lease)

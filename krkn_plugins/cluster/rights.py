@@ -1,8 +1,8 @@
 """Asks the API server what the caller may do. The reviews that it creates are not stored."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 
+from krkn_plugins.base.tasks import in_parallel
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import ACCESS_REVIEWS, EVENTS, Permission, Resource
 
@@ -15,8 +15,7 @@ def missing_rights(api: Api, namespace: str, permissions: Iterable[Permission]) 
     needed = sorted(each for each in permissions if each.verb != "watch" and each.resource.plural != EVENTS.plural)
     if any(each.resource.namespaced for each in needed) and _may(api, namespace, _EVERYTHING):
         needed = [each for each in needed if not each.resource.namespaced]
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        granted = list(pool.map(lambda each: _may(api, namespace, each), needed))
+    granted = in_parallel(lambda each: _may(api, namespace, each), needed, _AT_ONCE)
     return [each.described(namespace) for each, allowed in zip(needed, granted, strict=True) if not allowed]
 
 

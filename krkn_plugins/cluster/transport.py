@@ -2,17 +2,18 @@
 
 import json
 import logging
-import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
+from typing import TypeVar
 from urllib.parse import urlencode
 
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, ReadTimeoutError, SSLError
 
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.cluster.resources import Permission, Resource
 from krkn_plugins.model.errors import ChaosError
@@ -25,6 +26,8 @@ MAX_ANSWER_BYTES = 256 * 2**20
 _CHUNK_BYTES = 2**20
 _CLOCK_TOLERANCE_SECONDS = 2
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+
+T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +64,22 @@ class ApiError(ChaosError):
         return self.status in (0, 429, 500, 502, 503, 504) and not self.refused_by_budget
 
 
+def with_retries(attempt: Callable[[], T], timeout: float) -> T:
+    deadline, pauses, maybe_applied = clock.monotonic() + timeout, iter(_RETRY_PAUSES), False
+    while True:
+        try:
+            return attempt()
+        except ApiError as error:
+            error.maybe_applied = maybe_applied = maybe_applied or error.maybe_applied
+            pause = next(pauses, None)
+            if pause is None or not error.transient:
+                raise
+            pause = max(pause, error.retry_after)
+            if clock.monotonic() + pause >= deadline:
+                raise
+            clock.sleep(pause)
+
+
 class Transport:
     def __init__(self, connection: Connection, timeout: float = TIMEOUT_SECONDS) -> None:
         self._connection = connection
@@ -71,22 +90,12 @@ class Transport:
 
     def send(self, call: Call, query: Mapping[str, object] | None = None, body: Json | None = None) -> bytes:
         """Retries what may pass. So every write must be safe to repeat: pin it by name, UID or version."""
-        deadline = time.monotonic() + self._timeout
-        pauses = iter(_RETRY_PAUSES)
-        maybe_applied = False
-        while True:
-            try:
-                until = time.monotonic() + self._timeout
-                return self._read(call, self.attempt(call, query, body), until)
-            except ApiError as error:
-                error.maybe_applied = maybe_applied = maybe_applied or error.maybe_applied
-                pause = next(pauses, None)
-                if pause is None or not error.transient:
-                    raise
-                pause = max(pause, error.retry_after)
-                if time.monotonic() + pause >= deadline:
-                    raise
-                time.sleep(pause)
+
+        def attempt() -> bytes:
+            until = clock.monotonic() + self._timeout
+            return self._read(call, self.attempt(call, query, body), until)
+
+        return with_retries(attempt, self._timeout)
 
     def attempt(
         self, call: Call, query: Mapping[str, object] | None = None, body: Json | None = None
@@ -109,7 +118,7 @@ class Transport:
             )
             self._read_clock(response)
             if response.status >= 300:
-                content = self._read(call, response, time.monotonic() + self._timeout)
+                content = self._read(call, response, clock.monotonic() + self._timeout)
                 raise _refusal(call, response, content, headers.get("Authorization", ""))
         except HTTPError as error:
             raise self.no_answer(call, error) from None
@@ -123,7 +132,7 @@ class Transport:
         try:
             while chunk := response.read1(_CHUNK_BYTES):
                 content += chunk
-                if time.monotonic() > deadline:
+                if clock.monotonic() > deadline:
                     raise TimeoutError(f"its answer did not end within {self._timeout:g}s")
                 if len(content) > MAX_ANSWER_BYTES:
                     raise HTTPError(f"its answer is larger than the limit of {MAX_ANSWER_BYTES // 2**20} MiB")
@@ -137,7 +146,7 @@ class Transport:
         # The header has whole seconds and is older than its arrival, so a small difference shows nothing.
         # A stall makes it older still; the largest recent reading is the nearest to the truth.
         with suppress(ValueError, TypeError):
-            offset = parsedate_to_datetime(response.headers.get("Date", "")).timestamp() - time.time()
+            offset = parsedate_to_datetime(response.headers.get("Date", "")).timestamp() - clock.now()
             self._offsets.append(offset + 0.5 if abs(offset) > _CLOCK_TOLERANCE_SECONDS else 0)
             self.clock_offset = max(self._offsets.copy())
 

@@ -1,9 +1,9 @@
 """One step of a ChaosWorkflow towards its end, decided from the cluster alone."""
 
 import logging
-import time
 from contextlib import suppress
 
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS
 from krkn_plugins.cluster.resources import PODS, SERVICE_ACCOUNTS, WORKFLOWS
@@ -25,7 +25,7 @@ LONGEST_DELETION_SECONDS = 300
 MOST_CRASHES = 5
 # An account and its bindings may be applied together with the workflow, and come after it.
 _SETUP_SECONDS = 5
-_STARTED_AT = time.monotonic()
+_STARTED_AT = clock.monotonic()
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class _Reconciler:
         self._pod_name = workflow_pod.place_of(workflow).name
         self._aborted_by = abort_reason(workflow)
         # Time in which the controller was down does not count: nothing was tried then.
-        tried_for = min(workflow.seconds_since("deletionTimestamp") or 0, time.monotonic() - _STARTED_AT)
+        tried_for = min(workflow.seconds_since("deletionTimestamp") or 0, clock.monotonic() - _STARTED_AT)
         self._overdue = tried_for > LONGEST_DELETION_SECONDS
 
     def advance(self) -> None:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable
 from functools import cache
 
-from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.connection import Connection
+from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.cluster.resources import EXPERIMENTS
 from krkn_plugins.documents.reader import RawDocument, read_bytes
 from krkn_plugins.model.objects import Json
@@ -23,7 +23,7 @@ def without_cluster(namespace: str, name: str) -> None:
 
 
 def in_cluster(connect: Callable[[], Connection]) -> Finder:
-    api = cache(lambda: Api(connect()))
+    api = cache(lambda: HttpApi(connect()))
 
     @cache
     def find(namespace: str, name: str) -> RawDocument | None:

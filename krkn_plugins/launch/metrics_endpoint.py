@@ -2,11 +2,11 @@
 
 from contextlib import ExitStack
 
+from krkn_plugins.base.event_log import Listener
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.report.log_lines import logger
-from krkn_plugins.runtime.event_log import Listener
 from krkn_plugins.runtime.kind import Scenario
 
 DEFAULT_ADDRESS = ":9090"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.event_lines import to_line
 from krkn_plugins.model.events import Event
@@ -15,7 +16,6 @@ from krkn_plugins.model.words import printable
 from krkn_plugins.report.resiliency import resiliency_line
 from krkn_plugins.report.summary import Summary
 from krkn_plugins.report.terminal import as_text
-from krkn_plugins.runtime.cancel import Cancel
 
 
 def write_outputs(summary: Summary, options: RunOptions, cancel: Cancel) -> None:

@@ -7,8 +7,10 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import replace
 from functools import partial
 
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.base.event_log import EventLog, Listener, Recorder
+from krkn_plugins.base.tasks import in_background
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.launch.checks import check_options, needs_of
 from krkn_plugins.launch.continuation import digest_of, find_run, fresh_progress, stored_progress
@@ -22,11 +24,9 @@ from krkn_plugins.model.verdicts import Phase, Result, Verdict
 from krkn_plugins.model.words import some
 from krkn_plugins.report.log_lines import log_event
 from krkn_plugins.report.summary import Summary
-from krkn_plugins.runtime.cancel import Cancel, in_background
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.coordination.presence import Presence
 from krkn_plugins.runtime.coordination.run_key import RunKey
-from krkn_plugins.runtime.event_log import EventLog, Listener, Recorder
 from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.workflow.progress import Progress, read_progress, sweep_progress
 from krkn_plugins.workflow.resolved import Workflow, short_id
@@ -34,8 +34,7 @@ from krkn_plugins.workflow.runners.images import Images
 from krkn_plugins.workflow.runners.runner import Runner
 
 
-def launch(bundle: Bundle, options: RunOptions, connection: Connection, cancel: Cancel) -> Summary:
-    api = Api(connection)
+def launch(bundle: Bundle, options: RunOptions, api: Api, cancel: Cancel) -> Summary:
     if options.run_id and read_progress(api, bundle.runnables[0].namespace, options.run_id):
         options = options.model_copy(update={"continue_run": options.run_id})
     earlier = find_run(api, bundle, options) if options.continue_run and bundle.workflows else None

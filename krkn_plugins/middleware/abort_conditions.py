@@ -1,10 +1,12 @@
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from pydantic import Field
 
+from krkn_plugins.base import clock
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.base.tasks import in_background
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.middleware.support.probes import Probe, permissions_of
 from krkn_plugins.middleware.support.prometheus import OnNoData
@@ -12,7 +14,6 @@ from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import CheckMade
 from krkn_plugins.model.spec import Choice
 from krkn_plugins.model.values import Duration, PositiveDuration
-from krkn_plugins.runtime.cancel import Cancel, in_background
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.middleware import Inner, Middleware, TickScope, Wrapper
 from krkn_plugins.runtime.tally import Outcome, TickResult
@@ -112,11 +113,11 @@ def _watch(
     condition: AbortCondition, context: Context, watching: Cancel, fire: Callable[[AbortCondition, str], None]
 ) -> None:
     """On a thread of its own, so that a slow probe holds up no other."""
-    blind, read_at = 0, time.monotonic()
+    blind, read_at = 0, clock.monotonic()
     with suppress(Cancelled):
         while True:
-            watching.sleep(read_at + condition.interval - time.monotonic())
-            read_at = time.monotonic()
+            watching.sleep(read_at + condition.interval - clock.monotonic())
+            read_at = clock.monotonic()
             try:
                 message, blind = condition.breach(context), 0
             except Exception as error:

@@ -1,6 +1,4 @@
-import time
 from collections.abc import Iterator
-from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Self
@@ -8,6 +6,10 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
+from krkn_plugins.base import clock
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.base.event_log import EventLog
+from krkn_plugins.base.tasks import Task, in_background
 from krkn_plugins.middleware.support.fetch import Tls, revealed_headers
 from krkn_plugins.middleware.support.ledger import Ledger
 from krkn_plugins.middleware.support.probes import Method
@@ -17,9 +19,7 @@ from krkn_plugins.model.secret import Secret, Url, shown_url
 from krkn_plugins.model.spec import FieldPath, Spec, refuse
 from krkn_plugins.model.values import Duration, PositiveDuration
 from krkn_plugins.model.verdicts import Result, Verdict
-from krkn_plugins.runtime.cancel import Cancel, in_background
 from krkn_plugins.runtime.context import Context
-from krkn_plugins.runtime.event_log import EventLog
 from krkn_plugins.runtime.middleware import Inner, Middleware, TickScope, Wrapper
 from krkn_plugins.runtime.schedule import Schedule
 from krkn_plugins.runtime.secret_values import reveal, reveal_url
@@ -125,7 +125,7 @@ class _Bursts(Wrapper):
         self._spec = spec
         self._context = context
         self._dry_run = dry_run
-        self._running: Future[None] | None = None
+        self._running: Task[None] | None = None
         self._ending = Cancel()
         self._first_failure: str | None = None
         self._judged = 0
@@ -148,7 +148,7 @@ class _Bursts(Wrapper):
             recorder.log.append(event)
 
         result = inner(replace(scope, context=replace(scope.context, recorder=replace(recorder, log=EventLog([hear])))))
-        ledger.recovered_at = time.time()
+        ledger.recovered_at = clock.now()
         if result.outcome is Outcome.BREACHED:
             self._ending.request("an abort condition")
         elif result.outcome is Outcome.FAILED and not ledger.fault_at:

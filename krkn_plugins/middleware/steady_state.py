@@ -1,10 +1,10 @@
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from pydantic import Field
 
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.middleware.support.probes import Probe, Reading, permissions_of
 from krkn_plugins.model.errors import Cancelled, ChaosError
@@ -51,10 +51,10 @@ class _Steady(Wrapper):
             raise ChaosError(f"not steady before the fault, so none was injected: {problem}")
 
     def _await_health(self, context: Context) -> str | None:
-        deadline = time.monotonic() + self.spec.recovery_timeout
+        deadline = clock.monotonic() + self.spec.recovery_timeout
         while True:
             readings = _read(self.spec.after, context)
-            remaining = deadline - time.monotonic()
+            remaining = deadline - clock.monotonic()
             if remaining <= 0 or all(reading.holds for _, reading in readings):
                 return _record(readings, "steadyState.after", context)
             try:

@@ -1,12 +1,12 @@
 import os
-import time
-from concurrent.futures import Future
 from functools import partial
 from typing import Annotated, Literal, Self
 from urllib.parse import quote
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from krkn_plugins.base import clock
+from krkn_plugins.base.tasks import Task, in_background
 from krkn_plugins.middleware.support.prometheus import Login, OnNoData, Prometheus, Series, judge
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import CheckMade, RoundChecked
@@ -14,7 +14,6 @@ from krkn_plugins.model.secret import Secret, Url
 from krkn_plugins.model.spec import Choice, FieldPath, Spec, refuse
 from krkn_plugins.model.values import Duration, Name, PositiveDuration
 from krkn_plugins.model.verdicts import Result, Verdict
-from krkn_plugins.runtime.cancel import in_background
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.middleware import Inner, Middleware, TickScope, Wrapper
 from krkn_plugins.runtime.schedule import Schedule
@@ -83,7 +82,7 @@ class Testing(Middleware, Login):
     def check_access(self) -> None:
         for check in self.specs:
             try:
-                self.series(check, int(time.time()))
+                self.series(check, int(clock.now()))
             except ChaosError as error:
                 raise type(error)(f"testing: {check.name or check.query}: {error}") from None
 
@@ -107,7 +106,7 @@ class _Checks(Wrapper):
     def __init__(self, spec: Testing, context: Context) -> None:
         self._spec = spec
         self._context = context
-        self._pending: list[Future[None]] = []
+        self._pending: list[Task[None]] = []
         self._first_failure: str | None = None
         self._rounds = 0
         self._dropped = False
@@ -133,8 +132,8 @@ class _Checks(Wrapper):
         try:
             self._context.cancel.sleep(max(check.wait for check in self._spec.specs))
             # Up, or a wait of under a second could be judged by a moment before the fault.
-            at = int(time.time()) + 1
-            self._context.cancel.sleep(at - time.time())
+            at = int(clock.now()) + 1
+            self._context.cancel.sleep(at - clock.now())
             results = [self._check(check, at) for check in self._spec.specs]
             self._context.recorder.record(RoundChecked(all(results)))
             self._rounds += 1

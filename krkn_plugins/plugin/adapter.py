@@ -5,7 +5,9 @@ import signal
 from pathlib import Path
 from typing import Any, ClassVar
 
+from krkn_plugins.base.cancel import Cancel, cancel_on_signals
 from krkn_plugins.cluster.connection import Connection
+from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.documents.run_options import split_options
@@ -16,7 +18,6 @@ from krkn_plugins.model.image import KIND_VARIABLE, plugin_class_of, scenario_ty
 from krkn_plugins.packaging.request import require_kind
 from krkn_plugins.report.log_lines import logger
 from krkn_plugins.report.telemetry import affected_pods
-from krkn_plugins.runtime.cancel import Cancel, cancel_on_signals
 
 SIGNAL_MARK = "krkn-plugins-signalled"
 """A file that an image leaves beside its scenario. The engine ignores a signal between two iterations."""
@@ -39,7 +40,7 @@ class ScenarioPlugin:
                 options, sources = split_options(read_paths([scenario]))
                 connection = _connection_of(lib_telemetry.get_lib_kubernetes())
                 bundle = require_kind(assemble(sources, stored=in_cluster(lambda: connection)), self.kind)
-                summary = launch(bundle, options.bounded(), connection, cancel)
+                summary = launch(bundle, options.bounded(), HttpApi(connection), cancel)
                 scenario_telemetry.affected_pods = affected_pods(summary)
                 status = summary.exit_status
             except Exception as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.launch.checks import check_options
 from krkn_plugins.model.engine_settings import EngineSettings
 from krkn_plugins.model.errors import ChaosError, InputError
@@ -77,7 +78,7 @@ def _run(environment: Mapping[str, str]) -> int:
     status = engine.run_engine(config)
     if status < 0 and not options.step_run_id and any(each.spec.keeps_records for each in bundle.scenarios):
         logger.error("the engine died of signal %d; lifting what it left", -status)
-        _lift_leftovers(Api(connection), {each.namespace for each in bundle.scenarios})
+        _lift_leftovers(HttpApi(connection), {each.namespace for each in bundle.scenarios})
     return 1 if status else 0
 
 

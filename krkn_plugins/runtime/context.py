@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.base.event_log import Recorder
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.model.options import RunOptions
-from krkn_plugins.runtime.cancel import Cancel
-from krkn_plugins.runtime.event_log import Recorder
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,18 @@
 """Runs one tick of any kind: decide, apply, hold, undo, await recovery."""
 
-import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from functools import partial
 from itertools import takewhile
 
+from krkn_plugins.base import clock
+from krkn_plugins.base.tasks import Task, in_background
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import FaultInjected
 from krkn_plugins.model.objects import Target
 from krkn_plugins.model.words import counted, some
 from krkn_plugins.runtime.actions.action import Action
-from krkn_plugins.runtime.cancel import in_background
 from krkn_plugins.runtime.coordination.presence import Presence
 from krkn_plugins.runtime.guards.decision import Decision, Memory, decide, waves_of, within_floor
 from krkn_plugins.runtime.guards.rules import Rules, read_rules
@@ -108,11 +107,11 @@ class Tick:
         if injection.recovering_since:
             cancel.sleep(0 if injection.errors else plan.hold)
             injection.lift()
-            deadline = time.monotonic() + self._scenario.spec.patience
+            deadline = clock.monotonic() + self._scenario.spec.patience
             self._await_recovery(deadline)
             self._await_ready(plan.min_ready, deadline)
 
-    def _finish_posting(self, posted: Future[None]) -> None:
+    def _finish_posting(self, posted: Task[None]) -> None:
         with suppress(Cancelled):
             self._context.cancel.interruptible(posted.result)
 
@@ -154,7 +153,7 @@ class Tick:
 
     def _await_ready(self, wanted: int, deadline: float) -> None:
         while wanted and (ready := sum(pod.available for pod in self._fresh_view().pods())) < wanted:
-            if time.monotonic() > deadline:
+            if clock.monotonic() > deadline:
                 raise ChaosError(f"the namespace has {ready} Ready pods, and minReady is {wanted}")
             self._context.cancel.sleep(1)
 

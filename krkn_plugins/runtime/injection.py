@@ -1,10 +1,10 @@
 """The changes that one tick makes, and their undo."""
 
-import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from krkn_plugins.base import clock
+from krkn_plugins.base.tasks import in_parallel
 from krkn_plugins.cluster.connection import CONNECTIONS
 from krkn_plugins.cluster.resources import WORKLOADS
 from krkn_plugins.cluster.transport import ApiError
@@ -38,8 +38,7 @@ class Injection:
                 if not self.errors:
                     self._apply(action, floor_holds)
         else:
-            with ThreadPoolExecutor(CONNECTIONS) as pool:
-                list(pool.map(partial(self._apply, floor_holds=floor_holds), actions))
+            in_parallel(partial(self._apply, floor_holds=floor_holds), actions, CONNECTIONS)
 
     def lift(self) -> None:
         applied = {action.target: action for action in self.applied}
@@ -65,7 +64,7 @@ class Injection:
             self._remark(f"someone else undid the {undone.record} before its time was up")
         if ending.flaw:
             self._remark(f"the {undone.record} did not hold: {ending.flaw}", is_error=True)
-        at = min(max(ending.at or time.time(), self.recovering_since[change.target]), time.time())
+        at = min(max(ending.at or clock.now(), self.recovering_since[change.target]), clock.now())
         self.recovering_since[change.target] = at
         self._context.recorder.record(FaultLifted(change.target, change.action), at)
 
@@ -104,7 +103,7 @@ class Injection:
         self._presence.check_lease(self._context.namespace)
 
     def _carry_out(self, action: Action) -> tuple[float, str]:
-        api, namespace, at = self._context.api, self._context.namespace, time.time()
+        api, namespace, at = self._context.api, self._context.namespace, clock.now()
         if isinstance(action, Irreversible):
             action.apply(api, namespace)
             return at, f"in namespace {action.namespace}" * bool(action.namespace)
@@ -121,7 +120,7 @@ class Injection:
             apply_unrecorded(api, namespace, action.change())
             return at, ""
         journal.store(record)
-        at = time.time()
+        at = clock.now()
         try:
             journal.apply(record, self._check)
         except ApiError as error:

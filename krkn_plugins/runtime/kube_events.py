@@ -1,9 +1,10 @@
 """Tells whoever looks at a target, with `kubectl describe` or a dashboard, that its trouble is on purpose."""
 
-import time
+import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.resources import EVENTS, WORKLOADS
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import RUN_LABEL
@@ -13,12 +14,12 @@ from krkn_plugins.runtime.context import Context
 
 def post_events(actions: Sequence[Action], context: Context) -> None:
     """They are a courtesy, so the first that is refused ends them with a warning."""
-    subject, now = context.recorder.subject, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    subject, now = context.recorder.subject, datetime.fromtimestamp(clock.now(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     for action in actions:
         target, namespace = action.target, action.namespace or subject.namespace
         event = {
             "metadata": {
-                "name": f"krkn-plugins.{target.uid}.{time.time_ns():x}",
+                "name": f"krkn-plugins.{target.uid}.{secrets.token_hex(8)}",
                 "labels": {RUN_LABEL: context.run_id},
             },
             # A node's Event would belong in `default`, where this run may not write.

@@ -1,10 +1,10 @@
 """Runs a scenario's ticks on its schedule, inside its middlewares."""
 
-import time
 from collections.abc import Sequence
 from functools import partial
 from itertools import count
 
+from krkn_plugins.base import clock
 from krkn_plugins.model.errors import Cancelled, explain
 from krkn_plugins.model.events import ScenarioEnded, ScenarioStarted, TickEnded
 from krkn_plugins.model.verdicts import Result, worst
@@ -60,18 +60,18 @@ def _guarded(wrapper: Wrapper, inner: Inner, scope: TickScope) -> TickResult:
 def _run_ticks(scenario: Scenario, context: Context, run_tick: Inner, tally: Tally) -> None:
     spec, options = scenario.spec, context.options
     # Cron follows the calendar; an interval must not jump when the clock is set.
-    clock = time.time if spec.cron else time.monotonic
-    origin = clock()
+    now = clock.now if spec.cron else clock.monotonic
+    origin = now()
     period = None
     for number in range(1, options.ticks + 1) if options.ticks else count(1):
-        period = spec.next_period(origin, period, clock())
+        period = spec.next_period(origin, period, now())
         if period is None or (options.run_for and period - origin + spec.head_start >= options.run_for):
             return
-        context.cancel.sleep(period - clock())
-        started = time.monotonic()
+        context.cancel.sleep(period - now())
+        started = clock.monotonic()
         tally.add(tick := run_tick(TickScope(context)))
         if tick.outcome is not Outcome.NOT_STARTED:
-            context.recorder.record(TickEnded(number, tick.outcome.verdict, tick.message, time.monotonic() - started))
+            context.recorder.record(TickEnded(number, tick.outcome.verdict, tick.message, clock.monotonic() - started))
         if tick.outcome in (Outcome.CUT_SHORT, Outcome.NOT_STARTED):
             context.cancel.check()
         if tick.outcome in (Outcome.DIRTY, Outcome.BREACHED):

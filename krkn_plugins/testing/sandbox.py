@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from krkn_plugins.cluster.api import Api
+from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.cluster.connection import Connection
+from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.cluster.resources import (
     CONFIG_MAPS,
     DEPLOYMENTS,
@@ -27,7 +28,6 @@ from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.packaging.rbac import manifests
 from krkn_plugins.report.json_report import as_json
-from krkn_plugins.runtime.cancel import Cancel
 from krkn_plugins.runtime.journal.record import STAMP_PREFIX
 
 _READY_SECONDS = 120
@@ -35,7 +35,7 @@ _READY_SECONDS = 120
 
 class Sandbox:
     def __init__(self, connection: Connection, image: str) -> None:
-        self._api = Api(connection)
+        self._api = HttpApi(connection)
         self._image = image
         self._grants: list[tuple[Resource, str]] = []
         self.namespace = f"chaos-test-{secrets.token_hex(4)}"
@@ -70,7 +70,7 @@ class Sandbox:
         connection = self._api.connection
         if rights is not None:
             connection = replace(connection, act_as=self._account_with(set(rights)), act_as_groups=())
-        summary = launch(self.load(kind, scenario), RunOptions(**options).bounded(), connection, Cancel())
+        summary = launch(self.load(kind, scenario), RunOptions(**options).bounded(), HttpApi(connection), Cancel())
         return dict(as_json(summary)["scenarios"][0])
 
     def leftovers(self) -> list[str]:

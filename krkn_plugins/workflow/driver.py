@@ -1,16 +1,14 @@
 """Gives the pure engine its clock, its threads, its runner and its place in the cluster."""
 
 import heapq
-import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
-from queue import Empty, SimpleQueue
 
+from krkn_plugins.base import clock
+from krkn_plugins.base.tasks import in_background
 from krkn_plugins.model.errors import ChaosError, explain
 from krkn_plugins.model.events import StepChanged, WorkflowChanged, WorkflowStarted
 from krkn_plugins.model.verdicts import Phase, Result, Verdict
-from krkn_plugins.runtime.cancel import in_background
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.coordination.presence import Presence
 from krkn_plugins.workflow.engine import messages
@@ -41,7 +39,7 @@ class Driver:
         self._progress = progress
         self._stored = presence.writes_in(workflow.namespace)
         self._state = restore(workflow.graph, progress.checkpoint)
-        self._inbox: SimpleQueue[Input] = SimpleQueue()
+        self._inbox: clock.Queue[Input] = clock.new_queue()
         self._timers: list[Timer] = []
         self._experiments = Experiments(workflow, runner, context, self._inbox.put)
         self._saved_at = 0.0
@@ -51,7 +49,7 @@ class Driver:
         self._replay()
         self._presence.subscribe(self._workflow.namespace, self._hear_requests)
         with self._context.cancel.calling(self._on_cancel):
-            self._inbox.put(messages.Began(time.time()))
+            self._inbox.put(messages.Began(clock.now()))
             while not self._state.overall.phase.ended:
                 if self._state.halted and not self._experiments.recall_those_in_process():
                     self._detach()
@@ -71,7 +69,7 @@ class Driver:
             recorder.record(WorkflowChanged(checkpoint.overall, self._progress.verdict))
 
     def _on_cancel(self) -> None:
-        reason, now = str(self._context.cancel.reason), time.time()
+        reason, now = str(self._context.cancel.reason), clock.now()
         detaches = reason == "SIGTERM" and self._context.options.detach_on_term and self._stored
         leaves = detaches or self._presence.was_taken_over(self._workflow.namespace)
         self._inbox.put(messages.Halted(now) if leaves else messages.AbortRequested(now, reason))
@@ -79,21 +77,17 @@ class Driver:
     def _hear_requests(self, requests: Mapping[str, str]) -> None:
         name = self._workflow.name
         if reason := requests.get(abort_request(name)):
-            self._inbox.put(messages.AbortRequested(time.time(), reason))
+            self._inbox.put(messages.AbortRequested(clock.now(), reason))
         for gate in self._state.gates:
             if resume_request(name, gate) in requests:
-                self._inbox.put(messages.Approved(time.time(), gate))
+                self._inbox.put(messages.Approved(clock.now(), gate))
 
     def _next_events(self) -> list[Input]:
         wait = _SAVE_SECONDS if self._unsaved else _LONGEST_WAIT_SECONDS
         if self._timers:
-            wait = min(wait, max(0, self._timers[0].at - time.time()))
-        events: list[Input] = []
-        with suppress(Empty):
-            events.append(self._inbox.get(timeout=wait))
-            while True:
-                events.append(self._inbox.get_nowait())
-        now = time.time()
+            wait = min(wait, max(0, self._timers[0].at - clock.now()))
+        events = clock.take_all(self._inbox, wait)
+        now = clock.now()
         while self._timers and self._timers[0].at <= now:
             events.append(replace(heapq.heappop(self._timers), at=now))
         return events
@@ -106,7 +100,7 @@ class Driver:
             self._state, more = step(self._state, event)
             commands += more
         self._unsaved |= bool(commands)
-        due = self._unsaved and time.monotonic() - self._saved_at >= _SAVE_SECONDS
+        due = self._unsaved and clock.monotonic() - self._saved_at >= _SAVE_SECONDS
         failure = self._save(commands) if due or any(map(self._must_be_stored_first, commands)) else None
         for command in commands:
             self._obey(command, failure)
@@ -115,7 +109,7 @@ class Driver:
 
     def _must_be_stored_first(self, command: Command) -> bool:
         if isinstance(command, Timer):
-            return command.at - time.time() > _SAVE_SECONDS
+            return command.at - clock.now() > _SAVE_SECONDS
         if isinstance(command, StepChanged):
             template = self._workflow.graph.nodes[command.step].template
             return command.step in self._workflow.experiments or template.type is TemplateType.SUSPEND
@@ -135,7 +129,7 @@ class Driver:
             except ChaosError as error:
                 self._context.recorder.warn(failure := f"its progress cannot be stored: {error}")
                 return failure
-        self._saved_at, self._unsaved = time.monotonic(), False
+        self._saved_at, self._unsaved = clock.monotonic(), False
         return None
 
     def _obey(self, command: Command, save_failure: str | None) -> None:
@@ -158,14 +152,14 @@ class Driver:
         if self._stored:
             self._context.recorder.note(f"to go on: krkn-plugins resume {self._context.run_id} -n {workflow.namespace}")
         elif not self._context.options.uncoordinated or self._context.options.dry_run:
-            self._inbox.put(messages.Approved(time.time(), gate, "a dry run does not wait for approval"))
+            self._inbox.put(messages.Approved(clock.now(), gate, "a dry run does not wait for approval"))
 
     def _close(self, revert: bool) -> None:
         try:
             problem = close_records(self._workflow, self._context, revert) if self._stored else None
         except Exception as error:
             problem = Result(Verdict.DIRTY, explain(error))
-        self._inbox.put(messages.Closed(time.time(), problem))
+        self._inbox.put(messages.Closed(clock.now(), problem))
 
     def _detach(self) -> None:
         if not self._save([]):

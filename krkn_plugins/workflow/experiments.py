@@ -1,16 +1,17 @@
 """A workflow's experiments, each on a thread of its own."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
+from krkn_plugins.base import clock
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.base.event_log import EventLog, Recorder
+from krkn_plugins.base.tasks import in_background
 from krkn_plugins.model.errors import ChaosError, explain
 from krkn_plugins.model.event_lines import from_line, to_line
 from krkn_plugins.model.events import Event, FaultInjected, Note, ScenarioEnded, Subject
 from krkn_plugins.model.verdicts import Result, Verdict
-from krkn_plugins.runtime.cancel import Cancel, in_background
 from krkn_plugins.runtime.context import Context
-from krkn_plugins.runtime.event_log import EventLog, Recorder
 from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.workflow.engine.messages import Input, StartStep, StepEnded, StepReturned
 from krkn_plugins.workflow.resolved import Workflow, seed_of_step, short_id
@@ -77,10 +78,10 @@ class Experiments:
             untouched = not any(isinstance(event.fact, FaultInjected) for event in attempt.events)
             if attempt.recalled and result.verdict is Verdict.ABORTED:
                 if untouched:
-                    self._tell(StepReturned(time.time(), name))
+                    self._tell(StepReturned(clock.now(), name))
                     return
                 result = Result(Verdict.FAILED, "it was cut short when its run detached")
-            self._tell(StepEnded(time.time(), name, result))
+            self._tell(StepEnded(clock.now(), name, result))
 
         in_background(run)
 

@@ -1,14 +1,14 @@
 """The end of a workflow: faults that outlasted their steps are lifted, and lasting changes reverted or let stand."""
 
-import time
 from contextlib import closing
 from dataclasses import replace
 
+from krkn_plugins.base import clock
+from krkn_plugins.base.event_log import EventLog, Recorder
 from krkn_plugins.model.errors import Cancelled, ChaosError
 from krkn_plugins.model.events import Subject
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.runtime.context import Context
-from krkn_plugins.runtime.event_log import EventLog, Recorder
 from krkn_plugins.runtime.journal.record import Record, read_records
 from krkn_plugins.runtime.journal.undo import Fate, undo_all
 from krkn_plugins.runtime.kind import Scenario, Undo
@@ -44,7 +44,7 @@ def close_records(workflow: Workflow, context: Context, revert: bool) -> Result 
 
 
 def _await_recovery(reverted: list[Record], context: Context, timeout: float) -> list[str]:
-    deadline = time.monotonic() + timeout
+    deadline = clock.monotonic() + timeout
     missing: list[str] = []
     for namespace in {record.namespace for record in reverted}:
         targets = {record.change.target for record in reverted if record.namespace == namespace}
@@ -54,7 +54,7 @@ def _await_recovery(reverted: list[Record], context: Context, timeout: float) ->
             WorkloadMonitor(replace(context, recorder=quiet), dict.fromkeys(targets, lambda _: None))
         ) as monitor:
             for target in targets:
-                monitor.expect(target, time.time())
+                monitor.expect(target, clock.now())
             try:
                 lacking = monitor.wait(deadline)
             except Cancelled as cancelled:

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from krkn_plugins.cluster.access import connect
-from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.documents.catalog import all_kinds
 from krkn_plugins.model.image import tag_of
@@ -65,7 +65,7 @@ def test_a_dry_run_writes_nothing_and_the_operator_needs_only_the_least_role(spa
 def test_each_sort_of_undo_restores_and_can_repeat(space, kind):
     document = arranged(space, kind)
     spec = only(yaml.safe_dump(document)).spec
-    api = Api(connect(Access(), os.environ))
+    api = HttpApi(connect(Access(), os.environ))
     actions = spec.plan(ClusterView(api, space.name), Random(1)).actions
     assert {action.irreversible for action in actions} <= {spec.undo is Undo.NEVER}
 

@@ -2,12 +2,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.base.event_log import EventLog, Recorder
 from krkn_plugins.model.event_lines import MARKER, to_line
 from krkn_plugins.model.events import Event, ScenarioEnded, Subject
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report.summary import Summary
-from krkn_plugins.runtime.cancel import Cancel
-from krkn_plugins.runtime.event_log import EventLog, Recorder
 from krkn_plugins.runtime.tally import Outcome, Tally, TickResult
 from krkn_plugins.workflow.runners.step_image import Relay
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import aiohttp
 
+from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.middleware.support.ledger import Ledger, Sent
-from krkn_plugins.runtime.cancel import Cancel
 
 MOST_CONNECTIONS = 500
 MOST_OPEN_REQUESTS = 20_000

@@ -1,11 +1,11 @@
 """Faults that an injector makes from inside a pod, as an ephemeral container."""
 
 import json
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.resources import EPHEMERAL_CONTAINERS, POD_LOGS, PODS, Permission, may
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.cluster.view import ClusterView
@@ -52,13 +52,13 @@ class Inject(PodAction, Reversible):
         return SamePodMonitor(view, context, [each.pod for each in actions], must_restart=actions[0].irreversible)
 
     def begin(self, record: Record, context: Context) -> tuple[float, str]:
-        sent_at = time.time()
+        sent_at = clock.now()
         try:
             self._add(record, context, self.settings, security_context(self.capabilities))
             word = self._poll(record, context, lambda injector: unless_failed(injector).get(State.IN_PLACE))
         except ChaosError as error:
             raise self._refusal(error) from None
-        return min(max(word.at, sent_at), time.time()), word.detail
+        return min(max(word.at, sent_at), clock.now()), word.detail
 
     def _add(self, record: Record, context: Context, settings: Json, security: Json, **more: str) -> None:
         options = context.options
@@ -80,7 +80,7 @@ class Inject(PodAction, Reversible):
     def _poll(
         self, record: Record, context: Context, found_in: Callable[[Sidecar], T | None], may_die: bool = False
     ) -> T:
-        began = time.monotonic()
+        began = clock.monotonic()
         while True:
             injector = Sidecar(context.api, self._read(context), record.container)
             if found := found_in(injector):
@@ -89,7 +89,7 @@ class Inject(PodAction, Reversible):
                 return found
             if problem := injector.obstacle or (None if may_die else injector.death()):
                 raise ChaosError(problem)
-            if time.monotonic() - began > context.options.start_timeout + _WORK_SECONDS * injector.started:
+            if clock.monotonic() - began > context.options.start_timeout + _WORK_SECONDS * injector.started:
                 raise ChaosError(f"its injector did not {'confirm the fault' if injector.started else 'start'} in time")
             context.cancel.sleep(_POLL_SECONDS)
 

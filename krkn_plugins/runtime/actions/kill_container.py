@@ -1,9 +1,9 @@
 """Has an injector signal the main process of one container."""
 
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from krkn_plugins.base import clock
 from krkn_plugins.injector.protocol import State
 from krkn_plugins.model.errors import Cancelled, ChaosError
 from krkn_plugins.model.objects import Json
@@ -22,7 +22,7 @@ class KillContainer(Inject):
     irreversible = True
 
     def begin(self, record: Record, context: Context) -> tuple[float, str]:
-        sent_at, pod = time.time(), self._read(context)
+        sent_at, pod = clock.now(), self._read(context)
         try:
             name, before = self._victim(pod)
             settings = self.settings | {"container": before["containerID"].rpartition("/")[2]}
@@ -39,7 +39,7 @@ class KillContainer(Inject):
                 self._poll(record, context, has_died, may_die=True)
         except ChaosError as error:
             raise self._refusal(error) from None
-        return min(max(word.at, sent_at), time.time()), f"{word.detail} to {name}"
+        return min(max(word.at, sent_at), clock.now()), f"{word.detail} to {name}"
 
     def _victim(self, pod: Json) -> tuple[str, Json]:
         spec, statuses = pod["spec"], pod["status"].get("containerStatuses", [])

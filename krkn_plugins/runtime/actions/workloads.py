@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Self
 
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.objects import Target, Touched, Workload
 from krkn_plugins.model.policy import Share
@@ -41,7 +42,7 @@ class _WorkloadAction(Reversible):
 @dataclass(frozen=True)
 class RestartWorkload(_WorkloadAction):
     # With microseconds, since a second restart within the same second would change nothing.
-    at: str = field(default_factory=lambda: datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"))
+    at: str = field(default_factory=lambda: datetime.fromtimestamp(clock.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"))
 
     policy_name = "rollout"
     lasting = True

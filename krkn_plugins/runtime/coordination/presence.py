@@ -1,12 +1,14 @@
 """A run's place among the others: its Leases, its ear for stop signals, and its turn at the floor."""
 
 import secrets
-import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+from krkn_plugins.base import clock
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.base.event_log import Recorder
+from krkn_plugins.base.tasks import in_background
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS, HeldLease
 from krkn_plugins.cluster.resources import Permission
@@ -14,7 +16,6 @@ from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.policy import Policy
 from krkn_plugins.model.words import some
-from krkn_plugins.runtime.cancel import Cancel, in_background
 from krkn_plugins.runtime.coordination.needs import Needs
 from krkn_plugins.runtime.coordination.owner import DELETION, is_deleted
 from krkn_plugins.runtime.coordination.run_key import sweep_keys
@@ -27,7 +28,6 @@ from krkn_plugins.runtime.coordination.runs import (
     recover,
 )
 from krkn_plugins.runtime.coordination.stop_signal import stop_reason
-from krkn_plugins.runtime.event_log import Recorder
 from krkn_plugins.runtime.journal.journal import Journal
 from krkn_plugins.runtime.journal.undo import Fate
 
@@ -45,8 +45,8 @@ class Presence:
         self._needs = needs
         self._cancel = cancel
         self._leases: dict[str, HeldLease] = {}
-        self._floor_turns = {namespace: threading.Lock() for namespace in needs.namespaces}
-        self._left = threading.Event()
+        self._floor_turns = {namespace: clock.new_lock() for namespace in needs.namespaces}
+        self._left = clock.new_flag()
         self.policies = policies
         self.journal = Journal(api)
         self._subscribers: list[tuple[str, Callable[[Mapping[str, str]], None]]] = []
@@ -87,9 +87,9 @@ class Presence:
         # A new name, so that the last process finds its Lease gone if it was only suspended.
         holder = f"{self._run_id}-{secrets.token_hex(3)}" if continuing else self._run_id
         on_lost, parent = partial(self._cancel.request, _LEASE_LOST), self._needs.options.parent_run_id
-        deadline = time.monotonic() + (DEAD_AFTER_SECONDS + 3 if continuing else 0)
+        deadline = clock.monotonic() + (DEAD_AFTER_SECONDS + 3 if continuing else 0)
         while not (lease := announce(self._api, namespace, self._run_id, about, parent, on_lost, holder)):
-            if time.monotonic() > deadline:
+            if clock.monotonic() > deadline:
                 raise ChaosError(f"run {self._run_id} is still going on in namespace {namespace}")
             self._cancel.sleep(_STOP_POLL_SECONDS)
         return lease
@@ -135,9 +135,9 @@ class Presence:
 
     def _take_floor(self, namespace: str, cancel: Cancel) -> HeldLease:
         holder = f"{self._run_id}-{secrets.token_hex(3)}"
-        deadline = time.monotonic() + _FLOOR_WAIT_SECONDS
+        deadline = clock.monotonic() + _FLOOR_WAIT_SECONDS
         while not (lease := HeldLease.take(self._api, namespace, {"name": FLOOR_LEASE}, holder)):
-            if time.monotonic() > deadline:
+            if clock.monotonic() > deadline:
                 raise ChaosError(f"other runs held the Lease {FLOOR_LEASE} for {_FLOOR_WAIT_SECONDS}s")
             cancel.sleep(_FLOOR_POLL_SECONDS)
         return lease
@@ -170,14 +170,14 @@ class Presence:
         return DELETION if owner and is_deleted(self._api, namespace, owner) else requests.get(ABORT_REQUEST)
 
     def _listen_for_stop(self, namespace: str) -> None:
-        heard_at = time.monotonic()
+        heard_at = clock.monotonic()
         while not self._left.wait(_STOP_POLL_SECONDS):
             try:
                 reason = self._stop_reason(namespace) or self._pass_on_requests(namespace)
-                heard_at = time.monotonic()
+                heard_at = clock.monotonic()
             except Exception as error:
                 denied = isinstance(error, ApiError) and error.status == 403
-                deaf = denied or time.monotonic() - heard_at > _DEAF_FOR_AT_MOST_SECONDS
+                deaf = denied or clock.monotonic() - heard_at > _DEAF_FOR_AT_MOST_SECONDS
                 reason = f"a guard that failed: {explain(error)}" if deaf and self.is_guarded(namespace) else None
             if reason:
                 self._cancel.request(reason)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
+from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import CONFIG_MAPS
 from krkn_plugins.cluster.transport import ApiError
@@ -15,7 +16,6 @@ from krkn_plugins.model.image import RECORD_LABEL
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.spec import Spec
 from krkn_plugins.model.verdicts import Result, Verdict
-from krkn_plugins.runtime.cancel import Cancel
 from krkn_plugins.runtime.coordination.runs import read_runs
 
 KEPT_SECONDS = 7 * 24 * 3600

@@ -1,12 +1,12 @@
 """The Lease by which a run shows that it is alive, and the taking over of dead runs."""
 
 import secrets
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS, HeldLease, is_dead, silence
 from krkn_plugins.cluster.resources import LEASES
@@ -90,12 +90,12 @@ def recover(api: Api, namespace: str) -> Recovery:
 
 def recover_when_silent(api: Api, namespace: str) -> Iterator[Recovery]:
     """Again and again while any run is live, but only until one that died just now would count as dead."""
-    deadline = time.monotonic() + DEAD_AFTER_SECONDS + 5
+    deadline = clock.monotonic() + DEAD_AFTER_SECONDS + 5
     while True:
         yield (recovery := recover(api, namespace))
-        if not recovery.live or time.monotonic() > deadline:
+        if not recovery.live or clock.monotonic() > deadline:
             return
-        time.sleep(0.25)
+        clock.sleep(0.25)
 
 
 def take_over(api: Api, namespace: str, run: str, seen_to_die: bool = False) -> Iterator[Undone]:

@@ -4,11 +4,11 @@ An ephemeral container cannot be stopped or removed. So a second one, the lifter
 """
 
 import json
-import time
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import EPHEMERAL_CONTAINERS
 from krkn_plugins.cluster.transport import ApiError
@@ -74,7 +74,7 @@ class Sidecar:
             if error.status not in (400, 404):
                 raise
             return {}
-        offset = self.api.now() - time.time()
+        offset = self.api.now() - clock.now()
         return {word.state: word._replace(at=word.at - offset) for word in map(Word.read, lines) if word}
 
     def death(self) -> str | None:
@@ -123,7 +123,7 @@ def wind_down(api: Api, record: Record, pod: Json) -> Ending:
 
 def _is_due_a_lifter(injector: Sidecar, words: dict[State, Word], order: Order) -> bool:
     if placed := words.get(State.IN_PLACE):
-        return abs(placed.at + order.seconds - time.time()) > _SLACK_SECONDS / 2
+        return abs(placed.at + order.seconds - clock.now()) > _SLACK_SECONDS / 2
     # A lifter that came before the injector listened would find nothing to end.
     since = datetime.fromisoformat((injector.state("running") or {})["startedAt"]).timestamp()
     return injector.api.now() - since > 5 * _SLACK_SECONDS

@@ -1,12 +1,12 @@
 """Carries out undo records. It can be repeated, and no signal or stop interrupts it."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import CONFIG_MAPS
 from krkn_plugins.cluster.transport import ApiError
@@ -60,7 +60,7 @@ def undo_all(
 
     Without `restore`, the changes stand, and only their stamps and records go.
     """
-    deadline = time.monotonic() + BUDGET_SECONDS
+    deadline = clock.monotonic() + BUDGET_SECONDS
     pending = list(reversed(records))
     refusals: Counter[str] = Counter()
     while pending:
@@ -69,12 +69,12 @@ def undo_all(
             undone = _undo(api, record, was_applied(record), restore)
             refusals[record.name] += undone.refused
             worth_it = undone.retry or (undone.refused and refusals[record.name] < _REFUSED_ROUNDS)
-            if worth_it and time.monotonic() < deadline:
+            if worth_it and clock.monotonic() < deadline:
                 again.append(record)
             else:
                 yield undone
         if pending := again:
-            time.sleep(_RETRY_PAUSE_SECONDS)
+            clock.sleep(_RETRY_PAUSE_SECONDS)
 
 
 def _undo(api: Api, record: Record, was_applied: bool, restore: bool) -> Undone:

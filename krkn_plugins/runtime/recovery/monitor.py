@@ -1,10 +1,10 @@
 """The waiting that all recoveries share."""
 
-import time
 from abc import ABC, abstractmethod
-from queue import Empty, SimpleQueue
+from queue import Empty
 from typing import Any
 
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.follower import Changed, Follower, Lost, Relisted
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.errors import explain
@@ -20,7 +20,7 @@ class Monitor(ABC):
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._seen: SimpleQueue[Changed[Any] | Relisted[Any] | Lost | None] = SimpleQueue()
+        self._seen: clock.Queue[Changed[Any] | Relisted[Any] | Lost | None] = clock.new_queue()
         self._followers: list[Follower[Any]] = []
 
     @abstractmethod
@@ -42,16 +42,16 @@ class Monitor(ABC):
     def wait(self, deadline: float) -> dict[Target, str]:
         """Returns the targets that were not back by the deadline, which is on the monotonic clock."""
         lost: Exception | None = None
-        review_at = time.monotonic() + _REVIEW_SECONDS
+        review_at = clock.monotonic() + _REVIEW_SECONDS
         with self._context.cancel.calling(lambda: self._seen.put(None)):
             while self._waiting() and not _denied(lost):
                 self._context.cancel.check()
-                now = time.monotonic()
+                now = clock.monotonic()
                 if now >= deadline and self._seen.empty():
                     break
                 if now >= review_at:
                     self._review()
-                    review_at = time.monotonic() + _REVIEW_SECONDS
+                    review_at = clock.monotonic() + _REVIEW_SECONDS
                 seen = self._next(min(deadline, review_at) - now)
                 if isinstance(seen, Lost):
                     lost = seen.error

@@ -1,11 +1,11 @@
 """How many replicas are Ready over time, for the report's timeline."""
 
-import time
 from collections.abc import Iterable
 
+from krkn_plugins.base import clock
+from krkn_plugins.base.event_log import Recorder
 from krkn_plugins.model.events import ReadyChanged
 from krkn_plugins.model.objects import Owner, Pod
-from krkn_plugins.runtime.event_log import Recorder
 
 
 class ReadyCounts:
@@ -20,7 +20,7 @@ class ReadyCounts:
             if pod.owner in self._pods and pod.available:
                 self._pods[pod.owner].add(pod.uid)
         for owner, ready in self._pods.items():
-            self.tell(owner, len(ready), at or time.time())
+            self.tell(owner, len(ready), at or clock.now())
 
     def see(self, pod: Pod, deleted: bool, at: float) -> None:
         if pod.owner in self._pods:

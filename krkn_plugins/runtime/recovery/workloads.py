@@ -1,9 +1,9 @@
 """Sees changed workloads become fully available."""
 
-import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Listing
 from krkn_plugins.cluster.follower import Changed, Follower, Lost, Relisted
 from krkn_plugins.cluster.resources import WORKLOADS
@@ -30,7 +30,7 @@ class WorkloadMonitor(Monitor):
             if not isinstance(seen, Lost):
                 counts.tell(workload.as_owner, _workload_in(seen).ready_replicas, seen.at)
 
-        counts.tell(workload.as_owner, workload.ready_replicas, time.time())
+        counts.tell(workload.as_owner, workload.ready_replicas, clock.now())
         self._follow(workload.target, tell)
 
     def expect(self, target: Target, since: float) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.model.image import RUN_LABEL, STEP_LABEL
-from krkn_plugins.runtime.cancel import Cancel
 
 STOP_GRACE_SECONDS = 120
 

@@ -12,12 +12,13 @@ from docker.errors import APIError, ImageNotFound, NotFound
 from docker.models.containers import Container
 from docker.types import LogConfig
 
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.base.tasks import in_background
 from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import IMAGE_KUBECONFIG, IMAGE_UID, RUN_LABEL
 from krkn_plugins.model.words import lines_of
 from krkn_plugins.registry.reference import DEFAULT_REGISTRY, Reference
-from krkn_plugins.runtime.cancel import Cancel, in_background
 from krkn_plugins.workflow.runners.backend import STOP_GRACE_SECONDS, Image, Payload, Place
 from krkn_plugins.workflow.runners.docker_engine import connect_docker, docker_errors
 

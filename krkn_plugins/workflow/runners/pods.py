@@ -1,13 +1,15 @@
 """The `pod` runner: one Pod a step, in the workflow's namespace."""
 
 import re
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+from krkn_plugins.base import clock
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.base.tasks import in_background
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import POD_LOGS, PODS, SECRETS, Permission, Resource, may
 from krkn_plugins.cluster.transport import ApiError
@@ -15,7 +17,6 @@ from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import IMAGE_KUBECONFIG, RUN_LABEL, STEP_LABEL
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RUN_ID, RunOptions
-from krkn_plugins.runtime.cancel import Cancel, in_background
 from krkn_plugins.workflow.runners.backend import Image, Payload, Place
 from krkn_plugins.workflow.runners.pod_manifest import CONTAINER, pod_of, secret_of
 
@@ -53,14 +54,14 @@ class PodBackend:
 
     def follow(self, place: Place, hear: Callable[[str], None], cancel: Cancel) -> int | None:
         self._await_start(place, cancel)
-        heard, answered_at, failures_since_exit = 0, time.monotonic(), 0
+        heard, answered_at, failures_since_exit = 0, clock.monotonic(), 0
         with cancel.calling(lambda: in_background(partial(self._api.remove, PODS, place.namespace, place.name))):
             while True:
                 # The state is read first, so that output read after an exit is known to be all of it.
                 try:
                     pod = self._api.find(PODS, place.namespace, place.name)
                 except ApiError as error:
-                    if not error.transient or time.monotonic() - answered_at > _BLIND_FOR_AT_MOST_SECONDS:
+                    if not error.transient or clock.monotonic() - answered_at > _BLIND_FOR_AT_MOST_SECONDS:
                         raise
                     continue
                 if pod is None:
@@ -79,8 +80,8 @@ class PodBackend:
                     failures_since_exit += exit_status is not None
                     if failures_since_exit > _LOG_RETRIES:
                         return exit_status
-                answered_at = time.monotonic()
-                time.sleep(_POLL_SECONDS)
+                answered_at = clock.monotonic()
+                clock.sleep(_POLL_SECONDS)
 
     def remove(self, place: Place) -> None:
         _remove(self._api, place.namespace, place.name)
@@ -94,7 +95,7 @@ class PodBackend:
             raise
 
     def _await_start(self, place: Place, cancel: Cancel) -> None:
-        deadline, obstacle = time.monotonic() + self._options.start_timeout, "it is still pending"
+        deadline, obstacle = clock.monotonic() + self._options.start_timeout, "it is still pending"
         while True:
             pod = self._api.find(PODS, place.namespace, place.name)
             if pod is None or (cause := start_obstacle(pod)) is None:
@@ -103,8 +104,8 @@ class PodBackend:
             if cause and not (cause.startswith("ImagePullBackOff") and "ErrImagePull" in obstacle):
                 obstacle = cause
             if cause.startswith(_PULL_ERRORS):
-                deadline = min(deadline, time.monotonic() + _PULL_PATIENCE_SECONDS)
-            if time.monotonic() > deadline:
+                deadline = min(deadline, clock.monotonic() + _PULL_PATIENCE_SECONDS)
+            if clock.monotonic() > deadline:
                 raise ChaosError(f"its pod did not start: {obstacle}")
             cancel.sleep(_POLL_SECONDS)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 
+from krkn_plugins.base.event_log import Recorder
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, Unreachable, explain
 from krkn_plugins.model.events import FaultLifted, ImageUsed, ScenarioEnded, ScenarioStarted, Subject
@@ -12,7 +13,6 @@ from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.runtime.context import Context
 from krkn_plugins.runtime.coordination.presence import Presence
 from krkn_plugins.runtime.coordination.runs import take_over
-from krkn_plugins.runtime.event_log import Recorder
 from krkn_plugins.runtime.guards.rules import judge_unknown_action
 from krkn_plugins.runtime.journal.undo import Fate
 from krkn_plugins.runtime.kind import Scenario

@@ -1,10 +1,10 @@
 """The one event log of a run."""
 
 import threading
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from krkn_plugins.base import clock
 from krkn_plugins.model.events import Event, Fact, Level, Note, Subject
 
 Listener = Callable[[Event], None]
@@ -31,7 +31,7 @@ class Recorder:
     subject: Subject
 
     def record(self, fact: Fact, at: float | None = None, replayed: bool = False) -> None:
-        self.log.append(Event(time.time() if at is None else at, self.subject, fact, replayed))
+        self.log.append(Event(clock.now() if at is None else at, self.subject, fact, replayed))
 
     def note(self, text: str) -> None:
         self.record(Note(text))

@@ -3,10 +3,11 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TypeVar
 
+from krkn_plugins.base import clock
+from krkn_plugins.base.tasks import Task, in_background
 from krkn_plugins.model.errors import Cancelled
 
 T = TypeVar("T")
@@ -48,7 +49,7 @@ class Cancel:
 
     def sleep(self, seconds: float) -> None:
         if seconds > 0:
-            woken = threading.Event()
+            woken = clock.new_flag()
             with self.calling(woken.set):
                 woken.wait(seconds)
         self.check()
@@ -56,27 +57,12 @@ class Cancel:
     def interruptible(self, read: Callable[[], T]) -> T:
         """Abandons `read` on a request, so it must not write."""
         self.check()
-        woken = threading.Event()
-        future = in_background(read)
-        future.add_done_callback(lambda _: woken.set())
+        woken = clock.new_flag()
+        task = Task(read, on_done=woken.set)
         with self.calling(woken.set):
             woken.wait()
         self.check()
-        return future.result()
-
-
-def in_background(work: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's threads, this one never holds up the exit of the process."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
+        return task.result()
 
 
 @contextmanager

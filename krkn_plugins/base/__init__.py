@@ -1,0 +1,1 @@
+"""Time, threads, cancellation and the event log, which every higher layer uses."""

@@ -1,0 +1,119 @@
+"""`Api` on a real server. The kubernetes library's models cost ten times as much on a large list."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from pydantic_core import from_json
+from urllib3.exceptions import HTTPError
+
+from krkn_plugins.base import clock
+from krkn_plugins.cluster.api import Api, Listing
+from krkn_plugins.cluster.connection import Connection
+from krkn_plugins.cluster.resources import POD_LOGS, Resource
+from krkn_plugins.cluster.transport import TIMEOUT_SECONDS, ApiError, Call, Transport
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.words import lines_of
+
+PAGE_SIZE = 500
+_LIST_RESTARTS = 3
+
+T = TypeVar("T")
+
+
+class HttpApi(Api):
+    def __init__(self, connection: Connection, timeout: float = TIMEOUT_SECONDS) -> None:
+        self.connection = connection
+        self._transport = Transport(connection, timeout)
+        # The server ends a quiet watch well before the read would time out, so a timeout means a stall.
+        self._watch_seconds = max(1, int(timeout / 2))
+
+    def get(self, resource: Resource, namespace: str | None, name: str) -> Json:
+        return self._json(Call("get", resource, namespace, name))
+
+    def serves(self, resource: Resource) -> bool:
+        # Anyone may ask this, while a list would be refused whether or not it is installed.
+        call = Call("get", replace(resource, plural=""), None)
+        try:
+            served = self._json(call, expected_key="resources")["resources"]
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            raise ApiError(replace(call, resource=resource), error.status, error.detail) from None
+        return any(each["name"] == resource.plural for each in served)
+
+    def now(self) -> float:
+        return clock.now() + self._transport.clock_offset
+
+    def list(self, resource: Resource, namespace: str | None, keep: Callable[[Json], T], **query: str) -> Listing[T]:
+        call = Call("list", resource, namespace)
+        for _ in range(_LIST_RESTARTS):
+            try:
+                return self._list_pages(call, keep, query)
+            except ApiError as error:
+                if error.status != 410:
+                    raise
+        return self._list_pages(call, keep, query)
+
+    def _list_pages(self, call: Call, keep: Callable[[Json], T], query: Mapping[str, str]) -> Listing[T]:
+        items: list[T] = []
+        position: dict[str, str] = {}
+        while True:
+            page = self._json(call, {"limit": PAGE_SIZE, **query, **position})
+            items.extend(map(keep, page.get("items") or ()))
+            if not (token := page["metadata"].get("continue")):
+                return Listing(items, page["metadata"]["resourceVersion"])
+            position = {"continue": token}
+
+    def create(self, resource: Resource, namespace: str | None, body: Json, parent: str = "") -> Json:
+        return self._json(Call("create", resource, namespace, parent), body=body)
+
+    def patch(self, resource: Resource, namespace: str | None, name: str, merge: Json, dry_run: bool = False) -> Json:
+        return self._json(Call("patch", resource, namespace, name), {"dryRun": "All"} if dry_run else None, merge)
+
+    def delete(self, resource: Resource, namespace: str | None, name: str, options: Json) -> None:
+        self._transport.send(Call("delete", resource, namespace, name), body=options)
+
+    def log_so_far(self, namespace: str, pod: str, container: str) -> Sequence[str]:
+        query = {"container": container, "tailLines": 20}
+        return list(lines_of([self._transport.send(Call("get", POD_LOGS, namespace, pod), query)]))
+
+    def log_lines(self, namespace: str, pod: str, container: str) -> Iterator[str]:
+        call = Call("get", POD_LOGS, namespace, pod)
+        response = self._transport.attempt(call, {"container": container, "follow": "true"})
+        try:
+            yield from lines_of(iter(lambda: response.read1(2**16), b""))
+        except HTTPError as error:
+            raise self._transport.no_answer(call, error) from None
+        finally:
+            response.close()
+
+    def watch(self, resource: Resource, namespace: str | None, version: str, **query: str) -> Iterator[Json]:
+        call = Call("watch", resource, namespace)
+        since = {"watch": 1, "resourceVersion": version, "timeoutSeconds": self._watch_seconds}
+        response = self._transport.attempt(call, {**query, **since, "allowWatchBookmarks": "true"})
+        try:
+            for line in response:
+                change = json.loads(line)
+                if change["type"] == "ERROR":
+                    raise ApiError(call, change["object"]["code"], change["object"]["message"])
+                yield change
+        except (HTTPError, ValueError) as error:
+            raise self._transport.no_answer(call, error) from None
+        finally:
+            response.close()
+
+    def _json(
+        self,
+        call: Call,
+        query: Mapping[str, object] | None = None,
+        body: Json | None = None,
+        expected_key: str = "metadata",
+    ) -> Json:
+        content = self._transport.send(call, query, body)
+        with suppress(ValueError):
+            if isinstance(answer := from_json(content), dict) and expected_key in answer:
+                return answer
+        raise ApiError(call, 0, "the answer is not from a Kubernetes API server")

@@ -1,0 +1,145 @@
+"""Starts and ends pods, and plays the part of injectors, of either version of their protocol."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from krkn_plugins.model.objects import Json
+from krkn_plugins.testing.memory.clock import Process
+from krkn_plugins.testing.memory.store import Refused, Write, timestamp
+
+if TYPE_CHECKING:
+    from krkn_plugins.testing.memory.cluster import MemoryCluster
+
+START_SECONDS = 0.2
+_GRACE_SECONDS = 0.5
+
+Address = tuple[str, str]
+Request = tuple[Process, float] | None
+
+
+class Kubelet:
+    def __init__(self, cluster: "MemoryCluster") -> None:
+        self._cluster, self._store, self._clock = cluster, cluster.store, cluster.clock
+        self._logs: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
+        self._running: set[tuple[str, str, str]] = set()
+        self._go: dict[str, tuple[Request, float]] = {}
+        self._stopped: set[str] = set()
+        self.pull_seconds: list[float] = []
+        """How long the next injectors' images take, one entry each."""
+        self.run_command: Callable[[Json, list[str]], int | None] = lambda pod, log: None
+        """Runs a pod that has `restartPolicy: Never`, and gives its exit status."""
+        self._store.on_write.append(self._notice)
+
+    def log_of(self, namespace: str, pod: str, container: str) -> list[str]:
+        return self._logs[namespace, pod, container]
+
+    def is_running(self, namespace: str, pod: str, container: str) -> bool:
+        return (namespace, pod, container) in self._running
+
+    def _notice(self, write: Write) -> None:
+        if write.plural != "pods" or not (pod := write.after):
+            return
+        before, later = write.before or {"metadata": {}, "spec": {}}, self._cluster.later
+        address = (pod["metadata"]["namespace"], pod["metadata"]["name"])
+        if not write.before:
+            self._store.patch("pods", *address, {"spec": {"restartPolicy": "Always"} | pod["spec"], "status": {}})
+        if pod["spec"].get("nodeName") and not before["spec"].get("nodeName"):
+            later(START_SECONDS, partial(self._start_pod, address, pod))
+        if "deletionTimestamp" in pod["metadata"].keys() - before["metadata"].keys():
+            later(_GRACE_SECONDS, partial(self._end_pod, address))
+        added = pod["spec"].get("ephemeralContainers", [])[len(before["spec"].get("ephemeralContainers", ())) :]
+        for container in added:
+            pull = self.pull_seconds.pop(0) if self.pull_seconds and container["args"][0] == "inject" else 0
+            later(START_SECONDS, partial(self._run_ephemeral, address, container, self._cluster.request, pull))
+
+    def _start_pod(self, address: Address, pod: Json, restarts: int = 0) -> None:
+        [container] = pod["spec"]["containers"]
+        running = {"name": container["name"], "containerID": f"memory://{restarts}", "restartCount": restarts}
+        self._set(address, phase="Running", containerStatuses=[running | {"state": {"running": {}}}])
+        if pod["spec"].get("restartPolicy") != "Never":
+            self._clock.sleep(container.get("readinessProbe", {}).get("initialDelaySeconds", 0))
+            self._set(address, conditions=[{"type": "Ready", "status": "True"}])
+            return
+        self._running.add(key := (*address, container["name"]))
+        status = self.run_command(pod, self._logs[key])
+        self._running.discard(key)
+        ended: Json = {} if status is None else {"terminated": {"exitCode": status}}
+        self._set(
+            address, phase="Failed" if status != 0 else "Succeeded", containerStatuses=[running | {"state": ended}]
+        )
+
+    def _end_pod(self, address: Address) -> None:
+        while self.is_running(*address, "scenario"):
+            self._clock.sleep(_GRACE_SECONDS)
+        self._clock.sleep(_GRACE_SECONDS)
+        if self._store.find("pods", *address):
+            self._store.delete("pods", *address)
+
+    def _set(self, address: Address, **status: object) -> None:
+        try:
+            self._store.patch("pods", *address, {"status": status})
+        except Refused:
+            return  # The pod has gone, or is too large to take its status.
+
+    def _run_ephemeral(self, address: Address, container: Json, request: Request, pull_seconds: float) -> None:
+        def show(**state: Json) -> None:
+            status = (self._store.find("pods", *address) or {}).get("status", {})
+            others = [each for each in status.get("ephemeralContainerStatuses", ()) if each["name"] != name]
+            self._set(address, ephemeralContainerStatuses=[*others, {"name": name, "state": state}])
+
+        def report(state: str, detail: str = "") -> None:
+            self._logs[*address, name].append(json.dumps({"state": state, "detail": detail, "at": self._clock.now()}))
+
+        name, (command, text) = container["name"], container["args"]
+        # From the copy of the pod that the kubelet had before the pull.
+        labels = (self._store.find("pods", *address) or {"metadata": {}})["metadata"].get("labels", {})
+        order = json.loads(text)
+        permitted = any(key.endswith(order["name"].removeprefix("krkn-plugins")) for key in labels)
+        show(waiting={"reason": "ContainerCreating"})
+        self._clock.sleep(pull_seconds)
+        show(running={"startedAt": timestamp(self._clock.now())})
+        status = 0
+        if command == "lift":
+            self._stopped.add(order["name"])
+            self._clock.wait_until(lambda: not self.is_running(*address, order["name"]))
+            report("gone")
+        elif not permitted or self._clock.now() > order["start_by"]:
+            report("failed", "it started after its time, by the node's clock, and did nothing")
+            status = 3
+        elif command == "go":
+            self._go[order["name"]] = (request, order["at"])
+        else:
+            self._running.add((*address, name))
+            self._inject(address, order, request, report)
+            self._running.discard((*address, name))
+        show(terminated={"exitCode": status})
+
+    def _inject(self, address: Address, order: Json, request: Request, report: Callable[..., None]) -> None:
+        name, clock = order["name"], self._clock
+
+        def is_over() -> bool:
+            pod = self._store.find("pods", *address)
+            return name in self._stopped or not pod or "deletionTimestamp" in pod["metadata"]
+
+        if order["version"] > 1:
+            report("ready")
+            clock.wait_until(lambda: name in self._go or is_over(), 2 * (order["start_by"] - clock.now()))
+            if name not in self._go or clock.wait_until(is_over, self._go[name][1] - clock.now()):
+                report("gone")
+                return
+            request = self._go[name][0]
+        effect = self._cluster.begin_effect(request, *address, order["action"])
+        report("in place", "memory")
+        if order["action"] == "container-kill":
+            pod = self._store.get("pods", *address)
+            [status] = pod["status"]["containerStatuses"]
+            self._set(address, conditions=[], containerStatuses=[status | {"state": {"terminated": {}}}])
+            self._cluster.later(START_SECONDS, partial(self._start_pod, address, pod, status["restartCount"] + 1))
+        else:
+            clock.wait_until(is_over, order["seconds"])
+            report("gone")
+        if effect:
+            effect.ended_at = effect.ended_at or clock.now()

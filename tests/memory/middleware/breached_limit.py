@@ -1,0 +1,19 @@
+"""Stands in for a `load` whose limit is breached, since real load cannot run on simulated time."""
+
+from krkn_plugins.model.verdicts import Result, Verdict
+from krkn_plugins.runtime.middleware import Middleware, Wrapper
+
+
+class BreachedLimit(Middleware):
+    depth = 20
+
+    def wrapper(self, context, dry_run):
+        return _FailsAfterwards()
+
+
+class _FailsAfterwards(Wrapper):
+    def tick(self, inner, scope):
+        return inner(scope)
+
+    def drain(self):
+        return Result(Verdict.FAILED, "its limit is breached")
