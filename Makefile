@@ -18,7 +18,7 @@ test: $(INSTALLED) wheelhouse
 	lab/test $(TESTS)
 
 test-fast: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 tests/unit tests/release
+	$(BIN)/pytest --numprocesses 2 tests/unit tests/memory tests/release
 
 bench: $(INSTALLED) wheelhouse $(CHAOS_TOOLKIT)
 	PATH=$$(lab/lab test-path) lab/lab run $(BIN)/python -m benchmarks $(BENCH)

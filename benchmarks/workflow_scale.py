@@ -9,7 +9,7 @@ from functools import partial
 from benchmarks.bench import COMMAND, scratch_namespace
 from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.reader import read_bytes
-from krkn_plugins.workflow.engine.messages import Began, Input, Timer
+from krkn_plugins.workflow.engine.messages import Began, Close, Closed, Input, Timer
 from krkn_plugins.workflow.engine.state import Checkpoint, restore
 from krkn_plugins.workflow.engine.step import step
 from krkn_plugins.workflow.graph import Graph
@@ -35,6 +35,7 @@ def drive(graph: Graph) -> None:
     while inputs:
         state, commands = step(state, inputs.pop())
         inputs += (each for each in commands if isinstance(each, Timer))
+        inputs += (Closed(0) for each in commands if isinstance(each, Close))
     assert state.overall.phase == "Completed"
 
 

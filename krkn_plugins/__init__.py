@@ -1,6 +1,6 @@
 """Chaos scenarios for Kubernetes that prove what they did and clean up after themselves.
 
-The names here are the API for writing a kind. They load on first use, so that an image can give up
+The names here are the API for writing a kind or a middleware. They load on first use, so that an image can give up
 root before any library runs.
 """
 
@@ -8,11 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from krkn_plugins.runtime.public import *  # noqa: F403
+    from krkn_plugins.authoring.public import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
-        public = import_module("krkn_plugins.runtime.public")
+        public = import_module("krkn_plugins.authoring.public")
         if name == "__all__" or name in public.__all__:
             return getattr(public, name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

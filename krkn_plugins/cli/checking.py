@@ -17,7 +17,7 @@ from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.documents.run_options import split_options
 from krkn_plugins.documents.stored import without_cluster
-from krkn_plugins.launch.checks import needs_of
+from krkn_plugins.launch.checks import held_without_workflow, needs_of
 from krkn_plugins.launch.preview import Preview, preview
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.policy import POLICY_KIND
@@ -45,8 +45,10 @@ _PLAN_INPUTS = [
 @click.command(params=[PATHS, SET, *flags([SCOPE])])
 def validate(paths: tuple[str, ...], settings: tuple[str, ...], **parsed: Any) -> None:
     """Check files. Needs no cluster."""
-    _, sources = split_options(read_paths(paths))
+    options, sources = split_options(read_paths(paths))
     bundle = load_bundle(sources, given_by([SCOPE], parsed), settings, without_cluster)
+    if problems := list(held_without_workflow(bundle, options)):
+        raise InputError(*problems)
     _warn(bundle)
     for each in bundle.runnables:
         click.echo(f"valid: {each.subject.kind} {each.namespace}/{each.name}")

@@ -1,7 +1,6 @@
 """`run` and `inject`."""
 
 import os
-import sys
 from typing import Any, NoReturn
 
 import click
@@ -22,6 +21,7 @@ from krkn_plugins.packaging.inputs import DEBUG, global_inputs, image_inputs, ru
 from krkn_plugins.packaging.labels import summary_of
 from krkn_plugins.packaging.request import Given
 from krkn_plugins.report.log_lines import log_to_stderr
+from krkn_plugins.report.output_queue import exit_with
 
 _RUN_INPUTS = [SCOPE, *run_inputs(), *global_inputs()]
 
@@ -42,7 +42,7 @@ def _launch(bundle: Bundle, options: RunOptions, given: Given) -> NoReturn:
     log_to_stderr(debug=given.values.get(DEBUG) == "true", as_json=options.log_format is LogFormat.JSON)
     cancel = Cancel()
     with cancel_on_signals(cancel):
-        sys.exit(launch(bundle, options, HttpApi(connection), cancel).exit_status)
+        exit_with(launch(bundle, options, HttpApi(connection), cancel).exit_status)
 
 
 class _Kinds(click.Group):

@@ -8,13 +8,14 @@ import click
 
 from krkn_plugins.cli.flags import OUTPUT, flags
 from krkn_plugins.cli.reach import REACH_INPUTS, reach, require_namespace, say
+from krkn_plugins.coordination.runs import RunLease, read_runs
+from krkn_plugins.coordination.stop_signal import read_stop
+from krkn_plugins.faults.base.record import Record
+from krkn_plugins.faults.journal.store import read_records
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.status import progress_of, timestamp, workflow_status
 from krkn_plugins.model.values import Duration
 from krkn_plugins.report.terminal import table
-from krkn_plugins.runtime.coordination.runs import RunLease, read_runs
-from krkn_plugins.runtime.coordination.stop_signal import read_stop
-from krkn_plugins.runtime.journal.record import Record, read_records
 from krkn_plugins.workflow.progress import Progress, read_progress
 
 
@@ -25,7 +26,7 @@ def status(output: str, **parsed: Any) -> None:
     require_namespace(api, namespace)
     stopped, records = read_stop(api, namespace), read_records(api, namespace)
     workflows, leases = read_progress(api, namespace), read_runs(api, namespace)
-    faults = [each for each in records.readable if not each.kept_for]
+    faults = [each for each in records.readable if each.is_fault]
     if output == "json":
         report = {
             "stop": stopped,
@@ -41,8 +42,8 @@ def status(output: str, **parsed: Any) -> None:
         return str(Duration(max(0, round(api.now() - since)))) if since else ""
 
     def workflow_row(each: Progress) -> tuple[str, ...]:
-        overall, attended = each.checkpoint.overall, each.ended or (each.run in leases and leases[each.run].live)
-        note = overall.message if attended else "no live process: continue or recover it"
+        overall, has_process = each.checkpoint.overall, each.ended or (each.run in leases and leases[each.run].live)
+        note = overall.message if has_process else "no live process: continue or recover it"
         return each.workflow, overall.phase, progress_of(each.checkpoint.steps), age(overall.started_at), each.run, note
 
     if stopped:

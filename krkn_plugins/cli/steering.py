@@ -1,26 +1,30 @@
 """`recover` and `stop`: they act on every run of a namespace."""
 
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
 
+from krkn_plugins.base.tasks import Task
 from krkn_plugins.cli.flags import flags
 from krkn_plugins.cli.reach import REACH_INPUTS, reach, require_namespace, say
+from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS
-from krkn_plugins.runtime.coordination import runs
-from krkn_plugins.runtime.coordination.run_key import sweep_keys
-from krkn_plugins.runtime.coordination.stop_signal import clear_stop, set_stop
-from krkn_plugins.runtime.journal.undo import Fate
-from krkn_plugins.workflow.give_up import beyond_a_stop, give_up_dead_workflows
+from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.coordination import runs
+from krkn_plugins.coordination.run_key import sweep_keys
+from krkn_plugins.coordination.stop_signal import clear_stop, set_stop, worded
+from krkn_plugins.workflow.give_up import Finding, beyond_a_stop, give_up_dead_workflows
 
 
-def _tell(recovery: runs.Recovery) -> bool:
+def _report(cleanups: Sequence[runs.DeadRunCleanup]) -> bool:
     """True if nothing of the dead runs is left."""
-    for each in recovery.undone:
-        undid = "nothing to undo of the" if each.fate is Fate.ABSENT else "undid the"
-        say(f"run {each.record.run}: {each.leftover or f'{undid} {each.record}'}")
-    return not any(each.leftover for each in recovery.undone)
+    latest = {each.record.name: each for cleanup in cleanups for each in cleanup.undone}.values()
+    for each in latest:
+        say(f"run {each.record.run}: {each}")
+    return not any(each.leftover for each in latest)
 
 
 @click.command(params=flags(REACH_INPUTS))
@@ -28,20 +32,25 @@ def recover(**parsed: Any) -> None:
     """Undo what dead runs left behind, and give up dead workflows. Exits 1 if something remains."""
     api, namespace = reach(parsed)
     require_namespace(api, namespace)
-    recovery = runs.recover(api, namespace)
-    clean = _tell(recovery)
-    for finding in give_up_dead_workflows(api, namespace):
+    # All is undone before anything is printed, since printing can block.
+    cleanup, findings = runs.recover(api, namespace), list[Finding]()
+    try:
+        findings.extend(give_up_dead_workflows(api, namespace))
+    finally:
+        clean = _report([cleanup])
+    for finding in findings:
         say(finding.text)
         clean &= finding.clean
-    for line in recovery.unreadable:
+    for line in cleanup.unreadable:
         say(line)
-    for run in recovery.live:
+    for run in cleanup.live:
         say(
-            f"run {run.run} is left alone: it was heard {run.silence:.0f}s ago, and is dead after {DEAD_AFTER_SECONDS}s"
+            f"run {run.run} is left alone: it has been silent for {run.silence:.0f}s, "
+            f"and counts as dead after {DEAD_AFTER_SECONDS}s"
         )
-    say(f"dead runs in {namespace}: {len(recovery.dead)}")
+    say(f"dead runs in {namespace}: {len(cleanup.dead)}")
     sweep_keys(api, namespace)
-    sys.exit(0 if clean and not recovery.unreadable else 1)
+    sys.exit(0 if clean and not cleanup.unreadable else 1)
 
 
 @click.command(params=flags(REACH_INPUTS))
@@ -53,14 +62,15 @@ def stop(reason: str, clear: bool, **parsed: Any) -> None:
     if clear:
         say(f"runs may start in {namespace} again" if clear_stop(api, namespace) else f"{namespace} has no stop")
         return
-    set_stop(api, namespace, reason)
-    say(f"{namespace} is stopped until `stop -n {namespace} --clear`")
-    clean = True
-    for recovery in runs.recover_when_silent(api, namespace):
-        clean &= _tell(recovery)
+    unstored = _stop_runs(api, namespace, reason)
+    said = Task(lambda: None if unstored else say(f"{namespace} is stopped until `stop -n {namespace} --clear`"))
+    cleanups = list(runs.recover_when_silent(api, namespace))
+    said.wait()
+    clean, cleanup = _report(cleanups), cleanups[-1]
     remaining = [
-        *recovery.unreadable,
-        *(f"run {run.run} has not ended yet: {run.about}" for run in recovery.live),
+        *unstored,
+        *cleanup.unreadable,
+        *(f"run {run.run} has not ended yet: {run.about}" for run in cleanup.live),
         *beyond_a_stop(api, namespace),
     ]
     for line in remaining:
@@ -68,3 +78,17 @@ def stop(reason: str, clear: bool, **parsed: Any) -> None:
     if not clean or remaining:
         sys.exit(1)
     say("no run or fault is left")
+
+
+def _stop_runs(api: Api, namespace: str, reason: str) -> list[str]:
+    """Where the stop cannot be stored, each run is asked by its Lease. Returns what that leaves undone."""
+    try:
+        set_stop(api, namespace, reason)
+        return []
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        for run in (each for each in runs.read_runs(api, namespace).values() if each.live):
+            with suppress(ApiError):  # One that does not end is named later.
+                runs.send_request(api, namespace, run.run, runs.ABORT_REQUEST, worded(namespace, reason))
+        return [f"the live runs were asked to abort, but new ones are not blocked: {error}"]

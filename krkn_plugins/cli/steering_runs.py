@@ -8,10 +8,10 @@ from krkn_plugins.base import clock
 from krkn_plugins.cli.flags import flags
 from krkn_plugins.cli.reach import REACH_INPUTS, reach, say
 from krkn_plugins.cluster.api import Api
+from krkn_plugins.coordination.runs import ABORT_REQUEST, RunLease, read_runs, send_request
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.verdicts import Phase
 from krkn_plugins.model.words import some, suggestion
-from krkn_plugins.runtime.coordination.runs import ABORT_REQUEST, RunLease, read_runs, send_request
 from krkn_plugins.workflow.progress import Progress, read_progress
 from krkn_plugins.workflow.requests import abort_request, resume_request
 

@@ -43,7 +43,9 @@ class Follower(Generic[T]):
         watch: Callable[[str], Iterator[Json]],
         keep: Callable[[Json], T],
         deliver: Callable[[Changed[T] | Relisted[T] | Lost], None],
+        poll_seconds: float = _RELIST_PAUSE_SECONDS,
     ) -> None:
+        self._poll_seconds = poll_seconds
         self._relist = relist
         self._watch = watch
         self._keep = keep
@@ -53,6 +55,10 @@ class Follower(Generic[T]):
 
     def start(self, version: str | None = None) -> None:
         clock.start_thread(lambda: self._follow(version))
+
+    @property
+    def closed(self) -> bool:
+        return self._closed.is_set()
 
     def close(self) -> None:
         self._closed.set()
@@ -68,7 +74,7 @@ class Follower(Generic[T]):
             except Exception as error:
                 self._deliver(Lost(error))
             version = None
-            self._closed.wait(_RELIST_PAUSE_SECONDS)
+            self._closed.wait(self._poll_seconds)
 
     def _watch_from(self, version: str) -> None:
         try:

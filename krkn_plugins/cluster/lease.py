@@ -58,9 +58,12 @@ class HeldLease:
             lease = api.create(LEASES, namespace, {"metadata": metadata, "spec": spec | _heartbeat(api)})
             return cls(api, lease, on_lost)
         except ApiError as error:
-            if error.status != 409:
+            # A full quota refuses the creation before the API server sees that the Lease exists.
+            if error.status != 409 and not error.refused_by_quota:
                 raise
-        lease = api.find(LEASES, namespace, metadata["name"]) or {}
+            lease = api.find(LEASES, namespace, metadata["name"]) or {}
+            if not lease and error.refused_by_quota:
+                raise
         if lease and (_holder(lease) == known_dead or is_dead(api, lease)):
             try:
                 patch = {"metadata": _pinned(lease), "spec": spec | _heartbeat(api)}
@@ -78,6 +81,12 @@ class HeldLease:
         age = max(clock.monotonic() - self._renewed_at, silence(self._api, self._lease))
         return age < _TRUSTED_FOR_SECONDS and not self.taken_over
 
+    def confirm(self) -> bool:
+        """Whether it is trusted, asking the API server if the heartbeat has lapsed."""
+        if not self.trusted:
+            self._beat_once()
+        return self.trusted
+
     def release(self) -> None:
         """If this fails, the lease just runs out."""
         self._released.set()
@@ -89,12 +98,15 @@ class HeldLease:
 
     def _beat(self) -> None:
         while not self.taken_over and not self._released.wait(_HEARTBEAT_SECONDS):
-            lapsed = not self.trusted
-            with self._writing, suppress(ChaosError):
-                if not self._released.is_set():
-                    self._renew()
-            if lapsed or not self.trusted:
-                self._on_lost()
+            self._beat_once()
+
+    def _beat_once(self) -> None:
+        lapsed = not self.trusted
+        with self._writing, suppress(ChaosError):
+            if not (self._released.is_set() or self.taken_over):
+                self._renew()
+        if lapsed or not self.trusted:
+            self._on_lost()
 
     def _renew(self) -> None:
         sent_at = clock.monotonic()

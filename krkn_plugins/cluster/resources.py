@@ -1,6 +1,6 @@
 """The API resources in use, and their addresses."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
 
@@ -17,6 +17,10 @@ class Resource:
     def root(self) -> str:
         return f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
 
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}".removeprefix("/")
+
     def path(self, namespace: str | None, name: str = "") -> str:
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and self.namespaced else ""
         plural, _, subresource = self.plural.partition("/")
@@ -29,6 +33,8 @@ class Permission:
     verb: str
     name: str = ""
     """The one object that it is for, if it is not for all."""
+    checked_first: bool = field(default=True, compare=False)
+    """Otherwise a run starts without it, and fails only if it turns out to need it."""
 
     def described(self, namespace: str) -> str:
         scope = f"in namespace {namespace}" if self.resource.namespaced else "at cluster scope"
@@ -37,6 +43,10 @@ class Permission:
 
 def may(resource: Resource, *verbs: str, name: str = "") -> set[Permission]:
     return {Permission(resource, verb, name) for verb in verbs}
+
+
+def may_need(resource: Resource, *verbs: str, name: str = "") -> set[Permission]:
+    return {Permission(resource, verb, name, checked_first=False) for verb in verbs}
 
 
 def everywhere(resource: Resource) -> Resource:

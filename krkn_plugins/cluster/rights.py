@@ -12,7 +12,11 @@ _EVERYTHING = Permission(Resource("*", "*", ""), "*")
 
 def missing_rights(api: Api, namespace: str, permissions: Iterable[Permission]) -> list[str]:
     # A run polls where it may not watch, and does without Events.
-    needed = sorted(each for each in permissions if each.verb != "watch" and each.resource.plural != EVENTS.plural)
+    needed = sorted(
+        each
+        for each in permissions
+        if each.checked_first and each.verb != "watch" and each.resource.plural != EVENTS.plural
+    )
     if any(each.resource.namespaced for each in needed) and _may(api, namespace, _EVERYTHING):
         needed = [each for each in needed if not each.resource.namespaced]
     granted = in_parallel(lambda each: _may(api, namespace, each), needed, _AT_ONCE)

@@ -25,11 +25,12 @@ _RETRY_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6)
 MAX_ANSWER_BYTES = 256 * 2**20
 _CHUNK_BYTES = 2**20
 _CLOCK_TOLERANCE_SECONDS = 2
+_NOT_KUBERNETES = "the answer is not from a Kubernetes API server"
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 
 T = TypeVar("T")
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("krkn_plugins")
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,16 @@ class ApiError(ChaosError):
         self.retry_after = retry_after
         self.maybe_applied = status == 0 or status >= 500
         """Whether this attempt, or an earlier one, may have taken effect with its answer lost."""
+        self.maybe_pending = status in (0, 504)
+        """Whether one may take effect yet, since the API server has not said that it is done with it."""
 
     @property
     def refused_by_budget(self) -> bool:
         return self.status == 429 and "disruption budget" in self.detail
+
+    @property
+    def refused_by_quota(self) -> bool:
+        return self.status == 403 and "quota" in self.detail
 
     @property
     def transient(self) -> bool:
@@ -65,19 +72,23 @@ class ApiError(ChaosError):
 
 
 def with_retries(attempt: Callable[[], T], timeout: float) -> T:
-    deadline, pauses, maybe_applied = clock.monotonic() + timeout, iter(_RETRY_PAUSES), False
+    deadline, pauses = clock.Deadline(timeout), iter(_RETRY_PAUSES)
+    maybe_applied = maybe_pending = False
     while True:
         try:
             return attempt()
         except ApiError as error:
             error.maybe_applied = maybe_applied = maybe_applied or error.maybe_applied
+            error.maybe_pending = maybe_pending = maybe_pending or error.maybe_pending
             pause = next(pauses, None)
             if pause is None or not error.transient:
                 raise
             pause = max(pause, error.retry_after)
-            if clock.monotonic() + pause >= deadline:
+            if pause >= deadline.remaining:
                 raise
             clock.sleep(pause)
+            if deadline.passed:  # The process was suspended, and what it decided may no longer hold.
+                raise
 
 
 class Transport:
@@ -158,7 +169,7 @@ class Transport:
         never_sent = isinstance(error, ConnectTimeoutError) or (
             isinstance(error, SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error)
         )
-        failure.maybe_applied = not never_sent
+        failure.maybe_applied = failure.maybe_pending = not never_sent
         return failure
 
 
@@ -167,7 +178,7 @@ def _refusal(call: Call, response: urllib3.BaseHTTPResponse, content: bytes, aut
     try:
         message = str(json.loads(content)["message"])
     except (ValueError, KeyError, TypeError):
-        message = "the answer is not from a Kubernetes API server"
+        message = _NOT_KUBERNETES
         # A gateway that has lost its route says nothing of whether the object is gone.
         status = 502 if status == 404 and call.resource.plural else status
     if response.status == 401:
@@ -176,4 +187,6 @@ def _refusal(call: Call, response: urllib3.BaseHTTPResponse, content: bytes, aut
     detail = f"{response.status} {response.reason}: {message}"
     if credential := authorization.rpartition(" ")[2]:
         detail = detail.replace(credential, "***")  # Gateways have been known to echo it.
-    return ApiError(call, status, detail, int(retry_after) if retry_after.isdecimal() else 0)
+    error = ApiError(call, status, detail, int(retry_after) if retry_after.isdecimal() else 0)
+    error.maybe_pending |= status >= 500 and message == _NOT_KUBERNETES
+    return error

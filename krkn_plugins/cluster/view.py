@@ -1,4 +1,4 @@
-"""What a kind may see when it plans: its namespace, and the nodes with their pods, read-only."""
+"""What a kind may see when it plans: its namespace, and the nodes with their pods. It only reads."""
 
 import os
 import re
@@ -8,10 +8,22 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from krkn_plugins.cluster.api import Api, Listing
-from krkn_plugins.cluster.resources import NAMESPACES, NODES, PODS, SERVICES, WORKLOADS, everywhere
+from krkn_plugins.cluster.resources import NAMESPACES, NODES, PODS, SERVICES, WORKLOADS, Resource, everywhere
 from krkn_plugins.cluster.transport import ApiError
-from krkn_plugins.model.image import STEP_LABEL
-from krkn_plugins.model.objects import SYSTEM_PREFIXES, Json, Node, Owner, Pod, Resident, Workload, by_owner, opts_out
+from krkn_plugins.model.image import KIND_VARIABLE, STEP_LABEL
+from krkn_plugins.model.objects import (
+    SYSTEM_PREFIXES,
+    Json,
+    Node,
+    Owner,
+    Pod,
+    Resident,
+    Target,
+    Workload,
+    by_owner,
+    opts_out,
+)
+from krkn_plugins.model.selectors import Selector
 
 
 class ClusterView:
@@ -20,6 +32,7 @@ class ClusterView:
     def __init__(self, api: Api, namespace: str, fail_closed: bool = True, system_too: bool = False) -> None:
         self._system_too = system_too
         self._others: dict[str, ClusterView] = {}
+        self._residents: dict[Target, list[Resident]] = {}
         self._fail_closed = fail_closed
         self._api = api
         self.namespace = namespace
@@ -47,6 +60,12 @@ class ClusterView:
     def nodes(self) -> list[Node]:
         return self._api.list(NODES, None, Node.from_json).items
 
+    def get(self, resource: Resource, name: str) -> Json:
+        return self._api.get(resource, self.namespace, name)
+
+    def objects(self, resource: Resource, selector: Selector | None = None) -> list[Json]:
+        return self._api.list(resource, self.namespace, dict, labelSelector=str(selector or "")).items
+
     def services(self) -> list[Json]:
         return self._api.list(SERVICES, self.namespace, lambda each: dict(each["spec"])).items
 
@@ -58,10 +77,11 @@ class ClusterView:
     def residents(self, node: Node) -> list[Resident]:
         """Its live pods, in every namespace. A pod opts out if its namespace does."""
         query = {"fieldSelector": f"spec.nodeName={node.target.name}", "labelSelector": f"!{STEP_LABEL}"}
-        found = self._api.list(everywhere(PODS), None, Resident.from_json, **query).items
+        if node.target not in self._residents:
+            self._residents[node.target] = self._api.list(everywhere(PODS), None, Resident.from_json, **query).items
         return [
             replace(each, pod=replace(each.pod, opts_out=True)) if each.namespace in self._opted_out else each
-            for each in found
+            for each in self._residents[node.target]
             if self.may_target(each.pod)
         ]
 
@@ -85,7 +105,8 @@ class ClusterView:
 @cache
 def _own_identities() -> frozenset[str]:
     """The UID and name of the pod that this process runs in, if any."""
-    identities = {os.environ.get("POD_NAME", ""), os.environ.get("HOSTNAME", "")}
+    # In a scenario image, POD_NAME is the input that names a target.
+    identities = {"" if KIND_VARIABLE in os.environ else os.environ.get("POD_NAME", ""), os.environ.get("HOSTNAME", "")}
     with suppress(OSError):
         mounts = Path("/proc/self/mountinfo").read_text(errors="replace")
         identities.update(re.findall(r"/([0-9a-f-]{36})/etc-hosts /etc/hosts ", mounts))

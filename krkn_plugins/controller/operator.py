@@ -28,9 +28,9 @@ def serve(api: Api, settings: Settings, liveness_endpoint: str | None) -> None:
     """Until a signal."""
     if not api.serves(WORKFLOWS):
         raise ChaosError("the cluster has no ChaosWorkflow resource; apply `krkn-plugins manifests --crds-only`")
-    registry, framework, attendant = kopf.OperatorRegistry(), kopf.OperatorSettings(), _Attendant(api, settings)
-    kopf.on.login(registry=registry)(attendant.log_in)
-    kopf.on.event(WORKFLOWS.group, WORKFLOWS.version, WORKFLOWS.plural, registry=registry)(attendant.notice)
+    registry, framework, loop = kopf.OperatorRegistry(), kopf.OperatorSettings(), _ReconcileLoop(api, settings)
+    kopf.on.login(registry=registry)(loop.log_in)
+    kopf.on.event(WORKFLOWS.group, WORKFLOWS.version, WORKFLOWS.plural, registry=registry)(loop.notice)
     framework.posting.enabled = False
     framework.scanning.disabled = True
     # Left to itself, kopf looks up the user's name, and uid 1001 has none.
@@ -46,11 +46,11 @@ def serve(api: Api, settings: Settings, liveness_endpoint: str | None) -> None:
     )
 
 
-class _Attendant:
+class _ReconcileLoop:
     def __init__(self, api: Api, settings: Settings) -> None:
         self._api = api
         self._settings = settings
-        self._attended: dict[tuple[str, str], tuple[asyncio.Event, asyncio.Task[None]]] = {}
+        self._reconciling: dict[tuple[str, str], tuple[asyncio.Event, asyncio.Task[None]]] = {}
 
     def log_in(self, **_: Any) -> kopf.ConnectionInfo:
         """kopf asks again after a 401, and so gets a rotated token."""
@@ -67,17 +67,17 @@ class _Attendant:
 
     async def notice(self, *, body: kopf.Body, **_: Any) -> None:
         key = (body["metadata"]["namespace"], body["metadata"]["name"])
-        if key not in self._attended:
+        if key not in self._reconciling:
             changed = asyncio.Event()
-            self._attended[key] = changed, asyncio.create_task(self._attend(key, changed))
-        self._attended[key][0].set()
+            self._reconciling[key] = changed, asyncio.create_task(self._keep_reconciling(key, changed))
+        self._reconciling[key][0].set()
 
-    async def _attend(self, key: tuple[str, str], changed: asyncio.Event) -> None:
+    async def _keep_reconciling(self, key: tuple[str, str], changed: asyncio.Event) -> None:
         while True:
             changed.clear()
             pause = await asyncio.to_thread(self._reconcile, *key)
             if pause is None and not changed.is_set():
-                del self._attended[key]
+                del self._reconciling[key]
                 return
             with suppress(TimeoutError):
                 await asyncio.wait_for(changed.wait(), pause)

@@ -12,11 +12,13 @@ from krkn_plugins.controller import workflow_pod
 from krkn_plugins.controller.resource import WorkflowResource, seconds_since
 from krkn_plugins.controller.settings import Settings
 from krkn_plugins.controller.steering import abort_reason, clear_requests, pass_on_resume, send_abort
+from krkn_plugins.faults.base.record import Record
+from krkn_plugins.faults.journal.store import read_records
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import WORKFLOW_ACCOUNT
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.status import Status
-from krkn_plugins.model.verdicts import Phase
+from krkn_plugins.model.verdicts import Phase, Verdict
 from krkn_plugins.model.words import printable, some
 from krkn_plugins.workflow.progress import Progress, read_progress
 from krkn_plugins.workflow.runners.pods import remove_step_pods, start_obstacle
@@ -64,7 +66,7 @@ class _Reconciler:
             elif workflow.started:
                 self._follow()
             elif self._aborted_by:
-                self._end(Phase.ABORTED, f"kept from starting by {self._aborted_by}")
+                self._end(Verdict.ABORTED, f"kept from starting by {self._aborted_by}")
             else:
                 self._start()
         except InputError as error:
@@ -96,7 +98,7 @@ class _Reconciler:
         if (self._workflow.seconds_since("creationTimestamp") or 0) < _SETUP_SECONDS:
             self._workflow.say(message)
         else:
-            self._end(Phase.FAILED, message)
+            self._end(Verdict.FAILED, message)
 
     def _follow(self) -> None:
         if "deletionTimestamp" not in self._workflow.metadata:
@@ -120,13 +122,13 @@ class _Reconciler:
         elif pod["status"].get("phase") in ("Succeeded", "Failed"):
             self._after_exit(pod)
         else:
-            self._attend(pod, progress)
+            self._follow_running_pod(pod, progress)
 
     def _start_pod(self, progress: Progress | None) -> None:
         workflow = self._workflow
         has_begun = bool(progress) or workflow.phase is not Phase.PENDING
         if self._aborted_by and not has_begun:
-            self._end(Phase.ABORTED, f"kept from starting by {self._aborted_by}")
+            self._end(Verdict.ABORTED, f"kept from starting by {self._aborted_by}")
             return
         if workflow.edited:
             raise InputError("its pod has gone, and cannot go on with a spec that was edited")
@@ -142,10 +144,10 @@ class _Reconciler:
             else:
                 self._give_up(str(error))
 
-    def _attend(self, pod: Json, progress: Progress | None) -> None:
+    def _follow_running_pod(self, pod: Json, progress: Progress | None) -> None:
         knows = any(each["name"] == "ABORTED_BY" for each in pod["spec"]["containers"][0]["env"])
         if self._aborted_by and not knows and not send_abort(self._api, self._workflow, self._aborted_by):
-            self._remove(pod)  # It could begin a step before it heard a request, so one that knows takes its place.
+            self._remove(pod)  # It could begin a step before it read a request, so one that knows takes its place.
         if (obstacle := start_obstacle(pod)) is None:
             return
         if (seconds_since(self._api, pod["metadata"], "creationTimestamp") or 0) > self._settings.options.start_timeout:
@@ -155,20 +157,20 @@ class _Reconciler:
 
     def _after_exit(self, pod: Json) -> None:
         workflow, crashes = self._workflow, self._workflow.status.get("crashes", 0) + 1
-        if said := workflow_pod.last_word(self._api, pod):
+        if said := workflow_pod.exit_result(pod):
             if workflow.phase is Phase.PENDING:
                 # Nothing has run, so a refusal leaves the spec open to edits.
-                self._end(said.phase, said.message, **({"runId": None} if said.phase is Phase.FAILED else {}))
+                self._end(said.verdict, said.message, **({"runId": None} if said.verdict is Verdict.FAILED else {}))
             else:
-                phase = Phase.ABORTED if said.phase is Phase.ABORTED else Phase.FAILED
-                self._give_up(f"it cannot go on: {said.message}", phase, keep_pod=True)
+                verdict = Verdict.FAILED if said.verdict.acceptable else said.verdict
+                self._give_up(f"it cannot go on: {said.message}", verdict, keep_pod=True)
         elif crashes > MOST_CRASHES:
             self._give_up(f"its pod died {crashes} times", keep_pod=True)
         else:
             workflow.say("its pod died, and another will go on", crashes=crashes)
             self._remove(pod)
 
-    def _give_up(self, why: str, phase: Phase = Phase.FAILED, keep_pod: bool = False) -> None:
+    def _give_up(self, why: str, verdict: Verdict = Verdict.FAILED, keep_pod: bool = False) -> None:
         """With no process to end the run. A step's pod lifts its own fault when it is removed."""
         workflow = self._workflow
         with suppress(ApiError):
@@ -178,11 +180,23 @@ class _Reconciler:
             if workflow.started and not keep_pod:
                 self._api.remove(PODS, self._namespace, self._pod_name)
         advice = f"; `krkn-plugins recover -n {self._namespace}` lifts what it may have left"
-        self._end(phase, why + advice * (workflow.phase in (Phase.RUNNING, Phase.PAUSED)))
+        if left := self._open_faults():
+            verdict, why = Verdict.DIRTY, f"{why}; its {some(left)} is not undone"
+        self._end(verdict, why + advice * (workflow.phase in (Phase.RUNNING, Phase.PAUSED)))
 
-    def _end(self, phase: Phase, message: str, **more: object) -> None:
-        self._workflow.say(message, phase, **more)
-        logger.info("%s/%s is %s: %s", self._namespace, self._workflow.name, phase, printable(message))
+    def _open_faults(self) -> list[str]:
+        """In those of its namespaces where the controller may look."""
+        api, run, records = self._api, self._workflow.run_id, list[Record]()
+        with suppress(ApiError):
+            stored = read_progress(api, self._namespace, run)
+            for namespace in dict.fromkeys([self._namespace, *(name for each in stored for name in each.namespaces)]):
+                with suppress(ApiError):
+                    records += read_records(api, namespace).readable
+        return [str(each) for each in records if each.is_fault and run in (each.run, each.parent)]
+
+    def _end(self, verdict: Verdict, message: str, **more: object) -> None:
+        self._workflow.say(message, verdict, **more)
+        logger.info("%s/%s is %s: %s", self._namespace, self._workflow.name, self._workflow.phase, printable(message))
 
     def _remove(self, pod: Json, **options: int) -> None:
         pinned = {"preconditions": {"uid": pod["metadata"]["uid"]}}

@@ -92,17 +92,19 @@ class WorkflowResource:
             self.stored = self._api.patch(WORKFLOW_STATUSES, self.namespace, self.name, patch)
 
     def show_progress(self, progress: Progress) -> None:
-        overall, idle = progress.checkpoint.overall, progress.skipped_steps
-        if overall.phase is Phase.COMPLETED and idle:
-            overall = replace(overall, message=f"{overall.message}, but nothing was injected by {some(idle)}")
-        self.show(
-            overall, dict(progress.checkpoint.steps), verdict=progress.verdict or _verdict(overall.phase, bool(idle))
-        )
+        overall = progress.checkpoint.overall
+        for verdict, remark in (
+            (Verdict.SKIPPED, "nothing was injected by"),
+            (Verdict.INCONCLUSIVE, "nothing was proved by"),
+        ):
+            if overall.phase is Phase.COMPLETED and (steps := progress.steps_with(verdict)):
+                overall = replace(overall, message=f"{overall.message}, but {remark} {some(steps)}")
+        self.show(overall, dict(progress.checkpoint.steps), verdict=progress.verdict)
 
-    def say(self, message: str, phase: Phase | None = None, **more: object) -> None:
-        """For what the run cannot say itself. Its steps stay as they were last shown."""
+    def say(self, message: str, verdict: Verdict | None = None, **more: object) -> None:
+        """For what the run cannot say itself. A verdict ends it. Its steps stay as they were last shown."""
         overall = _read(self.status) if self.started else Status()
-        phase, now = phase or overall.phase, self._api.now()
+        phase, now = Phase.of(verdict) if verdict else overall.phase, self._api.now()
         steps = {each["name"]: _read(each) for each in self.status.get("templateStatuses", ())}
         for name, step in steps.items():
             if phase.ended and step.phase in (Phase.RUNNING, Phase.PAUSED):
@@ -112,7 +114,7 @@ class WorkflowResource:
         self.show(
             Status(phase, message, overall.started_at, now if phase.ended else None),
             steps,
-            verdict=_verdict(phase, idle=True),
+            verdict=verdict,
             **more,
         )
 
@@ -136,11 +138,6 @@ class WorkflowResource:
 
 def seconds_since(api: Api, metadata: Json, key: str) -> float | None:
     return None if (moment := _moment(metadata.get(key))) is None else api.now() - moment
-
-
-def _verdict(phase: Phase, idle: bool) -> Verdict | None:
-    done = Verdict.SKIPPED if idle else Verdict.PASSED
-    return {Phase.COMPLETED: done, Phase.FAILED: Verdict.FAILED, Phase.ABORTED: Verdict.ABORTED}.get(phase)
 
 
 def _read(fields: Json) -> Status:

@@ -9,9 +9,9 @@ import math
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.controller.resource import WorkflowResource
+from krkn_plugins.coordination.owner import DELETION
+from krkn_plugins.coordination.runs import read_runs, send_request
 from krkn_plugins.model.verdicts import Phase
-from krkn_plugins.runtime.coordination.owner import DELETION
-from krkn_plugins.runtime.coordination.runs import read_runs, send_request
 from krkn_plugins.workflow.progress import Progress
 from krkn_plugins.workflow.requests import abort_request, resume_request
 
@@ -30,7 +30,7 @@ def abort_reason(workflow: WorkflowResource) -> str | None:
 
 
 def send_abort(api: Api, workflow: WorkflowResource, reason: str) -> bool:
-    """False if no process is there to hear it."""
+    """False if no process is there to read it."""
     return _send(api, workflow, abort_request(workflow.name), reason)
 
 

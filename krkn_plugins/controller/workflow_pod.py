@@ -1,32 +1,26 @@
-"""The pod that runs a workflow: what is let into it, and what it said last."""
+"""The pod that runs a workflow: what is let into it, and how it ended."""
 
 import json
-import re
 from base64 import b64encode
-from dataclasses import replace
 
-from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.controller.resource import WorkflowResource
 from krkn_plugins.controller.settings import Settings
 from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.stored import as_document, without_cluster
 from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.exit_result import from_text
 from krkn_plugins.model.image import STEP_LABEL, WORKFLOW_ACCOUNT, WORKFLOW_KIND, tag_of
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunnerName
-from krkn_plugins.model.status import Status
-from krkn_plugins.model.verdicts import Phase
+from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.packaging.inputs import run_inputs
 from krkn_plugins.workflow.resolved import ImageStep
 from krkn_plugins.workflow.runners.backend import Image, Payload, Place
-from krkn_plugins.workflow.runners.pod_manifest import CONTAINER, pod_of
-from krkn_plugins.workflow.runners.pods import exit_status_of
+from krkn_plugins.workflow.runners.pod_manifest import pod_of
+from krkn_plugins.workflow.runners.pods import exit_status_of, termination_message_of
 
 # It travels in base64 in one variable, for which Linux allows 128 KiB. A ConfigMap would be open to more people.
 LARGEST_DOCUMENT = 95 * 1024
-_ENDING = re.compile(rf"\S+ \w+ +\[kind={WORKFLOW_KIND} \S+ \S+\] is (Completed|Failed|Aborted): (.*)")
-_REFUSAL = re.compile(r"\S+ ERROR +(?:\[kind=\w+ file=\S+\] )?(?!\[)(.*)")
 
 
 def place_of(workflow: WorkflowResource) -> Place:
@@ -64,22 +58,18 @@ def manifest(workflow: WorkflowResource, settings: Settings, has_begun: bool, ab
     return pod
 
 
-def last_word(api: Api, pod: Json) -> Status | None:
+def exit_result(pod: Json) -> Result | None:
     """How a pod that stored no end has ended. None if it died or detached, so that another may go on."""
     if (status := exit_status_of(pod)) not in (0, 1, 2):
         return None
-    try:
-        lines = api.log_so_far(pod["metadata"]["namespace"], pod["metadata"]["name"], CONTAINER)
-    except ApiError as error:
-        if error.status not in (400, 404):
-            raise
-        lines = []
-    if endings := [Status(Phase(found[1]), found[2]) for line in lines if (found := _ENDING.fullmatch(line))]:
-        unrecorded = f"{endings[-1].message}; it stored no progress, as in a dry run"
-        return replace(endings[-1], message=unrecorded) if endings[-1].phase is Phase.COMPLETED else endings[-1]
-    if refusals := [found[1] for line in lines if (found := _REFUSAL.fullmatch(line))]:
-        return Status(Phase.FAILED, "; ".join(each.removeprefix("DOCUMENT:1: ") for each in refusals))
-    return None if status == 1 else Status(Phase.FAILED, f"its pod exited with {status}, and its result is not known")
+    if not (result := from_text(termination_message_of(pod))):
+        return (
+            None
+            if status == 1
+            else Result(Verdict.FAILED, f"its pod exited with {status}, and its result is not known")
+        )
+    unrecorded = f"{result.message}; it stored no progress, as in a dry run"
+    return result._replace(message=unrecorded) if result.verdict.acceptable else result
 
 
 def _document(workflow: WorkflowResource) -> Json:

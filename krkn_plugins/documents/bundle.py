@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from krkn_plugins.authoring.kind import Kind, Scenario
 from krkn_plugins.documents.definitions import Definition, define
 from krkn_plugins.documents.graph_plan import as_workflow, is_graph_plan
 from krkn_plugins.documents.library import Library, check_unique
@@ -14,7 +15,6 @@ from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.policy import POLICY_KIND, Policy, PolicySpec
 from krkn_plugins.model.words import folded, suggestion
-from krkn_plugins.runtime.kind import Kind, Scenario
 from krkn_plugins.workflow.graph import build_graph
 from krkn_plugins.workflow.resolved import ImageStep, Step, Workflow
 from krkn_plugins.workflow.spec import Template, WorkflowSpec
@@ -133,8 +133,6 @@ class _Assembly:
                 place = RawDocument(template.experiment, source.at("spec", "templates", index))
                 if step := self._step(template, place, library, namespace):
                     experiments[template.name] = step
-        held = any(isinstance(each, Scenario) and each.spec.outlasts_step for each in experiments.values())
-        graph = replace(graph, holds_faults=held)
         return Workflow(definition.name, namespace, definition.generation, graph, parameters, experiments)
 
     def _step(self, template: Template, place: RawDocument, library: Library, namespace: str) -> Step | None:

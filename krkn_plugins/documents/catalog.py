@@ -7,10 +7,10 @@ from importlib.metadata import EntryPoint, entry_points
 from inspect import isabstract
 
 from krkn_plugins import kinds
+from krkn_plugins.authoring.kind import Kind
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.words import folded
-from krkn_plugins.runtime.kind import Kind
 
 ENTRY_POINT_GROUP = "krkn_plugins.kinds"
 

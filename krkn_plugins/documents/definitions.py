@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from krkn_plugins.authoring.kind import Kind
+from krkn_plugins.authoring.middleware import Middleware
 from krkn_plugins.documents.catalog import find_kind, image_kinds
 from krkn_plugins.documents.envelope import Envelope, PolicyDocument, ScenarioDocument, WorkflowDocument
 from krkn_plugins.documents.experiment import EXPERIMENT_KIND, translate
@@ -13,8 +15,6 @@ from krkn_plugins.model.objects import Json
 from krkn_plugins.model.policy import POLICY_KIND, PolicySpec
 from krkn_plugins.model.spec import parse
 from krkn_plugins.model.words import folded, suggestion
-from krkn_plugins.runtime.kind import Kind
-from krkn_plugins.runtime.middleware import Middleware
 from krkn_plugins.workflow.spec import WorkflowSpec
 
 

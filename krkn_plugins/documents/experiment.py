@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
+from krkn_plugins.authoring.kind import Kind
+from krkn_plugins.authoring.node_kind import NodeKind
 from krkn_plugins.documents.catalog import all_kinds
 from krkn_plugins.documents.envelope import Envelope
 from krkn_plugins.documents.middlewares import Blocks, take_blocks
@@ -14,8 +16,6 @@ from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import Choice, FieldPath, Spec, parse
 from krkn_plugins.model.values import ALL, Duration, Namespace, ObjectName
 from krkn_plugins.model.words import folded, suggestion
-from krkn_plugins.runtime.kind import Kind
-from krkn_plugins.runtime.node_kind import NodeKind
 
 EXPERIMENT_KIND = "ChaosExperiment"
 # The target and the duration have places of their own. ChaosPlane's fixtures give a `signal` that it never reads.

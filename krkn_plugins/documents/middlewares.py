@@ -3,37 +3,48 @@
 import pkgutil
 from collections.abc import Collection
 from functools import cache
-from importlib import import_module
+from importlib.metadata import entry_points
+from inspect import isabstract
 from typing import Any
 
 from pydantic.alias_generators import to_camel, to_pascal
 
 from krkn_plugins import middleware
+from krkn_plugins.authoring.middleware import Middleware
+from krkn_plugins.authoring.schedule import Schedule
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.spec import Blank, Locator, parse
 from krkn_plugins.model.words import folded, suggestion
-from krkn_plugins.runtime.middleware import Middleware
-from krkn_plugins.runtime.schedule import Schedule
+
+ENTRY_POINT_GROUP = "krkn_plugins.middlewares"
 
 Blocks = dict[str, RawDocument]
 
 
 @cache
-def middleware_modules() -> dict[str, str]:
-    """By key."""
-    return {to_camel(each.name): each.name for each in pkgutil.iter_modules(middleware.__path__) if not each.ispkg}
+def middleware_homes() -> dict[str, str]:
+    """Where the class of each key is, as MODULE:NAME. Another package cannot replace a built-in one."""
+    added = {each.name[0].lower() + each.name[1:]: each.value for each in entry_points(group=ENTRY_POINT_GROUP)}
+    modules = (each.name for each in pkgutil.iter_modules(middleware.__path__) if not each.ispkg)
+    built_in = {to_camel(name): f"{middleware.__name__}.{name}:{to_pascal(name)}" for name in modules}
+    return built_in | {key: home for key, home in sorted(added.items()) if key not in built_in}
 
 
 def find_middleware(key: str) -> type[Middleware]:
-    module = middleware_modules()[key]
-    found: type[Middleware] = getattr(import_module(f"{middleware.__name__}.{module}"), to_pascal(module))
+    home = middleware_homes()[key]
+    try:
+        found = pkgutil.resolve_name(home)
+    except Exception as error:
+        raise InputError(f"the installed middleware {key} ({home}) does not load: {error!r}") from None
+    if not (isinstance(found, type) and issubclass(found, Middleware) and found.key() == key) or isabstract(found):
+        raise InputError(f"the entry point {key} ({home}) should be a Middleware of that name, with a `wrapper`")
     return found
 
 
 def take_blocks(source: RawDocument, blocks: Blocks, own: Collection[str] = ()) -> dict[str, Any]:
     """Moves the blocks of a map into `blocks`, and returns the rest. A kind's `own` field may have a block's name."""
-    keys = {folded(key): key for key in middleware_modules() if key not in own}
+    keys = {folded(key): key for key in middleware_homes() if key not in own}
     rest = {}
     for spelt, value in source.data.items():
         if not (key := keys.get(folded(spelt))):

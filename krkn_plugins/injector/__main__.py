@@ -1,4 +1,4 @@
-"""`inject ORDER` makes one fault and ends it in time. `lift ORDER` ends it early, or clears up after it."""
+"""`inject REQUEST` makes one fault once `go REQUEST` says so, and ends it in time. `lift REQUEST` ends it early."""
 
 import json
 import os
@@ -9,89 +9,115 @@ import sys
 import time
 from contextlib import suppress
 
-from krkn_plugins.injector import filters, shaping, stress
-from krkn_plugins.injector.fault import Failure, Fault
-from krkn_plugins.injector.kill import Kill
-from krkn_plugins.injector.protocol import EXIT_FAILED_BUT_CLEAN, STAMP_VARIABLE, VERSION, Order, State, say
+from krkn_plugins.injector.effect import Effect, EffectError, find_effect
+from krkn_plugins.injector.protocol import (
+    EXIT_FAILED_BUT_CLEAN,
+    LONGEST_START_DELAY_SECONDS,
+    STAMP_VARIABLE,
+    VERSION,
+    GoRequest,
+    InjectorRequest,
+    State,
+    report,
+)
 
-FAULTS: dict[str, type[Fault]] = {
-    "container-kill": Kill,
-    "network-bandwidth": shaping.Bandwidth,
-    "network-delay": shaping.Delay,
-    "network-loss": filters.Loss,
-    "network-partition": filters.Partition,
-    "pod-cpu-stress": stress.Cpu,
-    "pod-dns-error": filters.Dns,
-    "pod-io-stress": stress.Io,
-    "pod-memory-stress": stress.Memory,
-}
 _CHECK_SECONDS = 0.25
-_LIFT_SECONDS = 15
+# Longer than any effect takes to get into place.
+_STOP_SECONDS = 70
 
 
 def main(command: str, text: str) -> int:
     given = json.loads(text)
-    if given["version"] != VERSION:
-        say(State.FAILED, "the image is of another release; build and push it again")
+    if given["version"] > VERSION:
+        report(State.FAILED, "the image is of another release; build and push it again")
         return EXIT_FAILED_BUT_CLEAN
-    order = Order(**given)
+    # An ephemeral container cannot be taken back, and the kubelet may get its image long after the run gave up.
+    if command != "lift" and (not os.environ.get(STAMP_VARIABLE) or time.time() > given["start_by"]):
+        report(State.FAILED, "it started after its time, by the node's clock, and did nothing")
+        return EXIT_FAILED_BUT_CLEAN
     try:
-        return (_inject if command == "inject" else _lift)(FAULTS[order.action](order))
-    except (Failure, OSError) as error:
-        say(State.FAILED, str(error))
+        if command == "go":
+            return _send_go(GoRequest(**given))
+        request = InjectorRequest(**given)
+        return (_inject if command == "inject" else _request_stop)(find_effect(request.action)(request))
+    except (EffectError, OSError) as error:
+        report(State.FAILED, str(error))
         return 1
 
 
-def _inject(fault: Fault) -> int:
-    # An ephemeral container cannot be taken back, and the kubelet may get its image long after the run gave up.
-    if not os.environ.get(STAMP_VARIABLE) or time.time() > fault.order.start_by:
-        say(State.FAILED, "it started after its time, by the node's clock, and did nothing")
-        return EXIT_FAILED_BUT_CLEAN
+def _inject(effect: Effect) -> int:
     signal.signal(signal.SIGTERM, _terminated)
     problem = None
-    with socket.socket(socket.AF_UNIX) as door:
+    with socket.socket(socket.AF_UNIX) as stop_socket:
         try:
-            door.bind(_address(fault))
-            door.listen()
-            say(State.IN_PLACE, fault.place())
-            _hold(fault, door)
-        except (Failure, OSError) as error:
-            problem = str(error)
+            stop_socket.bind(_address(effect.request.name))
+            stop_socket.listen()
+            if effect.request.version == 1 or _await_go(effect.request, stop_socket):
+                report(State.IN_PLACE, effect.place())
+                _hold(effect, stop_socket)
+        except Exception as error:  # Whatever an effect has done so far must be removed.
+            problem = str(error) if isinstance(error, EffectError | OSError) else repr(error)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        fault.remove()
-        say(State.FAILED if problem else State.GONE, problem or "")
+        effect.remove()
+        report(State.FAILED if problem else State.GONE, problem or "")
     return EXIT_FAILED_BUT_CLEAN if problem else 0
 
 
-def _hold(fault: Fault, door: socket.socket) -> None:
-    """Until the deadline, or until someone knocks. The knock is left waiting, so it ends when the door closes."""
-    deadline = time.monotonic() + fault.order.seconds
+def _await_go(request: InjectorRequest, stop_socket: socket.socket) -> bool:
+    """False if it is stopped first."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as go_socket:
+        go_socket.bind(_address(f"{request.name}-go"))
+        report(State.READY)
+        # The last injector has until `start_by` to get ready, and the go then has as long again.
+        timeout = 2 * (request.start_by - time.time()) + LONGEST_START_DELAY_SECONDS
+        readable = select.select([stop_socket, go_socket], [], [], timeout)[0]
+        if not readable:
+            raise EffectError("it was never told to go, and did nothing")
+        if stop_socket in readable:
+            return False
+        delay = min(max(float(go_socket.recv(64)) - time.time(), 0), LONGEST_START_DELAY_SECONDS)
+    return not select.select([stop_socket], [], [], delay)[0]
+
+
+def _hold(effect: Effect, stop_socket: socket.socket) -> None:
+    """Until the deadline, or until a stopper connects. That is left waiting, so it ends when the socket closes."""
+    deadline = time.monotonic() + effect.request.seconds
     while (remaining := deadline - time.monotonic()) > 0:
-        fault.check()
-        if select.select([door], [], [], min(remaining, _CHECK_SECONDS))[0]:
+        effect.check()
+        if select.select([stop_socket], [], [], min(remaining, _CHECK_SECONDS))[0]:
             return
 
 
-def _lift(fault: Fault) -> int:
-    with socket.socket(socket.AF_UNIX) as knock:
-        knock.settimeout(_LIFT_SECONDS)
+def _send_go(go: GoRequest) -> int:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
         try:
-            with suppress(ConnectionError):
-                knock.connect(_address(fault))
-                knock.recv(1)
-        finally:
-            fault.remove()
-    say(State.GONE)
+            sender.sendto(str(go.at).encode(), _address(f"{go.name}-go"))
+        except ConnectionError:
+            raise EffectError("its injector was no longer waiting") from None
     return 0
 
 
-def _address(fault: Fault) -> str:
+def _request_stop(effect: Effect) -> int:
+    """It also clears up after an injector that was killed."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(_STOP_SECONDS)
+        try:
+            with suppress(ConnectionError):
+                connection.connect(_address(effect.request.name))
+                connection.recv(1)
+        finally:
+            effect.remove()
+    report(State.GONE)
+    return 0
+
+
+def _address(name: str) -> str:
     """An abstract one: the network is all that two containers of a pod are sure to share."""
-    return f"\0{fault.order.name}"
+    return f"\0{name}"
 
 
 def _terminated(_number: int, _frame: object) -> None:
-    raise Failure("it was sent SIGTERM")
+    raise EffectError("it was sent SIGTERM")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How a run and its injector talk: an order in one argument, words on standard output, and an exit status."""
+"""How a run and its injector talk: a request in one argument, status lines on standard output, and an exit status."""
 
 import json
 import time
@@ -6,29 +6,44 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
-VERSION = 1
+VERSION = 2
+"""An injector of version 1 acts at once. One of version 2 says "ready", and acts only on "go"."""
+# With a dot and a digest, it must fit a label's value.
+ACTION_NAME = "[a-z][-a-z0-9]{0,21}"
+LONGEST_START_DELAY_SECONDS = 10
 COMMAND = "krkn-plugins-injector"
 STAMP_VARIABLE = "KRKN_PLUGINS_STAMP"
 EXIT_FAILED_BUT_CLEAN = 3
 
 
-class Order(NamedTuple):
+class InjectorRequest(NamedTuple):
     version: int
     action: str
     name: str
     """Of its container. Whatever it puts in the pod is named after this."""
     seconds: float
+    """How long the fault is held; 0 for one that just happens."""
     start_by: float
     settings: dict[str, Any]
 
 
+class GoRequest(NamedTuple):
+    version: int
+    name: str
+    """Of the injector."""
+    at: float
+    """When to act, so that the injectors of several pods act together."""
+    start_by: float
+
+
 class State(StrEnum):
+    READY = "ready"
     IN_PLACE = "in place"
     GONE = "gone"
     FAILED = "failed"
 
 
-class Word(NamedTuple):
+class InjectorStatus(NamedTuple):
     state: State
     detail: str
     at: float
@@ -41,5 +56,5 @@ class Word(NamedTuple):
         return None
 
 
-def say(state: State, detail: str = "") -> None:
-    print(json.dumps(Word(state, detail, time.time())._asdict()), flush=True)
+def report(state: State, detail: str = "") -> None:
+    print(json.dumps(InjectorStatus(state, detail, time.time())._asdict()), flush=True)

@@ -2,10 +2,7 @@ from random import Random
 
 from pydantic import Field
 
-from krkn_plugins import Choice, ClusterView, Duration, Plan, PositiveDuration
-from krkn_plugins.model.values import ObjectName
-from krkn_plugins.runtime.actions.kill_container import KillContainer
-from krkn_plugins.runtime.in_pod_kind import InPodKind
+from krkn_plugins import Choice, ClusterView, Duration, InPodKind, KillContainer, ObjectName, Plan, PositiveDuration
 
 
 class Signal(Choice):
@@ -27,7 +24,6 @@ class ContainerKill(InPodKind):
     )
 
     action = "container-kill"
-    tools = ()
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
         pods, settings = self.candidates(view, rng), {"signal": self.signal}

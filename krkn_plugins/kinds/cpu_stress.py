@@ -2,9 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from krkn_plugins import AsInput, ClusterView, Percent
-from krkn_plugins.model.objects import Json
-from krkn_plugins.runtime.in_pod_kind import StressKind
+from krkn_plugins import AsInput, ClusterView, Json, Percent, StressKind
 
 
 class CpuStress(StressKind):

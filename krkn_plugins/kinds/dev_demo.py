@@ -4,8 +4,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from krkn_plugins import PODS, AsInput, ClusterView, Duration, Kind, Permission, Plan, may
-from krkn_plugins.model.words import counted, some
+from krkn_plugins import PODS, AsInput, ClusterView, Duration, Kind, Permission, Plan, counted, may, some
 
 
 def _in_seconds(given: object) -> object:
@@ -22,7 +21,7 @@ class DevDemo(Kind):
     read_only = True
 
     @property
-    def head_start(self) -> float:
+    def start_delay(self) -> float:
         return 0
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:

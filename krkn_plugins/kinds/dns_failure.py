@@ -2,11 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from krkn_plugins import ClusterView
-from krkn_plugins.model.objects import Json
-from krkn_plugins.model.spec import NeverBlank
-from krkn_plugins.model.values import CommaSeparated, shaped
-from krkn_plugins.runtime.in_pod_kind import NetworkKind
+from krkn_plugins import ClusterView, CommaSeparated, Json, NetworkKind, NeverBlank, shaped
 
 Domain = Annotated[
     str, shaped(r"(?a)(\*\.)?[-\w]{1,63}(\.[-\w]{1,63})*\.?", 200, "a domain: write one such as db or *.example.com")

@@ -3,9 +3,19 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from krkn_plugins import ALL, ClusterView, Duration, Permission, Plan, PodKind, PositiveAmount, RemovePod, Strategy
-from krkn_plugins.model.objects import Json
-from krkn_plugins.model.spec import NeverBlank
+from krkn_plugins import (
+    ALL,
+    ClusterView,
+    Duration,
+    Json,
+    NeverBlank,
+    Permission,
+    Plan,
+    PodKind,
+    PositiveAmount,
+    RemovePod,
+    Strategy,
+)
 
 
 class GorillaKill(PodKind):

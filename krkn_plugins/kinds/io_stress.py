@@ -2,10 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from krkn_plugins import ClusterView
-from krkn_plugins.model.objects import Json
-from krkn_plugins.model.values import Size, at_least
-from krkn_plugins.runtime.in_pod_kind import StressKind
+from krkn_plugins import ClusterView, Json, Size, StressKind, at_least
 
 
 class IoStress(StressKind):

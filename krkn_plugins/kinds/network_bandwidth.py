@@ -2,10 +2,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from krkn_plugins import ClusterView, Duration, PositiveDuration
-from krkn_plugins.model.objects import Json
-from krkn_plugins.model.values import Size, at_least, shaped
-from krkn_plugins.runtime.in_pod_kind import NetworkKind
+from krkn_plugins import ClusterView, Duration, Json, NetworkKind, PositiveDuration, Size, at_least, shaped
 
 Rate = Annotated[
     str,

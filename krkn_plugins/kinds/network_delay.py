@@ -2,9 +2,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from krkn_plugins import ClusterView, Duration, Percent, PositiveDuration, refuse
-from krkn_plugins.model.objects import Json
-from krkn_plugins.runtime.in_pod_kind import NetworkKind
+from krkn_plugins import ClusterView, Duration, Json, NetworkKind, Percent, PositiveDuration, refuse
 
 
 class NetworkDelay(NetworkKind):

@@ -1,8 +1,6 @@
 from pydantic import Field
 
-from krkn_plugins import ClusterView, Percent
-from krkn_plugins.model.objects import Json
-from krkn_plugins.runtime.in_pod_kind import NetworkKind
+from krkn_plugins import ClusterView, Json, NetworkKind, Percent
 
 
 class NetworkLoss(NetworkKind):

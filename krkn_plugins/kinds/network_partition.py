@@ -3,13 +3,21 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from krkn_plugins import ChaosError, Choice, ClusterView, Permission, may, refuse
-from krkn_plugins.cluster.resources import SERVICES
-from krkn_plugins.model.objects import Json
-from krkn_plugins.model.selectors import Selector
-from krkn_plugins.model.spec import AlsoSpelt, NeverBlank
-from krkn_plugins.model.values import CommaSeparated
-from krkn_plugins.runtime.in_pod_kind import NetworkKind
+from krkn_plugins import (
+    SERVICES,
+    AlsoSpelt,
+    ChaosError,
+    Choice,
+    ClusterView,
+    CommaSeparated,
+    Json,
+    NetworkKind,
+    NeverBlank,
+    Permission,
+    Selector,
+    may,
+    refuse,
+)
 
 Cidr = Annotated[str, AfterValidator(lambda text: str(ip_network(text.strip(), strict=False)))]
 Port = Annotated[int, Field(ge=1, le=65535)]

@@ -4,27 +4,38 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field, model_validator
 
 from krkn_plugins import (
+    EVENTS,
+    LEASES,
+    NODES,
+    TO_SEE_RESIDENTS,
+    WORKLOADS,
+    AlsoSpelt,
     Amount,
     AsInput,
     ClusterView,
     CordonNode,
+    DrainPod,
     Duration,
+    Json,
+    Lifetime,
+    NeverBlank,
+    Node,
     NodeKind,
     Permission,
     Plan,
     PodMatchers,
     PositiveDuration,
     RemovePod,
+    Resident,
+    Selector,
+    Spec,
     Strategy,
     Undo,
+    everywhere,
     may,
+    may_need,
     refuse,
 )
-from krkn_plugins.cluster.resources import EVENTS, NODES, WORKLOADS, everywhere
-from krkn_plugins.model.objects import Json, Node, Resident
-from krkn_plugins.model.selectors import Selector
-from krkn_plugins.model.spec import AlsoSpelt, NeverBlank, Spec
-from krkn_plugins.runtime.node_kind import TO_SEE_RESIDENTS
 
 
 class Specs(Spec):
@@ -71,11 +82,11 @@ class NodeDrain(NodeKind):
         return self.min_available
 
     @property
-    def keeps_records(self) -> bool:
-        return self.cordon
+    def lifetime(self) -> Lifetime:
+        return super().lifetime if self.cordon else Lifetime.INSTANT
 
     @property
-    def patience(self) -> Duration:
+    def effective_recovery_timeout(self) -> Duration:
         return self.specs.readiness_timeout if self.recovery_timeout is None else self.recovery_timeout
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
@@ -105,7 +116,7 @@ class NodeDrain(NodeKind):
         closed = sorted({each.namespace for each in leaving if not view.may_enter(each.namespace)})
         spared += (f"the pods of {each} stay without --allow-system-namespaces" for each in closed)
         removals = [
-            RemovePod(
+            DrainPod(
                 each.pod, self.specs.strategy, elsewhere=None if each.namespace == view.namespace else each.namespace
             )
             for each in leaving
@@ -127,4 +138,5 @@ class NodeDrain(NodeKind):
         if not self.cordon:
             return may(NODES, "list") | own | guard
         far = {Permission(everywhere(each.resource), each.verb) for each in own | may(EVENTS, "create")}
-        return super().permissions() | TO_SEE_RESIDENTS | far | guard
+        floors = may_need(everywhere(LEASES), "create", "get", "patch", "delete") if self.min_available else set()
+        return super().permissions() | TO_SEE_RESIDENTS | far | floors | guard

@@ -4,8 +4,10 @@ from typing import ClassVar
 from pydantic import Field
 
 from krkn_plugins import (
+    TO_SEE_RESIDENTS,
     Choice,
     ClusterView,
+    Json,
     LabelKey,
     LabelValue,
     NodeKind,
@@ -15,8 +17,6 @@ from krkn_plugins import (
     TaintNode,
     Undo,
 )
-from krkn_plugins.model.objects import Json, Node, Resident
-from krkn_plugins.runtime.node_kind import TO_SEE_RESIDENTS
 
 
 class Effect(Choice):
@@ -40,19 +40,11 @@ class NodeTaint(NodeKind):
         nodes = self.draw(self.select(view), rng)
         tainted = [node for node in nodes if (self.key, self.effect) in node.taints]
         return Plan(
-            [
-                TaintNode(node, self.key, self.value, self.effect.value, self._evicted(node, view))
-                for node in nodes
-                if node not in tainted
-            ],
+            [TaintNode(node, self.key, self.value, self.effect.value) for node in nodes if node not in tainted],
             spared=[f"{node.target} already has the taint {self.key}:{self.effect}" for node in tainted],
             in_order=True,
             hold=self.duration,
         )
-
-    def _evicted(self, node: Node, view: ClusterView) -> list[Resident]:
-        evicts = self.effect is Effect.NO_EXECUTE
-        return [each for each in view.residents(node) if not each.tolerates_all] if evicts else []
 
     def permissions(self) -> set[Permission]:
         return super().permissions() | (TO_SEE_RESIDENTS if self.effect is Effect.NO_EXECUTE else set())

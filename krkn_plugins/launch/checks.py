@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from krkn_plugins.authoring.kind import PodKind, Scenario
 from krkn_plugins.cluster.resources import CONFIG_MAPS, WORKLOADS, Permission, may
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.options import RunnerName, RunOptions
-from krkn_plugins.runtime.coordination.needs import Needs
-from krkn_plugins.runtime.kind import PodKind, Scenario, Undo
+from krkn_plugins.runtime.needs import Needs
 from krkn_plugins.workflow.resolved import ImageStep, Workflow
 from krkn_plugins.workflow.runners.pods import pod_permissions
 from krkn_plugins.workflow.spec import TemplateType
@@ -41,13 +42,17 @@ def needs_of(bundle: Bundle, options: RunOptions) -> Needs:
             extra[scenario.namespace].update(Permission(resource, "get") for resource in WORKLOADS.values())
     for workflow in (each for each in bundle.workflows if each.rolls_back):
         for step in workflow.experiments.values():
-            if isinstance(step, Scenario) and step.spec.undo is Undo.ON_ROLLBACK:
+            if isinstance(step, Scenario) and step.spec.lifetime is Lifetime.UNTIL_ROLLBACK:
                 extra[step.namespace] |= may(CONFIG_MAPS, "create", "delete")
     return Needs(bundle.scenarios, options, homes, extra, keyed, foreign)
 
 
 def check_options(bundle: Bundle, options: RunOptions) -> None:
-    misfits = [*_runner_misfits(bundle, options), *_workflow_misfits(bundle, options)]
+    misfits = [
+        *_runner_misfits(bundle, options),
+        *held_without_workflow(bundle, options),
+        *_workflow_misfits(bundle, options),
+    ]
     if problems := [*needs_of(bundle, options).missing_flags(), *dict.fromkeys(misfits)]:
         raise InputError(*problems)
     if len(set(options.output_files)) < len(options.output_files):
@@ -59,6 +64,13 @@ def check_options(bundle: Bundle, options: RunOptions) -> None:
         except OSError as error:
             who = f"as uid {os.geteuid()}"
             raise InputError(f"cannot write the report {path} {who}: {error.strerror}") from None
+
+
+def held_without_workflow(bundle: Bundle, options: RunOptions) -> Iterator[str]:
+    """A step's container gets its scenario alone, and has its workflow in the options."""
+    for each in bundle.runnables:
+        if isinstance(each, Scenario) and each.spec.lifetime is Lifetime.WORKFLOW and not options.step_run_id:
+            yield f"{each.name} has untilWorkflowEnds, but is not a step of a workflow, so nothing would lift its fault"
 
 
 def _has_foreign_steps(bundle: Bundle) -> bool:

@@ -4,13 +4,13 @@ import json
 from collections.abc import Sequence
 from hashlib import sha256
 
+from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.model.policy import Policy
 from krkn_plugins.model.secret import without_secrets
-from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.workflow.progress import Progress, read_progress
 from krkn_plugins.workflow.resolved import Workflow
 
@@ -50,5 +50,5 @@ def stored_progress(api: Api, workflow: Workflow, policies: Sequence[Policy], ru
 def fresh_progress(workflow: Workflow, policies: Sequence[Policy], run_id: str, seed: int, runner: str) -> Progress:
     namespaces = sorted({step.namespace for step in workflow.experiments.values()})
     return Progress(
-        1, run_id, workflow.name, workflow.generation, digest_of(workflow, *policies), seed, runner, namespaces
+        1, run_id, workflow.name, workflow.generation, digest_of(workflow, *policies), seed, runner, namespaces, held={}
     )

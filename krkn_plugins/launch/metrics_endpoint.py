@@ -2,12 +2,12 @@
 
 from contextlib import ExitStack
 
+from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.base.event_log import Listener
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.report.log_lines import logger
-from krkn_plugins.runtime.kind import Scenario
 
 DEFAULT_ADDRESS = ":9090"
 
@@ -28,4 +28,4 @@ def serve_metrics(bundle: Bundle, options: RunOptions, until: ExitStack) -> list
             raise InputError(f"cannot serve metrics on {address}: {error}") from None
         logger.warning("no metrics are served: %s is taken; choose another METRICS_ADDR", address)
         return []
-    return [metrics.hear]
+    return [metrics.on_event]

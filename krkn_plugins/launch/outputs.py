@@ -4,39 +4,53 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from krkn_plugins.base.cancel import Cancel
-from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.event_lines import to_line
-from krkn_plugins.model.events import Event
+from krkn_plugins.model.events import Event, Note
+from krkn_plugins.model.exit_result import TERMINATION_LOG, to_text
 from krkn_plugins.model.options import RunOptions
-from krkn_plugins.model.verdicts import Verdict
+from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.model.words import printable
+from krkn_plugins.report.output_queue import OutputQueue
 from krkn_plugins.report.resiliency import resiliency_line
 from krkn_plugins.report.summary import Summary
 from krkn_plugins.report.terminal import as_text
 
 
-def write_outputs(summary: Summary, options: RunOptions, cancel: Cancel) -> None:
-    if not options.step_run_id:
-        if cancel.by_signal:
-            _print(_cleanup_line(summary))
-        _print(as_text(summary))
-        if options.image_tag:
-            _print(resiliency_line(summary, options.image_tag))
+def write_reports(summary: Summary, options: RunOptions) -> list[str]:
+    """Returns what could not be written."""
+    if options.owner and all(each.overall.phase.ended for each in summary.workflows.values()):
+        write_exit_result(summary.result)
     failures = []
     for path, text in _files(summary, options):
         try:
             Path(path).write_text(text, encoding="utf-8", errors="replace")
         except OSError as error:
             failures.append(f"cannot write the report {path}: {error.strerror}")
-    if failures:
-        raise ChaosError("; ".join(failures))
+    return failures
 
 
-def print_event(event: Event) -> None:
-    _print(to_line(event))
+def write_exit_result(result: Result) -> None:
+    with suppress(OSError), Path(TERMINATION_LOG).open("r+") as file:
+        file.write(to_text(result))
+        file.truncate()
+
+
+def print_summary(summary: Summary, options: RunOptions, cancel: Cancel) -> None:
+    """It waits for a slow reader, unless a signal has come."""
+    lines = [_cleanup_line(summary)] if cancel.by_signal else []
+    lines += [as_text(summary), *([resiliency_line(summary, options.image_tag)] if options.image_tag else ())]
+    output = OutputQueue()
+    output.put(partial(_print, "\n".join(lines)))
+    output.close(may_give_up=lambda: cancel.by_signal)
+
+
+def print_event(output: OutputQueue, event: Event) -> None:
+    """Its runner makes the report from these lines, so only a note may be dropped."""
+    output.put(partial(_print, to_line(event)), may_drop=isinstance(event.fact, Note))
 
 
 def _files(summary: Summary, options: RunOptions) -> Iterator[tuple[str, str]]:
@@ -64,7 +78,7 @@ def _cleanup_line(summary: Summary) -> str:
 
 
 def _print(text: str) -> None:
-    # A reader that has gone away must not keep the run from ending properly.
-    with suppress(OSError):
-        sys.stdout.write(text + "\n")
-        sys.stdout.flush()
+    if stream := sys.stdout:
+        encoding = stream.encoding or "utf-8"
+        stream.write(f"{text}\n".encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.coordination.stop_signal import stop_reason
 from krkn_plugins.documents.bundle import Bundle
-from krkn_plugins.launch.checks import needs_of
+from krkn_plugins.launch.checks import held_without_workflow, needs_of
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.options import RunnerName, RunOptions
-from krkn_plugins.runtime.coordination.stop_signal import stop_reason
-from krkn_plugins.runtime.guards.decision import Memory, decide
+from krkn_plugins.runtime.guards.decision import Guards, ScenarioState
 from krkn_plugins.runtime.guards.rules import judge_unknown_action, read_rules
-from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.workflow.resolved import ImageStep, Step, Workflow, seed_of_step
 from krkn_plugins.workflow.runners.images import Images
 from krkn_plugins.workflow.runners.runner import FOREIGN_WARNING
@@ -56,7 +55,7 @@ class Preview:
 def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
     needs = needs_of(bundle, options)
     seed = secrets.randbits(32) if options.seed is None else options.seed
-    missing, problems = needs.missing_rights(api), list(needs.missing_flags())
+    missing, problems = needs.missing_rights(api), [*needs.missing_flags(), *held_without_workflow(bundle, options)]
     for namespace in needs.namespaces:
         try:
             if reason := stop_reason(api, namespace, fail_closed=namespace in needs.guarded):
@@ -67,7 +66,7 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
     # A Docker engine may have an image that no registry has.
     reads_images = options.repository and (options.runner is RunnerName.POD or options.verify_key)
     steps = []
-    for step, scenario, step_seed in _steps(bundle, seed):
+    for step, scenario, step_seed, step_options in _steps(bundle, seed, options):
         steps.append(shown := StepPreview(step, scenario.subject.kind, scenario.name, scenario.namespace))
         try:
             if isinstance(scenario, ImageStep):
@@ -82,24 +81,28 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
                 view = ClusterView(
                     api, scenario.namespace, fail_closed=False, system_too=options.allow_system_namespaces
                 )
-                _fill(shown, scenario, Memory.of(scenario, step_seed), bundle, view, api)
+                _fill(shown, Guards(scenario, step_options, ScenarioState.of(scenario, step_seed)), bundle, view, api)
         except ChaosError as error:
             shown.problems.append(str(error))
     return Preview(seed, steps, missing, problems)
 
 
-def _steps(bundle: Bundle, seed: int) -> Iterator[tuple[str | None, Step, int]]:
+def _steps(bundle: Bundle, seed: int, options: RunOptions) -> Iterator[tuple[str | None, Step, int, RunOptions]]:
     for each in bundle.runnables:
         if isinstance(each, Workflow):
-            yield from ((step, scenario, seed_of_step(seed, step)) for step, scenario in each.experiments.items())
+            yield from (
+                (step, scenario, seed_of_step(seed, step), each.step_options(options, None))
+                for step, scenario in each.experiments.items()
+            )
         else:
-            yield None, each, seed
+            yield None, each, seed, options
 
 
-def _fill(shown: StepPreview, scenario: Scenario, memory: Memory, bundle: Bundle, view: ClusterView, api: Api) -> None:
+def _fill(shown: StepPreview, guards: Guards, bundle: Bundle, view: ClusterView, api: Api) -> None:
+    scenario = guards.scenario
     # A guard that may not be read is already listed among the missing permissions.
     rules = read_rules(api, scenario, bundle.policies, fail_closed=False)
-    decision = decide(scenario, view, rules, memory, api.now())
+    decision = guards.decide(scenario.spec.plan(view, guards.state.rng), view, rules, api.now())
     shown.matches = sorted(str(action.target) for action in decision.plan.actions)
     shown.victims = [
         Victim(each.target.kind, each.target.name, each.verb, each.irreversible, each.namespace)
@@ -107,6 +110,9 @@ def _fill(shown: StepPreview, scenario: Scenario, memory: Memory, bundle: Bundle
     ]
     shown.guards = [*decision.held_back, *(f"audit: {each}" for each in decision.audits)]
     shown.problems = [f"refused: {each}" for each in decision.denials]
+    for namespace in sorted(decision.namespaces - {scenario.namespace}):
+        if reason := stop_reason(api, namespace, fail_closed=True):
+            shown.problems.append(f"blocked by {reason}")
     if not (shown.matches or shown.guards or scenario.spec.read_only):
         shown.problems.append("no target: nothing live matches")
 

@@ -2,34 +2,37 @@
 
 import secrets
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
+from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.event_log import EventLog, Listener, Recorder
-from krkn_plugins.base.tasks import in_background
+from krkn_plugins.base.tasks import in_parallel
 from krkn_plugins.cluster.api import Api
+from krkn_plugins.coordination.coordinator import RunCoordinator
+from krkn_plugins.coordination.run_key import RunKey
 from krkn_plugins.documents.bundle import Bundle
+from krkn_plugins.faults.base.context import Context
+from krkn_plugins.faults.base.record import Record
 from krkn_plugins.launch.checks import check_options, needs_of
 from krkn_plugins.launch.continuation import digest_of, find_run, fresh_progress, stored_progress
 from krkn_plugins.launch.metrics_endpoint import serve_metrics
-from krkn_plugins.launch.outputs import print_event, write_outputs
+from krkn_plugins.launch.outputs import print_event, print_summary, write_reports
 from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, explain
-from krkn_plugins.model.events import ScenarioEnded, WorkflowChanged, WorkflowStarted
+from krkn_plugins.model.events import ABORT_CHECK, CheckMade, Event, ScenarioEnded, WorkflowChanged, WorkflowStarted
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Phase, Result, Verdict
 from krkn_plugins.model.words import some
 from krkn_plugins.report.log_lines import log_event
+from krkn_plugins.report.output_queue import OutputQueue
 from krkn_plugins.report.summary import Summary
-from krkn_plugins.runtime.context import Context
-from krkn_plugins.runtime.coordination.presence import Presence
-from krkn_plugins.runtime.coordination.run_key import RunKey
-from krkn_plugins.runtime.kind import Scenario
+from krkn_plugins.workflow.held import is_held
 from krkn_plugins.workflow.progress import Progress, read_progress, sweep_progress
-from krkn_plugins.workflow.resolved import Workflow, short_id
+from krkn_plugins.workflow.resolved import Step, Workflow, short_id
 from krkn_plugins.workflow.runners.images import Images
 from krkn_plugins.workflow.runners.runner import Runner
 
@@ -41,10 +44,38 @@ def launch(bundle: Bundle, options: RunOptions, api: Api, cancel: Cancel) -> Sum
     if earlier:
         options = options.model_copy(update={"runner": RunnerName(earlier.runner), "seed": earlier.seed})
     check_options(bundle, options)
-    with ExitStack() as serving:
-        summary = _Run(bundle, options, api, cancel, earlier, serve_metrics(bundle, options, serving)).run()
-    write_outputs(summary, options, cancel)
-    return summary
+    output = OutputQueue()
+    with ExitStack() as running:
+        running.enter_context(output.taking_the_log())
+        shown = partial(print_event, output) if options.step_run_id else log_event
+        try:
+            run = _Run(bundle, options, api, cancel, earlier, [shown, *serve_metrics(bundle, options, running)])
+            running.enter_context(_live_steps(bundle, run.summary, output))
+            run.run()
+            failures = write_reports(run.summary, options)
+        finally:
+            running.close()
+            output.close(may_give_up=lambda: cancel.by_signal or not options.step_run_id)
+    if not options.step_run_id:
+        print_summary(run.summary, options, cancel)
+    if failures:
+        raise ChaosError("; ".join(failures))
+    return run.summary
+
+
+@contextmanager
+def _live_steps(bundle: Bundle, summary: Summary, output: OutputQueue) -> Iterator[None]:
+    if not (bundle.workflows and sys.stderr and sys.stderr.isatty()):
+        yield
+        return
+    from krkn_plugins.report.live import live_steps
+
+    live = live_steps(summary)
+    output.put(live.start, may_drop=False)
+    try:
+        yield
+    finally:
+        output.put(live.stop, may_drop=False)
 
 
 class _Run:
@@ -65,26 +96,34 @@ class _Run:
         self._may_have_begun = bool(earlier or options.run_id)
         self._id = earlier.run if earlier else options.step_run_id or options.run_id or secrets.token_hex(6)
         seed = secrets.randbits(32) if options.seed is None else options.seed
-        self._summary = Summary(self._id, seed, options.strict)
-        log = EventLog([self._summary.hear, print_event if options.step_run_id else log_event, *listeners])
+        self.summary = Summary(self._id, seed, options.strict, _with_limits(bundle))
+        log = EventLog([self.summary.on_event, self._end_on_breach, *listeners])
         self._parts = [
             (each, Context(self._id, seed, options, api, Recorder(log, each.subject), cancel))
             for each in bundle.runnables
         ]
         self._recorder = self._parts[0][1].recorder
         self._needs = needs_of(bundle, options)
-        self._presence = Presence(api, self._id, self._needs, bundle.policies, cancel)
+        self._coordinator = RunCoordinator(api, self._id, self._needs.places, options, bundle.policies, cancel)
         self._images = Images(api, options, bundle.runnables[0].namespace, earlier.digests if earlier else {})
-        self._runner = Runner(api, self._id, options, self._presence, self._images, self._needs.dry)
+        self._runner = Runner(api, self._id, options, self._coordinator, self._images, self._needs.dry)
 
-    def run(self) -> Summary:
+    def run(self) -> None:
         if not self._options.step_run_id:
-            self._recorder.note(f"run {self._id} on {self._api.connection.server}, seed {self._summary.seed}")
+            self._recorder.note(f"run {self._id} on {self._api.connection.server}, seed {self.summary.seed}")
         try:
             self._enter_and_run()
         finally:
-            self._presence.leave()
-        return self._summary
+            self._coordinator.leave()
+
+    def _end_on_breach(self, event: Event) -> None:
+        """Whatever verdict its step comes to, and wherever that runs."""
+        match event.fact:
+            case CheckMade(name, check_type, passed=False) if check_type == ABORT_CHECK and not event.replayed:
+                self._cancel.request(f"the abort condition {name}")
+
+    def _is_leftover(self, record: Record) -> bool:
+        return not any(is_held(record, each) for each in self._bundle.workflows)
 
     def _enter_and_run(self) -> None:
         try:
@@ -98,16 +137,16 @@ class _Run:
             return
         with self._recording(None if repeated else key):
             try:
-                self._presence.lift_faults_of_dead_runs(self._recorder, own_too=self._may_have_begun)
+                self._coordinator.lift_faults_of_dead_runs(
+                    self._recorder, self._is_leftover if self._may_have_begun else None
+                )
                 parts = [partial(self._run_part, each, context, self._start_of(each)) for each, context in self._parts]
             except ChaosError as error:
                 repeated = _refusal(error)
             if repeated:
                 self._end_unstarted(repeated)
                 return
-            with self._live_steps():
-                for future in [in_background(part) for part in parts]:
-                    future.result()
+            in_parallel(lambda part: part(), parts, len(parts))
 
     def _enter(self) -> None:
         bundle, prepare = self._bundle, partial(self._runner.prepare, self._bundle.steps)
@@ -116,7 +155,8 @@ class _Run:
         if self._earlier:
             self._recorder.note("continues as soon as the run's last process is dead or has detached")
         about = some(f"{each.subject.kind} {each.name}" for each in bundle.runnables)
-        self._presence.enter(about, continuing=self._may_have_begun)
+        self._cancel.interruptible(partial(self._needs.check, self._api, self._coordinator))
+        self._coordinator.enter(about, continuing=self._may_have_begun)
 
     def _start_of(self, runnable: Scenario | Workflow) -> Progress | None:
         if not isinstance(runnable, Workflow):
@@ -124,29 +164,25 @@ class _Run:
         # Read again now that the Lease is held: the last process may have got further.
         if self._may_have_begun and (stored := stored_progress(self._api, runnable, self._bundle.policies, self._id)):
             return stored
-        if self._presence.writes_in(runnable.namespace):
+        if self._coordinator.writes_in(runnable.namespace):
             sweep_progress(self._api, runnable.namespace)
         fresh = fresh_progress(
-            runnable, self._bundle.policies, self._id, self._summary.seed, self._options.runner or RunnerName.LOCAL
+            runnable, self._bundle.policies, self._id, self.summary.seed, self._options.runner or RunnerName.LOCAL
         )
         return replace(fresh, digests=self._images.digests)
 
     def _run_part(self, runnable: Scenario | Workflow, context: Context, start: Progress | None) -> None:
         if isinstance(runnable, Scenario):
             step_id = short_id(self._id, runnable.namespace, runnable.name)
-            self._runner.run(runnable, context, step_id)
+            try:
+                self._runner.run(runnable, context, step_id)
+            except Exception as error:
+                context.recorder.record(ScenarioEnded(Verdict.FAILED, explain(error)))
             self._runner.discard(runnable, context.recorder, step_id)
         elif start:
             from krkn_plugins.workflow.driver import Driver
 
-            Driver(runnable, self._runner, context, self._presence, start).run()
-
-    def _live_steps(self) -> AbstractContextManager[object]:
-        if not (self._bundle.workflows and sys.stderr.isatty()):
-            return nullcontext()
-        from krkn_plugins.report.live import live_steps
-
-        return live_steps(self._summary)
+            Driver(runnable, self._runner, context, self._coordinator, start).run()
 
     def _key(self) -> RunKey | None:
         if not self._needs.keyed or self._needs.dry:
@@ -158,8 +194,8 @@ class _Run:
     def _recording(self, key: RunKey | None) -> Iterator[None]:
         yield
         try:
-            if key and all(each.overall.phase.ended for each in self._summary.workflows.values()):
-                key.record(self._summary.result, succeeded=self._summary.exit_status == 0)
+            if key and all(each.overall.phase.ended for each in self.summary.workflows.values()):
+                key.record(self.summary.result, succeeded=self.summary.exit_status == 0)
         except ChaosError as error:
             self._recorder.warn(f"a second start will take this run for a dead one: {error}")
 
@@ -171,6 +207,14 @@ class _Run:
             context.recorder.record(WorkflowStarted(runnable.outline, context.options.dry_run, runnable.generation))
             status = Status(Phase.of(result.verdict), result.message, ended_at=self._api.now())
             context.recorder.record(WorkflowChanged(status, result.verdict))
+
+
+def _with_limits(bundle: Bundle) -> set[tuple[str, str]]:
+    def any_has_limits(steps: Iterable[Step]) -> bool:
+        return any(isinstance(each, Scenario) and each.has_limits for each in steps)
+
+    workflows = {(each.namespace, each.name) for each in bundle.workflows if any_has_limits(each.experiments.values())}
+    return workflows | {(each.namespace, each.name) for each in bundle.scenarios if each.has_limits}
 
 
 def _refusal(error: ChaosError | Cancelled) -> Result:

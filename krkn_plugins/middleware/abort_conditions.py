@@ -1,24 +1,26 @@
-from collections.abc import Callable
+import threading
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 from pydantic import Field
 
+from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrapper
 from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import in_background
 from krkn_plugins.cluster.resources import Permission
+from krkn_plugins.faults.base.context import Context
 from krkn_plugins.middleware.support.probes import Probe, permissions_of
 from krkn_plugins.middleware.support.prometheus import OnNoData
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
-from krkn_plugins.model.events import CheckMade
+from krkn_plugins.model.events import ABORT_CHECK, CheckMade
 from krkn_plugins.model.spec import Choice
 from krkn_plugins.model.values import Duration, PositiveDuration
-from krkn_plugins.runtime.context import Context
-from krkn_plugins.runtime.middleware import Inner, Middleware, TickScope, Wrapper
-from krkn_plugins.runtime.tally import Outcome, TickResult
+from krkn_plugins.model.verdicts import Outcome, TickResult
 
-_BLIND_READINGS = 3
+_FAILED_READINGS = 3
 
 
 class Reaction(Choice):
@@ -70,60 +72,74 @@ class AbortConditions(Middleware):
             condition.check_access()
 
     def wrapper(self, context: Context, dry_run: bool) -> Wrapper:
-        return _Lookout(self.conditions)
+        return _EachTick(self.conditions)
+
+    def watch(self, context: Context) -> "AbortWatcher":
+        watcher = AbortWatcher(self.conditions, context, [])
+        watcher.start()
+        return watcher
 
 
-class _Lookout(Wrapper):
-    def __init__(self, conditions: tuple[AbortCondition, ...]) -> None:
-        self._conditions = conditions
+@dataclass(frozen=True)
+class _EachTick(Wrapper):
+    conditions: tuple[AbortCondition, ...]
 
     def tick(self, inner: Inner, scope: TickScope) -> TickResult:
-        context, watching = scope.context, Cancel()
-        breaches: dict[str, str] = {}
-
-        def fire(condition: AbortCondition, message: str) -> None:
-            if not watching.reason:
-                breaches[condition.name] = message
-                # The whole run's, so that no scenario beside this one starts a fault either.
-                context.cancel.request(f"the abort condition {condition.name}")
-
-        def start_watching() -> None:
-            for condition in self._conditions:
-                if message := context.cancel.interruptible(partial(condition.breach, context, first=True)):
-                    fire(condition, message)
-                    context.cancel.check()
-            for condition in self._conditions:
-                in_background(partial(_watch, condition, context, watching, fire))
-
-        try:
-            result = inner(scope.gated(start_watching))
-        finally:
-            watching.request("the end of the tick")
-        fired = dict(breaches)
-        for name, message in fired.items():
-            context.recorder.record(CheckMade(name, "abortCondition", False, message))
-        for condition in self._conditions if result.outcome is Outcome.PASSED and not fired else ():
-            context.recorder.record(CheckMade(condition.name, "abortCondition", True, "it never fired"))
-        if not fired or result.outcome in (Outcome.DIRTY, Outcome.FAILED):
-            return result
-        return TickResult(Outcome.BREACHED, "; ".join(f"abort condition {name}: {why}" for name, why in fired.items()))
+        with AbortWatcher(self.conditions, scope.context, scope.measured.breaches) as watcher:
+            result = inner(scope.gated(watcher.read_and_start))
+        for condition in self.conditions if result.outcome is Outcome.PASSED and not watcher.breaches else ():
+            scope.context.recorder.record(CheckMade(condition.name, ABORT_CHECK, True, "it never fired"))
+        return result
 
 
-def _watch(
-    condition: AbortCondition, context: Context, watching: Cancel, fire: Callable[[AbortCondition, str], None]
-) -> None:
-    """On a thread of its own, so that a slow probe holds up no other."""
-    blind, read_at = 0, clock.monotonic()
-    with suppress(Cancelled):
-        while True:
-            watching.sleep(read_at + condition.interval - clock.monotonic())
-            read_at = clock.monotonic()
-            try:
-                message, blind = condition.breach(context), 0
-            except Exception as error:
-                blind += 1
-                context.recorder.warn(f"the abort condition {condition.name} cannot be read: {explain(error)}")
-                message = f"it cannot be read: {explain(error)}" if blind >= _BLIND_READINGS else None
-            if message:
-                fire(condition, message)
-                return
+class AbortWatcher:
+    """A breach is recorded at once, and that event ends the whole run, from a step's container too."""
+
+    def __init__(self, conditions: tuple[AbortCondition, ...], context: Context, breaches: list[str]) -> None:
+        self._conditions = conditions
+        self._context = context
+        self._watching = Cancel()
+        self._firing = threading.Lock()
+        self.breaches = breaches
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        with self._firing:
+            self._watching.request("the end of the fault")
+
+    def read_and_start(self) -> None:
+        for condition in self._conditions:
+            if message := self._context.cancel.interruptible(partial(condition.breach, self._context, first=True)):
+                self._fire(condition, message)
+                self._context.cancel.check()
+        self.start()
+
+    def start(self) -> None:
+        # Each on a thread of its own, so that a slow probe holds up no other.
+        for condition in self._conditions:
+            in_background(partial(self._watch, condition))
+
+    def _fire(self, condition: AbortCondition, message: str) -> None:
+        with self._firing:
+            if not self._watching.reason:
+                self.breaches.append(f"abort condition {condition.name}: {message}")
+                self._context.recorder.record(CheckMade(condition.name, ABORT_CHECK, False, message))
+                self._context.cancel.request(f"the abort condition {condition.name}")
+
+    def _watch(self, condition: AbortCondition) -> None:
+        unread, read_at, message = 0, clock.monotonic(), None
+        with suppress(Cancelled):
+            while not message:
+                self._watching.sleep(read_at + condition.interval - clock.monotonic())
+                read_at = clock.monotonic()
+                try:
+                    message, unread = condition.breach(self._context), 0
+                except Exception as error:
+                    unread += 1
+                    self._context.recorder.warn(
+                        f"the abort condition {condition.name} cannot be read: {explain(error)}"
+                    )
+                    message = f"it cannot be read: {explain(error)}" if unread >= _FAILED_READINGS else None
+            self._fire(condition, message)

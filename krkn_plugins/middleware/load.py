@@ -6,10 +6,13 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
+from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrapper
+from krkn_plugins.authoring.schedule import Schedule
 from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.event_log import EventLog
 from krkn_plugins.base.tasks import Task, in_background
+from krkn_plugins.faults.base.context import Context
 from krkn_plugins.middleware.support.fetch import Tls, revealed_headers
 from krkn_plugins.middleware.support.ledger import Ledger
 from krkn_plugins.middleware.support.probes import Method
@@ -18,12 +21,8 @@ from krkn_plugins.model.events import CheckMade, Event, FaultInjected, LoadEnded
 from krkn_plugins.model.secret import Secret, Url, shown_url
 from krkn_plugins.model.spec import FieldPath, Spec, refuse
 from krkn_plugins.model.values import Duration, PositiveDuration
-from krkn_plugins.model.verdicts import Result, Verdict
-from krkn_plugins.runtime.context import Context
-from krkn_plugins.runtime.middleware import Inner, Middleware, TickScope, Wrapper
-from krkn_plugins.runtime.schedule import Schedule
+from krkn_plugins.model.verdicts import Outcome, Result, TickResult, Verdict
 from krkn_plugins.runtime.secret_values import reveal, reveal_url
-from krkn_plugins.runtime.tally import Outcome, TickResult
 
 if TYPE_CHECKING:
     from krkn_plugins.middleware.support.burst import Burst
@@ -66,7 +65,7 @@ class Load(Middleware, Tls):
     def misfit(self, schedule: Schedule) -> tuple[FieldPath, str] | None:
         if schedule.interval and self.duration >= schedule.interval:
             return ("duration",), f"{self.duration} should be less than the interval of {schedule.interval}"
-        if self.has_limits and self.duration <= schedule.head_start:
+        if self.has_limits and self.duration <= schedule.start_delay:
             return ("duration",), f"{self.duration} ends before the fault, so its limits could not fail"
         return None
 
@@ -142,12 +141,14 @@ class _Bursts(Wrapper):
         recorder.record(LoadStarted(burst.method, shown_url(burst.url), burst.rate))
         self._running = in_background(partial(self._send, burst, ledger))
 
-        def hear(event: Event) -> None:
+        def on_event(event: Event) -> None:
             if isinstance(event.fact, FaultInjected) and ledger.fault_at is None:
                 ledger.fault_at = event.at
             recorder.log.append(event)
 
-        result = inner(replace(scope, context=replace(scope.context, recorder=replace(recorder, log=EventLog([hear])))))
+        result = inner(
+            replace(scope, context=replace(scope.context, recorder=replace(recorder, log=EventLog([on_event]))))
+        )
         ledger.recovered_at = clock.now()
         if result.outcome is Outcome.BREACHED:
             self._ending.request("an abort condition")

@@ -4,15 +4,15 @@ from functools import partial
 
 from pydantic import Field
 
+from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrapper
 from krkn_plugins.base import clock
 from krkn_plugins.cluster.resources import Permission
+from krkn_plugins.faults.base.context import Context
 from krkn_plugins.middleware.support.probes import Probe, Reading, permissions_of
 from krkn_plugins.model.errors import Cancelled, ChaosError
 from krkn_plugins.model.events import CheckMade
 from krkn_plugins.model.values import Duration, PositiveDuration
-from krkn_plugins.runtime.context import Context
-from krkn_plugins.runtime.middleware import Inner, Middleware, TickScope, Wrapper
-from krkn_plugins.runtime.tally import Outcome, TickResult
+from krkn_plugins.model.verdicts import Outcome, TickResult
 
 
 class SteadyState(Middleware):
@@ -24,6 +24,10 @@ class SteadyState(Middleware):
     interval: PositiveDuration = Field(Duration(1), description="How often `after` is tried.")
 
     depth = 30
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.after)
 
     def permissions(self, namespace: str) -> dict[str, set[Permission]]:
         return permissions_of((*self.before, *self.after), namespace)
@@ -42,8 +46,8 @@ class _Steady(Wrapper):
 
     def tick(self, inner: Inner, scope: TickScope) -> TickResult:
         result = inner(scope.gated(partial(self._require_health, scope.context)))
-        if result.outcome is Outcome.PASSED and (problem := self._await_health(scope.context)):
-            return TickResult(Outcome.FAILED, f"not steady within {self.spec.recovery_timeout}: {problem}")
+        if result.outcome in (Outcome.PASSED, Outcome.INCONCLUSIVE) and (problem := self._await_health(scope.context)):
+            scope.measured.failed_checks.append(f"not steady within {self.spec.recovery_timeout}: {problem}")
         return result
 
     def _require_health(self, context: Context) -> None:

@@ -5,20 +5,19 @@ from urllib.parse import quote
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrapper
+from krkn_plugins.authoring.schedule import Schedule
 from krkn_plugins.base import clock
 from krkn_plugins.base.tasks import Task, in_background
+from krkn_plugins.faults.base.context import Context
 from krkn_plugins.middleware.support.prometheus import Login, OnNoData, Prometheus, Series, judge
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import CheckMade, RoundChecked
 from krkn_plugins.model.secret import Secret, Url
 from krkn_plugins.model.spec import Choice, FieldPath, Spec, refuse
 from krkn_plugins.model.values import Duration, Name, PositiveDuration
-from krkn_plugins.model.verdicts import Result, Verdict
-from krkn_plugins.runtime.context import Context
-from krkn_plugins.runtime.middleware import Inner, Middleware, TickScope, Wrapper
-from krkn_plugins.runtime.schedule import Schedule
+from krkn_plugins.model.verdicts import Outcome, Result, TickResult, Verdict
 from krkn_plugins.runtime.secret_values import reveal_url
-from krkn_plugins.runtime.tally import Outcome, TickResult
 
 _TIMEOUT_SECONDS = 30
 
@@ -72,6 +71,10 @@ class Testing(Middleware, Login):
             if self.client is Client.GRAFANA and not check.datasource_id:
                 refuse(("specs", index, "datasourceId"), "is required with the client grafana")
         return self
+
+    @property
+    def has_limits(self) -> bool:
+        return True
 
     def misfit(self, schedule: Schedule) -> tuple[FieldPath, str] | None:
         for index, check in enumerate(self.specs):

@@ -82,6 +82,10 @@ class ReadyChanged:
     ready: int
 
 
+ABORT_CHECK = "abortCondition"
+"""The type of check whose failure ends the whole run."""
+
+
 @dataclass(frozen=True)
 class CheckMade:
     name: str
@@ -149,6 +153,8 @@ class TickEnded:
 class ScenarioEnded:
     verdict: Verdict
     message: str
+    recoverable: bool = False
+    """It is dirty only for records that are still open, so whoever undoes those leaves nothing."""
 
 
 @dataclass(frozen=True)
@@ -178,7 +184,7 @@ class StepChanged:
 class WorkflowChanged:
     status: Status
     verdict: Verdict | None = None
-    """For a workflow whose phase says too little."""
+    """Once the workflow has ended, or has been left to another process."""
 
 
 ScenarioFact = (

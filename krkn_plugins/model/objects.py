@@ -1,5 +1,6 @@
 """The few facts about Kubernetes objects that scenarios use."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -68,11 +69,17 @@ class Pod:
     addresses: tuple[str, ...] = ()
     host_network: bool = False
     restarts: int = 0
+    version: str = ""
+    ephemeral_containers: tuple[str, ...] = ()
+    ended_ephemeral_containers: tuple[str, ...] = ()
+    size: int = 0
+    """Of its JSON, in bytes. It is measured only where ephemeral containers have made it grow."""
 
     @classmethod
     def from_json(cls, pod: Json) -> Self:
         metadata, status = pod["metadata"], pod.get("status", {})
-        conditions = status.get("conditions") or ()
+        conditions, ephemeral = status.get("conditions") or (), pod["spec"].get("ephemeralContainers", ())
+        ended = (each for each in status.get("ephemeralContainerStatuses", ()) if "terminated" in each["state"])
         return cls(
             name=metadata["name"],
             uid=metadata["uid"],
@@ -86,6 +93,10 @@ class Pod:
             addresses=tuple(each["ip"] for each in status.get("podIPs", ())),
             host_network=pod["spec"].get("hostNetwork", False),
             restarts=sum(each["restartCount"] for each in status.get("containerStatuses", ())),
+            version=metadata.get("resourceVersion", ""),
+            ephemeral_containers=tuple(each["name"] for each in ephemeral),
+            ended_ephemeral_containers=tuple(each["name"] for each in ended) if ephemeral else (),
+            size=len(json.dumps(pod)) if ephemeral else 0,
         )
 
     @property

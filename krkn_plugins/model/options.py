@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
+from krkn_plugins.model.image import OWNER_VARIABLE
 from krkn_plugins.model.spec import AsInput, Choice, NeverBlank, Spec
 from krkn_plugins.model.values import Duration, Name, ObjectName, PositiveDuration, shaped
 
@@ -15,6 +16,10 @@ Repository = Annotated[
 RUN_ID = "[0-9a-f]{12}"
 RunId = Annotated[str, shaped(RUN_ID, 12, "a run's id")]
 ListenAddress = Annotated[str, shaped(r"off|[-\w.:\[\]]*:[0-9]{1,5}", 255, "an address: write :9090, HOST:PORT or off")]
+
+
+def flag_and_variable(name: str) -> str:
+    return f"--{name}, or {name.upper().replace('-', '_')}=true in an image"
 
 
 class LogFormat(Choice):
@@ -38,7 +43,7 @@ class RunOptions(Spec):
         None, alias="for", title="Run for", description="Start no tick after this long, such as 10m."
     )
     seed: int | None = Field(None, ge=0, description="Repeat the choices of the run that had this seed.")
-    strict: bool = Field(False, description="Fail a run in which a scenario injected nothing.")
+    strict: bool = Field(False, description="Fail a run in which a scenario injected nothing, or was inconclusive.")
     allow_node_faults: bool = Field(False, description="Allow faults that change nodes, and so reach every namespace.")
     allow_system_namespaces: bool = Field(False, description="Allow the namespaces kube-* and openshift-*.")
     uncoordinated: bool = Field(
@@ -80,7 +85,7 @@ class RunOptions(Spec):
     run_id: Annotated[RunId | None, AsInput(hidden=True, variable="KRKN_PLUGINS_RUN_ID")] = Field(
         None, description="Set by the controller: start the workflow's run under this id, or go on with it."
     )
-    owner: Annotated[str | None, AsInput(hidden=True, variable="KRKN_PLUGINS_OWNER")] = Field(
+    owner: Annotated[str | None, AsInput(hidden=True, variable=OWNER_VARIABLE)] = Field(
         None, description="Set by the controller: the ChaosWorkflow resource, as NAME/UID."
     )
     aborted_by: Annotated[str | None, AsInput(hidden=True)] = Field(
@@ -95,6 +100,13 @@ class RunOptions(Spec):
     )
     keep_for: Annotated[Name | None, AsInput(hidden=True)] = Field(
         None, description="The parent's workflow that may roll back, for which lasting changes are recorded."
+    )
+
+    workflow: Annotated[Name | None, AsInput(hidden=True, variable="KRKN_PLUGINS_WORKFLOW")] = Field(
+        None, description="The workflow of which it is a step."
+    )
+    workflow_timeout: Annotated[Duration | None, AsInput(hidden=True, variable="KRKN_PLUGINS_WORKFLOW_TIMEOUT")] = (
+        Field(None, description="That workflow's timeout, which bounds a fault that is held until its end.")
     )
 
     @property

@@ -1,5 +1,6 @@
 """ChaosPlane's BlastRadiusPolicy, judged against what a tick would really touch."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,28 +18,31 @@ from krkn_plugins.model.values import Duration, PositiveDuration
 from krkn_plugins.model.words import folded
 
 POLICY_KIND = "BlastRadiusPolicy"
+_UNBOUNDED = "a fault that is held until the end of a workflow with no `timeout`"
 
 
 @dataclass(frozen=True)
-class Share:
+class GroupImpact:
     """How many of a group, such as a workload's pods, a tick hits."""
 
     group: str
     hit: int
-    size: int
+    size: int | None
+    """None for an object that is not one of a group."""
 
 
 @dataclass(frozen=True)
-class Blast:
+class Impact:
     namespace: str
     labels: Mapping[str, str]
     """The document's own."""
-    action_names: Sequence[str]
-    """The action's name, then any others that it goes by."""
+    kind: str
+    actions: Sequence[str]
     matched: Sequence[Touched]
-    shares: Sequence[Share]
+    groups: Sequence[GroupImpact]
     starts_at: float
     seconds: float
+    """Infinite for a fault that is held until the end of a workflow with no timeout."""
 
     @property
     def namespaces(self) -> list[str]:
@@ -49,9 +53,9 @@ class Scope(Spec):
     namespaces: tuple[str, ...] = ()
     label_selector: Selector | None = None
 
-    def covers(self, blast: Blast) -> bool:
-        in_namespace = not self.namespaces or any(_any_glob(each, self.namespaces) for each in blast.namespaces)
-        return in_namespace and (self.label_selector is None or self.label_selector.matches(blast.labels))
+    def covers(self, impact: Impact) -> bool:
+        in_namespace = not self.namespaces or any(_any_glob(each, self.namespaces) for each in impact.namespaces)
+        return in_namespace and (self.label_selector is None or self.label_selector.matches(impact.labels))
 
 
 class ProtectedName(Spec):
@@ -65,14 +69,15 @@ class ProtectedResources(Spec):
     labels: dict[str, str] = Field(default_factory=dict)
     names: tuple[ProtectedName, ...] = ()
 
-    def breaches(self, blast: Blast) -> Iterator[str]:
+    def breaches(self, impact: Impact) -> Iterator[str]:
         yield from (
-            f"the namespace {each} is protected" for each in blast.namespaces if _any_glob(each, self.namespaces)
+            f"the namespace {each} is protected" for each in impact.namespaces if _any_glob(each, self.namespaces)
         )
         names = {(each.kind.lower(), each.name, each.namespace) for each in self.names}
-        for touched in blast.matched:
+        for touched in impact.matched:
             if any(
-                (touched.kind.lower(), touched.name, at) in names for at in (None, touched.namespace or blast.namespace)
+                (touched.kind.lower(), touched.name, at) in names
+                for at in (None, touched.namespace or impact.namespace)
             ):
                 yield f"{touched} is protected by name"
             for key, value in self.labels.items():
@@ -84,25 +89,30 @@ class TargetLimits(Spec):
     max_targets: int | None = Field(None, ge=0)
     max_percentage: int | None = Field(None, ge=0, le=100)
 
-    def breaches(self, blast: Blast) -> Iterator[str]:
-        total = sum(share.hit for share in blast.shares)
+    def breaches(self, impact: Impact) -> Iterator[str]:
+        total = sum(each.hit for each in impact.groups)
         if self.max_targets is not None and total > self.max_targets:
             yield f"{total} targets are more than maxTargets {self.max_targets}"
-        for share in blast.shares:
-            if self.max_percentage is not None and share.hit * 100 > share.size * self.max_percentage:
-                yield f"{share.hit} of {share.size} in {share.group} is more than maxPercentage {self.max_percentage}"
+        for each in impact.groups:
+            if (
+                self.max_percentage is not None
+                and each.size is not None
+                and each.hit * 100 > each.size * self.max_percentage
+            ):
+                yield f"{each.hit} of {each.size} in {each.group} is more than maxPercentage {self.max_percentage}"
 
 
 class ActionLimits(Spec):
     allowed_actions: tuple[str, ...] = ()
     max_duration: Duration | None = None
 
-    def breaches(self, blast: Blast) -> Iterator[str]:
+    def breaches(self, impact: Impact) -> Iterator[str]:
         allowed = set(map(folded, self.allowed_actions))
-        if allowed and allowed.isdisjoint(map(folded, blast.action_names)):
-            yield f"{blast.action_names[0]} is not among allowedActions"
-        if self.max_duration is not None and blast.seconds > self.max_duration:
-            yield f"{Duration(blast.seconds)} is longer than maxDuration {self.max_duration}"
+        if allowed and folded(impact.kind) not in allowed:
+            yield from (f"{each} is not among allowedActions" for each in impact.actions if folded(each) not in allowed)
+        if self.max_duration is not None and impact.seconds > self.max_duration:
+            length = _UNBOUNDED if math.isinf(impact.seconds) else Duration(impact.seconds)
+            yield f"{length} is longer than maxDuration {self.max_duration}"
 
 
 def _known_zone(name: str) -> str:
@@ -129,8 +139,11 @@ class TimeWindows(Spec):
     allowed: tuple[Window, ...] = ()
     blocked: tuple[Window, ...] = ()
 
-    def breaches(self, blast: Blast) -> Iterator[str]:
-        start, end = blast.starts_at, blast.starts_at + blast.seconds
+    def breaches(self, impact: Impact) -> Iterator[str]:
+        start, end = impact.starts_at, impact.starts_at + impact.seconds
+        if math.isinf(end) and (self.allowed or self.blocked):
+            yield f"{_UNBOUNDED} cannot be kept within the time windows"
+            return
         for window in self.blocked:
             if window.opens_between(start - window.duration, end):
                 yield f"it falls in the blocked window {window.name}"
@@ -159,12 +172,12 @@ class Policy:
     name: str
     spec: PolicySpec
 
-    def breaches(self, blast: Blast) -> list[str]:
+    def breaches(self, impact: Impact) -> list[str]:
         spec = self.spec
-        if not spec.scope.covers(blast):
+        if not spec.scope.covers(impact):
             return []
         rules = (spec.protected_resources, spec.target_limits, spec.action_limits, spec.time_windows)
-        return list(dict.fromkeys(f"policy {self.name}: {why}" for rule in rules for why in rule.breaches(blast)))
+        return list(dict.fromkeys(f"policy {self.name}: {why}" for rule in rules for why in rule.breaches(impact)))
 
     def as_document(self) -> Json:
         return {"kind": POLICY_KIND, "metadata": {"name": self.name}, "spec": self.spec.as_data()}

@@ -1,7 +1,7 @@
 """How ticks, scenarios, workflows and runs end."""
 
 from collections.abc import Iterable
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 
@@ -10,13 +10,15 @@ class Verdict(StrEnum):
 
     PASSED = "passed"
     SKIPPED = "skipped"
+    INCONCLUSIVE = "inconclusive"
     ABORTED = "aborted"
     FAILED = "failed"
     DIRTY = "dirty"
 
     @property
     def acceptable(self) -> bool:
-        return self in (Verdict.PASSED, Verdict.SKIPPED)
+        """Whether a workflow goes on after a step that ends so."""
+        return self in (Verdict.PASSED, Verdict.SKIPPED, Verdict.INCONCLUSIVE)
 
 
 class Result(NamedTuple):
@@ -26,6 +28,38 @@ class Result(NamedTuple):
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return max(verdicts, key=list(Verdict).index)
+
+
+class Outcome(Enum):
+    """Of a tick, in order of precedence: the first that any tick had decides the scenario."""
+
+    DIRTY = auto()
+    FAILED = auto()
+    BREACHED = auto()
+    INCONCLUSIVE = auto()
+    PASSED = auto()
+    CUT_SHORT = auto()
+    DRY_RUN = auto()
+    HELD_BACK = auto()
+    NO_TARGET = auto()
+    NOT_STARTED = auto()
+
+    @property
+    def verdict(self) -> Verdict:
+        match self:
+            case Outcome.DIRTY | Outcome.INCONCLUSIVE | Outcome.PASSED:
+                return Verdict[self.name]
+            case Outcome.FAILED | Outcome.NO_TARGET:
+                return Verdict.FAILED
+            case Outcome.CUT_SHORT | Outcome.BREACHED:
+                return Verdict.ABORTED
+            case _:
+                return Verdict.SKIPPED
+
+
+class TickResult(NamedTuple):
+    outcome: Outcome
+    message: str
 
 
 class Phase(StrEnum):

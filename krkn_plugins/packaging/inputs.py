@@ -7,12 +7,12 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from krkn_plugins.authoring.kind import Kind
 from krkn_plugins.documents.catalog import find_kind
-from krkn_plugins.documents.middlewares import find_middleware, middleware_modules
+from krkn_plugins.documents.middlewares import find_middleware, middleware_homes
 from krkn_plugins.model.options import Access, RunOptions
 from krkn_plugins.model.spec import AsInput, Choice, Spec
 from krkn_plugins.model.words import kebab, snake
-from krkn_plugins.runtime.kind import Kind
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def scenario_fields(kind: type[Kind]) -> list[Input]:
 
 def middleware_inputs() -> list[Input]:
     """Each takes its whole block, and only the one that is given is imported."""
-    titles = {key: kebab(key).replace("-", " ").capitalize() for key in middleware_modules()}
+    titles = {key: kebab(key).replace("-", " ").capitalize() for key in middleware_homes()}
     return [
         Input(kebab(key), snake(key).upper(), ("blocks", key), title, _BLOCK.format(key), secret=True)
         for key, title in titles.items()
@@ -124,7 +124,7 @@ def middleware_inputs() -> list[Input]:
 
 def environment_inputs() -> list[Input]:
     """What middlewares read from the environment by themselves. They are declared so that clients can set them."""
-    variables = (name for key in middleware_modules() for name in find_middleware(key).variables)
+    variables = (name for key in middleware_homes() for name in find_middleware(key).variables)
     return [
         Input(
             name.lower().replace("_", "-"),

@@ -3,11 +3,11 @@
 import inspect
 import json
 
+from krkn_plugins.authoring.kind import Undo
 from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.model.image import IMAGE_KUBECONFIG, KIND_VARIABLE, REPOSITORY_VARIABLE
 from krkn_plugins.packaging.descriptors import grouped
 from krkn_plugins.packaging.inputs import engine_inputs, environment_inputs, global_inputs, image_inputs
-from krkn_plugins.runtime.kind import Undo
 
 _WORKFLOW_SUMMARY = "Runs scenarios as the steps of a graph."
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from krkn_plugins.authoring import public
 from krkn_plugins.documents.catalog import image_kinds
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import tag_of
 from krkn_plugins.model.release import VERSION
 from krkn_plugins.model.words import folded, kebab, snake
-from krkn_plugins.runtime import public
 
 _OTHER_DOCUMENTS = ("ChaosExperiment", "BlastRadiusPolicy", "RunOptions", "List", "Workflow", "Image")
 _USED_BY_THE_FILES = ("Field", "Random", "Path", "Plugins", "Lib", "KindContract")

@@ -5,16 +5,16 @@ from typing import Any
 from pydantic import TypeAdapter, create_model
 from pydantic.json_schema import models_json_schema
 
+from krkn_plugins.authoring.middleware import Middleware
 from krkn_plugins.documents.catalog import all_kinds
 from krkn_plugins.documents.envelope import Envelope, PolicyDocument, ScenarioDocument, WorkflowDocument
 from krkn_plugins.documents.experiment import EXPERIMENT_KIND, ExperimentSpec
-from krkn_plugins.documents.middlewares import find_middleware, middleware_modules
+from krkn_plugins.documents.middlewares import find_middleware, middleware_homes
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.policy import POLICY_KIND
 from krkn_plugins.model.spec import Spec
 from krkn_plugins.report.shape import Report
-from krkn_plugins.runtime.middleware import Middleware
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
@@ -59,7 +59,7 @@ def experiment_spec_with_blocks() -> type[Spec]:
 
 
 def _blocks() -> dict[str, Any]:
-    return {key: (_block_type(find_middleware(key)) | None, None) for key in middleware_modules()}
+    return {key: (_block_type(find_middleware(key)) | None, None) for key in middleware_homes()}
 
 
 def _block_type(middleware: type[Middleware]) -> Any:

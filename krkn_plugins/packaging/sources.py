@@ -1,4 +1,4 @@
-"""What goes into the images: this package, and the installed packages that add kinds to it."""
+"""What goes into the images: this package, and the installed packages that add kinds, middlewares or effects to it."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -10,13 +10,16 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from krkn_plugins.documents.catalog import ENTRY_POINT_GROUP, all_kinds, find_kind
+from krkn_plugins.documents import catalog, middlewares
+from krkn_plugins.documents.catalog import all_kinds, find_kind
+from krkn_plugins.injector import effect
 from krkn_plugins.model.errors import ChaosError
 
 Files = dict[str, Path | bytes]
 
 _PACKAGE = Path(__file__).parent.parent
 _CONTEXT = Path(__file__).parent / "context"
+_GROUPS = (catalog.ENTRY_POINT_GROUP, middlewares.ENTRY_POINT_GROUP, effect.ENTRY_POINT_GROUP)
 _EXTENSIONS = "build/extensions"
 
 
@@ -28,17 +31,16 @@ def base_context() -> Files:
     """Laid out as the repository is, from the installed package."""
     files: Files = {name: _CONTEXT / name for name in ("Containerfile", "run.sh")}
     files |= _files_of(_PACKAGE, "")
-    added = [each for each in entry_points(group=ENTRY_POINT_GROUP) if each.dist]
-    for point in added:
-        assert point.dist
-        top = import_module(point.module.partition(".")[0])
+    added = [each for group in _GROUPS for each in entry_points(group=group) if each.dist]
+    for name in dict.fromkeys(each.module.partition(".")[0] for each in added):
+        top = import_module(name)
         for path in getattr(top, "__path__", [top.__file__]):
             files |= _files_of(Path(path), f"{_EXTENSIONS}/")
         # Written anew, since an editable install's own record points outside the image.
-        record = f"{_EXTENSIONS}/{top.__name__}-0.dist-info"
-        own = "".join(f"{each.name} = {each.value}\n" for each in added if each.module.split(".")[0] == top.__name__)
-        files[f"{record}/METADATA"] = f"Metadata-Version: 2.1\nName: {top.__name__}\nVersion: 0\n".encode()
-        files[f"{record}/entry_points.txt"] = f"[{ENTRY_POINT_GROUP}]\n{own}".encode()
+        record, own = f"{_EXTENSIONS}/{name}-0.dist-info", [each for each in added if each.module.split(".")[0] == name]
+        points = (f"[{each.group}]\n{each.name} = {each.value}\n" for each in own)
+        files[f"{record}/METADATA"] = f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n".encode()
+        files[f"{record}/entry_points.txt"] = "".join(points).encode()
     pins = _with_requirements((_CONTEXT / "image.txt").read_text(), (each.dist for each in added if each.dist))
     return files | {"requirements/image.txt": pins.encode()}
 
@@ -53,7 +55,8 @@ def controller_context() -> Files:
 def fingerprint(kind: str, files: Mapping[str, Path | bytes], *more: str) -> str:
     """Of all that the kind's image runs. Only the workflow's runs the other kinds."""
     others = {_home_of(each.__module__) for each in all_kinds()} if (own := find_kind(kind)) else set()
-    unused = tuple(others - {_home_of(each.__module__) for each in own.__mro__}) if own else ()
+    for_any_kind = {_home_of(each.module) for group in _GROUPS[1:] for each in entry_points(group=group)}
+    unused = tuple(others - for_any_kind - {_home_of(each.__module__) for each in own.__mro__}) if own else ()
     digest = sha256(repr(more).encode())
     for name, source in sorted(files.items()):
         if not re.sub(r"-0\.dist-info/", "/", name).startswith(unused):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,9 +13,11 @@ from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.documents.run_options import split_options
 from krkn_plugins.documents.stored import in_cluster
+from krkn_plugins.launch.outputs import write_exit_result
 from krkn_plugins.launch.run import launch
 from krkn_plugins.model.errors import explain
-from krkn_plugins.model.image import KIND_VARIABLE, plugin_class_of, scenario_type_of
+from krkn_plugins.model.image import KIND_VARIABLE, OWNER_VARIABLE, plugin_class_of, scenario_type_of
+from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.packaging.request import require_kind
 from krkn_plugins.report.log_lines import logger
 from krkn_plugins.report.telemetry import affected_pods
@@ -44,6 +47,7 @@ class ScenarioPlugin:
                 scenario_telemetry.affected_pods = affected_pods(summary)
                 status = summary.exit_status
             except Exception as error:
+                report_refusal(error, os.environ)
                 for line in explain(error).splitlines():
                     logger.error("[kind=%s file=%s] %s", self.kind, scenario, line)
                 status = 1
@@ -51,6 +55,13 @@ class ScenarioPlugin:
         if received and hasattr(self, "run_scenarios") and KIND_VARIABLE not in os.environ:
             signal.raise_signal(received[0])
         return status
+
+
+def report_refusal(error: Exception, environment: Mapping[str, str]) -> None:
+    """To the controller, if that started this image."""
+    if environment.get(OWNER_VARIABLE):
+        problems = (each.removeprefix("DOCUMENT:1: ") for each in explain(error).splitlines())
+        write_exit_result(Result(Verdict.FAILED, "; ".join(problems)))
 
 
 def plugin_for(kind: str) -> type[ScenarioPlugin]:

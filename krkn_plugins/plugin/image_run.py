@@ -8,6 +8,7 @@ from pathlib import Path
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.http_api import HttpApi
+from krkn_plugins.coordination.runs import recover_when_silent
 from krkn_plugins.launch.checks import check_options
 from krkn_plugins.model.engine_settings import EngineSettings
 from krkn_plugins.model.errors import ChaosError, InputError
@@ -23,10 +24,9 @@ from krkn_plugins.model.options import RunOptions
 from krkn_plugins.packaging.inputs import DEBUG, engine_inputs, global_inputs, image_inputs
 from krkn_plugins.packaging.request import Given
 from krkn_plugins.plugin import engine, host
-from krkn_plugins.plugin.adapter import plugin_for
+from krkn_plugins.plugin.adapter import plugin_for, report_refusal
 from krkn_plugins.plugin.render import render_config, render_scenario
 from krkn_plugins.report.log_lines import log_to_stderr, logger
-from krkn_plugins.runtime.coordination.runs import recover_when_silent
 
 
 def given_by(environment: Mapping[str, str], kind: str) -> Given:
@@ -48,6 +48,7 @@ def run_image(environment: Mapping[str, str]) -> int:
     try:
         return _run(environment)
     except ChaosError as error:
+        report_refusal(error, environment)
         for problem in str(error).splitlines():
             logger.error("%s", problem)
         return 2 if isinstance(error, InputError) else 1
@@ -84,9 +85,9 @@ def _run(environment: Mapping[str, str]) -> int:
 
 def _lift_leftovers(api: Api, namespaces: set[str]) -> None:
     for namespace in namespaces:
-        for recovery in recover_when_silent(api, namespace):
-            for each in recovery.undone:
-                logger.warning("%s", each.leftover or f"undid the {each.record}")
+        for cleanup in recover_when_silent(api, namespace):
+            for each in cleanup.undone:
+                logger.warning("%s", each)
 
 
 def _with_image_outputs(options: RunOptions, kind: str) -> RunOptions:

@@ -8,7 +8,7 @@ from krkn_plugins.model.collector import collect_rarely
 from krkn_plugins.plugin.privileges import drop_root
 
 
-def main() -> int:
+def main() -> None:
     # PID 1 drops a signal that it has no handler for, and would go on to inject after being told to stop.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit("CANCELLATION_CLEANUP outcome=complete detail=nothing had started"))
@@ -16,12 +16,13 @@ def main() -> int:
     collect_rarely()
 
     from krkn_plugins.plugin.image_run import run_image
+    from krkn_plugins.report.output_queue import exit_with
 
     status = run_image(os.environ)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    return status
+    exit_with(status)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

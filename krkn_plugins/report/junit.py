@@ -22,21 +22,27 @@ def _cases(summary: Summary) -> Iterator[TestCase]:
     for record in (each for each in summary.scenarios if not each.retried):
         subject, seconds = record.subject, (record.ended_at or record.started_at) - record.started_at
         group, name = f"{subject.namespace}.{subject.kind}", subject.step or subject.name
-        strict = summary.strict and record.verdict is Verdict.SKIPPED and not record.dry_run
-        yield _case(group, name, Verdict.FAILED if strict else record.verdict, record.message, seconds)
+        yield _case(group, name, record.verdict, record.message, seconds, summary.fails(record))
         for _, check in record.checks:
             verdict = Verdict.PASSED if check.passed else Verdict.FAILED
-            yield _case(f"{group}.{name}", f"{check.type}: {check.name}", verdict, check.message, 0)
+            yield _case(f"{group}.{name}", f"{check.type}: {check.name}", verdict, check.message, 0, not check.passed)
     for workflow in summary.workflows.values():
         subject, overall = workflow.subject, workflow.overall
         seconds = overall.ended_at - overall.started_at if overall.ended_at and overall.started_at else 0
-        yield _case(f"{subject.namespace}.{subject.kind}", subject.name, workflow.verdict, overall.message, seconds)
+        yield _case(
+            f"{subject.namespace}.{subject.kind}",
+            subject.name,
+            workflow.verdict,
+            overall.message,
+            seconds,
+            summary.fails(workflow),
+        )
 
 
-def _case(group: str, name: str, verdict: Verdict, message: str, seconds: float) -> TestCase:
+def _case(group: str, name: str, verdict: Verdict, message: str, seconds: float, fails: bool) -> TestCase:
     # XML has no way to hold a control character.
     case = TestCase(printable(name), printable(group), round(seconds, 3))
     if verdict is not Verdict.PASSED:
-        result = {Verdict.SKIPPED: Skipped, Verdict.FAILED: Failure}.get(verdict, Error)
+        result = Error if verdict in (Verdict.ABORTED, Verdict.DIRTY) else Failure if fails else Skipped
         case.result = [result(printable(message), str(verdict))]
     return case

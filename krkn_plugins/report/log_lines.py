@@ -13,6 +13,7 @@ from krkn_plugins.model.verdicts import Phase, Verdict
 from krkn_plugins.model.words import counted, printable
 
 logger = logging.getLogger("krkn_plugins")
+_LEVELS = {Verdict.INCONCLUSIVE: logging.WARNING, Verdict.FAILED: logging.ERROR, Verdict.DIRTY: logging.ERROR}
 
 
 class _CurrentStderr:
@@ -106,7 +107,7 @@ def _level(fact: Fact) -> int:
         case events.TargetNotRecovered() | events.CheckMade(passed=False):
             return logging.ERROR
         case events.TickEnded(verdict=verdict) | events.ScenarioEnded(verdict):
-            return logging.ERROR if verdict in (Verdict.FAILED, Verdict.DIRTY) else logging.INFO
+            return _LEVELS.get(verdict, logging.INFO)
         case events.StepChanged(status=Status(Phase.FAILED)) | events.WorkflowChanged(Status(Phase.FAILED)):
             return logging.ERROR
         case _:

@@ -11,6 +11,7 @@ from krkn_plugins.model.latency import seconds_of
 from krkn_plugins.model.verdicts import Verdict
 
 _MODULE = ("name", "kind", "namespace")
+_STATUSES = {Verdict.FAILED: "error", Verdict.DIRTY: "error", Verdict.INCONCLUSIVE: "inconclusive"}
 _LOAD = ("name", "namespace", "method", "url")
 # The defaults of Go's client, which differ from Python's.
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
@@ -55,7 +56,7 @@ class Metrics:
             server.shutdown()
             server.server_close()
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         subject = event.subject
         module = (subject.name, subject.kind, subject.namespace)
         match event.fact:
@@ -63,7 +64,7 @@ class Metrics:
                 self._info.labels(*module, *_schedule(started)).set(1)
                 self._affected.labels(*module)
             case events.TickEnded(verdict=verdict, seconds=seconds):
-                self._runs.labels(*module, "error" if verdict in (Verdict.FAILED, Verdict.DIRTY) else "success").inc()
+                self._runs.labels(*module, _STATUSES.get(verdict, "success")).inc()
                 self._last_run.labels(*module).set(event.at)
                 self._duration.labels(*module).observe(seconds)
             case events.FaultInjected(target, dry_run=False) if target.kind == "Pod":

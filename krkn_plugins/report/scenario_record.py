@@ -64,19 +64,23 @@ class ScenarioRecord:
     outages: deque[tuple[float, float]] = field(default_factory=deque)
     omitted: int = 0
     _kept: int = KEPT_WHEN_BOUNDED
-    _awaited: dict[Target, Hit] = field(default_factory=dict)
+    _awaited: dict[Target, list[Hit]] = field(default_factory=dict)
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         match event.fact:
             case events.ScenarioStarted(dry_run=dry_run, endless=endless):
                 self.dry_run, self._kept = dry_run, KEPT_WHEN_ENDLESS if endless else KEPT_WHEN_BOUNDED
             case events.FaultInjected(target, action, dry_run, detail):
-                self._awaited[target] = Hit(target, action, event.at, dry_run, detail)
-                self._keep(self.hits, self._awaited[target])
-            case events.FaultLifted(target) if target in self._awaited:
-                self._awaited[target].lifted_at = event.at
-            case TargetRecovered(target) as recovery if target in self._awaited:
-                self._awaited[target].recovery = recovery
+                self._awaited.setdefault(target, []).append(hit := Hit(target, action, event.at, dry_run, detail))
+                self._keep(self.hits, hit)
+            case events.FaultLifted(target, action):
+                # A workflow lifts what a step was holding after that step's tick has ended.
+                hits = (each for each in self._awaited.get(target) or reversed(self.hits) if each.target == target)
+                if lifted := next((each for each in hits if each.action == action and not each.lifted_at), None):
+                    lifted.lifted_at = event.at
+            case TargetRecovered(target) as recovery:
+                if recovered := next((each for each in self._awaited.get(target, ()) if not each.recovery), None):
+                    recovered.recovery = recovery
             case events.ImageUsed(image):
                 self.image = image
             case events.ReadyChanged() as change:
@@ -92,9 +96,9 @@ class ScenarioRecord:
             case events.LoadStarted(method, url):
                 self.load = self.load or LoadRecord(method, url)
             case _ if self.load:
-                self._hear_of_load(self.load, event)
+                self._on_load_event(self.load, event)
 
-    def _hear_of_load(self, load: LoadRecord, event: Event) -> None:
+    def _on_load_event(self, load: LoadRecord, event: Event) -> None:
         match event.fact:
             case events.LoadSliced(stage, seconds, statuses, latencies):
                 for traffic in (part := Traffic(), load.total, load.stages[stage]):

@@ -1,11 +1,13 @@
 """Folds the events of a run into its results."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from krkn_plugins.model import events
 from krkn_plugins.model.events import Event, Subject
+from krkn_plugins.model.judge import fails_the_run, judge_run
 from krkn_plugins.model.status import Status
-from krkn_plugins.model.verdicts import Phase, Result, Verdict, worst
+from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.report.scenario_record import ScenarioRecord
 
 
@@ -17,27 +19,20 @@ class WorkflowRecord:
     outline: tuple[events.StepOutline, ...]
     steps: dict[str, Status]
     overall: Status = field(default_factory=Status)
-    given_verdict: Verdict | None = None
+    verdict: Verdict = Verdict.FAILED
     scenarios: list[ScenarioRecord] = field(default_factory=list)
 
     def move(self, status: Status, verdict: Verdict | None) -> None:
-        self.overall, self.given_verdict = status, verdict
+        self.overall, self.verdict = status, verdict or self.verdict
         if verdict and not status.phase.ended:
             for record in (each for each in self.scenarios if each.ended_at is None):
-                record.verdict, record.message = verdict, "it was left running"
-
-    @property
-    def verdict(self) -> Verdict:
-        by_phase = {
-            Phase.COMPLETED: Verdict.SKIPPED if self.dry_run else Verdict.PASSED,
-            Phase.ABORTED: Verdict.ABORTED,
-        }
-        own = self.given_verdict or by_phase.get(self.overall.phase, Verdict.FAILED)
-        return worst([own, *(each.verdict for each in self.scenarios if not each.retried)])
+                record.verdict, record.message = Verdict.ABORTED, "it was left running"
 
 
 class Summary:
-    def __init__(self, run_id: str, seed: int, strict: bool) -> None:
+    def __init__(self, run_id: str, seed: int, strict: bool, with_limits: Collection[tuple[str, str]] = ()) -> None:
+        """`with_limits` has the namespace and name of each part that would pass untried if a fault were not felt."""
+        self._with_limits = with_limits
         self.run_id = run_id
         self.seed = seed
         self.strict = strict
@@ -47,7 +42,7 @@ class Summary:
         self.workflows: dict[Subject, WorkflowRecord] = {}
         self._open: dict[Subject, ScenarioRecord] = {}
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         self.started_at = min(self.started_at or event.at, event.at)
         self.ended_at = max(self.ended_at or event.at, event.at)
         match event.fact:
@@ -61,7 +56,7 @@ class Summary:
             case events.WorkflowChanged(status, verdict):
                 self.workflows[event.subject].move(status, verdict)
             case _:
-                self._scenario_of(event).hear(event)
+                self._scenario_of(event).on_event(event)
 
     def _scenario_of(self, event: Event) -> ScenarioRecord:
         record = self._open.get(event.subject)
@@ -77,21 +72,22 @@ class Summary:
 
     @property
     def result(self) -> Result:
-        """That of its worst part."""
         parts = [Result(each.verdict, each.message) for each in self.scenarios if not each.retried]
-        parts += (Result(each.verdict, each.overall.message) for each in self.workflows.values())
-        verdict = worst(part.verdict for part in parts)
-        if verdict is Verdict.PASSED:
-            parts.reverse()  # A workflow's own word, not that of one step.
-        return next(part for part in parts if part.verdict is verdict)
+        return judge_run([*parts, *(Result(each.verdict, each.overall.message) for each in self.workflows.values())])
 
     @property
     def verdict(self) -> Verdict:
         return self.result.verdict
 
+    def fails(self, part: ScenarioRecord | WorkflowRecord) -> bool:
+        """Whether it makes the exit status 1. Where a workflow only repeats a step's verdict, that step decides."""
+        steps = part.scenarios if isinstance(part, WorkflowRecord) else ()
+        if part.verdict.acceptable and any(each.verdict is part.verdict and not each.retried for each in steps):
+            return False
+        has_limits = (part.subject.namespace, part.subject.name) in self._with_limits
+        return fails_the_run(part.verdict, self.strict, part.dry_run, has_limits)
+
     @property
     def exit_status(self) -> int:
-        parts: list[ScenarioRecord | WorkflowRecord] = [*self.scenarios]
-        parts += (each for each in self.workflows.values() if each.given_verdict)
-        idle = any(each.verdict is Verdict.SKIPPED and not each.dry_run for each in parts)
-        return 0 if self.verdict.acceptable and not (self.strict and idle) else 1
+        by_scenario = any(self.fails(each) for each in self.scenarios if not each.retried)
+        return int(by_scenario or any(map(self.fails, self.workflows.values())))

@@ -2,6 +2,7 @@
 
 from krkn_lib.models.k8s import AffectedPod, PodsStatus
 
+from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report.summary import Summary
 
 
@@ -23,6 +24,6 @@ def affected_pods(summary: Summary) -> PodsStatus:
                 status.recovered.append(affected)
             elif not hit.dry_run and target.kind != "Node":
                 status.unrecovered.append(AffectedPod(name, record.subject.namespace))
-        if not record.verdict.acceptable and not record.retried:
+        if record.verdict not in (Verdict.PASSED, Verdict.SKIPPED) and not record.retried:
             status.error = status.error or record.message
     return status

@@ -27,7 +27,7 @@ def _lines(summary: Summary) -> Iterator[str]:
         verdict = "retried" if record.retried else record.verdict
         yield f"{verdict:<8} {subject.kind} {subject.namespace}/{subject.name}: {record.message}"
         for hit in islice(record.hits, _TARGETS_SHOWN):
-            yield f"{'':<8}   {hit.action} {hit.target}: {_fate(hit)}" + f" ({hit.detail})" * bool(hit.detail)
+            yield f"{'':<8}   {hit.action} {hit.target}: {_outcome(hit)}" + f" ({hit.detail})" * bool(hit.detail)
         if (more := len(record.hits) - _TARGETS_SHOWN) > 0:
             yield f"{'':<8}   and {more} more"
         yield from (f"{'':<8}   {line}" for line in _evidence(record))
@@ -38,7 +38,7 @@ def _lines(summary: Summary) -> Iterator[str]:
     yield f"Run {summary.run_id} {summary.verdict} (seed {summary.seed})"
 
 
-def _fate(hit: Hit) -> str:
+def _outcome(hit: Hit) -> str:
     facts = [f"undone after {hit.lifted_at - hit.at:.2f}s"] if hit.lifted_at else []
     if hit.recovery:
         facts.append(f"recovered after {hit.recovery.seconds:.2f}s")

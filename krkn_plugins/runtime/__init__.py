@@ -1,1 +1,1 @@
-"""Runs one scenario: its schedule, guards, actions and recovery."""
+"""Runs one scenario: its schedule, guards and ticks."""

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from krkn_plugins.base import clock
-from krkn_plugins.cluster.resources import EVENTS, WORKLOADS
+from krkn_plugins.cluster.resources import EVENTS
+from krkn_plugins.faults.base.action import Action
+from krkn_plugins.faults.base.context import Context
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import RUN_LABEL
-from krkn_plugins.runtime.actions.action import Action
-from krkn_plugins.runtime.context import Context
 
 
 def post_events(actions: Sequence[Action], context: Context) -> None:
@@ -19,12 +19,12 @@ def post_events(actions: Sequence[Action], context: Context) -> None:
         target, namespace = action.target, action.namespace or subject.namespace
         event = {
             "metadata": {
-                "name": f"krkn-plugins.{target.uid}.{secrets.token_hex(8)}",
+                "name": f"krkn-plugins.{context.run_id}.{secrets.token_hex(8)}",
                 "labels": {RUN_LABEL: context.run_id},
             },
             # A node's Event would belong in `default`, where this run may not write.
             "involvedObject": {
-                "apiVersion": "apps/v1" if target.kind in WORKLOADS else "v1",
+                "apiVersion": action.target_resource.api_version,
                 "namespace": namespace,
                 "kind": target.kind,
                 "name": target.name,

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.reader import read_bytes, read_paths
@@ -13,7 +14,6 @@ from krkn_plugins.model.options import RunOptions
 from krkn_plugins.packaging.inputs import scenario_fields
 from krkn_plugins.packaging.labels import labels_of
 from krkn_plugins.packaging.verify.labels import check_labels
-from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.testing.sandbox import Sandbox
 
 

@@ -22,13 +22,13 @@ from krkn_plugins.cluster.resources import (
 from krkn_plugins.documents.bundle import Bundle, assemble
 from krkn_plugins.documents.definitions import once_by_default
 from krkn_plugins.documents.reader import read_bytes
+from krkn_plugins.faults.base.record import STAMP_PREFIX
 from krkn_plugins.launch.run import launch
 from krkn_plugins.model.image import RECORD_LABEL
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.packaging.rbac import manifests
 from krkn_plugins.report.json_report import as_json
-from krkn_plugins.runtime.journal.record import STAMP_PREFIX
 
 _READY_SECONDS = 120
 

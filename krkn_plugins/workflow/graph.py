@@ -33,8 +33,6 @@ class Node:
 class Graph:
     spec: WorkflowSpec
     nodes: Mapping[str, Node]
-    holds_faults: bool = False
-    """Some step leaves its fault for the workflow's end to lift."""
 
 
 def build_graph(spec: WorkflowSpec, parameters: Mapping[str, str], locate: Locator) -> Graph:

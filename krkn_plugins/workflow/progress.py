@@ -3,6 +3,8 @@
 import gzip
 import zlib
 from base64 import b64decode, b64encode
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal
@@ -12,9 +14,12 @@ from pydantic import TypeAdapter, ValidationError
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import CONFIG_MAPS
 from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.faults.base.writes import version_of
+from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.event_lines import from_line
 from krkn_plugins.model.events import ScenarioEnded
 from krkn_plugins.model.image import RECORD_LABEL, RUN_LABEL
+from krkn_plugins.model.judge import judge_workflow
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunId
 from krkn_plugins.model.verdicts import Verdict
@@ -24,6 +29,7 @@ from krkn_plugins.workflow.resolved import short_id
 KEPT_SECONDS = 24 * 3600
 _DATA_KEY = "record.json.gz"
 _LARGEST_STORED = 900_000
+_SAVE_ATTEMPTS = 3
 _LARGEST_READ = 64 * 2**20
 
 
@@ -45,6 +51,8 @@ class Progress:
     verdict: Verdict | None = None
     history: dict[str, list[str]] = field(default_factory=dict)
     """The event lines of each step's finished attempts, so that a continued run reports their victims."""
+    held: dict[str, list[str]] | None = None
+    """The undo records that each step has left for the workflow's end. The first release stored no such list."""
 
     @property
     def name(self) -> str:
@@ -54,12 +62,8 @@ class Progress:
     def ended(self) -> bool:
         return self.checkpoint.overall.phase.ended
 
-    @property
-    def skipped_steps(self) -> list[str]:
-        """Those whose last attempt injected nothing, on purpose."""
-        last = {name: from_line(lines[-1]) for name, lines in self.history.items() if lines}
-        ends = {name: found[1] for name, found in last.items() if found}
-        return [name for name, end in ends.items() if isinstance(end, ScenarioEnded) and end.verdict is Verdict.SKIPPED]
+    def steps_with(self, verdict: Verdict) -> list[str]:
+        return [name for name, step in self.checkpoint.steps.items() if step.verdict is verdict]
 
 
 def read_progress(api: Api, namespace: str, run: str | None = None) -> list[Progress]:
@@ -75,24 +79,45 @@ def sweep_progress(api: Api, namespace: str) -> None:
             api.remove(CONFIG_MAPS, namespace, each.name)
 
 
-def save_progress(api: Api, namespace: str, progress: Progress, exists: bool) -> None:
-    """Only the holder of the run's Lease may call this."""
-    progress = replace(progress, saved_at=api.now())
+class ProgressWriter:
+    """Each save is pinned to a version that was read under the run's Lease, so a stale process overwrites nothing."""
+
+    def __init__(self, api: Api, namespace: str, holds_lease: Callable[[], bool]) -> None:
+        self._api = api
+        self._namespace = namespace
+        self._holds_lease = holds_lease
+        self._version: str | None = None
+
+    def save(self, progress: Progress) -> None:
+        body = _config_map(replace(progress, saved_at=self._api.now()))
+        for attempts_left in reversed(range(_SAVE_ATTEMPTS)):
+            if not self._holds_lease():
+                raise ChaosError("the run's Lease has lapsed")
+            try:
+                self._version = self._write(body)["metadata"]["resourceVersion"]
+                return
+            except ApiError as error:
+                # It exists already, or an earlier save has landed with its answer lost.
+                if (error.status != 409 and not error.refused_by_quota) or not attempts_left:
+                    raise
+            by_name = {"fieldSelector": f"metadata.name={progress.name}"}
+            self._version = next(iter(self._api.list(CONFIG_MAPS, self._namespace, version_of, **by_name).items), None)
+
+    def _write(self, body: Json) -> Json:
+        if self._version is None:
+            return self._api.create(CONFIG_MAPS, self._namespace, body)
+        pinned = body | {"metadata": body["metadata"] | {"resourceVersion": self._version}}
+        return self._api.patch(CONFIG_MAPS, self._namespace, body["metadata"]["name"], pinned)
+
+
+def _config_map(progress: Progress) -> Json:
     packed = _packed(progress)
     if len(packed) > _LARGEST_STORED:
         packed = _packed(replace(progress, history={name: lines[-1:] for name, lines in progress.history.items()}))
-    body = {
+    return {
         "metadata": {"name": progress.name, "labels": {RECORD_LABEL: "workflow", RUN_LABEL: progress.run}},
         "binaryData": {_DATA_KEY: b64encode(packed).decode()},
     }
-    try:
-        if not exists:
-            api.create(CONFIG_MAPS, namespace, body)
-            return
-    except ApiError as error:
-        if error.status != 409:
-            raise
-    api.patch(CONFIG_MAPS, namespace, progress.name, body)
 
 
 def _packed(progress: Progress) -> bytes:
@@ -105,7 +130,22 @@ def _read(stored: Json) -> Progress | None:
         progress = _format().validate_json(zlib.decompressobj(wbits=31).decompress(packed, _LARGEST_READ))
     except (KeyError, zlib.error, ValidationError):
         return None
-    return progress if progress.name == stored["metadata"]["name"] else None
+    return _with_verdicts(progress) if progress.name == stored["metadata"]["name"] else None
+
+
+def _with_verdicts(progress: Progress) -> Progress:
+    """The first release kept a step's verdict only in its last event line, and mostly none for the workflow."""
+    if progress.held is not None:
+        return progress
+    steps = dict(progress.checkpoint.steps)
+    for name, lines in progress.history.items():
+        with suppress(ChaosError):
+            _, fact = (lines and from_line(lines[-1])) or (0, None)
+            if isinstance(fact, ScenarioEnded) and name in steps and steps[name].phase.ended:
+                steps[name] = replace(steps[name], verdict=fact.verdict)
+    parts = [progress.verdict, *(each.verdict for each in steps.values())]
+    verdict = judge_workflow(progress.checkpoint.overall.phase, parts) if progress.ended else None
+    return replace(progress, checkpoint=replace(progress.checkpoint, steps=steps), verdict=verdict)
 
 
 @cache

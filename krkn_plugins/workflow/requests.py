@@ -1,6 +1,6 @@
 """What `resume` and `abort` ask of a workflow: annotations on its run's Lease, which go when the run does."""
 
-from krkn_plugins.runtime.coordination.runs import ABORT_REQUEST
+from krkn_plugins.coordination.runs import ABORT_REQUEST
 from krkn_plugins.workflow.resolved import short_id
 
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
+from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.model.chance import stream
 from krkn_plugins.model.events import StepOutline, Subject
 from krkn_plugins.model.image import WORKFLOW_KIND
+from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Json
+from krkn_plugins.model.options import RunOptions
 from krkn_plugins.registry.reference import Reference
-from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.workflow.graph import Graph, Node
 from krkn_plugins.workflow.spec import ErrorStrategy, Template, WorkflowSpec
 
@@ -65,6 +67,19 @@ class Workflow:
     @property
     def rolls_back(self) -> bool:
         return self.spec.error_handling.strategy is ErrorStrategy.ROLLBACK
+
+    def held_by(self, step: str) -> Scenario | None:
+        """The step's scenario, if its faults stay until the workflow ends."""
+        found = self.experiments.get(step)
+        return found if isinstance(found, Scenario) and found.spec.lifetime is Lifetime.WORKFLOW else None
+
+    def step_options(self, options: RunOptions, run_id: str | None) -> RunOptions:
+        own = {
+            "workflow": self.name,
+            "workflow_timeout": self.spec.timeout,
+            "keep_for": self.name if self.rolls_back else None,
+        }
+        return options.model_copy(update={"ticks": 1, "parent_run_id": run_id, **own})
 
     def as_document(self) -> Json:
         """Self-contained: every experiment is inline, and reading it again replaces nothing."""

@@ -8,16 +8,21 @@ from random import Random
 import pytest
 import yaml
 
+from krkn_plugins import Context
+from krkn_plugins.authoring.kind import Undo
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.base.event_log import EventLog, Recorder
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.documents.catalog import all_kinds
+from krkn_plugins.faults.base.action import make_change
+from krkn_plugins.faults.base.applied import AppliedFault
+from krkn_plugins.faults.journal.store import draft_record, store_record
+from krkn_plugins.faults.journal.undo import UndoStatus, undo_all
+from krkn_plugins.model.events import Subject
 from krkn_plugins.model.image import tag_of
-from krkn_plugins.model.options import Access
-from krkn_plugins.runtime.actions.action import Reversible
-from krkn_plugins.runtime.journal.journal import Journal
-from krkn_plugins.runtime.journal.undo import Fate, undo_all
-from krkn_plugins.runtime.kind import Undo
+from krkn_plugins.model.options import Access, RunOptions
 from tests.command import ROOT
 from tests.lab.operator import run_as_the_operator
 from tests.lab.space import WEB, experiment
@@ -69,20 +74,24 @@ def test_each_sort_of_undo_restores_and_can_repeat(space, kind):
     actions = spec.plan(ClusterView(api, space.name), Random(1)).actions
     assert {action.irreversible for action in actions} <= {spec.undo is Undo.NEVER}
 
-    for action in (each for each in actions if isinstance(each, Reversible)):
+    context = Context(
+        "abcdef012345", 1, RunOptions(), api, Recorder(EventLog([]), Subject(kind, "test", space.name)), Cancel()
+    )
+    for action in (each for each in actions if not each.irreversible):
 
         def state(target=action.target):
             found = space.get(target.kind, target.name)
             taints = [each for each in found["spec"].pop("taints", []) if each["key"] == space.name]
             return found["spec"], taints, [key for key in found["metadata"].get("labels", ()) if "abcdef012345" in key]
 
-        journal, before = Journal(api), state()
-        record = journal.draft("abcdef012345", space.name, "test", action.change())
-        journal.store(record)
-        journal.apply(record, lambda: None)
+        fault, before = AppliedFault(context, action.target, action.verb, action.lifetime), state()
+        fault.change = action.change(context)
+        fault.record = record = draft_record(context, fault.change, action.lifetime)
+        store_record(api, record)
+        make_change(fault, None)
         assert state() != before
-        for fate in (Fate.LIFTED, Fate.ABSENT):
-            assert [each.fate for each in undo_all(api, [record])] == [fate]
+        for status in (UndoStatus.LIFTED, UndoStatus.ABSENT):
+            assert [each.status for each in undo_all(api, [record])] == [status]
             assert state() == before
 
 

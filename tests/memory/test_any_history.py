@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 from datetime import datetime
 
-import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -253,4 +252,3 @@ class AnyHistory(RuleBasedStateMachine):
 
 TestAnyHistory = AnyHistory.TestCase
 TestAnyHistory.settings = settings(max_examples=150, stateful_step_count=8, suppress_health_check=list(HealthCheck))
-TestAnyHistory = pytest.mark.xfail(strict=True, reason="the core breaks these promises")(TestAnyHistory)

@@ -14,7 +14,7 @@ from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.cli import steering
 from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.catalog import find_kind
-from krkn_plugins.documents.middlewares import middleware_modules
+from krkn_plugins.documents.middlewares import middleware_homes
 from krkn_plugins.documents.reader import read_bytes
 from krkn_plugins.launch.run import launch
 from krkn_plugins.model.errors import ChaosError
@@ -216,7 +216,7 @@ def new_world():
     with ExitStack() as stack:
         stack.enter_context(clock.replaced_by(simulated))
         world = World(simulated)
-        stack.callback(middleware_modules.cache_clear)
+        stack.callback(middleware_homes.cache_clear)
         for replacement in (
             patch("secrets.token_bytes", chance.randbytes),
             patch("secrets.randbelow", chance.randrange),
@@ -227,6 +227,6 @@ def new_world():
             redirect_stdout(_OutputByProcess(world)),
         ):
             stack.enter_context(replacement)
-        middleware_modules.cache_clear()
+        middleware_homes.cache_clear()
         stack.callback(simulated.close)
         yield world

@@ -7,12 +7,12 @@ import time
 
 import pytest
 
-from krkn_plugins.injector.protocol import Word
+from krkn_plugins.injector.protocol import InjectorStatus
 from tests.command import Process
 from tests.release.files import read_json, read_lines
 
 CONTAINER = read_json("injector/container.json")
-WORDS = read_lines("injector/words.txt")
+STATUS_LINES = read_lines("injector/words.txt")
 
 # The table is a file beside the tools.
 TOOLS = {
@@ -32,17 +32,17 @@ needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the injector n
 
 @pytest.fixture
 def injector(tmp_path):
-    """Starts it as the release's container would, with the release's order but for the `changes`."""
+    """Starts it as the release's container would, with the release's request but for the `changes`."""
     for tool, script in TOOLS.items():
         (tmp_path / tool).write_text(f"#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n")
         (tmp_path / tool).chmod(0o755)
     env = {"PATH": str(tmp_path)} | {each["name"]: "set" for each in CONTAINER["env"]}
     # The name is a socket's too, which tests that run side by side must not share.
-    order = json.loads(CONTAINER["args"][1]) | {"name": f"test-{secrets.token_hex(4)}"}
+    request = json.loads(CONTAINER["args"][1]) | {"name": f"test-{secrets.token_hex(4)}"}
     started = []
 
     def start(command, **changes):
-        arguments = (sys.executable, "-m", "krkn_plugins.injector", command, json.dumps(order | changes))
+        arguments = (sys.executable, "-m", "krkn_plugins.injector", command, json.dumps(request | changes))
         started.append(Process(*arguments, env=env))
         return started[-1]
 
@@ -52,39 +52,39 @@ def injector(tmp_path):
 
 
 def said(lines):
-    return [(word["state"], word["detail"], type(word["at"])) for word in map(json.loads, lines)]
+    return [(status["state"], status["detail"], type(status["at"])) for status in map(json.loads, lines)]
 
 
 @needs_linux
-def test_an_order_is_acted_on_at_once_and_ends_by_itself(injector, tmp_path):
+def test_a_request_is_acted_on_at_once_and_ends_by_itself(injector, tmp_path):
     process = injector("inject", start_by=time.time() + 600, seconds=0.1).ends(0, timeout=20)
 
-    assert said(process.output.splitlines()) == said(WORDS[:2])
+    assert said(process.output.splitlines()) == said(STATUS_LINES[:2])
     assert "drop" in (tmp_path / "table.deleted").read_text()
 
 
 @needs_linux
-def test_a_lifter_ends_the_fault_early(injector, tmp_path):
+def test_a_stopper_ends_the_fault_early(injector, tmp_path):
     process = injector("inject", start_by=time.time() + 600, seconds=20).until_it_says("in place")
     assert (tmp_path / "table").exists()
 
-    lifter = injector("lift").ends(0, timeout=10)
+    stopper = injector("lift").ends(0, timeout=10)
 
-    assert said(lifter.output.splitlines()) == said(WORDS[1:2])
+    assert said(stopper.output.splitlines()) == said(STATUS_LINES[1:2])
     assert not (tmp_path / "table").exists()
     process.ends(0, timeout=10)
 
 
 @needs_linux
-def test_a_late_order_does_nothing(injector, tmp_path):
+def test_a_late_request_does_nothing(injector, tmp_path):
     process = injector("inject", start_by=time.time() - 60).ends(3, timeout=20)
 
     assert json.loads(process.output)["state"] == "failed"
     assert list(tmp_path.glob("table*")) == []
 
 
-@pytest.mark.parametrize("line", WORDS, ids=lambda line: json.loads(line)["state"])
+@pytest.mark.parametrize("line", STATUS_LINES, ids=lambda line: json.loads(line)["state"])
 def test_a_status_line_is_read(line):
-    word = Word.read(line)
+    status = InjectorStatus.read(line)
 
-    assert {"state": word.state, "detail": word.detail, "at": word.at} == json.loads(line)
+    assert {"state": status.state, "detail": status.detail, "at": status.at} == json.loads(line)

@@ -9,12 +9,13 @@ import pytest
 
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.controller.resource import FINALIZER
+from krkn_plugins.coordination.run_key import RunKey
+from krkn_plugins.coordination.runs import ABORT_REQUEST, FLOOR_LEASE, announce, read_runs
+from krkn_plugins.faults.journal.store import read_records
+from krkn_plugins.model.image import STOP_NAME
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION
-from krkn_plugins.runtime.coordination.run_key import RunKey
-from krkn_plugins.runtime.coordination.runs import ABORT_REQUEST, FLOOR_LEASE, announce, read_runs
-from krkn_plugins.runtime.coordination.stop_signal import STOP_NAME
-from krkn_plugins.runtime.journal.record import read_records
-from krkn_plugins.workflow.progress import read_progress, save_progress
+from krkn_plugins.model.verdicts import Verdict
+from krkn_plugins.workflow.progress import ProgressWriter, read_progress
 from krkn_plugins.workflow.requests import abort_request, resume_request
 from krkn_plugins.workflow.runners.backend import Place
 from tests.release.files import read_json, read_lines, without_additions
@@ -55,9 +56,10 @@ class Cluster:
 def test_an_undo_record_matches_its_stamp_and_undoes_the_same(released):
     [record] = read_records(Cluster(released["configMap"]), NAMESPACE).readable
 
-    assert {record.stamp_key: record.stamp_value} == released["stamp"]
-    assert record.container == released["container"]
-    assert record.kept_for == json.loads(released["configMap"]["data"]["record.json"]).get("keptFor")
+    assert {record.stamp.key: record.stamp.value} == released["stamp"]
+    assert record.stamp.container == released["container"]
+    kept_for = json.loads(released["configMap"]["data"]["record.json"]).get("keptFor")
+    assert (record.workflow, record.is_fault) == (kept_for, kept_for is None)
     assert record.change.backward(released["faulted"]) == released["undo"]
 
 
@@ -71,9 +73,9 @@ def test_progress_is_read_and_saved_again_with_nothing_lost(released):
     later = Cluster(now=content["saved_at"])
 
     [progress] = read_progress(Cluster(stored), NAMESPACE, content["run"])
-    save_progress(later, NAMESPACE, progress, exists=False)
+    ProgressWriter(later, NAMESPACE, lambda: True).save(progress)
 
-    assert (progress.ended, progress.skipped_steps) == (released["ended"], released["skippedSteps"])
+    assert (progress.ended, progress.steps_with(Verdict.SKIPPED)) == (released["ended"], released["skippedSteps"])
     assert without_additions(unpacked(later.objects[stored["metadata"]["name"]]), content) == content
 
 

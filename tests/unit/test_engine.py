@@ -48,16 +48,16 @@ class World:
         self.phases = dict.fromkeys(self.graph.nodes, Phase.PENDING)
         self.timers, self.running, self.cancelled, self.closes = [], [], set(), []
         self.starts, self.entries = Counter(), Counter()
-        self.tell(messages.Began(0))
+        self.send(messages.Began(0))
 
-    def tell(self, event):
+    def send(self, event):
         earlier, untouched = self.state, copy(self.state)
         self.state, commands = step(earlier, event)
         assert earlier == untouched
         for command in commands:
             self._obey(command)
         if self.state.closing and not self.ended:
-            self.tell(messages.Closed(self.now))
+            self.send(messages.Closed(self.now))
         return self
 
     def _obey(self, command):
@@ -98,16 +98,16 @@ class World:
     def finish(self, name, verdict="passed"):
         self.running.remove(name)
         self.cancelled.discard(name)
-        return self.tell(messages.StepEnded(self.now, name, Result(Verdict(verdict), verdict)))
+        return self.send(messages.StepEnded(self.now, name, Result(Verdict(verdict), verdict)))
 
     def pass_time(self):
         self.timers.remove(timer := min(self.timers))
         self.now = max(self.now, timer.at)
-        return self.tell(timer)
+        return self.send(timer)
 
     def crash(self):
         self.state, self.timers = restore(self.graph, self.state.checkpoint), []
-        return self.tell(messages.Began(self.now))
+        return self.send(messages.Began(self.now))
 
     def summary(self):
         return " ".join(f"{name}:{phase}" for name, phase in self.phases.items()), self.state.overall.phase
@@ -154,7 +154,7 @@ def test_any_graph_in_any_order(templates, strategy, cap, rng):
         move, luck = rng.choice(moves), rng.randrange(40)
         if luck == 39:
             world.stopping = True
-            world.tell(messages.AbortRequested(world.now, "a test"))
+            world.send(messages.AbortRequested(world.now, "a test"))
         elif luck > 35:
             world.crash()
         elif move == "time":
@@ -165,7 +165,7 @@ def test_any_graph_in_any_order(templates, strategy, cap, rng):
             world.finish(move, last_verdicts[move])
             world.stopping |= last_verdicts[move] == "dirty"
         else:
-            world.tell(messages.Approved(world.now, move))
+            world.send(messages.Approved(world.now, move))
 
     phase, phases = world.state.overall.phase, set(world.phases.values())
     assert world.ended
@@ -243,7 +243,7 @@ def test_a_retry_that_a_floor_holds_back_does_not_make_good_a_failure():
 def test_a_gate_holds_everything_new_and_one_approval_opens_one():
     world = World(experiment("long"), gate("one"), gate("two", timeout="1m"), experiment("next", "long"))
 
-    world.finish("long").tell(messages.Approved(0, "one"))
+    world.finish("long").send(messages.Approved(0, "one"))
 
     assert (world.running, world.state.overall.phase) == ([], Phase.PAUSED)
     assert world.pass_time().running == ["next"]
@@ -283,5 +283,6 @@ def test_depth_needs_no_recursion():
     )
 
     state, _ = step(step(state, messages.Began(0))[0], messages.Approved(1, "g1500"))
+    state, _ = step(state, messages.Closed(1))
 
     assert (state.steps["g0"].phase, state.overall.phase) == (Phase.COMPLETED, Phase.COMPLETED)

@@ -1,8 +1,8 @@
 import pytest
 
+from krkn_plugins.authoring.in_pod_kind import InPodKind
 from krkn_plugins.documents.experiment import offered_actions
-from krkn_plugins.injector.__main__ import FAULTS
-from krkn_plugins.runtime.in_pod_kind import InPodKind
+from krkn_plugins.injector.effect import find_effect
 from tests.command import ROOT
 from tests.unit.loading import load, only, refusal
 
@@ -21,7 +21,10 @@ def test_it_is_the_kind_in_another_spelling():
 
 
 def test_every_in_pod_action_has_its_fault_in_the_injector():
-    assert {action for action, kind in offered_actions().items() if issubclass(kind, InPodKind)} == set(FAULTS)
+    actions = [action for action, kind in offered_actions().items() if issubclass(kind, InPodKind)]
+
+    assert actions
+    assert [find_effect(action).action for action in actions] == actions
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from krkn_plugins.injector.protocol import EXIT_FAILED_BUT_CLEAN, STAMP_VARIABLE, VERSION, Order
+from krkn_plugins.injector.protocol import EXIT_FAILED_BUT_CLEAN, STAMP_VARIABLE, InjectorRequest
 from tests.command import Process
 
 # What the tools say on a kernel that has neither nftables nor queues.
@@ -28,7 +28,7 @@ def test_what_the_kernel_lacks_is_named(tmp_path, action, settings, lack):
     for name, script in TOOLS.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
-    order = Order(VERSION, action, f"test-{secrets.token_hex(4)}", 1, time.time() + 600, settings)
+    order = InjectorRequest(1, action, f"test-{secrets.token_hex(4)}", 1, time.time() + 600, settings)
     command = (sys.executable, "-m", "krkn_plugins.injector", "inject", json.dumps(order._asdict()))
 
     injector = Process(*command, env={"PATH": str(tmp_path), STAMP_VARIABLE: "set"}).ends(EXIT_FAILED_BUT_CLEAN)

@@ -70,9 +70,9 @@ def test_a_percentile_is_never_flattering_and_within_two_percent(latencies):
 
 def test_an_endless_run_keeps_only_its_latest_targets():
     summary, subject = Summary("run", 1, strict=False), Subject("Killing", "churn", "shop")
-    summary.hear(Event(0, subject, ScenarioStarted("every 1s", dry_run=False, endless=True)))
+    summary.on_event(Event(0, subject, ScenarioStarted("every 1s", dry_run=False, endless=True)))
     for number in range(KEPT_WHEN_ENDLESS + 5):
-        summary.hear(Event(number, subject, FaultInjected(Target("Pod", "web", str(number)), "evict")))
+        summary.on_event(Event(number, subject, FaultInjected(Target("Pod", "web", str(number)), "evict")))
 
     [record] = summary.scenarios
     assert (len(record.hits), record.omitted, record.hits[0].at) == (KEPT_WHEN_ENDLESS, 5, 5)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from krkn_plugins.cluster.kubeconfig import from_kubeconfig
 from krkn_plugins.documents.parameters import parse_settings_text
-from krkn_plugins.injector.protocol import Word
+from krkn_plugins.injector.protocol import InjectorStatus
 from krkn_plugins.model.cron import Cron
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.event_lines import from_line, to_line
@@ -160,7 +160,7 @@ def test_an_event_survives_any_cut_of_its_stream(text, size):
 
 @given(st.text() | JSON.map(json.dumps))
 def test_a_strangers_line_is_no_word_of_the_injector(line):
-    assert Word.read(line) is None
+    assert InjectorStatus.read(line) is None
 
 
 @pytest.mark.parametrize("text", ["{a: 1}\n---\n{}", "{kind: List, items: []}", "{a: [1]}"])

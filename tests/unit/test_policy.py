@@ -3,16 +3,17 @@ from datetime import datetime
 import pytest
 
 from krkn_plugins.model.objects import Touched
-from krkn_plugins.model.policy import Blast, Share
+from krkn_plugins.model.policy import GroupImpact, Impact
 from tests.unit.loading import load, refusal
 
 FRIDAY_NOON = datetime.fromisoformat("2026-03-13T12:00:00+00:00").timestamp()
-BLAST = Blast(
+IMPACT = Impact(
     namespace="prod-eu",
     labels={"team": "cart"},
-    action_names=("pod-kill", "GorillaKill"),
+    kind="GorillaKill",
+    actions=["pod-kill"],
     matched=[Touched("Pod", "web-1", {"tier": "front"})],
-    shares=[Share("Deployment web", 1, 4), Share("Deployment api", 1, 2)],
+    groups=[GroupImpact("Deployment web", 1, 4), GroupImpact("Deployment api", 1, 2)],
     starts_at=FRIDAY_NOON,
     seconds=600,
 )
@@ -54,7 +55,7 @@ def window(kind, schedule, duration="1h", zone="UTC"):
 def test_rules(rules, breached):
     [policy] = load(text(rules)).policies
 
-    assert bool(policy.breaches(BLAST)) == breached
+    assert bool(policy.breaches(IMPACT)) == breached
     assert load(str(policy.as_document())).policies == [policy]
 
 

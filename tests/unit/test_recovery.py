@@ -1,5 +1,5 @@
+from krkn_plugins.faults.remove_pod.replacements import Replacements
 from krkn_plugins.model.objects import Owner, Pod
-from krkn_plugins.runtime.recovery.replacements import Replacements
 
 WEB = Owner("Deployment", "web")
 DB = Owner("StatefulSet", "db")
@@ -12,7 +12,7 @@ def pod(name, owner=WEB, uid=None, ready=True, terminating=False):
 def after_killing(*victims, others=()):
     replacements = Replacements(victims[0].owner, [*victims, *others])
     for victim in victims:
-        replacements.expect(victim, since=10)
+        replacements.expect(victim)
     return replacements
 
 
@@ -23,7 +23,7 @@ def test_only_a_new_ready_pod_counts():
     assert not replacements.observe(pod("b"), at=11)
     assert not replacements.observe(pod("c", ready=False), at=12)
     [recovered] = replacements.observe(pod("c"), at=15)
-    assert (recovered.target.name, recovered.seconds, recovered.scheduled_after_seconds) == ("a", 5, 2)
+    assert (recovered.victim_uid, recovered.at, recovered.scheduled_at, recovered.by) == ("a", 15, 12, "c")
 
 
 def test_one_replacement_does_not_vouch_for_two_scenarios():

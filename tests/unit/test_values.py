@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from krkn_plugins.authoring.schedule import Schedule
 from krkn_plugins.model.cron import Cron
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.values import Amount, Duration
-from krkn_plugins.runtime.schedule import Schedule
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("0", 0), ("1h30m", 5400), ("1.5h", 5400), ("+250ms", 0.25)])

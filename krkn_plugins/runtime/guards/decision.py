@@ -1,22 +1,25 @@
 """Cuts a plan down to what is allowed."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import groupby
 from random import Random
 from typing import Self
 
+from krkn_plugins.authoring.kind import Plan, Scenario
 from krkn_plugins.cluster.resources import WORKLOADS
 from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.faults.base.action import Action
 from krkn_plugins.model.chance import stream
+from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION, Owner, Touched
-from krkn_plugins.model.policy import Blast, Share
-from krkn_plugins.runtime.actions.action import Action
+from krkn_plugins.model.options import RunOptions, flag_and_variable
+from krkn_plugins.model.policy import GroupImpact, Impact
 from krkn_plugins.runtime.guards.floor import Floor
 from krkn_plugins.runtime.guards.rules import Rules
-from krkn_plugins.runtime.kind import Plan, Scenario
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,13 @@ class Decision:
     """Why none is, and the tick fails."""
     audits: Sequence[str] = ()
     """Breaches of policies that only warn."""
+    namespaces: frozenset[str] = frozenset()
+    """Those of the objects that the allowed actions touch."""
+    max_duration: float | None = None
 
 
 @dataclass(frozen=True)
-class Memory:
+class ScenarioState:
     """What a scenario carries from one tick to the next."""
 
     rng: Random
@@ -44,63 +50,78 @@ class Memory:
         return cls(stream(seed, scenario.namespace, scenario.name))
 
 
-def decide(scenario: Scenario, view: ClusterView, rules: Rules, memory: Memory, now: float) -> Decision:
-    plan = scenario.spec.plan(view, memory.rng)
-    if not plan.actions:
-        return Decision(plan, held_back=plan.spared)
-    willing, opt_outs = [], []
-    for action in plan.actions:
-        if unwilling := next((each for each in action.touches(view) if each.opts_out), None):
-            opt_outs.append(f"{unwilling} opts out with {OPT_OUT_ANNOTATION}")
-        else:
-            willing.append(action)
-    wanted = len(plan.actions) if plan.take is None else plan.take
-    allowed: list[Action] = []
-    breaches: list[str] = []
-    for wave in waves_of(plan, willing):
-        kept, reasons = within_floor(scenario, view, memory, wave, wanted)
-        allowed += kept
-        breaches += reasons
-    held_back = [*plan.spared, *dict.fromkeys(opt_outs + breaches if len(allowed) < wanted else ())]
-    decision = Decision(plan, allowed, held_back)
-    if not allowed or not (rules.policies or rules.namespace_opts_out):
-        return decision
-    blast = Blast(
-        namespace=scenario.namespace,
-        labels=scenario.labels,
-        action_names=(allowed[0].policy_name, scenario.kind),
-        # Every match, not only those drawn: whether a run is refused should not depend on luck.
-        matched=_with_workloads([each for action in willing for each in action.touches(view)], view, rules),
-        shares=_added_up([action.share(view) for action in allowed]),
-        starts_at=now,
-        seconds=plan.hold,
-    )
-    denials, audits = rules.judge(blast)
-    return replace(decision, allowed=() if denials else allowed, denials=denials, audits=audits)
+@dataclass(frozen=True)
+class Guards:
+    scenario: Scenario
+    options: RunOptions
+    state: ScenarioState
+
+    def decide(self, plan: Plan, view: ClusterView, rules: Rules, now: float) -> Decision:
+        touched: dict[int, list[Touched]] = {id(action): action.touches(view) for action in plan.actions}
+        willing, reasons = [], []
+        for action in plan.actions:
+            if unwilling := next((each for each in touched[id(action)] if each.opts_out), None):
+                reasons.append(f"{unwilling} opts out with {OPT_OUT_ANNOTATION}")
+            elif action.obstacle:
+                reasons.append(f"{action.target} is passed over: {action.obstacle}")
+            else:
+                willing.append(action)
+        wanted = len(plan.actions) if plan.take is None else plan.take
+        allowed = [each for wave in waves_of(plan, willing) for each in self._within_floor(view, wave, wanted, reasons)]
+        held_back = [*plan.spared, *dict.fromkeys(reasons if len(allowed) < wanted else ())]
+        if not allowed:
+            return Decision(plan, held_back=held_back)
+        namespaces = frozenset(each.namespace or view.namespace for action in allowed for each in touched[id(action)])
+        denials, audits, max_duration = list(self._missing_flags(allowed, namespaces, view)), list[str](), None
+        if rules.policies or rules.namespace_opts_out:
+            impact = Impact(
+                namespace=self.scenario.namespace,
+                labels=self.scenario.labels,
+                kind=self.scenario.kind,
+                actions=list(dict.fromkeys(action.policy_name for action in allowed)),
+                # Every match, not only those drawn: whether a run is refused should not depend on luck.
+                matched=_with_workloads([each for action in willing for each in touched[id(action)]], view, rules),
+                groups=_added_up([each for action in allowed for each in action.impacts(view)]),
+                starts_at=now,
+                seconds=self._length(plan),
+            )
+            by_rules, audits = rules.judge(impact)
+            denials, max_duration = denials + by_rules, rules.max_duration(impact)
+        return Decision(plan, () if denials else allowed, held_back, denials, audits, namespaces, max_duration)
+
+    def _within_floor(self, view: ClusterView, wave: Sequence[Action], wanted: int, reasons: list[str]) -> list[Action]:
+        minimum = self.scenario.spec.floor
+        floor_in = cache(lambda namespace: Floor(minimum, view.elsewhere(namespace), self.state.group_sizes))
+        allowed: list[Action] = []
+        for action in wave:
+            if len(allowed) == wanted:
+                break
+            if minimum and action.takes_down and (breach := floor_in(action.namespace).spend(action.takes_down)):
+                reasons.append(breach)
+            else:
+                allowed.append(action)
+        return allowed
+
+    def _missing_flags(self, allowed: Sequence[Action], namespaces: frozenset[str], view: ClusterView) -> Iterator[str]:
+        """By what it would really touch, whatever its kind has declared."""
+        for namespace in sorted(each for each in namespaces if not view.may_enter(each)):
+            yield f"it would hit pods of {namespace}, which needs {flag_and_variable('allow-system-namespaces')}"
+        beyond = next((each for each in allowed if each.namespace or not each.target_resource.namespaced), None)
+        if beyond and not self.options.allow_node_faults:
+            yield f"{beyond.target} is outside the namespace, which needs {flag_and_variable('allow-node-faults')}"
+        if self.options.uncoordinated and (held := next((each for each in allowed if each.lifetime.is_held), None)):
+            yield f"the {held.verb} of {held.target} cannot be uncoordinated: its undo is kept in the cluster"
+
+    def _length(self, plan: Plan) -> float:
+        if self.scenario.spec.lifetime is Lifetime.WORKFLOW:
+            return self.options.workflow_timeout or math.inf
+        return plan.hold
 
 
 def waves_of(plan: Plan, actions: Sequence[Action]) -> list[Sequence[Action]]:
     if not plan.node_by_node or not actions:
         return [actions]
     return [list(wave) for _, wave in groupby(actions, lambda each: each.takes_down and each.takes_down.node)]
-
-
-def within_floor(
-    scenario: Scenario, view: ClusterView, memory: Memory, actions: Sequence[Action], wanted: int
-) -> tuple[list[Action], list[str]]:
-    """Those that are allowed, and why the others are not."""
-    minimum = scenario.spec.floor
-    floor_in = cache(lambda namespace: Floor(minimum, view.elsewhere(namespace), memory.group_sizes))
-    allowed: list[Action] = []
-    breaches: list[str] = []
-    for action in actions:
-        if len(allowed) == wanted:
-            break
-        if minimum and action.takes_down and (breach := floor_in(action.namespace).spend(action.takes_down)):
-            breaches.append(breach)
-        else:
-            allowed.append(action)
-    return allowed, breaches
 
 
 def _with_workloads(matched: list[Touched], view: ClusterView, rules: Rules) -> list[Touched]:
@@ -112,9 +133,9 @@ def _with_workloads(matched: list[Touched], view: ClusterView, rules: Rules) -> 
     return [*matched, *(replace(each, namespace=namespace) for namespace, found in read for each in found.touched)]
 
 
-def _added_up(shares: Sequence[Share]) -> list[Share]:
-    totals: dict[str, Share] = {}
-    for share in shares:
-        earlier = totals.get(share.group)
-        totals[share.group] = replace(share, hit=share.hit + earlier.hit) if earlier else share
+def _added_up(impacts: Sequence[GroupImpact]) -> list[GroupImpact]:
+    totals: dict[str, GroupImpact] = {}
+    for each in impacts:
+        earlier = totals.get(each.group)
+        totals[each.group] = replace(each, hit=each.hit + earlier.hit) if earlier else each
     return list(totals.values())

@@ -5,9 +5,9 @@ from functools import cache
 
 from krkn_plugins.cluster.resources import WORKLOADS
 from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.faults.base.record import STAMP_PREFIX
 from krkn_plugins.model.objects import Owner, Pod
 from krkn_plugins.model.values import Amount
-from krkn_plugins.runtime.journal.record import STAMP_PREFIX
 
 
 class Floor:

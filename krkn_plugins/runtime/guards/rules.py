@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import NAMESPACES, POLICIES
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION, Json, opts_out
-from krkn_plugins.model.policy import POLICY_KIND, Blast, Enforcement, Policy, PolicySpec
+from krkn_plugins.model.policy import POLICY_KIND, Enforcement, Impact, Policy, PolicySpec
 from krkn_plugins.model.spec import parse
 from krkn_plugins.model.words import some
-from krkn_plugins.runtime.kind import Scenario
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,19 @@ class Rules:
     policies: Sequence[Policy]
     namespace_opts_out: bool
 
-    def judge(self, blast: Blast) -> tuple[list[str], list[str]]:
+    def judge(self, impact: Impact) -> tuple[list[str], list[str]]:
         """The denials, and the breaches of policies that only audit."""
         found: dict[Enforcement, list[str]] = {each: [] for each in Enforcement}
         if self.namespace_opts_out:
-            found[Enforcement.ENFORCE].append(f"the namespace {blast.namespace} opts out with {OPT_OUT_ANNOTATION}")
+            found[Enforcement.ENFORCE].append(f"the namespace {impact.namespace} opts out with {OPT_OUT_ANNOTATION}")
         for policy in self.policies:
-            found[policy.spec.enforcement] += policy.breaches(blast)
+            found[policy.spec.enforcement] += policy.breaches(impact)
         return found[Enforcement.ENFORCE], found[Enforcement.AUDIT]
+
+    def max_duration(self, impact: Impact) -> float | None:
+        specs = (each.spec for each in self.policies if each.spec.enforcement is Enforcement.ENFORCE)
+        limits = (each.action_limits.max_duration for each in specs if each.scope.covers(impact))
+        return min((each for each in limits if each is not None), default=None)
 
 
 def read_rules(api: Api, scenario: Scenario, from_files: Sequence[Policy], fail_closed: bool) -> Rules:
@@ -39,7 +44,7 @@ def read_rules(api: Api, scenario: Scenario, from_files: Sequence[Policy], fail_
 def judge_unknown_action(api: Api, namespace: str, from_files: Sequence[Policy], fail_closed: bool) -> list[str]:
     """For a foreign image: only the rules that need no targets. Raises a refusal, and returns the audits."""
     rules = _read(api, namespace, from_files, fail_closed)
-    denials, audits = rules.judge(Blast(namespace, {}, ("image",), (), (), api.now(), 0))
+    denials, audits = rules.judge(Impact(namespace, {}, "Image", ("image",), (), (), api.now(), 0))
     if denials:
         raise ChaosError(f"refused: {some(denials, 3)}")
     return audits

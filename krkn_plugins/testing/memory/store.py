@@ -91,7 +91,7 @@ class Store:
         self._admit(plural, created)
         if self.find(plural, namespace, name):
             raise Refused(409, f'{plural} "{name}" already exists')
-        return self._write(plural, None, created)
+        return dict(self._write(plural, None, created))
 
     def patch(self, plural: str, namespace: str | None, name: str, patch: Json, dry_run: bool = False) -> Json:
         current = self.get(plural, namespace, name)

@@ -8,10 +8,10 @@ from pyrsistent import pdeque
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.events import StepChanged
 from krkn_plugins.model.values import Duration
-from krkn_plugins.model.verdicts import Phase
+from krkn_plugins.model.verdicts import Phase, Verdict
 from krkn_plugins.model.words import some
 from krkn_plugins.workflow.engine.messages import CancelStep, Command, Purpose, StartStep, Timer
-from krkn_plugins.workflow.engine.state import TAKES_A_SLOT, Ending, State
+from krkn_plugins.workflow.engine.state import TAKES_A_SLOT, State, StopCause
 from krkn_plugins.workflow.graph import Node
 from krkn_plugins.workflow.spec import ErrorStrategy, TemplateType
 
@@ -78,11 +78,11 @@ class Flow:
             self.update(name, message=f"attempt {attempt} failed, next in {pause}: {message}", retry_at=self.at + pause)
             self.set_timers(name)
             return
-        self.end(name, Phase.FAILED, message)
+        self.end(name, Phase.FAILED, message, verdict=Verdict.DIRTY if dirty else Verdict.FAILED)
         if dirty or strategy is not ErrorStrategy.CONTINUE:
-            self.stop(Ending(Phase.FAILED, f"step {name} failed: {message}", f"the failure of step {name}"))
+            self.stop(StopCause(Phase.FAILED, f"step {name} failed: {message}", f"the failure of step {name}"))
 
-    def stop(self, ending: Ending) -> None:
+    def stop(self, ending: StopCause) -> None:
         state = self.state
         if state.ending:
             return

@@ -1,4 +1,4 @@
-"""What the engine hears, and what it asks for."""
+"""What the engine is told, and what it asks for."""
 
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -60,6 +60,14 @@ class AbortRequested:
 
 
 @dataclass(frozen=True)
+class Failed:
+    """Something other than a step has."""
+
+    at: float
+    message: str
+
+
+@dataclass(frozen=True)
 class Halted:
     """Start nothing more: another process will go on from here."""
 
@@ -88,10 +96,10 @@ class CancelStep:
 
 @dataclass(frozen=True)
 class Close:
-    """Revert the steps' lasting changes, or let them stand. Answered by `Closed`."""
+    """Lift what the steps hold, and revert their restarts or let them stand. Answered by `Closed`."""
 
     revert: bool
 
 
-Input = Began | StepEnded | StepReturned | Approved | AbortRequested | Halted | Closed | Timer
+Input = Began | StepEnded | StepReturned | Approved | AbortRequested | Failed | Halted | Closed | Timer
 Command = StartStep | CancelStep | Close | Timer | StepChanged | WorkflowChanged

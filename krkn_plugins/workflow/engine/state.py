@@ -7,7 +7,7 @@ from pyrsistent import pdeque, pmap, pset
 from pyrsistent.typing import PDeque, PMap, PSet
 
 from krkn_plugins.model.status import Status
-from krkn_plugins.model.verdicts import Phase
+from krkn_plugins.model.verdicts import Phase, Verdict
 from krkn_plugins.workflow.graph import Graph
 from krkn_plugins.workflow.spec import TemplateType
 
@@ -22,10 +22,12 @@ class StepState(Status):
     """Set between a failed attempt and the next."""
     timed_out: bool = False
     chose: str | None = None
+    verdict: Verdict | None = None
+    """Of an experiment that has ended."""
 
 
 @dataclass(frozen=True)
-class Ending:
+class StopCause:
     """How a workflow that is stopping will end, once its running steps have."""
 
     phase: Phase
@@ -39,7 +41,7 @@ class Checkpoint:
 
     overall: Status = field(default_factory=Status)
     steps: Mapping[str, StepState] = field(default_factory=dict)
-    ending: Ending | None = None
+    ending: StopCause | None = None
 
 
 @dataclass
@@ -49,7 +51,7 @@ class State:
     graph: Graph
     overall: Status
     steps: PMap[str, StepState]
-    ending: Ending | None
+    ending: StopCause | None
     first_failure: str | None
     unmet: PMap[str, int]
     """Dependencies and conditions that have not ended, and groups that have not started."""
@@ -66,13 +68,14 @@ class State:
     """Waiting for a slot."""
     halted: bool = False
     closing: bool = False
+    dry_run: bool = False
 
     @property
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.overall, {name: self.steps[name] for name in self.graph.nodes}, self.ending)
 
 
-def restore(graph: Graph, checkpoint: Checkpoint) -> State:
+def restore(graph: Graph, checkpoint: Checkpoint, dry_run: bool = False) -> State:
     """From an empty checkpoint, the state before the start."""
     steps = {name: checkpoint.steps.get(name) or StepState() for name in graph.nodes}
     unmet = {
@@ -97,4 +100,5 @@ def restore(graph: Graph, checkpoint: Checkpoint) -> State:
         active=pset(active),
         slots=pset(name for name in active - gates if steps[name].retry_at is None),
         gates=pset(gates),
+        dry_run=dry_run,
     )

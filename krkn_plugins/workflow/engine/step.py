@@ -4,11 +4,12 @@ from copy import copy
 from dataclasses import replace
 
 from krkn_plugins.model.events import WorkflowChanged
+from krkn_plugins.model.judge import judge_workflow
 from krkn_plugins.model.verdicts import Phase, Result, Verdict
 from krkn_plugins.workflow.engine import messages
 from krkn_plugins.workflow.engine.flow import Flow
 from krkn_plugins.workflow.engine.messages import CancelStep, Close, Command, Input, Purpose, StartStep, Timer
-from krkn_plugins.workflow.engine.state import Ending, State
+from krkn_plugins.workflow.engine.state import State, StopCause
 from krkn_plugins.workflow.spec import ErrorStrategy, OnTimeout, TemplateType
 
 
@@ -26,7 +27,9 @@ def step(state: State, event: Input) -> tuple[State, list[Command]]:
         case messages.Approved(_, gate, message) if gate in state.gates:
             flow.end(gate, Phase.COMPLETED, message)
         case messages.AbortRequested(_, reason):
-            flow.stop(Ending(Phase.ABORTED, f"ended early by {reason}", reason))
+            flow.stop(StopCause(Phase.ABORTED, f"ended early by {reason}", reason))
+        case messages.Failed(_, message):
+            flow.stop(StopCause(Phase.FAILED, message, "the failure of its workflow"))
         case messages.Halted():
             flow.state.halted = True
         case messages.Closed(_, problem):
@@ -61,18 +64,19 @@ def _begin(flow: Flow) -> None:
 
 def _end_experiment(flow: Flow, name: str, result: Result) -> None:
     verdict, message = result
-    if verdict is Verdict.SKIPPED and flow.state.steps[name].attempt > 1:
+    if verdict in (Verdict.SKIPPED, Verdict.INCONCLUSIVE) and flow.state.steps[name].attempt > 1:
         # The damage of the failed attempt may be just what held this one back.
-        flow.fail(name, f"an attempt failed, and the next injected nothing: {message}")
+        did = "injected" if verdict is Verdict.SKIPPED else "proved"
+        flow.fail(name, f"an attempt failed, and the next {did} nothing: {message}")
     elif verdict.acceptable:
-        flow.end(name, Phase.COMPLETED, message)
+        flow.end(name, Phase.COMPLETED, message, verdict=verdict)
     elif verdict is not Verdict.ABORTED:
         flow.fail(name, message, dirty=verdict is Verdict.DIRTY)
     elif flow.state.steps[name].timed_out:
         flow.fail(name, f"timed out after {flow.nodes[name].template.timeout}")
     else:
-        flow.end(name, Phase.ABORTED, message)
-        flow.stop(Ending(Phase.ABORTED, f"step {name} {message}", f"the abort of step {name}"))
+        flow.end(name, Phase.ABORTED, message, verdict=verdict)
+        flow.stop(StopCause(Phase.ABORTED, f"step {name} {message}", f"the abort of step {name}"))
 
 
 def _take_back(flow: Flow, name: str) -> None:
@@ -85,7 +89,7 @@ def _wake(flow: Flow, timer: Timer) -> None:
     state, name = flow.state, timer.step
     if timer.purpose is Purpose.WORKFLOW_TIMEOUT:
         message = f"timed out after {state.graph.spec.timeout}"
-        flow.stop(Ending(Phase.FAILED, message, "the workflow's timeout"))
+        flow.stop(StopCause(Phase.FAILED, message, "the workflow's timeout"))
         return
     if name not in state.active or state.steps[name].attempt != timer.attempt:
         return
@@ -104,7 +108,7 @@ def _wake(flow: Flow, timer: Timer) -> None:
             aborts = gate.on_timeout is OnTimeout.ABORT
             flow.end(name, Phase.ABORTED if aborts else Phase.COMPLETED, f"timed out after {gate.timeout}")
             if aborts:
-                flow.stop(Ending(Phase.ABORTED, f"nobody approved {name} in time", f"the timeout of {name}"))
+                flow.stop(StopCause(Phase.ABORTED, f"nobody approved {name} in time", f"the timeout of {name}"))
 
 
 def _settle(flow: Flow) -> None:
@@ -113,10 +117,7 @@ def _settle(flow: Flow) -> None:
         state.closing = True
         strategy = state.graph.spec.error_handling.strategy
         failed = state.ending is not None and state.ending.phase is Phase.FAILED
-        if strategy is ErrorStrategy.ROLLBACK or state.graph.holds_faults:
-            flow.commands.append(Close(revert=failed and strategy is ErrorStrategy.ROLLBACK))
-        else:
-            _finish(flow, None)
+        flow.commands.append(Close(revert=failed and strategy is ErrorStrategy.ROLLBACK))
         return
     phase = Phase.PAUSED if state.gates else Phase.RUNNING
     message = f"waits for approval of {', '.join(sorted(state.gates)[:5])}" if state.gates else ""
@@ -136,6 +137,7 @@ def _finish(flow: Flow, problem: Result | None) -> None:
         failure = f"step {state.first_failure} failed: {state.steps[state.first_failure].message}"
         phase, message = Phase.FAILED, f"{failure}; {message}" if state.ending else failure
     if problem:
-        phase, message = Phase.FAILED, f"{message}; {problem.message}"
+        phase, message = phase if problem.verdict.acceptable else Phase.FAILED, f"{message}; {problem.message}"
     state.overall = replace(state.overall, phase=phase, message=message, ended_at=flow.at)
-    flow.commands.append(WorkflowChanged(state.overall, problem.verdict if problem else None))
+    parts = [*(each.verdict for each in state.steps.values()), problem.verdict if problem else None]
+    flow.commands.append(WorkflowChanged(state.overall, judge_workflow(phase, parts, state.dry_run)))

@@ -50,7 +50,7 @@ class Place:
 class Backend(Protocol):
     def start(self, place: Place, image: Image, payload: Payload, foreign: bool) -> None: ...
 
-    def follow(self, place: Place, hear: Callable[[str], None], cancel: Cancel) -> int | None:
+    def follow(self, place: Place, on_line: Callable[[str], None], cancel: Cancel) -> int | None:
         """Passes on all its output, from the first line, and stops it on a cancel. Its exit status, if known."""
 
     def remove(self, place: Place) -> None: ...

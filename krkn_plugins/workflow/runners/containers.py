@@ -52,7 +52,7 @@ class DockerBackend:
             )
             container.start()
 
-    def follow(self, place: Place, hear: Callable[[str], None], cancel: Cancel) -> int | None:
+    def follow(self, place: Place, on_line: Callable[[str], None], cancel: Cancel) -> int | None:
         exited = threading.Event()
         with docker_errors(f"follow the container of {place.step_name}"):
             container = self._client.containers.get(place.name)
@@ -61,7 +61,7 @@ class DockerBackend:
             try:
                 with cancel.calling(lambda: in_background(lambda: _stop(container, exited))):
                     for line in lines_of(container.logs(stream=True, follow=True)):
-                        hear(line)
+                        on_line(line)
                     return int(container.wait()["StatusCode"])
             finally:
                 exited.set()

@@ -2,10 +2,10 @@
 
 from base64 import b64encode
 
+from krkn_plugins.coordination.owner import owner_references
 from krkn_plugins.model.image import IMAGE_UID
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunOptions
-from krkn_plugins.runtime.coordination.owner import owner_references
 from krkn_plugins.workflow.runners.backend import STOP_GRACE_SECONDS, Image, Payload, Place
 
 CONTAINER = "scenario"

@@ -22,9 +22,9 @@ from krkn_plugins.workflow.runners.pod_manifest import CONTAINER, pod_of, secret
 
 _POLL_SECONDS = 0.25
 # Long enough for the kubelet's second try.
-_PULL_PATIENCE_SECONDS = 15
+_PULL_TIMEOUT_SECONDS = 15
 _PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
-_BLIND_FOR_AT_MOST_SECONDS = 60
+_UNANSWERED_FOR_AT_MOST_SECONDS = 60
 _LOG_RETRIES = 10
 
 
@@ -52,16 +52,16 @@ class PodBackend:
                 SECRETS, place, secret_of(place, payload, pod or self._api.get(PODS, place.namespace, place.name))
             )
 
-    def follow(self, place: Place, hear: Callable[[str], None], cancel: Cancel) -> int | None:
+    def follow(self, place: Place, on_line: Callable[[str], None], cancel: Cancel) -> int | None:
         self._await_start(place, cancel)
-        heard, answered_at, failures_since_exit = 0, clock.monotonic(), 0
+        lines_read, answered_at, failures_since_exit = 0, clock.monotonic(), 0
         with cancel.calling(lambda: in_background(partial(self._api.remove, PODS, place.namespace, place.name))):
             while True:
                 # The state is read first, so that output read after an exit is known to be all of it.
                 try:
                     pod = self._api.find(PODS, place.namespace, place.name)
                 except ApiError as error:
-                    if not error.transient or clock.monotonic() - answered_at > _BLIND_FOR_AT_MOST_SECONDS:
+                    if not error.transient or clock.monotonic() - answered_at > _UNANSWERED_FOR_AT_MOST_SECONDS:
                         raise
                     continue
                 if pod is None:
@@ -70,9 +70,9 @@ class PodBackend:
                 if exit_status is None and pod["status"].get("phase") == "Failed":
                     raise ChaosError(f"its pod failed: {pod['status'].get('message')}")
                 try:
-                    for line in islice(self._api.log_lines(place.namespace, place.name, CONTAINER), heard, None):
-                        heard += 1
-                        hear(line)
+                    for line in islice(self._api.log_lines(place.namespace, place.name, CONTAINER), lines_read, None):
+                        lines_read += 1
+                        on_line(line)
                     if exit_status is not None:
                         # An image may well exit with 0 when it is told to stop.
                         return None if "deletionTimestamp" in pod["metadata"] and not cancel.reason else exit_status
@@ -104,7 +104,7 @@ class PodBackend:
             if cause and not (cause.startswith("ImagePullBackOff") and "ErrImagePull" in obstacle):
                 obstacle = cause
             if cause.startswith(_PULL_ERRORS):
-                deadline = min(deadline, clock.monotonic() + _PULL_PATIENCE_SECONDS)
+                deadline = min(deadline, clock.monotonic() + _PULL_TIMEOUT_SECONDS)
             if clock.monotonic() > deadline:
                 raise ChaosError(f"its pod did not start: {obstacle}")
             cancel.sleep(_POLL_SECONDS)
@@ -117,6 +117,10 @@ def start_obstacle(pod: Json) -> str | None:
     scheduled = [each for each in pod["status"].get("conditions", ()) if each["type"] == "PodScheduled"]
     cause: Json = _state(pod).get("waiting") or next((each for each in scheduled if each["status"] == "False"), {})
     return ": ".join(filter(None, (cause.get("reason"), cause.get("message"))))
+
+
+def termination_message_of(pod: Json) -> str:
+    return str(_state(pod).get("terminated", {}).get("message", ""))
 
 
 def exit_status_of(pod: Json) -> int | None:

@@ -1,25 +1,24 @@
 """Runs steps where they belong: in this process, or in a backend's containers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 
+from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.base.event_log import Recorder
 from krkn_plugins.cluster.api import Api
+from krkn_plugins.coordination.coordinator import RunCoordinator
+from krkn_plugins.faults.base.context import Context
 from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, Unreachable, explain
-from krkn_plugins.model.events import FaultLifted, ImageUsed, ScenarioEnded, ScenarioStarted, Subject
+from krkn_plugins.model.events import ImageUsed, ScenarioEnded, ScenarioStarted, Subject
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.model.verdicts import Result, Verdict
-from krkn_plugins.runtime.context import Context
-from krkn_plugins.runtime.coordination.presence import Presence
-from krkn_plugins.runtime.coordination.runs import take_over
 from krkn_plugins.runtime.guards.rules import judge_unknown_action
-from krkn_plugins.runtime.journal.undo import Fate
-from krkn_plugins.runtime.kind import Scenario
-from krkn_plugins.runtime.scenario_run import run_scenario
+from krkn_plugins.runtime.scenario import run_scenario
 from krkn_plugins.workflow.resolved import ImageStep, Step
 from krkn_plugins.workflow.runners.backend import Backend, Payload, Place
 from krkn_plugins.workflow.runners.images import Images
+from krkn_plugins.workflow.runners.leftovers import lift_after_step
 from krkn_plugins.workflow.runners.step_image import Relay, secrets_of, step_payload
 
 FOREIGN_WARNING = "floors and undo cannot cover a foreign image: it acts with the kubeconfig's full rights"
@@ -27,12 +26,12 @@ FOREIGN_WARNING = "floors and undo cannot cover a foreign image: it acts with th
 
 class Runner:
     def __init__(
-        self, api: Api, run_id: str, options: RunOptions, presence: Presence, images: Images, dry: bool
+        self, api: Api, run_id: str, options: RunOptions, coordinator: RunCoordinator, images: Images, dry: bool
     ) -> None:
         self._api = api
         self._run_id = run_id
         self._options = options
-        self._presence = presence
+        self._coordinator = coordinator
         self._dry = dry
         self._backend: Backend | None = None
         self._images = images
@@ -79,7 +78,7 @@ class Runner:
             # To start it again could repeat its damage.
             result = Result(Verdict.FAILED, "it was running in the process that died, so its outcome is not known")
         elif isinstance(step, Scenario):
-            return run_scenario(step, context, self._presence)
+            return run_scenario(step, context, self._coordinator)
         else:
             context.recorder.record(ScenarioStarted("once", dry_run=True))
             self._judge_foreign(context)
@@ -111,7 +110,7 @@ class Runner:
         place = Place(_home(subject), self._run_id, step_id, step.name)
         image = self._images.of(step)
         if isinstance(step, Scenario):
-            payload = step_payload(step, context, self._presence.policies, step_id)
+            payload = step_payload(step, context, self._coordinator.policies, step_id)
         else:
             payload = self._payloads[id(step)]
         relay = Relay(context, foreign, [*payload.secrets.values(), *self._api.connection.secrets()])
@@ -122,9 +121,10 @@ class Runner:
             if not adopt:
                 context.cancel.check()
                 self._backend.start(place, image, payload, foreign)
-            result = relay.result(self._backend.follow(place, relay.hear, context.cancel))
+            exit_status = self._backend.follow(place, relay.on_line, context.cancel)
+            result, has_exited = relay.result(exit_status), exit_status is not None
         except Exception as error:
-            cancelled = isinstance(error, Cancelled)
+            cancelled, has_exited = isinstance(error, Cancelled), False
             result = (
                 Result(Verdict.ABORTED, f"ended early by {error}")
                 if cancelled
@@ -132,10 +132,12 @@ class Runner:
             )
             # It may be running unseen. Removal signals it, so it lifts its own fault.
             self.discard(step, Recorder(context.recorder.log, subject.workflow or subject), step_id)
-            return result
-        killed = not foreign and not relay.heard_the_end and self._presence.writes_in(step.namespace)
-        if killed and (leftovers := list(self._lift_after(step_id, context))):
-            return Result(Verdict.DIRTY, "; ".join(leftovers))
+        if (
+            isinstance(step, Scenario)
+            and self._coordinator.writes_in(step.namespace)
+            and not (relay.ended_clean and has_exited)
+        ):
+            return lift_after_step(step_id, context, result, relay, has_exited)
         return result
 
     def _admit_foreign(self, context: Context, adopt: bool) -> None:
@@ -145,20 +147,9 @@ class Runner:
             self._judge_foreign(context)
 
     def _judge_foreign(self, context: Context) -> None:
-        guarded = self._presence.is_guarded(context.namespace)
-        for audit in judge_unknown_action(self._api, context.namespace, self._presence.policies, guarded):
+        guarded = self._coordinator.is_guarded(context.namespace)
+        for audit in judge_unknown_action(self._api, context.namespace, self._coordinator.policies, guarded):
             context.recorder.warn(f"audit: {audit}")
-
-    def _lift_after(self, step_id: str, context: Context) -> Iterator[str]:
-        """Lifts what a killed step left, and yields what stays. Its container is gone, so it is known dead."""
-        try:
-            for undone in take_over(self._api, context.namespace, step_id, seen_to_die=True):
-                if undone.leftover:
-                    yield undone.leftover
-                elif undone.fate is not Fate.ABSENT:
-                    context.recorder.record(FaultLifted(undone.record.change.target, undone.record.change.action))
-        except ChaosError as error:
-            yield f"what the step left is not known: {error}"
 
 
 def _home(subject: Subject) -> str:

@@ -5,15 +5,15 @@ import os
 from base64 import b64encode
 from collections.abc import Collection, Sequence
 
+from krkn_plugins.authoring.kind import Scenario
+from krkn_plugins.faults.base.context import Context
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.event_lines import MARKER, from_line
-from krkn_plugins.model.events import ScenarioEnded
-from krkn_plugins.model.objects import Json
+from krkn_plugins.model.events import FaultInjected, ScenarioEnded
+from krkn_plugins.model.objects import Json, Target
 from krkn_plugins.model.policy import Policy
 from krkn_plugins.model.secret import without_secrets
 from krkn_plugins.model.verdicts import Result, Verdict
-from krkn_plugins.runtime.context import Context
-from krkn_plugins.runtime.kind import Scenario
 from krkn_plugins.runtime.secret_values import reveal
 from krkn_plugins.workflow.runners.backend import Payload
 
@@ -48,6 +48,8 @@ def step_payload(scenario: Scenario, context: Context, policies: Sequence[Policy
         "STEP_RUN_ID": step_id,
         "PARENT_RUN_ID": context.run_id,
         "KEEP_FOR": options.keep_for or "",
+        "KRKN_PLUGINS_WORKFLOW": options.workflow or "",
+        "KRKN_PLUGINS_WORKFLOW_TIMEOUT": str(options.workflow_timeout or ""),
     }
     return Payload(variables, secrets)
 
@@ -63,12 +65,18 @@ class Relay:
         self._ended: ScenarioEnded | None = None
         self._unreadable: str | None = None
         self._last_line = "it gave no reason"
+        self.injected: set[tuple[Target, str]] = set()
 
     @property
-    def heard_the_end(self) -> bool:
-        return self._ended is not None
+    def ended_clean(self) -> bool:
+        """Whether the step has itself said that it left nothing."""
+        return self._ended is not None and self._ended.verdict is not Verdict.DIRTY
 
-    def hear(self, line: str) -> None:
+    @property
+    def recoverable(self) -> bool:
+        return self._ended is not None and self._ended.recoverable
+
+    def on_line(self, line: str) -> None:
         try:
             marked = None if self._foreign else from_line(line)
         except ChaosError as error:
@@ -81,13 +89,15 @@ class Relay:
         elif isinstance(marked[1], ScenarioEnded):
             self._ended = marked[1]
         else:
+            if isinstance(marked[1], FaultInjected):
+                self.injected.add((marked[1].target, marked[1].action))
             self._context.recorder.record(marked[1], marked[0])
 
     def result(self, exit_status: int | None) -> Result:
-        """A pass needs a clean exit and, from this project's images, the step's own word."""
+        """A pass needs a clean exit and, from this project's images, the step's own verdict."""
         if self._unreadable:
             return Result(Verdict.FAILED, self._unreadable)
-        if self._ended and (exit_status == 0 or not self._ended.verdict.acceptable):
+        if self._ended and (exit_status == 0 or self._ended.verdict not in (Verdict.PASSED, Verdict.SKIPPED)):
             return Result(self._ended.verdict, self._ended.message)
         if reason := self._context.cancel.reason:
             return Result(Verdict.ABORTED, f"ended early by {reason}")

@@ -1,7 +1,6 @@
 """Stands in for a `load` whose limit is breached, since real load cannot run on simulated time."""
 
-from krkn_plugins.model.verdicts import Result, Verdict
-from krkn_plugins.runtime.middleware import Middleware, Wrapper
+from krkn_plugins import Middleware, Result, Verdict, Wrapper
 
 
 class BreachedLimit(Middleware):

@@ -1,0 +1,1 @@
+"""What kinds and middlewares are written with."""

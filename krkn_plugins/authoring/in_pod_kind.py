@@ -1,0 +1,70 @@
+"""The base of the kinds whose image goes into a target pod as its injector."""
+
+import re
+from abc import abstractmethod
+from random import Random
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from krkn_plugins.authoring.kind import Plan, PodKind, Undo
+from krkn_plugins.cluster.resources import Permission
+from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.faults.in_pod.inject import Inject
+from krkn_plugins.injector.protocol import ACTION_NAME
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.objects import Json, Pod
+from krkn_plugins.model.values import Amount, PositiveAmount, PositiveDuration
+
+
+class InPodKind(PodKind):
+    count: PositiveAmount = Field(Amount(1), description="Pods a tick: a number, or a percentage of the matches.")
+
+    action: ClassVar[str]
+    """The name of its injector's effect."""
+    tools: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "action" in vars(cls):
+            if not re.fullmatch(ACTION_NAME, cls.action):
+                raise TypeError(f"the action of {cls.__name__} should be up to 22 of a-z, 0-9 and hyphens")
+            cls.serves = {cls.action: {}}
+
+    def candidates(self, view: ClusterView, rng: Random) -> list[Pod]:
+        pods = [pod for pod in self.matchers.select(view) if pod.phase == "Running"]
+        rng.shuffle(pods)
+        return pods
+
+    def permissions(self) -> set[Permission]:
+        return super().permissions() | Inject.permissions()
+
+
+class TimedKind(InPodKind):
+    """Its fault carries its own deadline."""
+
+    duration: PositiveDuration = Field(description="How long the fault lasts, such as 2m.")
+
+    undo = Undo.AT_END
+    capabilities: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def settings(self, view: ClusterView) -> Json:
+        """What the effect finds in its `settings`, as JSON."""
+
+    def plan(self, view: ClusterView, rng: Random) -> Plan:
+        pods, settings = self.candidates(view, rng), self.settings(view)
+        if "NET_ADMIN" in self.capabilities and (shared := next((pod for pod in pods if pod.host_network), None)):
+            raise ChaosError(f"{shared.target} has hostNetwork, so a network fault would hit its whole node")
+        actions = [Inject(pod, self.action, self.duration, settings, self.capabilities) for pod in pods]
+        return Plan(actions, take=self.count.to_take(len(pods)), hold=self.duration)
+
+
+class NetworkKind(TimedKind):
+    capabilities: ClassVar[tuple[str, ...]] = ("NET_ADMIN",)
+
+
+class StressKind(TimedKind):
+    workers: Annotated[int, Field(ge=1, le=256)] = Field(1, description="How many processes.")
+
+    tools = ("stress-ng",)

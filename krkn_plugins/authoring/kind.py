@@ -1,0 +1,163 @@
+"""What a chaos kind is: a model of its inputs, and a plan."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from random import Random
+from typing import Annotated, ClassVar, Self
+
+from pydantic import Field
+
+from krkn_plugins.authoring.matchers import PodMatchers
+from krkn_plugins.authoring.middleware import Middleware
+from krkn_plugins.authoring.schedule import Schedule
+from krkn_plugins.cluster.resources import WORKLOADS, Permission, may
+from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.faults.base.action import Action
+from krkn_plugins.model.events import Subject
+from krkn_plugins.model.lifetime import Lifetime
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.spec import AsInput, NeverBlank
+from krkn_plugins.model.values import Amount, Duration
+
+_READS = ("get", "list", "watch")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One tick, as data."""
+
+    actions: Sequence[Action] = ()
+    spared: Sequence[str] = ()
+    """Why a match has no action."""
+    take: int | None = None
+    """Apply only this many: the first that the guards allow."""
+    in_order: bool = False
+    """One at a time, stopping at the first error. Otherwise all at once, whatever fails."""
+    hold: float = 0
+    """Seconds to wait once the actions are applied."""
+    node_by_node: bool = False
+    """Its pods, which come sorted by node, are hit one node at a time, with a recovery after each."""
+    min_ready: int = 0
+    """A recovery also needs this many Ready pods in the namespace."""
+    observation: str | None = None
+    """What a kind that only reads has seen. Without one, a plan of no actions found no target."""
+
+
+class Undo(Enum):
+    """When a kind's changes are undone."""
+
+    NEVER = auto()
+    AT_END = auto()
+    ON_ROLLBACK = auto()
+
+
+_LIFETIMES = {Undo.NEVER: Lifetime.INSTANT, Undo.AT_END: Lifetime.TICK, Undo.ON_ROLLBACK: Lifetime.UNTIL_ROLLBACK}
+
+
+class Kind(Schedule):
+    """The `scenario` block of a document. A subclass's name is the `kind`, and its docstring the summary."""
+
+    dry_run: Annotated[bool, NeverBlank, AsInput(hidden=True)] = Field(
+        False, description="Read and log as usual, but change nothing."
+    )
+    recovery_timeout: Duration = Field(
+        Duration(120), description="Fail unless the targets are back within this time; 0 does not wait."
+    )
+
+    undo: ClassVar[Undo] = Undo.NEVER
+    read_only: ClassVar[bool] = False
+    serves: ClassVar[Mapping[str, Json]] = {}
+    """The actions of a ChaosExperiment that are this kind, and the settings that each implies."""
+    tools: ClassVar[tuple[str, ...] | None] = None
+    """For a kind whose image is its injector too: the programs that it needs there."""
+
+    @property
+    def lifetime(self) -> Lifetime:
+        """The longest that any of its faults has."""
+        return _LIFETIMES[self.undo]
+
+    @property
+    def keeps_records(self) -> bool:
+        return self.lifetime.is_held or self.tools is not None
+
+    @property
+    def effective_recovery_timeout(self) -> Duration:
+        return self.recovery_timeout
+
+    @property
+    def floor(self) -> Amount:
+        return Amount(0)
+
+    @abstractmethod
+    def plan(self, view: ClusterView, rng: Random) -> Plan:
+        """Reads the cluster and says what to do. It changes nothing itself."""
+
+    @abstractmethod
+    def permissions(self) -> set[Permission]:
+        """What its plan and its actions need."""
+
+    def reaches_beyond_namespace(self) -> bool:
+        return any(not each.resource.namespaced and each.verb not in _READS for each in self.permissions())
+
+    def warnings(self) -> list[str]:
+        return []
+
+
+class PodKind(Kind):
+    """A kind that acts on pods. The guards keep its floor."""
+
+    matchers: PodMatchers = Field(description="The pods to choose from.")
+    min_available: Annotated[Amount, NeverBlank] = Field(
+        Amount(0), description="Ready pods that must remain in each workload: a number or a percentage."
+    )
+
+    @property
+    def floor(self) -> Amount:
+        return self.min_available
+
+    def permissions(self) -> set[Permission]:
+        # A percentage is of the workload's size, and the owner of a matched pod can be of any kind.
+        sized = WORKLOADS.values() if self.min_available.percent else ()
+        return self.matchers.permissions().union(*(may(resource, "get") for resource in sized))
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A document that is ready to run."""
+
+    name: str
+    namespace: str
+    spec: Kind
+    labels: dict[str, str] = field(default_factory=dict)
+    middlewares: tuple[Middleware, ...] = ()
+    """Outermost first."""
+
+    @property
+    def kind(self) -> str:
+        return type(self.spec).__name__
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.kind, self.name, self.namespace)
+
+    @property
+    def has_limits(self) -> bool:
+        return any(each.has_limits for each in self.middlewares)
+
+    def lifetime_of(self, action: Action, options: RunOptions) -> Lifetime:
+        if action.lifetime is Lifetime.UNTIL_ROLLBACK and not (options.keep_for and options.parent_run_id):
+            return Lifetime.INSTANT
+        held_by_workflow = action.lifetime is Lifetime.TICK and self.spec.lifetime is Lifetime.WORKFLOW
+        return Lifetime.WORKFLOW if held_by_workflow else action.lifetime
+
+    def once(self) -> Self:
+        return replace(self, spec=self.spec.once())
+
+    def as_document(self) -> Json:
+        """It holds secrets: pass it through `without_secrets` before it leaves this process."""
+        metadata = {"name": self.name, "namespace": self.namespace, "labels": self.labels}
+        blocks = {each.key(): each.as_block() for each in self.middlewares}
+        return {"kind": self.kind, "metadata": metadata, "scenario": self.spec.as_data(), **blocks}

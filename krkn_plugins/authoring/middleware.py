@@ -1,0 +1,80 @@
+"""What a middleware is: a block of YAML, and a wrapper around each tick. It knows no kind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+from krkn_plugins.authoring.schedule import Schedule
+from krkn_plugins.cluster.resources import Permission
+from krkn_plugins.faults.base.context import Context
+from krkn_plugins.model.measurements import Measurements
+from krkn_plugins.model.spec import Spec
+from krkn_plugins.model.verdicts import Result, TickResult
+
+
+@dataclass(frozen=True)
+class TickScope:
+    context: Context
+    gates: tuple[Callable[[], None], ...] = ()
+    """Called after the `wait`, right before the fault. One that raises keeps it from being injected."""
+    measured: Measurements = field(default_factory=Measurements)
+    """What the tick has seen so far. A middleware adds its own findings, such as to `failed_checks`."""
+
+    def gated(self, gate: Callable[[], None]) -> Self:
+        return replace(self, gates=(*self.gates, gate))
+
+
+Inner = Callable[[TickScope], TickResult]
+
+
+class Wrapper(ABC):
+    """Lives as long as its scenario's schedule."""
+
+    @abstractmethod
+    def tick(self, inner: Inner, scope: TickScope) -> TickResult: ...
+
+    def drain(self) -> Result | None:
+        """Waits for its work in the background, unless the run is cancelled. Returns what went wrong there."""
+        return None
+
+
+class Middleware(Spec):
+    """A subclass's name, in lower camel case, is its key in a document."""
+
+    depth: ClassVar[int]
+    """Lower is further out."""
+    only_field: ClassVar[str | None] = None
+    """For a block that is not a map: the field that takes it."""
+    variables: ClassVar[tuple[str, ...]] = ()
+    """What it reads from the environment, which a step in a container is given too."""
+
+    @classmethod
+    def key(cls) -> str:
+        return cls.__name__[0].lower() + cls.__name__[1:]
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether it would pass untried if the fault were not felt."""
+        return False
+
+    def misfit(self, schedule: Schedule) -> tuple[tuple[str | int, ...], str] | None:
+        """The field that does not suit the schedule, and why."""
+        return None
+
+    def permissions(self, namespace: str) -> dict[str, set[Permission]]:
+        return {}
+
+    def check_access(self) -> None:
+        """Raises ChaosError for what would fail later. It is called before the run's first fault."""
+
+    @abstractmethod
+    def wrapper(self, context: Context, dry_run: bool) -> Wrapper: ...
+
+    def watch(self, context: Context) -> AbstractContextManager[object]:
+        """For a fault that outlasts its tick: it is entered from the end of the step until that of the workflow."""
+        return nullcontext()
+
+    def as_block(self) -> object:
+        return self.as_data()[self.only_field] if self.only_field else self.as_data()

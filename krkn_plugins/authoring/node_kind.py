@@ -1,0 +1,71 @@
+"""The base of the kinds that choose nodes."""
+
+from random import Random
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from krkn_plugins.authoring.kind import Kind
+from krkn_plugins.cluster.resources import (
+    CONFIG_MAPS,
+    LEASES,
+    NAMESPACES,
+    NODES,
+    PODS,
+    Permission,
+    everywhere,
+    may,
+    may_need,
+)
+from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.image import STOP_NAME
+from krkn_plugins.model.lifetime import Lifetime
+from krkn_plugins.model.objects import Node
+from krkn_plugins.model.selectors import Selector
+from krkn_plugins.model.spec import AlsoSpelt, AsInput, NeverBlank, refuse
+from krkn_plugins.model.values import ALL, CommaSeparated, ObjectName, PositiveAmount
+
+_THEIR_STOPS = may_need(everywhere(CONFIG_MAPS), "get", name=STOP_NAME) | may_need(
+    everywhere(LEASES), "get", name=STOP_NAME
+)
+TO_SEE_RESIDENTS = may(everywhere(PODS), "list") | may(everywhere(NAMESPACES), "list") | _THEIR_STOPS
+
+
+class NodeKind(Kind):
+    """A kind that changes nodes. It runs only with `--allow-node-faults`."""
+
+    node_selector: Selector | None = Field(None, description="Nodes by label, such as pool=spot.")
+    node_names: Annotated[tuple[ObjectName, ...], CommaSeparated, AlsoSpelt("names")] = Field(
+        (), description="Nodes by name, in place of a selector."
+    )
+    count: Annotated[PositiveAmount, NeverBlank] = Field(
+        ALL, description="Nodes a tick: a number, or a percentage of the matches."
+    )
+    until_workflow_ends: Annotated[bool, AsInput(hidden=True)] = False
+
+    @model_validator(mode="after")
+    def _selects_one_way(self) -> Self:
+        if (self.node_selector is None) == (not self.node_names):
+            refuse("nodeSelector", "give exactly one of nodeSelector and nodeNames")
+        return self
+
+    @property
+    def lifetime(self) -> Lifetime:
+        return Lifetime.WORKFLOW if self.until_workflow_ends else super().lifetime
+
+    def select(self, view: ClusterView) -> list[Node]:
+        if self.node_selector is not None:
+            return [node for node in view.nodes if self.node_selector.matches(node.touched.labels)]
+        if missing := set(self.node_names) - {node.target.name for node in view.nodes}:
+            raise ChaosError(f"there is no node {', '.join(sorted(missing))}")
+        return [node for node in view.nodes if node.target.name in self.node_names]
+
+    def draw(self, nodes: list[Node], rng: Random) -> list[Node]:
+        """`count` of them, in name order."""
+        return sorted(rng.sample(nodes, self.count.to_take(len(nodes))), key=lambda node: node.target.name)
+
+    def permissions(self) -> set[Permission]:
+        return may(NODES, "list").union(
+            *(may(NODES, "get", "patch", "watch", name=name) for name in self.node_names or [""])
+        )

@@ -1,0 +1,130 @@
+"""What `from krkn_plugins import ...` offers to the author of a kind or a middleware."""
+
+from krkn_plugins.authoring.in_pod_kind import InPodKind, NetworkKind, StressKind, TimedKind
+from krkn_plugins.authoring.kind import Kind, Plan, PodKind, Undo
+from krkn_plugins.authoring.matchers import PodMatchers, WorkloadMatchers
+from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrapper
+from krkn_plugins.authoring.node_kind import TO_SEE_RESIDENTS, NodeKind
+from krkn_plugins.authoring.schedule import Schedule
+from krkn_plugins.cluster.resources import (
+    CONFIG_MAPS,
+    EVENTS,
+    LEASES,
+    NODES,
+    PODS,
+    SERVICES,
+    WORKLOADS,
+    Permission,
+    Resource,
+    everywhere,
+    may,
+    may_need,
+)
+from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.faults.base.context import Context
+from krkn_plugins.faults.in_pod.inject import Inject
+from krkn_plugins.faults.in_pod.kill_container import KillContainer
+from krkn_plugins.faults.nodes import CordonNode, TaintNode
+from krkn_plugins.faults.objects.actions import Create, Patch
+from krkn_plugins.faults.remove_pod.action import DrainPod, RemovePod, Strategy
+from krkn_plugins.faults.workloads.actions import RestartWorkload, ScaleWorkload
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.events import CheckMade
+from krkn_plugins.model.lifetime import Lifetime
+from krkn_plugins.model.objects import Json, Node, Pod, Resident, Workload
+from krkn_plugins.model.selectors import LabelKey, LabelValue, Selector
+from krkn_plugins.model.spec import AlsoSpelt, AsInput, Choice, NeverBlank, Spec, refuse
+from krkn_plugins.model.values import (
+    ALL,
+    Amount,
+    CommaSeparated,
+    Duration,
+    ObjectName,
+    Percent,
+    PositiveAmount,
+    PositiveDuration,
+    Size,
+    at_least,
+    shaped,
+)
+from krkn_plugins.model.verdicts import Outcome, Result, TickResult, Verdict
+from krkn_plugins.model.words import counted, some
+
+__all__ = [
+    "ALL",
+    "CONFIG_MAPS",
+    "EVENTS",
+    "LEASES",
+    "NODES",
+    "PODS",
+    "SERVICES",
+    "TO_SEE_RESIDENTS",
+    "WORKLOADS",
+    "AlsoSpelt",
+    "Amount",
+    "AsInput",
+    "ChaosError",
+    "CheckMade",
+    "Choice",
+    "ClusterView",
+    "CommaSeparated",
+    "Context",
+    "CordonNode",
+    "Create",
+    "DrainPod",
+    "Duration",
+    "InPodKind",
+    "Inject",
+    "Inner",
+    "Json",
+    "KillContainer",
+    "Kind",
+    "LabelKey",
+    "LabelValue",
+    "Lifetime",
+    "Middleware",
+    "NetworkKind",
+    "NeverBlank",
+    "Node",
+    "NodeKind",
+    "ObjectName",
+    "Outcome",
+    "Patch",
+    "Percent",
+    "Permission",
+    "Plan",
+    "Pod",
+    "PodKind",
+    "PodMatchers",
+    "PositiveAmount",
+    "PositiveDuration",
+    "RemovePod",
+    "Resident",
+    "Resource",
+    "RestartWorkload",
+    "Result",
+    "ScaleWorkload",
+    "Schedule",
+    "Selector",
+    "Size",
+    "Spec",
+    "Strategy",
+    "StressKind",
+    "TaintNode",
+    "TickResult",
+    "TickScope",
+    "TimedKind",
+    "Undo",
+    "Verdict",
+    "Workload",
+    "WorkloadMatchers",
+    "Wrapper",
+    "at_least",
+    "counted",
+    "everywhere",
+    "may",
+    "may_need",
+    "refuse",
+    "shaped",
+    "some",
+]

@@ -1,0 +1,70 @@
+"""When a scenario ticks."""
+
+import math
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from krkn_plugins.authoring.released_names import ReleasedNames
+from krkn_plugins.model.cron import Cron
+from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.spec import Choice, Spec, refuse
+from krkn_plugins.model.values import Duration, PositiveDuration
+
+
+class When(Choice):
+    ONCE = "once"
+    PERIODIC = "periodic"
+
+
+class Schedule(Spec, ReleasedNames):
+    when: When | None = Field(None, description="Tick once, or repeat by interval or cron.")
+    interval: PositiveDuration | None = Field(None, description="Start a period this often, such as 5m.")
+    cron: Cron | None = Field(None, description="Tick at these local times, in five cron fields.")
+    wait: Duration = Field(Duration(0), description="Inject this long after a period starts.")
+
+    @model_validator(mode="after")
+    def _has_one_schedule(self) -> Self:
+        if self.interval and self.cron:
+            refuse("cron", "cannot stand beside interval; keep one")
+        if self.when is When.ONCE and self.repeats:
+            refuse("interval" if self.interval else "cron", "cannot stand beside `when: once`; keep one")
+        if self.when is not When.ONCE and not self.repeats:
+            refuse("when", "a schedule is required: give `when: once`, an interval or a cron")
+        if self.interval and self.wait >= self.interval:
+            refuse("wait", f"{self.wait} should be less than the interval of {self.interval}")
+        if self.cron and self.start_delay:
+            refuse("wait", "cannot stand beside cron; put the time in the cron schedule")
+        return self
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.interval or self.cron)
+
+    @property
+    def start_delay(self) -> float:
+        """From the start of a period to its fault."""
+        return self.wait
+
+    @property
+    def schedule_text(self) -> str:
+        if self.interval:
+            return f"every {self.interval}"
+        return f"at cron {self.cron}" if self.cron else "once"
+
+    def is_endless(self, options: RunOptions) -> bool:
+        return self.repeats and not options.is_bounded
+
+    def once(self) -> Self:
+        return self.model_copy(update={"when": When.ONCE, "interval": None, "cron": None})
+
+    def next_period(self, origin: float, previous: float | None, now: float) -> float | None:
+        """When the next period starts. One whose start passed during the last tick is dropped."""
+        if self.cron:
+            return self.cron.next_after(max(now, previous or now))
+        if previous is None:
+            return origin
+        if not self.interval:
+            return None
+        following = round((previous - origin) / self.interval) + 1
+        return origin + max(following, math.ceil((now - origin) / self.interval)) * self.interval

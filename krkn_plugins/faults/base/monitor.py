@@ -1,0 +1,100 @@
+"""Sees faults hold and targets recover. A follower notes when it saw a thing, however late that is looked at."""
+
+from abc import ABC
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from krkn_plugins.base import clock
+from krkn_plugins.cluster.api import Listing
+from krkn_plugins.cluster.follower import Changed, Follower, Lost, Relisted
+from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.faults.base.applied import AppliedFault
+from krkn_plugins.model.measurements import EarlyEnd
+from krkn_plugins.model.objects import Json
+
+Inbox = clock.Queue[Callable[[], object]]
+"""Work for the tick's own thread, which is the only one that changes a fault once it has started."""
+
+_HOLD_POLL_SECONDS = 1
+_RECOVERY_POLL_SECONDS = 0.25
+
+
+class Monitor(ABC):  # noqa: B024
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
+        self._followers: dict[object, Follower[Any]] = {}
+        self.lost: Exception | None = None
+        """Why the targets cannot be read just now."""
+
+    @property
+    def denied(self) -> bool:
+        return isinstance(self.lost, ApiError) and self.lost.status in (403, 404)
+
+    def observe(self, fault: AppliedFault) -> None:  # noqa: B027
+        """Its hold has begun. A monitor ends a fault that it sees gone."""
+
+    def expect(self, fault: AppliedFault) -> bool:
+        """Its recovery has begun. False if there is none to await."""
+        return False
+
+    def review(self) -> None:  # noqa: B027
+        """Called every second."""
+
+    def close(self) -> None:
+        for follower in self._followers.values():
+            follower.close()
+
+    def _follow(
+        self,
+        key: object,
+        relist: Callable[[], Listing[Any]],
+        watch: Callable[[str], Iterator[Json]],
+        keep: Callable[[Json], Any],
+        on_seen: Callable[[Changed[Any] | Relisted[Any]], None],
+        version: str | None = None,
+        poll_seconds: float = _RECOVERY_POLL_SECONDS,
+    ) -> None:
+        """It takes the place of the last follower with this key."""
+
+        def take(seen: Changed[Any] | Relisted[Any] | Lost) -> None:
+            if not follower.closed:
+                self.lost = seen.error if isinstance(seen, Lost) else None
+                if not isinstance(seen, Lost):
+                    on_seen(seen)
+
+        if key in self._followers:
+            self._followers[key].close()
+        follower = Follower(relist, watch, keep, lambda seen: self._inbox.put(partial(take, seen)), poll_seconds)
+        self._followers[key] = follower
+        follower.start(version)
+
+
+class ObjectMonitor(Monitor):
+    """For a change to one object. Its first read comes after the write, so all that it sees includes that."""
+
+    def observe(self, fault: AppliedFault) -> None:
+        self._follow_target(fault, _HOLD_POLL_SECONDS)
+
+    def _follow_target(self, fault: AppliedFault, poll_seconds: float = _RECOVERY_POLL_SECONDS) -> None:
+        api, namespace, change = fault.context.api, fault.context.namespace, fault.change
+        assert change
+
+        def read() -> Listing[Json]:
+            found = api.find(change.resource, namespace, change.target.name)
+            return Listing([found], found["metadata"]["resourceVersion"]) if found else Listing([], "0")
+
+        def on_seen(seen: Changed[Json] | Relisted[Json]) -> None:
+            found = seen.items if isinstance(seen, Relisted) else [] if seen.deleted else [seen.item]
+            current = next(filter(change.is_on, found), None)
+            if current is None:
+                fault.end(seen.at, EarlyEnd.UNDONE_BY_OTHERS if change.undone_by_deletion else EarlyEnd.TARGET_GONE)
+            elif fault.in_place and not change.is_in_place(current):
+                fault.end(seen.at, EarlyEnd.UNDONE_BY_OTHERS)
+            self._see(fault, current, seen.at)
+
+        watch = partial(api.watch, change.resource, namespace, fieldSelector=f"metadata.name={change.target.name}")
+        self._follow(fault, read, watch, dict, on_seen, poll_seconds=poll_seconds)
+
+    def _see(self, fault: AppliedFault, current: Json | None, at: float) -> None:
+        """Each reading of the target, which is None once it has gone."""

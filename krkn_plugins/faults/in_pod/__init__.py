@@ -1,0 +1,1 @@
+"""Faults that an injector makes from inside a pod, as an ephemeral container."""

@@ -1,0 +1,112 @@
+"""The record of an in-pod fault, and the steps that end its injector."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from krkn_plugins.base import clock
+from krkn_plugins.cluster.resources import EPHEMERAL_CONTAINERS, PODS, Resource
+from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.faults.base.change import Change, InjectorExit, NotYet, Stamp
+from krkn_plugins.faults.base.writes import Remote
+from krkn_plugins.faults.in_pod.containers import EphemeralContainer
+from krkn_plugins.injector.protocol import ACTION_NAME, EXIT_FAILED_BUT_CLEAN, InjectorRequest, InjectorStatus, State
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.objects import Json, Pod
+
+_STOPPERS = 3
+_SLACK_SECONDS = 3
+
+
+class InPod(Change):
+    """Its patch is the stamp alone. An injector makes the fault, and only while the pod bears that stamp."""
+
+    type: Literal["in-pod"] = "in-pod"
+    effect: str = Field(pattern=f"^{ACTION_NAME}$")
+
+    resources: ClassVar[dict[str, Resource]] = {PODS.kind: PODS}
+
+    @property
+    def action(self) -> str:
+        return self.effect
+
+    def forward(self, current: Json) -> Json:
+        return {}
+
+    def backward(self, current: Json) -> Json:
+        return {}
+
+    def is_over(self, current: Json) -> bool:
+        return not Pod.from_json(current).live
+
+    def stop(self, remote: Remote, stamp: Stamp, current: Json) -> InjectorExit:
+        return stop_injector(remote, EphemeralContainer(remote.api, current, stamp.container))
+
+
+def stop_injector(remote: Remote, injector: EphemeralContainer) -> InjectorExit:
+    """One step towards the fault's end, from the pod's state alone. Raises NotYet until it is seen to be gone."""
+    if not injector.spec:
+        return InjectorExit()
+    request = injector.request
+    if request.version > 1 and not injector.companion("go").spec:
+        # It can do nothing, and gives up by itself in the end. A stopper only spares it the wait.
+        if not (injector.obstacle or injector.death()):
+            with suppress(ApiError):
+                _stopper(remote, injector, 1)
+        return InjectorExit()
+    if not injector.started:
+        # Once the stamp is gone, a later try of the kubelet's starts an injector that does nothing.
+        # But no status at all may mean a pod that is too large to take one, and an injector at work.
+        last_moment = request.start_by + (0 if injector.status else request.seconds) + _SLACK_SECONDS
+        if injector.obstacle or injector.api.now() > last_moment:
+            return InjectorExit()
+        raise NotYet("its injector has not started yet" if injector.status else "its injector has no status")
+    statuses, ended = injector.statuses(), injector.state("terminated")
+    placed, gone, failed = (statuses.get(each) for each in (State.IN_PLACE, State.GONE, State.FAILED))
+    result = InjectorExit(placed.at, placed.detail) if placed else InjectorExit()
+    if gone:
+        return result._replace(held_for=placed and gone.at - placed.at)
+    if not request.seconds and (ended or placed):  # It is over once it has happened.
+        return result
+    if ended and ended["exitCode"] in (0, EXIT_FAILED_BUT_CLEAN):
+        return result._replace(flaw=f"its injector failed: {failed.detail}" if failed else "")
+    if not ended and not _is_due_a_stopper(injector, placed, request):
+        raise NotYet("its injector has not ended")
+    _await_stopper(remote, injector)
+    return result._replace(flaw=injector.death() or "")
+
+
+def _is_due_a_stopper(injector: EphemeralContainer, placed: InjectorStatus | None, request: InjectorRequest) -> bool:
+    if placed:
+        return abs(placed.at + request.seconds - clock.now()) > _SLACK_SECONDS / 2
+    # A stopper that came before the injector listened would find nothing to end. One that said "ready" listens.
+    since = datetime.fromisoformat((injector.state("running") or {})["startedAt"]).timestamp()
+    return request.version > 1 or injector.api.now() - since > 5 * _SLACK_SECONDS
+
+
+def _stopper(remote: Remote, injector: EphemeralContainer, number: int) -> EphemeralContainer:
+    stopper = injector.companion(f"lift{number}")
+    if not stopper.spec:
+        patch = injector.copy_as(stopper, "lift", injector.spec["args"][-1])
+        remote.patch(injector.pod, patch, through=EPHEMERAL_CONTAINERS)
+    return stopper
+
+
+def _await_stopper(remote: Remote, injector: EphemeralContainer) -> None:
+    problem = None
+    for number in range(1, _STOPPERS + 1):
+        try:
+            stopper = _stopper(remote, injector, number)
+        except ApiError as error:
+            if error.status in (404, 409) or injector.death():
+                raise
+            raise NotYet(f"it ends only at its deadline, since it cannot be stopped: {error}") from None
+        statuses, ended = stopper.statuses(), stopper.state("terminated")
+        if State.GONE in statuses or (ended and ended["exitCode"] == 0):
+            return
+        if not ended:
+            raise NotYet(f"its stopper has not ended{f': {stopper.obstacle}' if stopper.obstacle else ''}")
+        problem = statuses[State.FAILED].detail if State.FAILED in statuses else stopper.death()
+    raise ChaosError(f"its stopper failed: {problem}; deleting the pod ends it for certain")

@@ -1,0 +1,91 @@
+"""Ephemeral containers as the API shows them.
+
+One cannot be stopped, removed or spoken to. So a second one, a copy of the injector, passes on "go" or "stop" from
+inside the pod.
+"""
+
+import json
+from dataclasses import dataclass
+
+from krkn_plugins.base import clock
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.injector.protocol import COMMAND, GoRequest, InjectorRequest, InjectorStatus, State
+from krkn_plugins.model.objects import Json
+
+
+@dataclass(frozen=True)
+class EphemeralContainer:
+    """In one reading of its pod."""
+
+    api: Api
+    pod: Json
+    name: str
+
+    @property
+    def spec(self) -> Json:
+        return named(self.pod["spec"].get("ephemeralContainers"), self.name)
+
+    @property
+    def status(self) -> Json:
+        return named(self.pod["status"].get("ephemeralContainerStatuses"), self.name)
+
+    @property
+    def request(self) -> InjectorRequest:
+        return InjectorRequest(**json.loads(self.spec["args"][-1]))
+
+    def state(self, name: str) -> Json | None:
+        found: Json | None = self.status.get("state", {}).get(name)
+        return found
+
+    @property
+    def started(self) -> bool:
+        return self.state("running") is not None or self.state("terminated") is not None
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the kubelet cannot start it."""
+        waiting = self.state("waiting") or {}
+        if (reason := waiting.get("reason")) in (None, "ContainerCreating", "PodInitializing"):
+            return None
+        what = f"its image {self.spec['image']} cannot be pulled" if "Image" in str(reason) else "it cannot be created"
+        return f"{what}: {reason}: {waiting.get('message', '')}"
+
+    def statuses(self) -> dict[State, InjectorStatus]:
+        """The first of each, with the times by this machine's clock if the node's agrees with the API server's."""
+        metadata = self.pod["metadata"]
+        try:
+            lines = self.api.log_so_far(metadata["namespace"], metadata["name"], self.name) if self.started else []
+        except ApiError as error:
+            if error.status not in (400, 404):
+                raise
+            return {}
+        offset, found = self.api.now() - clock.now(), filter(None, map(InjectorStatus.read, reversed(lines)))
+        return {each.state: each._replace(at=each.at - offset) for each in found}
+
+    def death(self) -> str | None:
+        ended = self.state("terminated")
+        said = f": {ended['message']}" if ended and ended.get("message") else ""
+        return f"its injector ended with status {ended['exitCode']} ({ended.get('reason')}){said}" if ended else None
+
+    def companion(self, suffix: str) -> "EphemeralContainer":
+        return EphemeralContainer(self.api, self.pod, f"{self.name}-{suffix}")
+
+    def copy_as(self, companion: "EphemeralContainer", command: str, argument: str) -> Json:
+        """The patch that adds it. As it is a copy, a forged record can start nothing that is new to the pod."""
+        copied: Json = {key: self.spec[key] for key in ("image", "securityContext", "env") if key in self.spec}
+        own = {"name": companion.name, "command": [COMMAND], "args": [command, argument]}
+        return adding(self.pod, {**copied, **own, "imagePullPolicy": "IfNotPresent"})
+
+
+def named(containers: list[Json] | None, name: str) -> Json:
+    return next((each for each in containers or () if each["name"] == name), {})
+
+
+def adding(pod: Json, container: Json) -> Json:
+    return {"spec": {"ephemeralContainers": [*pod["spec"].get("ephemeralContainers", ()), container]}}
+
+
+def as_argument(request: InjectorRequest | GoRequest) -> str:
+    # Kubernetes would expand $(NAME).
+    return json.dumps(request._asdict()).replace("$", "\\u0024")

@@ -1,0 +1,218 @@
+"""Adds an injector to a pod, waits until it is ready, and tells it to go."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Self, TypeVar
+
+from krkn_plugins.base import clock
+from krkn_plugins.cluster.resources import EPHEMERAL_CONTAINERS, POD_LOGS, PODS, Permission, may
+from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.faults.base.action import HeldBack, PreparedAction
+from krkn_plugins.faults.base.applied import AppliedFault, OnLanding, TargetGone
+from krkn_plugins.faults.base.context import Context
+from krkn_plugins.faults.base.monitor import Inbox
+from krkn_plugins.faults.base.pod_action import PodAction
+from krkn_plugins.faults.base.record import Record
+from krkn_plugins.faults.base.writes import labels_of
+from krkn_plugins.faults.in_pod.change import InPod
+from krkn_plugins.faults.in_pod.containers import EphemeralContainer, adding, as_argument
+from krkn_plugins.faults.in_pod.monitor import SamePodMonitor
+from krkn_plugins.injector.protocol import (
+    COMMAND,
+    STAMP_VARIABLE,
+    VERSION,
+    GoRequest,
+    InjectorRequest,
+    InjectorStatus,
+    State,
+)
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.events import ImageUsed
+from krkn_plugins.model.image import IMAGE_UID, tag_of
+from krkn_plugins.model.objects import Json, Pod
+
+# etcd refuses an object of 1.5 MiB. Well before that, a pod must still have room for a stopper and its status.
+MOST_EPHEMERAL_CONTAINERS = 500
+LARGEST_POD_BYTES = 2**20
+_POLL_SECONDS = 0.1
+# The injector's own longest wait, and then some.
+_WORK_SECONDS = 75
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Inject(PodAction, PreparedAction):
+    action: str
+    """The name of the injector's effect."""
+    seconds: float
+    settings: Json
+    capabilities: Sequence[str] = ()
+
+    @staticmethod
+    def permissions() -> set[Permission]:
+        return may(PODS, "get", "list", "patch", "watch") | may(EPHEMERAL_CONTAINERS, "patch") | may(POD_LOGS, "get")
+
+    @property
+    def verb(self) -> str:
+        return self.action
+
+    @property
+    def obstacle(self) -> str | None:
+        return _why_full(len(self.pod.ephemeral_containers), self.pod.size)
+
+    def change(self, context: Context) -> InPod:
+        return InPod(effect=self.action, target=self.target)
+
+    @classmethod
+    def monitor(cls, faults: Mapping[AppliedFault, Self], view: ClusterView, inbox: Inbox) -> SamePodMonitor:
+        return SamePodMonitor({fault: action.pod for fault, action in faults.items()}, view, inbox)
+
+    def prepare(self, fault: AppliedFault) -> None:
+        context, stamp = fault.context, _record_of(fault).stamp
+        options, start_by = context.options, context.api.now() + context.options.start_timeout
+
+        def patch_for(injector: EphemeralContainer) -> Json:
+            pod = injector.pod
+            if why := _why_full(len(pod["spec"].get("ephemeralContainers", ())), len(json.dumps(pod))):
+                raise HeldBack(why)
+            settings, more = self._set_up(pod)
+            request = InjectorRequest(VERSION, self.action, stamp.container, self.seconds, start_by, settings)
+            from_stamp = {"fieldRef": {"fieldPath": f"metadata.labels['{stamp.key}']"}}
+            container = {
+                "name": stamp.container,
+                "image": options.own_image or f"{options.repository}:{tag_of(context.recorder.subject.kind)}",
+                "imagePullPolicy": "IfNotPresent" if options.own_image else "Always",
+                "command": [COMMAND],
+                "args": ["inject", as_argument(request)],
+                "env": [{"name": STAMP_VARIABLE, "valueFrom": from_stamp}],
+            }
+            return adding(pod, container | more)
+
+        self._add(fault, stamp.container, patch_for)
+
+    def await_ready(self, fault: AppliedFault) -> None:
+        injector = self._poll(fault, lambda found: State.READY in unless_failed(found) and found, "start")
+        if injector and (digest := injector.status.get("imageID", "").partition("@")[2]):
+            fault.context.recorder.record(ImageUsed(f"{injector.spec['image'].partition('@')[0]}@{digest}"))
+
+    def start(self, fault: AppliedFault, not_before: float = 0) -> None:
+        name, context = _record_of(fault).stamp.container, fault.context
+        go = GoRequest(VERSION, name, not_before, context.api.now() + context.options.start_timeout)
+
+        def patch_for(injector: EphemeralContainer) -> Json:
+            return injector.copy_as(injector.companion("go"), "go", as_argument(go))
+
+        self._add(fault, f"{name}-go", patch_for, fault.may_start)
+
+    def await_start(self, fault: AppliedFault) -> None:
+        def placed(injector: EphemeralContainer) -> InjectorStatus | None:
+            if found := injector.statuses().get(State.IN_PLACE):
+                return found
+            go = injector.companion("go")
+            for each in (each for each in (injector, go) if each.death()):
+                unless_failed(each)
+            if go.obstacle:
+                raise ChaosError(go.obstacle)
+            return None
+
+        status = self._poll(fault, placed, "confirm the fault", _WORK_SECONDS)
+        at = min(max(status.at, fault.sent_at), clock.now())
+        fault.start(at, status.detail, confirmed_at=at)
+
+    def _set_up(self, pod: Json) -> tuple[Json, Json]:
+        """The settings of the effect, and what the injector's container needs for it."""
+        return self.settings, {"securityContext": security_context(self.capabilities)}
+
+    def _add(
+        self,
+        fault: AppliedFault,
+        name: str,
+        patch_for: Callable[[EphemeralContainer], Json],
+        on_landing: OnLanding | None = None,
+    ) -> None:
+        record = _record_of(fault)
+        remote = record.remote(fault.context.api)
+
+        def request_for(pod: Json) -> partial[None]:
+            injector = self._injector_in(pod, fault)
+            if record.stamp.key not in labels_of(pod):
+                raise ChaosError("someone removed its stamp")
+            return partial(remote.patch, pod, patch_for(injector), EPHEMERAL_CONTAINERS)
+
+        def has_landed(pod: Json | None) -> bool:
+            return bool(pod and EphemeralContainer(remote.api, pod, name).spec)
+
+        with self._explained():
+            fault.write(remote, request_for, has_landed, on_landing)
+
+    def _poll(
+        self,
+        fault: AppliedFault,
+        found_in: Callable[[EphemeralContainer], T | None],
+        what: str,
+        more_seconds: float = 0,
+        may_die: bool = False,
+    ) -> T:
+        context = fault.context
+        deadline = clock.Deadline(context.options.start_timeout + more_seconds, since=fault.sent_at)
+        with self._explained():
+            while True:
+                injector = self._injector_in(_record_of(fault).remote(context.api).find(), fault)
+                if found := found_in(injector):
+                    return found
+                if problem := injector.obstacle or (None if may_die else injector.death()):
+                    raise ChaosError(problem)
+                if deadline.passed:
+                    raise ChaosError(f"its injector did not {what} in time")
+                context.cancel.sleep(_POLL_SECONDS)
+
+    def _injector_in(self, pod: Json | None, fault: AppliedFault) -> EphemeralContainer:
+        if not pod or pod["metadata"]["uid"] != self.pod.uid or not Pod.from_json(pod).live:
+            raise TargetGone
+        return EphemeralContainer(fault.context.api, pod, _record_of(fault).stamp.container)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except ChaosError as error:
+            if isinstance(error, ApiError) and error.status == 404:
+                raise TargetGone from None
+            by_policy = isinstance(error, ApiError) and "PodSecurity" in error.detail and error.detail
+            why = f"Pod Security refuses its injector: {by_policy}" if by_policy else error
+            raise ChaosError(f"cannot {self.verb} {self.target}: {why}") from None
+
+
+def _record_of(fault: AppliedFault) -> Record:
+    assert fault.record
+    return fault.record
+
+
+def _why_full(containers: int, size: int) -> str | None:
+    if containers < MOST_EPHEMERAL_CONTAINERS and size < LARGEST_POD_BYTES:
+        return None
+    grown = f"it has {containers} ephemeral containers and takes {size // 1024} KiB"
+    return f"{grown}, which leaves no safe room for an injector; replace the pod to start afresh"
+
+
+def unless_failed(injector: EphemeralContainer) -> dict[State, InjectorStatus]:
+    statuses = injector.statuses()
+    if State.FAILED in statuses:
+        raise ChaosError(statuses[State.FAILED].detail)
+    return statuses
+
+
+def security_context(capabilities: Sequence[str], user: int = IMAGE_UID) -> Json:
+    """A capability works only for root."""
+    return {
+        "runAsUser": 0 if capabilities else user,
+        "runAsNonRoot": not capabilities,
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"], "add": list(capabilities)},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }

@@ -1,0 +1,1 @@
+"""Evicting or deleting a pod, and seeing it replaced."""

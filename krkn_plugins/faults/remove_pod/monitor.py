@@ -1,0 +1,92 @@
+"""Sees pods that have gone be replaced."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+from krkn_plugins.base.tasks import Task
+from krkn_plugins.cluster.follower import Changed, Relisted
+from krkn_plugins.cluster.resources import PODS, WORKLOADS
+from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.faults.base.applied import AppliedFault
+from krkn_plugins.faults.base.monitor import Inbox, Monitor
+from krkn_plugins.faults.base.readiness import ReadyCounts
+from krkn_plugins.faults.remove_pod.replacements import Replaced, Replacements
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.objects import Owner, Pod, by_owner
+
+_REVISION_LABELS = ("pod-template-hash", "controller-revision-hash")
+
+
+class PodMonitor(Monitor):
+    def __init__(self, victims: Mapping[AppliedFault, Pod], view: ClusterView, inbox: Inbox) -> None:
+        super().__init__(inbox)
+        context, before = next(iter(victims)).context, by_owner(view.pods())
+        owners = dict.fromkeys(pod.owner for pod in victims.values() if pod.owner)
+        self._view = view
+        self._victims = victims
+        self._awaited: defaultdict[str, list[AppliedFault]] = defaultdict(list)
+        self._groups = {owner: Replacements(owner, before[owner]) for owner in owners}
+        self._desired = {owner: self._desired_now(owner, before[owner]) for owner in owners}
+        self._reading: Task[None] | None = None
+        self._ready = ReadyCounts(context.recorder, owners)
+        self._ready.see_all(view.pods())
+        # The whole namespace, since a replacement need not carry the labels that chose its victim.
+        relist = partial(context.api.list, PODS, view.namespace, Pod.from_json)
+        watch = partial(context.api.watch, PODS, view.namespace)
+        self._follow(PODS, relist, watch, Pod.from_json, self._see, view.pod_listing.version)
+
+    def expect(self, fault: AppliedFault) -> bool:
+        victim = self._victims[fault]
+        if victim.owner is None:
+            fault.context.recorder.warn(f"{fault.target} has no controller, so nothing will replace it")
+            return False
+        fault.lacks = f"{victim.owner} has no Ready pod in its place"
+        self._awaited[victim.uid].append(fault)
+        self._record(self._groups[victim.owner].expect(victim))
+        return True
+
+    def review(self) -> None:
+        """Where no replacement is on its way, the workload may no longer want one."""
+        due = [owner for owner, group in self._groups.items() if owner.kind in WORKLOADS and group.is_stalled]
+        if due and (not self._reading or self._reading.done()):
+            self._reading = Task(partial(self._read_sizes, due))
+
+    def _desired_now(self, owner: Owner, pods: list[Pod]) -> int:
+        """That is how many it has, unless a rollout has added some."""
+        live = [pod for pod in pods if pod.live]
+        if owner.kind in WORKLOADS and len({tuple(map(pod.labels.get, _REVISION_LABELS)) for pod in live}) > 1:
+            with suppress(ChaosError):
+                return self._view.workload(owner).replicas
+        return len(live)
+
+    def _read_sizes(self, owners: list[Owner]) -> None:
+        for owner in owners:
+            # Without the right to read the workload, only a new pod can show that it is back.
+            with suppress(ChaosError):
+                self._inbox.put(partial(self._see_size, owner, self._view.workload(owner).replicas))
+
+    def _see_size(self, owner: Owner, replicas: int) -> None:
+        group, before = self._groups[owner], self._desired[owner]
+        if replicas >= before:
+            self._record(group.accept_size(replicas))
+            return
+        for uid in group.stop_waiting():
+            for fault in self._awaited.pop(uid, ()):
+                fault.doubt_recovery(f"someone scaled {owner} from {before} to {replicas} meanwhile")
+
+    def _see(self, seen: Changed[Pod] | Relisted[Pod]) -> None:
+        if isinstance(seen, Relisted):
+            self._ready.see_all(seen.items, seen.at)
+            groups = by_owner(seen.items)
+            for owner, replacements in self._groups.items():
+                self._record(replacements.observe_all(groups[owner], seen.at))
+        elif seen.item.owner in self._groups:
+            self._ready.see(seen.item, seen.deleted, seen.at)
+            self._record(self._groups[seen.item.owner].observe(seen.item, seen.at, seen.deleted))
+
+    def _record(self, replaced: list[Replaced]) -> None:
+        for each in replaced:
+            for fault in self._awaited.pop(each.victim_uid, ()):
+                fault.recover(each.at, max(0, each.scheduled_at - (fault.recovering_since or 0)), each.by)

@@ -1,0 +1,1 @@
+"""Scaling or restarting a workload, and seeing it fully available again."""

@@ -1,0 +1,68 @@
+"""What an injector does to its pod, how it is found, and how it calls a tool."""
+
+import os
+import pkgutil
+import subprocess
+from abc import ABC, abstractmethod
+from importlib import import_module
+from typing import ClassVar
+
+from krkn_plugins.injector import effects
+from krkn_plugins.injector.protocol import InjectorRequest
+
+ENTRY_POINT_GROUP = "krkn_plugins.effects"
+TOOL_ENVIRONMENT = {"PATH": f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"}
+
+
+class EffectError(Exception):
+    """Its message is for the user."""
+
+
+class Effect(ABC):
+    action: ClassVar[str]
+    """Its name, which is its kind's `action`."""
+
+    def __init__(self, request: InjectorRequest) -> None:
+        self.request = request
+        self.settings = request.settings
+
+    @abstractmethod
+    def place(self) -> str:
+        """Returns, once the fault is seen to be in place, what it is made with."""
+
+    def check(self) -> None:  # noqa: B027
+        """Raises EffectError if the fault has ended by itself."""
+
+    @abstractmethod
+    def remove(self) -> None:
+        """Also from a new process, after the first was killed. Raises EffectError unless it is seen to be gone."""
+
+
+def find_effect(action: str) -> type[Effect]:
+    """Among the built-in ones, or else by another package's entry point."""
+    for module in pkgutil.iter_modules(effects.__path__):
+        for member in vars(import_module(f"{effects.__name__}.{module.name}")).values():
+            if isinstance(member, type) and issubclass(member, Effect) and vars(member).get("action") == action:
+                return member
+    from importlib.metadata import entry_points
+
+    for point in entry_points(group=ENTRY_POINT_GROUP, name=action):
+        try:
+            found: type[Effect] = point.load()
+        except Exception as error:
+            raise EffectError(f"the effect {action} ({point.value}) does not load: {error!r}") from None
+        return found
+    raise EffectError(f"the image has no effect {action}; is it an entry point of the group {ENTRY_POINT_GROUP}?")
+
+
+def tool(*arguments: object, stdin: str = "") -> str:
+    command = list(map(str, arguments))
+    try:
+        done = subprocess.run(
+            command, input=stdin, env=TOOL_ENVIRONMENT, capture_output=True, text=True, timeout=20, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise EffectError(f"the image's {command[0]} did not run: {error}") from None
+    if done.returncode:
+        raise EffectError(f"{command[0]}: {done.stderr.strip().partition(chr(10))[0]}")
+    return done.stdout

@@ -1,0 +1,130 @@
+"""Delay without netem: packets are routed into a TUN device, and sent on from there when they are due.
+
+The device and its routes go with this process, however it ends.
+"""
+
+import fcntl
+import heapq
+import os
+import random
+import select
+import socket
+import stat
+import struct
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from zlib import crc32
+
+from krkn_plugins.injector.effect import EffectError, tool
+from krkn_plugins.injector.effects.timed_table import DELAY_DEVICE, devices, load_table
+from krkn_plugins.injector.protocol import InjectorRequest
+
+_TUNSETIFF, _TUN_WITHOUT_HEADER = 0x400454CA, 0x1001
+_DELAYED_MARK = 0x6B000000
+_MOST_PACKETS = 50_000
+# Newer kernels refuse a queue of 50,000.
+_DEVICE_QUEUE = 10_000
+_DESTINATIONS = {socket.AF_INET: slice(16, 20), socket.AF_INET6: slice(24, 40)}
+
+
+def _number(request: InjectorRequest) -> int:
+    """Its packets' mark and its routing table."""
+    return _DELAYED_MARK + 1 + crc32(request.name.encode()) % 0xFFFFF0
+
+
+def _families() -> dict[socket.AddressFamily, str]:
+    # Only with an address beyond the link, whose scope is 00.
+    addresses = Path("/proc/net/if_inet6")
+    has_ipv6 = addresses.exists() and any(line.split()[3] == "00" for line in addresses.read_text().splitlines())
+    return {socket.AF_INET: "-4"} | ({socket.AF_INET6: "-6"} if has_ipv6 else {})
+
+
+def remove_routes(request: InjectorRequest) -> None:
+    for flag in _families().values():
+        if f"lookup {_number(request)}" in tool("ip", flag, "rule"):
+            tool("ip", flag, "rule", "del", "table", _number(request))
+
+
+class DelayLine:
+    def __init__(self, latency: float, jitter: float, correlation: float) -> None:
+        self._latency, self._jitter, self._correlation = latency, jitter, correlation
+        self._swing = 0.0
+        self._queue: list[tuple[float, bytes]] = []
+        self._senders: dict[socket.AddressFamily, socket.socket] = {}
+        self._closing = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    @property
+    def running(self) -> bool:
+        return bool(self._thread and self._thread.is_alive())
+
+    def open(self, request: InjectorRequest) -> None:
+        number = _number(request)
+        self._thread = threading.Thread(target=self._pass_on, args=(_open_device(),), daemon=True)
+        self._thread.start()
+        tool("ip", "link", "set", DELAY_DEVICE, "mtu", min(devices().values()), "txqueuelen", _DEVICE_QUEUE, "up")
+        for family, flag in _families().items():
+            sender = socket.socket(family, socket.SOCK_RAW, socket.IPPROTO_RAW)
+            sender.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, _DELAYED_MARK)
+            self._senders[family] = sender
+            tool("ip", flag, "route", "add", "default", "dev", DELAY_DEVICE, "table", number)
+            tool("ip", flag, "rule", "add", "priority", 1, "fwmark", number, "table", number)
+        passing = [
+            f"meta mark {_DELAYED_MARK}",
+            "fib daddr type != unicast",
+            "ip6 daddr fe80::/10",
+            "icmpv6 type 133-137",
+        ]
+        rules = [*(f"{each} accept" for each in passing), f"meta mark set {number}"]
+        load_table(request, {"type route hook output": rules})
+        if DELAY_DEVICE not in tool("ip", "route", "get", "192.0.2.1", "mark", number):
+            raise EffectError("packets do not take the route to its delay line")
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._thread:
+            self._thread.join()
+
+    def _pass_on(self, device: int) -> None:
+        try:
+            while not self._closing.is_set():
+                wait = self._queue[0][0] - time.monotonic() if self._queue else 0.05
+                if select.select([device], [], [], min(max(wait, 0), 0.05))[0]:
+                    packet = os.read(device, 65536)
+                    if len(self._queue) < _MOST_PACKETS:
+                        heapq.heappush(self._queue, (time.monotonic() + self._next_delay(), packet))
+                self._send_until(time.monotonic())
+            self._send_until(float("inf"))
+        finally:
+            os.close(device)
+
+    def _next_delay(self) -> float:
+        self._swing = self._correlation * self._swing + (1 - self._correlation) * random.uniform(-1, 1)
+        return self._latency + self._jitter * self._swing
+
+    def _send_until(self, moment: float) -> None:
+        while self._queue and self._queue[0][0] <= moment:
+            packet = heapq.heappop(self._queue)[1]
+            family = socket.AF_INET if packet[0] >> 4 == 4 else socket.AF_INET6
+            # Another fault may drop it, and the kernel sends the new device's own greetings here too.
+            with suppress(OSError, KeyError):
+                destination = socket.inet_ntop(family, packet[_DESTINATIONS[family]])
+                if not destination.startswith("ff"):
+                    self._senders[family].sendto(packet, (destination, 0))
+
+
+def _open_device() -> int:
+    path = Path("/dev/net/tun")
+    try:
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            os.mknod(path, stat.S_IFCHR | 0o600, os.makedev(10, 200))
+        device = os.open(path, os.O_RDWR)
+        fcntl.ioctl(device, _TUNSETIFF, struct.pack("16sH22x", DELAY_DEVICE.encode(), _TUN_WITHOUT_HEADER))
+    except OSError as error:
+        raise EffectError(
+            f"the node's kernel lacks sch_netem, and gives no TUN device in its place: {error.strerror}"
+        ) from None
+    return device

@@ -1,0 +1,102 @@
+"""The faults that hold packets back.
+
+A queue has no deadline of its own. So packets pass it by, unless a timed rule sends them in.
+"""
+
+import json
+from zlib import crc32
+
+from krkn_plugins.injector.effect import Effect, EffectError, tool
+from krkn_plugins.injector.effects.delay_line import DelayLine, remove_routes
+from krkn_plugins.injector.effects.timed_table import LEAVING, devices, load_table, remove_table
+
+_UNLIMITED = ("rate", "100gbit", "burst", "16mb", "cburst", "16mb", "quantum", 65536)
+
+
+class _MissingQueue(EffectError):
+    pass
+
+
+class _Shaping(Effect):
+    @property
+    def _handle(self) -> str:
+        """Its own, so that it removes no other's queue. The kernel numbers from 8000 up."""
+        return f"{0x100 + crc32(self.request.name.encode()) % 0x7E00:x}:"
+
+    def _queue(self, kind: str, *settings: object) -> None:
+        handle, inner = self._handle, f"{self._handle}1"
+        for device in devices():
+            if any(each["handle"] != "0:" for each in _roots(device)):
+                raise EffectError(
+                    f"{device} has a queue already, another fault's or the pod's own, which is left alone"
+                )
+            _add("qdisc", device, ("root", "handle", handle), "htb")
+            _add("class", device, ("parent", handle, "classid", inner), "htb", *_UNLIMITED)
+            _add("qdisc", device, ("parent", inner), kind, *settings)
+            if f"qdisc {kind} " not in tool("tc", "qdisc", "show", "dev", device):
+                raise EffectError(f"its {kind} queue did not appear on {device}")
+        load_table(self.request, {"type filter hook postrouting": [f"{LEAVING} meta priority set {inner}"]})
+
+    def remove(self) -> None:
+        remove_table(self.request)
+        for device in self._shaped_devices():
+            tool("tc", "qdisc", "del", "dev", device, "root", "handle", self._handle)
+        if self._shaped_devices():
+            raise EffectError("its queue is still there")
+
+    def _shaped_devices(self) -> list[str]:
+        return [device for device in devices() if any(each["handle"] == self._handle for each in _roots(device))]
+
+
+def _roots(device: str) -> list[dict[str, object]]:
+    return [each for each in json.loads(tool("tc", "-json", "qdisc", "show", "dev", device)) if each.get("root")]
+
+
+def _add(what: str, device: str, place: tuple[str, ...], kind: str, *settings: object) -> None:
+    try:
+        tool("tc", what, "add", "dev", device, *place, kind, *settings)
+    except EffectError as error:
+        if "unknown" in str(error) or "No such file" in str(error):
+            raise _MissingQueue(f"the node's kernel lacks sch_{kind}") from None
+        raise
+
+
+def _microseconds(seconds: float) -> str:
+    return f"{round(seconds * 1e6)}us"
+
+
+class Bandwidth(_Shaping):
+    action = "network-bandwidth"
+
+    def place(self) -> str:
+        rate, burst, latency = self.settings["rate"], self.settings["burst"], _microseconds(self.settings["latency"])
+        self._queue("tbf", "rate", rate, "burst", burst, "latency", latency)
+        return "tbf"
+
+
+class Delay(_Shaping):
+    action = "network-delay"
+
+    _line: DelayLine | None = None
+
+    def place(self) -> str:
+        latency, jitter, correlation = (self.settings[key] for key in ("latency", "jitter", "correlation"))
+        spread = (_microseconds(jitter), f"{correlation}%") if jitter else ()
+        try:
+            self._queue("netem", "limit", 100_000, "delay", _microseconds(latency), *spread)
+        except _MissingQueue:
+            super().remove()
+            self._line = DelayLine(latency, jitter, correlation / 100)
+            self._line.open(self.request)
+            return "delay line"
+        return "netem"
+
+    def check(self) -> None:
+        if self._line and not self._line.running:
+            raise EffectError("its delay line broke")
+
+    def remove(self) -> None:
+        super().remove()
+        if self._line:
+            self._line.close()
+        remove_routes(self.request)

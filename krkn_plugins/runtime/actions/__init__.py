@@ -1,1 +1,0 @@
-"""Changes to the cluster, as data. Kinds make them; only the executor applies them."""

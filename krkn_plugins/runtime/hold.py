@@ -1,0 +1,109 @@
+"""The loop that runs while faults hold and their targets recover: observe, check the guards and deadlines, wait."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from krkn_plugins.base import clock
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.faults.base.applied import AppliedFault
+from krkn_plugins.faults.base.monitor import Inbox, Monitor
+from krkn_plugins.model.errors import explain
+from krkn_plugins.model.measurements import FaultState
+
+_REVIEW_SECONDS = 1
+
+
+class Observer:
+    """Each target has `recovery_timeout` from its own kill or undo. With 0, none is awaited."""
+
+    def __init__(self, cancel: Cancel, recovery_timeout: float, check: Callable[[], None] = lambda: None) -> None:
+        self.inbox: Inbox = clock.new_queue()
+        self._cancel = cancel
+        self._timeout = recovery_timeout
+        self._check = check
+        self._monitors: dict[AppliedFault, Monitor] = {}
+        self._held: list[AppliedFault] = []
+        self._recovering: list[tuple[clock.Deadline, AppliedFault]] = []
+        """The earliest deadline first."""
+
+    def add(self, monitor: Monitor, faults: Iterable[AppliedFault]) -> None:
+        self._monitors |= dict.fromkeys(faults, monitor)
+
+    def begin(self) -> None:
+        """Once the faults have started."""
+        started = [fault for fault in self._monitors if fault.started_at is not None]
+        self._held = [fault for fault in started if fault.in_place]
+        for fault in self._held:
+            self._monitors[fault].observe(fault)
+        self._expect((fault, fault.started_at or 0) for fault in started if not fault.lifetime.is_held)
+
+    def hold(self, deadline: clock.Deadline | None) -> None:
+        """Until the deadline, or until none of the faults is in place any more."""
+        had_any = bool(self._held)
+
+        def remaining() -> float:
+            if had_any and not any(fault.in_place and not fault.injector_ended for fault in self._held):
+                return 0
+            return deadline.remaining if deadline else _REVIEW_SECONDS
+
+        self._loop(remaining)
+
+    def await_recovery(self) -> None:
+        def remaining() -> float:
+            while self._recovering and not self._may_yet_recover(self._recovering[-1][1]):
+                self._recovering.pop()
+            return self._recovering[-1][0].remaining if self._recovering else 0
+
+        self._expect_the_ended()
+        recovering = list(self._recovering)
+        try:
+            self._loop(remaining)
+        finally:
+            for deadline, fault in recovering:
+                monitor = self._monitors[fault]
+                if deadline.passed or monitor.denied:
+                    fault.give_up_recovery(explain(monitor.lost) if monitor.lost else fault.lacks)
+
+    def catch_up(self, timeout: float = 0) -> None:
+        for work in clock.take_all(self.inbox, timeout):
+            work()
+
+    def close(self) -> None:
+        for monitor in self._monitors.values():
+            monitor.close()
+
+    def _loop(self, remaining: Callable[[], float]) -> None:
+        review_at, wait = clock.Deadline(_REVIEW_SECONDS), 0.0
+        with self._cancel.calling(partial(self.inbox.put, lambda: None)):
+            while True:
+                self.catch_up(wait)
+                self._expect_the_ended()
+                if (left := remaining()) <= 0:
+                    return
+                self._cancel.check()
+                self._check()
+                if review_at.passed:
+                    review_at = clock.Deadline(_REVIEW_SECONDS)
+                    for monitor in dict.fromkeys(self._monitors.values()):
+                        monitor.review()
+                wait = min(left, review_at.remaining)
+
+    def _may_yet_recover(self, fault: AppliedFault) -> bool:
+        return fault.awaited and not self._monitors[fault].denied
+
+    def _expect_the_ended(self) -> None:
+        if ended := [fault for fault in self._held if fault.ended_at is not None]:
+            self._held = [fault for fault in self._held if fault.ended_at is None]
+            usable = (fault for fault in ended if not fault.leftover and fault.state is not FaultState.STUCK)
+            self._expect((fault, min(fault.ended_at or 0, fault.undo_sent_at or clock.now())) for fault in usable)
+
+    def _expect(self, faults: Iterable[tuple[AppliedFault, float]]) -> None:
+        for fault, since in sorted(faults, key=lambda each: each[1]) if self._timeout else ():
+            fault.recovering_since = since
+            if self._monitors[fault].expect(fault):
+                # However long the undo of the others took, it gets time for one reading.
+                seconds = max(self._timeout - (clock.now() - since), _REVIEW_SECONDS)
+                self._recovering.append((clock.Deadline(seconds), fault))
+            else:
+                fault.recovering_since = None
+        self._recovering.sort(key=lambda each: each[0].remaining)

@@ -1,0 +1,118 @@
+"""What a run needs before it may start: flags, and rights."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from krkn_plugins.authoring.kind import Scenario
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.resources import CONFIG_MAPS, EVENTS, LEASES, NAMESPACES, PODS, POLICIES, Permission, may
+from krkn_plugins.cluster.rights import missing_rights
+from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.coordination.coordinator import Namespaces, RunCoordinator
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.image import STOP_NAME
+from krkn_plugins.model.objects import SYSTEM_PREFIXES
+from krkn_plugins.model.options import RunOptions, flag_and_variable
+from krkn_plugins.model.words import some
+
+
+@dataclass(frozen=True)
+class Needs:
+    scenarios: Sequence[Scenario]
+    options: RunOptions
+    homes: Sequence[str] = ()
+    """Namespaces where it keeps state whatever its scenarios do: a workflow's, or a run key's."""
+    extra: Mapping[str, set[Permission]] = field(default_factory=dict)
+    keyed: bool = False
+    foreign: bool = False
+    """Whether any step is someone else's image."""
+
+    @property
+    def namespaces(self) -> list[str]:
+        return list(dict.fromkeys([*self.homes, *(each.namespace for each in self.scenarios)]))
+
+    @property
+    def guarded(self) -> list[str]:
+        acting = (each.namespace for each in self.scenarios if not each.spec.read_only)
+        return [] if self.options.uncoordinated else list(dict.fromkeys([*self.homes, *acting]))
+
+    @property
+    def dry(self) -> bool:
+        acting = [each for each in self.scenarios if not each.spec.read_only]
+        return self.options.dry_run or (bool(acting) and not self.foreign and all(each.spec.dry_run for each in acting))
+
+    @property
+    def places(self) -> Namespaces:
+        return Namespaces(self.namespaces, self.guarded, [] if self.dry else self.guarded, self.homes)
+
+    def check(self, api: Api, coordinator: RunCoordinator) -> None:
+        """Refuses, with nothing written, if a right is missing or a stop is set."""
+        writes = not self.dry and (self.guarded or self.options.uncoordinated)
+        try:
+            if writes and (missing := self.missing_rights(api)):
+                advice = "`krkn-plugins rbac` prints the Role that grants them"
+                raise ChaosError(f"missing permissions: {'; '.join(missing)}. {advice}")
+            coordinator.check_stops()
+        except ApiError as error:
+            if error.status not in (0, 401):
+                raise
+            # No request can succeed, so name the ones that matter and not whichever came first.
+            namespace, permissions = next(iter(self.permissions().items()), ("", set()))
+            wanted = some((each.described(namespace) for each in sorted(permissions, key=_pods_first)), 2)
+            raise ChaosError(f"cannot {wanted or 'start'}: {error.detail}") from None
+
+    def missing_flags(self) -> Iterator[str]:
+        options = self.options
+        for namespace in self.namespaces:
+            if namespace.startswith(SYSTEM_PREFIXES) and not options.allow_system_namespaces:
+                yield f"{namespace} is a system namespace: it needs {flag_and_variable('allow-system-namespaces')}"
+        for scenario in self.scenarios:
+            if scenario.spec.reaches_beyond_namespace() and not options.allow_node_faults:
+                yield f"{scenario.name} changes nodes: it needs {flag_and_variable('allow-node-faults')}"
+            if scenario.spec.keeps_records and options.uncoordinated:
+                yield f"{scenario.name} cannot run uncoordinated: its undo is kept in the cluster"
+            if scenario.spec.tools is not None and not (options.repository or options.dry_run or scenario.spec.dry_run):
+                yield f"{scenario.name} works from inside its targets: give --repository HOST/PATH, where its image is"
+        if options.run_key and options.uncoordinated:
+            yield "a run key is kept in the cluster, so it cannot stand beside uncoordinated"
+
+    def permissions(self) -> dict[str, set[Permission]]:
+        """By namespace."""
+        needed: defaultdict[str, set[Permission]] = defaultdict(set)
+        for scenario in self.scenarios:
+            needed[scenario.namespace] |= scenario.spec.permissions()
+            for middleware in scenario.middlewares:
+                for namespace, permissions in middleware.permissions(scenario.namespace).items():
+                    needed[namespace] |= permissions
+            if not scenario.spec.read_only and not self.options.uncoordinated:
+                needed[scenario.namespace] |= may(EVENTS, "create")
+            if scenario.spec.keeps_records:
+                needed[scenario.namespace] |= may(CONFIG_MAPS, "create", "delete")
+        for namespace in self.guarded:
+            needed[namespace] |= _for_guards(namespace)
+        for namespace, permissions in self.extra.items():
+            needed[namespace] |= permissions
+        return dict(needed)
+
+    def missing_rights(self, api: Api) -> list[str]:
+        missing: list[str] = []
+        for namespace, permissions in self.permissions().items():
+            missing += missing_rights(api, namespace, _installed_only(api, permissions))
+        return list(dict.fromkeys(missing))
+
+
+def _for_guards(namespace: str) -> set[Permission]:
+    from_leases = may(LEASES, "create", "get", "list", "patch", "delete")
+    policies = {Permission(resource, "list") for resource in POLICIES}
+    stop_and_records = may(CONFIG_MAPS, "get", name=STOP_NAME) | may(CONFIG_MAPS, "list")
+    opt_outs = may(NAMESPACES, "get", name=namespace) | may(PODS, "list")
+    return from_leases | policies | stop_and_records | opt_outs
+
+
+def _installed_only(api: Api, permissions: Iterable[Permission]) -> list[Permission]:
+    return [each for each in permissions if each.resource not in POLICIES or api.serves(each.resource)]
+
+
+def _pods_first(permission: Permission) -> tuple[bool, Permission]:
+    return not permission.resource.plural.startswith("pods"), permission

@@ -1,1 +1,0 @@
-"""Measures how targets come back after a fault."""

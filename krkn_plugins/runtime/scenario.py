@@ -1,0 +1,99 @@
+"""Runs a scenario's ticks on its schedule, inside its middlewares."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import count
+
+from krkn_plugins.authoring.kind import Scenario
+from krkn_plugins.authoring.middleware import Inner, TickScope, Wrapper
+from krkn_plugins.base import clock
+from krkn_plugins.coordination.coordinator import RunCoordinator
+from krkn_plugins.faults.base.context import Context
+from krkn_plugins.model.errors import Cancelled, explain
+from krkn_plugins.model.events import ScenarioEnded, ScenarioStarted, TickEnded
+from krkn_plugins.model.judge import Tally, judge_scenario, judge_tick
+from krkn_plugins.model.measurements import FaultState, Measurements
+from krkn_plugins.model.verdicts import Outcome, Result, TickResult, Verdict
+from krkn_plugins.runtime.guards.decision import ScenarioState
+from krkn_plugins.runtime.tick import Tick
+
+
+def run_scenario(scenario: Scenario, context: Context, coordinator: RunCoordinator) -> Result:
+    spec, recorder, cancel = scenario.spec, context.recorder, context.cancel
+    dry_run, endless = spec.dry_run or context.options.dry_run, spec.is_endless(context.options)
+    recorder.record(ScenarioStarted(spec.schedule_text, dry_run, endless, spec.interval, str(spec.cron or "")))
+    wrappers = [each.wrapper(context, dry_run) for each in scenario.middlewares]
+    tally, aborted_by, recoverable = Tally(), None, False
+    try:
+        for measured in _run_ticks(scenario, context, _wrapped(scenario, coordinator, context.seed, wrappers)):
+            tally.add(judge_tick(measured))
+            left = [fault for fault in measured.faults if fault.leftover]
+            recoverable = bool(left) and all(fault.state is FaultState.STUCK for fault in left)
+    except Cancelled as cancelled:
+        # A signal is the only end that an unbounded schedule has.
+        aborted_by = None if endless and cancel.by_signal else str(cancelled)
+    result = judge_scenario(tally, aborted_by, list(filter(None, map(_drained, reversed(wrappers)))))
+    recorder.record(ScenarioEnded(*result, recoverable))
+    return result
+
+
+def _run_ticks(scenario: Scenario, context: Context, run_tick: Inner) -> Iterator[Measurements]:
+    spec, options = scenario.spec, context.options
+    # Cron follows the calendar; an interval must not jump when the clock is set.
+    now = clock.now if spec.cron else clock.monotonic
+    origin, period = now(), None
+    for number in range(1, options.ticks + 1) if options.ticks else count(1):
+        period = spec.next_period(origin, period, now())
+        if period is None or (options.run_for and period - origin + spec.start_delay >= options.run_for):
+            return
+        context.cancel.sleep(period - now())
+        started, scope = clock.monotonic(), TickScope(context)
+        outcome, message = run_tick(scope)
+        yield scope.measured
+        if outcome is not Outcome.NOT_STARTED:
+            context.recorder.record(TickEnded(number, outcome.verdict, message, clock.monotonic() - started))
+        if outcome is Outcome.DIRTY or scope.measured.breaches:
+            return  # No more faults on top of one that stays, or of trouble.
+        if outcome in (Outcome.CUT_SHORT, Outcome.NOT_STARTED):
+            context.cancel.check()
+
+
+def _wrapped(scenario: Scenario, coordinator: RunCoordinator, seed: int, wrappers: Sequence[Wrapper]) -> Inner:
+    state = ScenarioState.of(scenario, seed)
+
+    def bare(scope: TickScope) -> TickResult:
+        with Tick(scenario, scope, coordinator, state) as tick:
+            tick.hold()
+        return judge_tick(tick.measured)
+
+    run_tick: Inner = bare
+    for wrapper in reversed(wrappers):
+        run_tick = partial(_through, wrapper, run_tick)
+    return run_tick
+
+
+def _through(wrapper: Wrapper, inner: Inner, scope: TickScope) -> TickResult:
+    measured, given = scope.measured, list[TickResult]()
+
+    def noted(inner_scope: TickScope) -> TickResult:
+        # A scope that the middleware made from scratch must still add to this tick's measurements.
+        given.append(inner(TickScope(inner_scope.context, inner_scope.gates, measured)))
+        return given[-1]
+
+    try:
+        if (returned := wrapper.tick(noted, scope)) not in given[-1:]:
+            measured.overruled = returned
+    except Cancelled as cancelled:
+        measured.stopped_by = measured.stopped_by or str(cancelled)
+        if measured.overruled and measured.overruled.outcome.verdict.acceptable:
+            measured.overruled = None
+    except Exception as error:
+        measured.failed_checks.append(explain(error))
+    return judge_tick(measured)
+
+
+def _drained(wrapper: Wrapper) -> Result | None:
+    try:
+        return wrapper.drain()
+    except Exception as error:
+        return Result(Verdict.FAILED, explain(error))

@@ -1,0 +1,214 @@
+"""One tick of any kind. Entering it starts the faults; leaving it undoes them and awaits recovery."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Self
+
+from krkn_plugins.authoring.kind import Plan, Scenario
+from krkn_plugins.authoring.middleware import TickScope
+from krkn_plugins.authoring.node_kind import NodeKind
+from krkn_plugins.base import clock
+from krkn_plugins.base.tasks import Task
+from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.coordination.coordinator import RunCoordinator
+from krkn_plugins.faults.base.action import Action
+from krkn_plugins.faults.base.pod_action import PodAction
+from krkn_plugins.model.errors import Cancelled, ChaosError, explain
+from krkn_plugins.model.events import FaultInjected
+from krkn_plugins.model.measurements import Measurements, WaveMeasurement
+from krkn_plugins.model.words import counted, some
+from krkn_plugins.runtime.guards.decision import Decision, Guards, ScenarioState, waves_of
+from krkn_plugins.runtime.guards.rules import read_rules
+from krkn_plugins.runtime.hold import Observer
+from krkn_plugins.runtime.kube_events import post_events
+from krkn_plugins.runtime.wave import Wave
+
+
+class Tick:
+    """What goes wrong in it is not raised: it is in `measured`, for the judge."""
+
+    def __init__(self, scenario: Scenario, scope: TickScope, coordinator: RunCoordinator, state: ScenarioState) -> None:
+        self._scenario = scenario
+        self._context = context = scope.context
+        self._gates = scope.gates
+        self._coordinator = coordinator
+        self._guards = Guards(scenario, context.options, state)
+        self._fail_closed = coordinator.is_guarded(scenario.namespace)
+        self._timeout = scenario.spec.effective_recovery_timeout
+        self._plan = Plan()
+        self._later: list[Sequence[Action]] = []
+        self._wave: Wave | None = None
+        self._observer = Observer(context.cancel, 0)
+        self._floor = ExitStack()
+        self._floor_holds: Callable[[], bool] = lambda: True
+        self._warned: set[str] = set()
+        self._posting: list[Task[None]] = []
+        self.measured: Measurements = scope.measured
+        self.measured.dry_run = scenario.spec.dry_run or context.options.dry_run
+
+    def __enter__(self) -> Self:
+        with self._measuring():
+            self._context.cancel.sleep(self._scenario.spec.start_delay)
+            for gate in self._gates:
+                gate()
+            decision, view = self._decide(lambda view: self._scenario.spec.plan(view, self._guards.state.rng))
+            self._plan = decision.plan
+            self.measured.no_target = f"no target: nothing live matches in {self._scenario.namespace}"
+            if self.measured.dry_run or not decision.allowed:
+                self._without_fault(decision)
+            else:
+                first, *self._later = waves_of(decision.plan, decision.allowed)
+                self._start(replace(decision, allowed=first), view)
+        return self
+
+    def hold(self) -> None:
+        """For the plan's duration. A plan that goes node by node is taken through its further nodes too."""
+        with self._measuring():
+            self._hold_wave()
+            while self._later and self._goes_on:
+                self._end_wave()
+                if self._goes_on:
+                    self._start(*self._decide(partial(self._still_there, self._later.pop(0))))
+                    self._hold_wave()
+
+    def __exit__(self, *raised: object) -> None:
+        with self._measuring():
+            self._end_wave()
+        with suppress(Cancelled):
+            for task in self._posting:
+                self._context.cancel.interruptible(task.wait)
+
+    @property
+    def _goes_on(self) -> bool:
+        measured = self.measured
+        failed = measured.errors or any(each.leftover or each.not_recovered for each in measured.faults)
+        return not (failed or measured.stopped_by)
+
+    @contextmanager
+    def _measuring(self) -> Iterator[None]:
+        try:
+            yield
+        except Cancelled as cancelled:
+            self.measured.stopped_by = self.measured.stopped_by or str(cancelled)
+        except Exception as error:
+            self.measured.errors.append(explain(error))
+
+    def _decide(self, plan_from: Callable[[ClusterView], Plan]) -> tuple[Decision, ClusterView]:
+        """Returns with the floor locked wherever it will take pods down. Only the plan can tell where that is."""
+        cancel, rng, namespaces = self._context.cancel, self._guards.state.rng, {self._scenario.namespace}
+        needs_lock, drawn_from = self._scenario.spec.floor and not self.measured.dry_run, rng.getstate()
+        while True:
+            if needs_lock:
+                self._floor_holds = self._floor.enter_context(self._coordinator.floor_lock(namespaces, cancel))
+            view = self._fresh_view()
+            decision = self._guard(partial(plan_from, view), view)
+            if not needs_lock or decision.namespaces <= namespaces:
+                break
+            self._floor.close()
+            namespaces |= decision.namespaces
+            rng.setstate(drawn_from)
+        for reason in decision.held_back:
+            self.measured.held_back.append(reason)
+            self._context.recorder.warn(reason)
+        return decision, view
+
+    def _guard(self, plan: Callable[[], Plan], view: ClusterView) -> Decision:
+        api, policies = self._context.api, self._coordinator.policies
+
+        def decide() -> Decision:
+            rules = read_rules(api, self._scenario, policies, self._fail_closed)
+            return self._guards.decide(plan(), view, rules, api.now())
+
+        decision = self._context.cancel.interruptible(decide)
+        for audit in (each for each in decision.audits if each not in self._warned):
+            self._warned.add(audit)
+            self._context.recorder.warn(f"audit: {audit}")
+        if decision.denials:
+            raise ChaosError(f"refused: {some(decision.denials, 3)}")
+        return decision
+
+    def _fresh_view(self) -> ClusterView:
+        context = self._context
+        return ClusterView(context.api, context.namespace, self._fail_closed, context.options.allow_system_namespaces)
+
+    def _still_there(self, wave: Sequence[Action], view: ClusterView) -> Plan:
+        """A later wave, with its pods and their nodes as they are now."""
+        nodes = view.nodes if isinstance(self._scenario.spec, NodeKind) else ()
+        unwilling = {node.target.name for node in nodes if node.touched.opts_out}
+        pods = {pod.target: pod for pod in view.pods() if pod.live}
+        fresh = [
+            replace(each, pod=pods[each.target]) for each in wave if isinstance(each, PodAction) and each.target in pods
+        ]
+        spared = {f"Node {each.pod.node} opts out" for each in fresh if each.pod.node in unwilling}
+        actions = [each for each in fresh if each.pod.node not in unwilling]
+        return replace(self._plan, actions=actions, spared=sorted(spared), take=None)
+
+    def _start(self, decision: Decision, view: ClusterView) -> None:
+        context, plan = self._context, decision.plan
+        context.cancel.interruptible(partial(self._coordinator.reach_into, sorted(decision.namespaces)))
+        self._wave = wave = Wave(self._scenario, decision.allowed, context, self.measured, self._check)
+        self.measured.waves.append(WaveMeasurement(list(wave.actions), plan.hold, decision.max_duration, self._timeout))
+        self._observer = Observer(context.cancel, self._timeout, self._check)
+        wave.add_monitors(self._observer, view, awaits_recovery=bool(self._timeout))
+        try:
+            wave.claim(plan.in_order)
+            if not wave.unanswered:  # Until that is settled, nobody can count the pods.
+                self._unlock_floor()
+            # Pulling an image can take minutes, in which a window may close.
+            wave.start(plan.in_order, partial(self._check_rules_again, replace(plan, actions=decision.allowed), view))
+        finally:
+            self._observer.begin()
+            if wave.started and not context.options.uncoordinated:
+                self._posting.append(Task(partial(post_events, [wave.actions[each] for each in wave.started], context)))
+
+    def _check_rules_again(self, plan: Plan, view: ClusterView) -> None:
+        self._guard(lambda: plan, view)
+
+    def _check(self) -> None:
+        self._context.cancel.check()
+        self._coordinator.check_lease(self._context.namespace)
+        if not self._floor_holds():
+            raise ChaosError("this run lost its lock on the floor, so the other targets stay")
+
+    def _unlock_floor(self) -> None:
+        self._floor_holds = lambda: True
+        self._floor.close()
+
+    def _hold_wave(self) -> None:
+        if self._goes_on and self._wave and (started := self._wave.started):
+            self._observer.hold(clock.Deadline(self._plan.hold, max(fault.confirmed_at for fault in started)))
+            self._coordinator.check_lease(self._context.namespace)
+        elif self._goes_on and self._plan.observation:
+            self._context.cancel.sleep(self._plan.hold)
+
+    def _end_wave(self) -> None:
+        wave, self._wave = self._wave, None
+        with closing(self._observer) as observer:
+            try:
+                with self._measuring():
+                    observer.catch_up()
+                if wave:
+                    wave.undo(keep_for_workflow=self._goes_on)
+            finally:
+                self._unlock_floor()
+            if wave and wave.started and not self.measured.stopped_by:
+                deadline = clock.Deadline(self._timeout)
+                observer.await_recovery()
+                self._await_ready(self._plan.min_ready, deadline)
+
+    def _await_ready(self, wanted: int, deadline: clock.Deadline) -> None:
+        while wanted and (ready := sum(pod.available for pod in self._fresh_view().pods())) < wanted:
+            if deadline.passed:
+                raise ChaosError(f"the namespace has {ready} Ready pods, and minReady is {wanted}")
+            self._context.cancel.sleep(1)
+
+    def _without_fault(self, decision: Decision) -> None:
+        self._unlock_floor()
+        for action in decision.allowed:
+            self._context.recorder.record(FaultInjected(action.target, action.verb, dry_run=True))
+        if observation := decision.plan.observation:
+            self._context.recorder.note(observation)
+        would_hit = f"dry run: would hit {counted(len(decision.allowed), 'target')}" if decision.allowed else ""
+        self.measured.observation = observation or would_hit
