@@ -2,10 +2,12 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, wraps
 from pathlib import Path
+from typing import TypeVar, cast
 
 from krkn_plugins.cluster.api import Api, Listing
 from krkn_plugins.cluster.resources import NAMESPACES, NODES, PODS, SERVICES, WORKLOADS, Resource, everywhere
@@ -25,6 +27,20 @@ from krkn_plugins.model.objects import (
 )
 from krkn_plugins.model.selectors import Selector
 
+T = TypeVar("T")
+
+
+def _read_once(read: Callable[["ClusterView"], T]) -> Callable[["ClusterView"], T]:
+    """Python 3.11's cached_property has one lock for all instances, so one slow read would hold up every scenario."""
+
+    @wraps(read)
+    def cached(view: "ClusterView") -> T:
+        if read not in view._readings:
+            view._readings[read] = read(view)
+        return cast(T, view._readings[read])
+
+    return cached
+
 
 class ClusterView:
     """Pods are read once, so that matchers, floors and recovery all reason about the same moment."""
@@ -33,11 +49,13 @@ class ClusterView:
         self._system_too = system_too
         self._others: dict[str, ClusterView] = {}
         self._residents: dict[Target, list[Resident]] = {}
+        self._readings: dict[object, object] = {}
         self._fail_closed = fail_closed
         self._api = api
         self.namespace = namespace
 
-    @cached_property
+    @property
+    @_read_once
     def pod_listing(self) -> Listing[Pod]:
         # The pods of workflow steps are neither victims nor part of any floor.
         return self._api.list(PODS, self.namespace, Pod.from_json, labelSelector=f"!{STEP_LABEL}")
@@ -46,7 +64,8 @@ class ClusterView:
         """Every pod of the namespace, in any state."""
         return self.pod_listing.items
 
-    @cached_property
+    @property
+    @_read_once
     def live_pods_by_owner(self) -> dict[Owner | None, list[Pod]]:
         """For the guards. Where they need not fail closed, pods that may not be listed are not seen."""
         try:
@@ -56,7 +75,8 @@ class ClusterView:
                 raise
             return {}
 
-    @cached_property
+    @property
+    @_read_once
     def nodes(self) -> list[Node]:
         return self._api.list(NODES, None, Node.from_json).items
 
@@ -88,7 +108,8 @@ class ClusterView:
     def may_enter(self, namespace: str) -> bool:
         return self._system_too or not namespace.startswith(SYSTEM_PREFIXES)
 
-    @cached_property
+    @property
+    @_read_once
     def _opted_out(self) -> set[str]:
         found = self._api.list(everywhere(NAMESPACES), None, lambda each: each["metadata"]).items
         return {each["name"] for each in found if opts_out(each)}

@@ -64,10 +64,9 @@ class OutputQueue:
                 write()
             self._written_at = clock.monotonic()
             if self._dropped and self._writes.qsize() <= 1:
-                dropped, self._dropped = self._dropped, 0
-                logger.warning(
-                    "%d log lines were dropped, since nothing was reading them", dropped, extra={"queued": True}
-                )
+                how_many = "1 log line was" if self._dropped == 1 else f"{self._dropped} log lines were"
+                self._dropped = 0
+                logger.warning("%s dropped, since nothing was reading the log", how_many, extra={"queued": True})
         self._done.set()
 
 

@@ -9,7 +9,7 @@ from krkn_plugins.authoring.middleware import Inner, TickScope, Wrapper
 from krkn_plugins.base import clock
 from krkn_plugins.coordination.coordinator import RunCoordinator
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.model.errors import Cancelled, explain
+from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import ScenarioEnded, ScenarioStarted, TickEnded
 from krkn_plugins.model.judge import Tally, judge_scenario, judge_tick
 from krkn_plugins.model.measurements import FaultState, Measurements
@@ -81,7 +81,11 @@ def _through(wrapper: Wrapper, inner: Inner, scope: TickScope) -> TickResult:
         return given[-1]
 
     try:
-        if (returned := wrapper.tick(noted, scope)) not in given[-1:]:
+        if not isinstance(returned := wrapper.tick(noted, scope), TickResult):
+            raise ChaosError(
+                f"{type(wrapper).__name__}.tick should return a TickResult, such as the one that `inner` gave"
+            )
+        if returned not in given[-1:]:
             measured.overruled = returned
     except Cancelled as cancelled:
         measured.stopped_by = measured.stopped_by or str(cancelled)

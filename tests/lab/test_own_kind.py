@@ -1,20 +1,15 @@
 import json
 import re
-import sys
-import sysconfig
 
-from tests.command import ROOT, Process, krkn_plugins
+from tests.command import Process, krkn_plugins
+from tests.lab.installs import install_on_top
 from tests.lab.space import OFFLINE, REGISTRY, WEB, WEB_IMAGE, experiment, shell
 
 
 def test_from_new_to_a_signed_step(space, keys, repository):
-    package, python, own = space.folder / "node-kill", space.folder / "venv/bin/python", f"{REGISTRY}/{space.name}"
+    package, own = space.folder / "node-kill", f"{REGISTRY}/{space.name}"
     krkn_plugins("new", "NodeKill", cwd=space.folder).ends(0)
-    # An environment of its own on top of this one, which other tests are using.
-    shell(sys.executable, "-m", "venv", "--without-pip", space.folder / "venv")
-    [libraries] = (space.folder / "venv").glob("lib/*/site-packages")
-    (libraries / "outer.pth").write_text(f"{ROOT}\n{sysconfig.get_path('purelib')}\n")
-    shell(python, "-m", "pip", "install", "--no-index", "--no-build-isolation", "--no-deps", "--editable", package)
+    python = install_on_top(package, space.folder / "venv")
 
     def command(*arguments):
         return Process(python, "-m", "krkn_plugins", *arguments, cwd=space.folder).ends(0, timeout=600)

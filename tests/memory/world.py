@@ -1,9 +1,8 @@
 """Real runs and commands, each as a process of its own, on the in-memory cluster."""
 
-import io
 import json
 import logging
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from random import Random
 from unittest.mock import patch
@@ -16,6 +15,7 @@ from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.documents.middlewares import middleware_homes
 from krkn_plugins.documents.reader import read_bytes
+from krkn_plugins.launch import outputs
 from krkn_plugins.launch.run import launch
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.options import RunOptions
@@ -30,6 +30,10 @@ from krkn_plugins.workflow.runners.images import Images
 
 START = 1_800_000_000
 IN_PODS = {"runner": "pod", "service_account": "runner"}
+
+
+def bundle_of(*documents):
+    return assemble(read_bytes(json.dumps({"kind": "List", "items": documents}).encode(), "file.yaml"))
 
 
 class Command:
@@ -122,11 +126,22 @@ class World:
 
     def deploy(self, name="web", replicas=3, namespace="shop", **settings):
         self.cluster.deploy(namespace, name, replicas, **settings)
+        return self.cluster.ready_pods(namespace, name)
+
+    def put(self, stored):
+        """An object as another cluster had it. A pod is taken to be running already."""
+        plural, metadata = f"{stored['kind'].lower()}s", stored["metadata"]
+        if self.store.find(plural, metadata.get("namespace"), metadata["name"]):
+            self.store.delete(plural, metadata.get("namespace"), metadata["name"])
+        with patch.object(self.store, "on_write", [] if plural == "pods" else self.store.on_write):
+            self.store.create(plural, metadata.get("namespace"), stored)
+
+    def on_node(self, namespace, node):
+        return [pod.name for pod in self.cluster.pods(namespace, "web") if pod.node == node]
 
     def run(self, *documents, **options):
-        content = json.dumps({"kind": "List", "items": documents}).encode()
         options = RunOptions(**{"repository": "registry.invalid/chaos", "seed": 1} | options)
-        return Run(self, assemble(read_bytes(content, "file.yaml")), options)
+        return Run(self, bundle_of(*documents), options)
 
     def recover(self, namespace="shop"):
         return Command(self, lambda _: steering.recover.callback(namespace=namespace))
@@ -178,9 +193,12 @@ class World:
             key for key in keys if key.startswith(("krkn-plugins-undo", "krkn-plugins/fault", "krkn-plugins/fence"))
         ]
 
+    def print(self, text):
+        self.commands[self.clock.process].lines += text.splitlines()
+
     def _note_starter(self, write):
         if write.plural == "pods" and not write.before and self.cluster.request:
-            self._starters[write.after["metadata"]["name"]] = self.commands[self.cluster.request[0]]
+            self._starters[write.after["metadata"]["name"]] = self.commands.get(self.cluster.request[0])
 
     def _run_step(self, pod, log):
         [container], namespace, name = pod["spec"]["containers"], pod["metadata"]["namespace"], pod["metadata"]["name"]
@@ -199,19 +217,9 @@ class World:
         return None if step.killed else step.exit_status
 
 
-class _OutputByProcess(io.TextIOBase):
-    def __init__(self, world):
-        self._world = world
-
-    def write(self, text):
-        if command := self._world.commands.get(self._world.clock.process):
-            command.lines += text.encode().decode().splitlines()
-        return len(text)
-
-
 @contextmanager
-def new_world():
-    simulated, chance = SimulatedClock(START), Random(0)
+def new_world(now=START):
+    simulated, chance = SimulatedClock(now), Random(0)
     more_middlewares = [*middleware.__path__, str(Path(__file__).with_name("middleware"))]
     with ExitStack() as stack:
         stack.enter_context(clock.replaced_by(simulated))
@@ -224,7 +232,8 @@ def new_world():
             patch.object(Images, "_read", lambda _images, _step, reference: Image(str(reference), None, {})),
             patch.object(middleware, "__path__", more_middlewares),
             patch.object(logging.getLogger("krkn_plugins"), "handlers", [logging.NullHandler()]),
-            redirect_stdout(_OutputByProcess(world)),
+            patch.object(outputs, "_print", world.print),
+            patch.object(steering, "say", world.print),
         ):
             stack.enter_context(replacement)
         middleware_homes.cache_clear()

@@ -1,13 +1,15 @@
 import json
+import math
 import secrets
 import sys
 import time
 
 import pytest
 
-from krkn_plugins.injector.protocol import EXIT_FAILED_BUT_CLEAN, STAMP_VARIABLE, InjectorRequest
+from krkn_plugins.injector.protocol import EXIT_FAILED_BUT_CLEAN, STAMP_VARIABLE, VERSION, GoRequest, InjectorRequest
 from tests.command import Process
 
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the injector needs Linux")
 # What the tools say on a kernel that has neither nftables nor queues.
 TOOLS = {
     "nft": "echo 'netlink: Error: Operation not supported' >&2; exit 1",
@@ -16,7 +18,7 @@ TOOLS = {
 }
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the injector needs Linux")
+@needs_linux
 @pytest.mark.parametrize(
     ("action", "settings", "lack"),
     [
@@ -34,3 +36,81 @@ def test_what_the_kernel_lacks_is_named(tmp_path, action, settings, lack):
     injector = Process(*command, env={"PATH": str(tmp_path), STAMP_VARIABLE: "set"}).ends(EXIT_FAILED_BUT_CLEAN)
 
     assert f"the node's kernel lacks {lack}" in injector.output
+
+
+EFFECT = """
+from pathlib import Path
+from krkn_plugins.injector import Effect
+
+class Mark(Effect):
+    def place(self):
+        Path(self.settings["path"]).touch()
+        return {"works": "a file"}[self.settings["how"]]
+
+    def remove(self):
+        Path(self.settings["path"]).unlink(missing_ok=True)
+"""
+
+
+class Injector:
+    """Of another package's effect, whose fault is a file."""
+
+    def __init__(self, folder, how="works", action="mark"):
+        (folder / "marks.py").write_text(EFFECT)
+        (folder / "marks-0.dist-info").mkdir()
+        (folder / "marks-0.dist-info/METADATA").write_text("Name: marks\nVersion: 0\n")
+        (folder / "marks-0.dist-info/entry_points.txt").write_text("[krkn_plugins.effects]\nmark = marks:Mark\n")
+        self.folder, self.mark = folder, folder / "mark"
+        settings = {"path": str(self.mark), "how": how}
+        self.request = InjectorRequest(VERSION, action, f"test-{secrets.token_hex(4)}", 60, time.time() + 60, settings)
+        self.process = self.start("inject", self.request)
+
+    def start(self, command, request, stamp="set"):
+        arguments = (sys.executable, "-m", "krkn_plugins.injector", command, json.dumps(request._asdict()))
+        return Process(*arguments, env={"PYTHONPATH": str(self.folder), STAMP_VARIABLE: stamp})
+
+    def go(self, at=0, start_by=math.inf, stamp="set"):
+        self.process.until_it_says("ready")
+        return self.start("go", GoRequest(VERSION, self.request.name, at, start_by), stamp)
+
+    def stop(self):
+        self.start("lift", self.request).ends(0)
+        return [json.loads(line) for line in self.process.ends(0).output.splitlines()]
+
+
+@needs_linux
+def test_it_acts_only_on_a_go_and_at_its_time(tmp_path):
+    injector = Injector(tmp_path)
+    injector.process.until_it_says("ready")
+    assert not injector.mark.exists()
+
+    injector.go(at := time.time() + 2).ends(0)
+
+    injector.process.until_it_says("in place")
+    assert injector.mark.exists()
+    _, placed, _ = injector.stop()
+    assert (placed["at"] >= at, injector.mark.exists()) == (True, False)
+
+
+@needs_linux
+@pytest.mark.parametrize(("go", "status"), [({"stamp": ""}, 3), ({"start_by": 1}, 3), ({"at": math.inf}, 0)])
+def test_a_go_that_is_late_or_withdrawn_starts_nothing(tmp_path, go, status):
+    injector = Injector(tmp_path)
+
+    injector.go(**go).ends(status)
+
+    assert [each["state"] for each in injector.stop()] == ["ready", "gone"]
+
+
+@needs_linux
+def test_an_effect_that_crashes_is_removed(tmp_path):
+    injector = Injector(tmp_path, how="crashes")
+
+    injector.go().ends(0)
+
+    assert "KeyError" in injector.process.ends(EXIT_FAILED_BUT_CLEAN).output
+    assert not injector.mark.exists()
+
+
+def test_a_missing_effect_is_named(tmp_path):
+    assert "the image has no effect other" in Injector(tmp_path, action="other").process.ends(1).output

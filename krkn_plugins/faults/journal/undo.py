@@ -80,9 +80,15 @@ def undo_all(
 def undo_faults(api: Api, faults: Sequence[AppliedFault]) -> None:
     """Carries out their records, and leaves in each fault what came of it."""
     by_record = {fault.record.name: fault for fault in faults if fault.record}
-    applied = {name for name, fault in by_record.items() if fault.state in (FaultState.ACTIVE, FaultState.UNKNOWN)}
+    applied = {name for name, fault in by_record.items() if _may_be_there(fault)}
     for result in undo_all(api, [fault.record for fault in faults if fault.record], applied):
         _close(by_record[result.record.name], result)
+
+
+def _may_be_there(fault: AppliedFault) -> bool:
+    """Once a created object was seen deleted, one of the same name is someone else's."""
+    deleted = fault.early_end and fault.change and fault.change.undone_by_deletion
+    return fault.state in (FaultState.ACTIVE, FaultState.UNKNOWN) and not deleted
 
 
 def _close(fault: AppliedFault, result: UndoResult) -> None:

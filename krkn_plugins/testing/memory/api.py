@@ -89,18 +89,29 @@ class MemoryApi(Api):
         return self._log(namespace, pod, container)[-20:]
 
     def log_lines(self, namespace: str, pod: str, container: str) -> Iterator[str]:
-        lines, read = self._cluster.kubelet.log_of(namespace, pod, container), len(self._log(namespace, pod, container))
+        kubelet, read = self._cluster.kubelet, len(self._log(namespace, pod, container))
+        lines = kubelet.log_of(namespace, pod, container)
+
+        def has_news() -> bool:
+            return read < len(lines) or not kubelet.is_running(namespace, pod, container)
+
         yield from lines[:read]
-        while self._cluster.kubelet.is_running(namespace, pod, container) or read < len(lines):
-            self._clock.wait_until(lambda read=read: len(lines) > read, 0.25)  # type: ignore[misc]
-            fresh, read = lines[read:], len(lines)
-            yield from fresh
+        while self._clock.wait_until(has_news, TIMEOUT_SECONDS):
+            if read == len(lines):
+                return
+            read += 1
+            yield lines[read - 1]
+        raise ApiError(Call("get", POD_LOGS, namespace, pod), 0, f"no answer within {TIMEOUT_SECONDS}s")
 
     def watch(self, resource: Resource, namespace: str | None, version: str, **query: str) -> Iterator[Json]:
         call, history, position = _call("watch", resource, namespace), self._store.history, int(version)
         self._attempt(call, lambda: None, self._clock.now())
         until = self._clock.now() + _WATCH_SECONDS
-        while self._clock.wait_until(lambda position=position: len(history) > position, until - self._clock.now()):  # type: ignore[misc]
+
+        def has_news() -> bool:
+            return position < len(history)
+
+        while self._clock.wait_until(has_news, until - self._clock.now()):
             write, position = history[position], position + 1
             found = write.after or write.before
             if found and write.plural == resource.plural and matches(found, call.namespace, query):

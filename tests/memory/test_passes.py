@@ -1,0 +1,193 @@
+"""`passed` means that the faults held together for their time, and that recovery was in time."""
+
+from datetime import datetime
+from xml.etree import ElementTree
+
+import pytest
+
+from krkn_plugins.report.junit import as_junit
+from tests.memory.documents import WEB, chain, killing, network_loss, policy, scale_down, scenario, taint
+from tests.memory.world import IN_PODS
+
+WEB_IS_UP = {"name": "up", "type": "k8s", "k8s": {"resource": "pods", "condition": {"minReady": 1}}}
+
+
+def held_for(target):
+    return (datetime.fromisoformat(target["liftedAt"]) - datetime.fromisoformat(target["at"])).total_seconds()
+
+
+@pytest.mark.parametrize("kind", ["GorillaKill", "ContainerKill"])
+@pytest.mark.parametrize(("ready_after", "verdict"), [(0, "passed"), (3, "failed"), (30, "failed")])
+def test_recovery_is_timed_from_the_kill_whatever_the_duration(world, kind, ready_after, verdict):
+    world.deploy(ready_after=ready_after)
+
+    run = world.run(scenario(kind, matchers=WEB, count=1, duration="10s", recoveryTimeout="1s")).ends(verdict)
+
+    seconds = run.targets[0]["recoveredAfterSeconds"]
+    assert seconds == (pytest.approx(ready_after + 0.2, abs=0.1) if ready_after < 10 else None)
+
+
+@pytest.mark.parametrize(("timeout", "verdict"), [("4s", "passed"), ("2s", "failed")])
+def test_recovery_is_timed_from_the_undo(world, timeout, verdict):
+    world.deploy(ready_after=3)
+
+    world.run(scale_down("10s", recoveryTimeout=timeout)).ends(verdict)
+
+
+@pytest.mark.parametrize("timeout", ["0", "1m"])
+def test_a_fault_that_someone_reverts_is_inconclusive_and_has_its_real_end(world, timeout):
+    world.deploy()
+    run = world.run(scale_down("1m", recoveryTimeout=timeout))
+    world.until_effects()
+    world.sleep(0.5)
+
+    world.scale(3)
+
+    run.ends("inconclusive", "someone else undid the scale of Deployment web after 0.50s of 1m")
+    assert (held_for(run.targets[0]), world.traces()) == (pytest.approx(0.5, abs=0.01), [])
+
+
+def test_a_revert_is_seen_without_the_right_to_watch(world):
+    world.fail("watch", "*", error=403, times=10_000)
+    run = world.run(taint("1m"), allow_node_faults=True)
+    world.until_effects()
+    world.sleep(5)
+
+    world.store.patch("nodes", None, "node1", {"spec": {"taints": None}})
+
+    assert held_for(run.ends("inconclusive").targets[0]) == pytest.approx(5.5, abs=0.6)
+
+
+@pytest.mark.parametrize("runner", [{}, IN_PODS], ids=["local", "pod"])
+@pytest.mark.parametrize("as_step", [False, True])
+@pytest.mark.parametrize(
+    ("blocks", "strict", "status"),
+    [
+        ({}, False, 0),
+        ({}, True, 1),
+        ({"steadyState": {"after": [WEB_IS_UP]}}, False, 1),
+        ({"steadyState": {"before": [WEB_IS_UP]}}, False, 0),
+    ],
+)
+def test_inconclusive_fails_the_run_only_where_something_would_pass_untried(
+    world, blocks, strict, status, as_step, runner
+):
+    world.deploy()
+    document = scale_down(**blocks)
+    run = world.run(chain(document) if as_step else document, strict=strict, **runner)
+    world.until_effects()
+
+    world.scale(3)
+
+    assert run.ends("inconclusive").exit_status == status
+    case = ElementTree.fromstring(as_junit(run.summary)).find(".//testcase")
+    assert [(each.tag, each.get("type")) for each in case] == [("failure" if status else "skipped", "inconclusive")]
+    assert not as_step or world.progress().verdict == "inconclusive"
+
+
+def test_faults_start_together_however_long_a_pull_takes(world):
+    world.deploy()
+    world.cluster.kubelet.pull_seconds.append(20)
+
+    first, second = world.run(network_loss("1s", count=2)).ends("passed", "hit 2 targets").effects
+
+    assert first.at == pytest.approx(second.at, abs=0.01)
+
+
+def test_faults_that_were_never_in_place_together_are_inconclusive(world):
+    names = world.deploy(replicas=2)
+    run = world.run(network_loss("1s", count=2))
+    world.until(lambda: all(pod.ephemeral_containers for pod in world.cluster.pods("shop", "web")))
+
+    world.fail("patch", "pods/ephemeralcontainers", name=names[0], error=429, times=5)
+
+    run.ends("inconclusive", "bore the fault together for only 0.00s of 1s")
+
+
+def test_no_fault_starts_if_one_injector_cannot(world):
+    world.deploy()
+    world.cluster.kubelet.pull_seconds.append(600)
+
+    run = world.run(network_loss(count=3), start_timeout="10s").ends("failed", "did not start in time")
+
+    assert (run.effects, world.traces()) == ([], [])
+
+
+@pytest.mark.parametrize("replicas", [2, 0])
+def test_a_lower_count_does_not_pass_for_a_recovery(world, replicas):
+    world.deploy(ready_after=15)
+    run = world.run(killing(recoveryTimeout="6s"))
+    world.until_effects()
+
+    world.scale(replicas)
+
+    run.ends("inconclusive", f"someone scaled Deployment web from 3 to {replicas}")
+    assert run.targets[0]["recoveredAfterSeconds"] is None
+
+
+@pytest.mark.parametrize("document", [scale_down(), scenario("Rollout", matchers=WEB)], ids=lambda each: each["kind"])
+def test_nor_does_it_for_a_whole_workload(world, document):
+    world.deploy(ready_after=15)
+    run = world.run(document)
+    world.sleep(5)
+
+    world.scale(1)
+
+    run.ends("inconclusive", "someone scaled it from 3 to 1")
+
+
+def test_a_surplus_pod_of_a_rollout_needs_no_replacement(world):
+    [old] = world.deploy(replicas=1, ready_after=5)
+    world.store.patch(
+        "deployments", "shop", "web", {"spec": {"template": {"metadata": {"annotations": {"new": "yes"}}}}}
+    )
+    world.sleep(1)
+
+    world.run(killing(matchers={"podName": old})).ends("passed")
+
+
+def test_a_fault_whose_pods_all_went_away_is_inconclusive_with_true_times(world):
+    names = world.deploy(replicas=2, ready_after=2)
+    run = world.run(network_loss("20s", count=2))
+    world.until_effects(2)
+    world.sleep(1)
+
+    for name in names:
+        world.cluster.remove_pod("shop", name)
+
+    run.ends("inconclusive", "every target went away")
+    times = [(held_for(each), each["recoveredAfterSeconds"]) for each in run.targets]
+    assert times == [(pytest.approx(1, abs=0.1), pytest.approx(2.2, abs=0.1))] * 2
+
+
+def test_one_that_stayed_on_another_pod_is_judged_and_names_the_lost_one(world):
+    names = world.deploy(replicas=2)
+    run = world.run(network_loss("20s", count=2))
+    world.until_effects(2)
+    world.sleep(1)
+
+    world.cluster.remove_pod("shop", names[0])
+
+    run.ends("passed", f"Pod {names[0]} went away during the fault, after 1.00s of 20s")
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [("3s", "failed"), ("9s", "passed")])
+@pytest.mark.parametrize("cause", ["suspended", "no API"])
+def test_an_overrun_is_told_and_fails_past_a_limit(world, cause, limit, verdict):
+    world.deploy()
+    run = world.run(scale_down("2s"), policy(actionLimits={"maxDuration": limit}))
+    world.until_effects()
+    world.sleep(0.1)
+
+    outage = run.suspend() if cause == "suspended" else world.fail("*", "*", error=503, times=10_000)
+    world.sleep(8)
+    run.resume() if cause == "suspended" else world.cluster.troubles.remove(outage)
+
+    [effect] = run.ends(verdict, "s over its 2s").effects
+    assert held_for(run.targets[0]) == pytest.approx(effect.ended_at - effect.at, abs=0.05)
+
+
+def test_a_duration_at_the_limit_passes(world):
+    world.deploy()
+
+    world.run(scale_down("3s"), policy(actionLimits={"maxDuration": "3s"})).ends("passed")
