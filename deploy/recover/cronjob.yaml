@@ -4,13 +4,14 @@ metadata:
   name: chaos-recover
 ---
 # To lift node faults too, bind the account to a ClusterRole with get and patch on nodes.
+# For another package's kind, add get on what it changes, with patch for a Patch and delete for a Create.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: chaos-recover
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [list, patch, delete]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, patch, delete]}
   # To end in-pod faults early and clear up after them. Leave these two out where none are run.
   - {apiGroups: [""], resources: [pods/ephemeralcontainers], verbs: [patch]}

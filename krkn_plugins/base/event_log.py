@@ -11,7 +11,7 @@ Listener = Callable[[Event], None]
 
 
 class EventLog:
-    """Every listener hears every event, in the same order."""
+    """Every listener gets every event, in the same order. None may block: an undo would wait for it."""
 
     def __init__(self, listeners: Iterable[Listener]) -> None:
         self._listeners = tuple(listeners)

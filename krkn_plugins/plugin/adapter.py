@@ -51,7 +51,7 @@ class ScenarioPlugin:
                 for line in explain(error).splitlines():
                     logger.error("[kind=%s file=%s] %s", self.kind, scenario, line)
                 status = 1
-        # Outside an image the engine may have more scenarios, and must hear that it was asked to stop.
+        # Outside an image the engine may have more scenarios, and must learn that it was asked to stop.
         if received and hasattr(self, "run_scenarios") and KIND_VARIABLE not in os.environ:
             signal.raise_signal(received[0])
         return status

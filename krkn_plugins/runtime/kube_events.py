@@ -13,7 +13,7 @@ from krkn_plugins.model.image import RUN_LABEL
 
 
 def post_events(actions: Sequence[Action], context: Context) -> None:
-    """They are a courtesy, so the first that is refused ends them with a warning."""
+    """A run does not need them, so the first that is refused ends them with a warning."""
     subject, now = context.recorder.subject, datetime.fromtimestamp(clock.now(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     for action in actions:
         target, namespace = action.target, action.namespace or subject.namespace

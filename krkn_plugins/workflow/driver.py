@@ -66,7 +66,7 @@ class Driver:
         with self._context.cancel.calling(self._on_cancel):
             self._inbox.put(messages.Began(clock.now()))
             while not self._state.overall.phase.ended:
-                if self._state.halted and not self._experiments.recall_those_in_process():
+                if self._state.halted and not self._experiments.cancel_those_in_process():
                     self._detach()
                     return
                 self._turn(self._next_events())

@@ -24,7 +24,7 @@ class _Attempt:
     id: str
     cancel: Cancel = field(default_factory=Cancel)
     events: list[Event] = field(default_factory=list)
-    recalled: bool = False
+    detached: bool = False
     task: Task[None] | None = None
 
 
@@ -82,7 +82,7 @@ class Experiments:
             result = Result(Verdict.FAILED, explain(error))
             context.recorder.record(ScenarioEnded(*result))
         result = self.held.after_step(name, result)
-        if attempt.recalled and result.verdict is Verdict.ABORTED:
+        if attempt.detached and result.verdict is Verdict.ABORTED:
             if not any(isinstance(event.fact, FaultInjected) for event in attempt.events):
                 return StepReturned(clock.now(), name)
             result = Result(Verdict.FAILED, "it was cut short when its run detached")
@@ -99,12 +99,12 @@ class Experiments:
         if name in self._running:
             self._running[name].cancel.request(reason)
 
-    def recall_those_in_process(self) -> bool:
+    def cancel_those_in_process(self) -> bool:
         """They cannot outlive this process. True while there are any."""
         steps = self._workflow.experiments
         local = [attempt for name, attempt in self._running.items() if not self._runner.in_container(steps[name])]
         for attempt in local:
-            attempt.recalled = True
+            attempt.detached = True
             attempt.cancel.request("the detaching of its run")
         return bool(local)
 

@@ -90,18 +90,24 @@ class ProgressWriter:
 
     def save(self, progress: Progress) -> None:
         body = _config_map(replace(progress, saved_at=self._api.now()))
+        if self._version is None and progress.saved_at:
+            self._read_version(progress)
         for attempts_left in reversed(range(_SAVE_ATTEMPTS)):
             if not self._holds_lease():
                 raise ChaosError("the run's Lease has lapsed")
             try:
-                self._version = self._write(body)["metadata"]["resourceVersion"]
+                self._version = version_of(self._write(body))
                 return
             except ApiError as error:
-                # It exists already, or an earlier save has landed with its answer lost.
+                # An earlier save may have landed with its answer lost.
                 if (error.status != 409 and not error.refused_by_quota) or not attempts_left:
                     raise
-            by_name = {"fieldSelector": f"metadata.name={progress.name}"}
-            self._version = next(iter(self._api.list(CONFIG_MAPS, self._namespace, version_of, **by_name).items), None)
+            self._read_version(progress)
+
+    def _read_version(self, progress: Progress) -> None:
+        selector = f"{RECORD_LABEL}=workflow,{RUN_LABEL}={progress.run}"
+        found = self._api.list(CONFIG_MAPS, self._namespace, dict, labelSelector=selector).items
+        self._version = next((version_of(each) for each in found if each["metadata"]["name"] == progress.name), None)
 
     def _write(self, body: Json) -> Json:
         if self._version is None:

@@ -43,7 +43,7 @@ class Record:
 
     @cached_property
     def stamp(self) -> Stamp:
-        """With a digest, so that it vouches for this record and for no altered copy of it.
+        """With a digest, so that it matches this record and no altered copy of it.
 
         It is a label: a Deployment's annotations are copied to its ReplicaSets, where they would stay.
         """

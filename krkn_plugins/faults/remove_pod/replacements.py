@@ -85,7 +85,7 @@ class Replacements:
 
     def _pair(self) -> Iterator[Replaced]:
         for newcomer in list(self._newcomers.values()):
-            # Another scenario may be killing here too, and one new pod must not vouch for two victims.
+            # Another scenario may be killing here too, and one new pod must not count for two victims.
             if self._owner.kind in _COUNTED_OWNERS and len(self._healthy) <= self._owed:
                 return
             place = self._place(newcomer)

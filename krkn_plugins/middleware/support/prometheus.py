@@ -82,7 +82,7 @@ class Prometheus:
             answer = json.loads(reply.text)
             if answer["status"] == "success":
                 return _series(answer["data"], end)
-            # Only Prometheus's word on a query is passed on: a gateway's page could echo the login.
+            # Only what Prometheus itself says of a query is passed on: a gateway's page could echo the login.
             problem = str(answer["error"])[:300] if reply.status in (400, 422, 503) else ""
         except (ValueError, KeyError, TypeError, IndexError, RecursionError):
             problem = ""

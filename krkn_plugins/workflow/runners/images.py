@@ -65,7 +65,7 @@ class Images:
         return self._found[reference]
 
     def refuse_if_missing(self, step: Step) -> None:
-        """Only on the registry's own word: the nodes may have a way in that this process lacks."""
+        """Only if the registry itself says so: the nodes may have a way in that this process lacks."""
         from krkn_plugins.registry.session import NotInRegistry
 
         try:
