@@ -70,7 +70,7 @@ def _doubts(wave: WaveMeasurement) -> Iterator[str]:
             yield f"someone else undid the {fault} {_after(fault, wave)}; {advice}"
     if held and all(fault.early_end is EarlyEnd.TARGET_GONE for fault in held):
         last = max(held, key=lambda fault: fault.ended_at or 0)
-        yield f"every target went away during the fault, the last {_after(last, wave)}; run it again when they can stay"
+        yield f"{last.target} went away during the fault, {_after(last, wave)}, and no target was left to bear it"
     elif len(held) > 1 and not _were_together(held, wave.hold):
         together = f"for only {max(0, _together(held)):.2f}s of {Duration(wave.hold)}"
         yield f"its {len(held)} targets bore the fault together {together}; give a longer duration"

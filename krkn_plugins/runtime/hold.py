@@ -35,7 +35,9 @@ class Observer:
         self._held = [fault for fault in started if fault.in_place]
         for fault in self._held:
             self._monitors[fault].observe(fault)
-        self._expect((fault, fault.started_at or 0) for fault in started if not fault.lifetime.is_held)
+        self._expect(
+            (fault, fault.started_at or 0) for fault in started if not (fault.lifetime.is_held or fault.dropped)
+        )
 
     def hold(self, deadline: clock.Deadline | None) -> None:
         """Until the deadline, or until none of the faults is in place any more."""

@@ -20,10 +20,12 @@ from krkn_plugins.model.events import FaultInjected
 from krkn_plugins.model.measurements import Measurements, WaveMeasurement
 from krkn_plugins.model.words import counted, some
 from krkn_plugins.runtime.guards.decision import Decision, Guards, ScenarioState, waves_of
-from krkn_plugins.runtime.guards.rules import read_rules
+from krkn_plugins.runtime.guards.rules import Rules, read_rules
 from krkn_plugins.runtime.hold import Observer
 from krkn_plugins.runtime.kube_events import post_events
 from krkn_plugins.runtime.wave import Wave
+
+_RULES_FRESH_FOR_SECONDS = 10
 
 
 class Tick:
@@ -99,11 +101,13 @@ class Tick:
         """Returns with the floor locked wherever it will take pods down. Only the plan can tell where that is."""
         cancel, rng, namespaces = self._context.cancel, self._guards.state.rng, {self._scenario.namespace}
         needs_lock, drawn_from = self._scenario.spec.floor and not self.measured.dry_run, rng.getstate()
+        # Before the lock, which other runs wait for.
+        rules, stale_at = self._read_rules(), clock.Deadline(_RULES_FRESH_FOR_SECONDS)
         while True:
             if needs_lock:
                 self._floor_holds = self._floor.enter_context(self._coordinator.floor_lock(namespaces, cancel))
             view = self._fresh_view()
-            decision = self._guard(partial(plan_from, view), view)
+            decision = self._guard(partial(plan_from, view), view, self._read_rules() if stale_at.passed else rules)
             if not needs_lock or decision.namespaces <= namespaces:
                 break
             self._floor.close()
@@ -114,14 +118,13 @@ class Tick:
             self._context.recorder.warn(reason)
         return decision, view
 
-    def _guard(self, plan: Callable[[], Plan], view: ClusterView) -> Decision:
-        api, policies = self._context.api, self._coordinator.policies
+    def _read_rules(self) -> Rules:
+        read = partial(read_rules, self._context.api, self._scenario, self._coordinator.policies, self._fail_closed)
+        return self._context.cancel.interruptible(read)
 
-        def decide() -> Decision:
-            rules = read_rules(api, self._scenario, policies, self._fail_closed)
-            return self._guards.decide(plan(), view, rules, api.now())
-
-        decision = self._context.cancel.interruptible(decide)
+    def _guard(self, plan: Callable[[], Plan], view: ClusterView, rules: Rules) -> Decision:
+        now = self._context.api.now()
+        decision = self._context.cancel.interruptible(lambda: self._guards.decide(plan(), view, rules, now))
         for audit in (each for each in decision.audits if each not in self._warned):
             self._warned.add(audit)
             self._context.recorder.warn(f"audit: {audit}")
@@ -164,7 +167,7 @@ class Tick:
                 self._posting.append(Task(partial(post_events, [wave.actions[each] for each in wave.started], context)))
 
     def _check_rules_again(self, plan: Plan, view: ClusterView) -> None:
-        self._guard(lambda: plan, view)
+        self._guard(lambda: plan, view, self._read_rules())
 
     def _check(self) -> None:
         self._context.cancel.check()

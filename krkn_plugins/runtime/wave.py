@@ -37,7 +37,6 @@ class Wave:
     ) -> None:
         self._context = context
         self._measured = measured
-        self._dropped: set[AppliedFault] = set()
         self.actions = {
             AppliedFault(context, each.target, each.verb, scenario.lifetime_of(each, context.options), check): each
             for each in actions
@@ -141,7 +140,7 @@ class Wave:
     def _each(self, faults: Sequence[AppliedFault], step: Callable[[Any, AppliedFault], None]) -> None:
         """All at once, whatever fails. After an error, no further step is taken."""
         if not self._measured.errors:
-            in_parallel(partial(self._take, step), [each for each in faults if each not in self._dropped], CONNECTIONS)
+            in_parallel(partial(self._take, step), [each for each in faults if not each.dropped], CONNECTIONS)
 
     def _take(self, step: Callable[[Any, AppliedFault], None], fault: AppliedFault) -> None:
         recorder = self._context.recorder
@@ -150,14 +149,16 @@ class Wave:
         except Cancelled:
             raise
         except HeldBack as reason:
-            self._dropped.add(fault)
+            fault.dropped = True
             self._measured.held_back.append(message := f"{fault.target} stays: {reason}")
             recorder.warn(message)
         except TargetGone:
-            self._dropped.add(fault)
+            fault.dropped = fault.started_at is None
             if fault.target.kind in WORKLOADS:
                 self._measured.errors.append(f"{fault.target} went away before the fault")
             recorder.warn(f"{fault.target} {'was already gone' if fault.started_at is None else 'went away'}")
         except Exception as error:
-            self._measured.errors.append(message := explain(error))
+            fault.dropped = True
+            settled = isinstance(error, ApiError) and error.maybe_applied and fault.sent_at and not fault.unanswered
+            self._measured.errors.append(message := explain(error) + " (it did not take effect)" * bool(settled))
             recorder.error(message)

@@ -80,7 +80,7 @@ def test_a_stalled_change_cannot_land_after_its_undo(space, proxy):
     proxy.interfere = stall
     run = space.inject("ScaleDown", **SQUEEZE, flags=through(space, proxy)).ends(1)
 
-    assert "it may have taken effect" in run.scenario["message"]
+    assert "it did not take effect" in run.scenario["message"]
     assert (held[0].forward().status, space.replicas(), space.traces()) == (409, 1, [])
 
 

@@ -156,7 +156,7 @@ def test_a_target_that_goes_away_is_no_error(space, repository, echo):
     space.kubectl("delete", "pod", "echo")
 
     assert "Pod echo went away during the fault" in run.ends(0).scenario["message"]
-    assert space.traces() == []
+    assert (run.report["verdict"], space.traces()) == ("inconclusive", [])
 
 
 def test_a_target_that_goes_away_must_be_replaced(space, repository):

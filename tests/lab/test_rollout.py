@@ -46,7 +46,7 @@ def test_a_workload_that_cannot_roll_is_left_alone(space, kind, patch, reason):
 
 
 @pytest.mark.parametrize(
-    ("meddling", "reason"), [("rollout undo", "rolled the restart back"), ("scale --replicas=0", "zero")]
+    ("meddling", "reason"), [("rollout undo", "rolled the restart back"), ("scale --replicas=0", "from 1 to 0")]
 )
 def test_a_restart_that_someone_voids_is_no_pass(space, meddling, reason):
     space.deploy(replicas=1)
@@ -56,4 +56,4 @@ def test_a_restart_that_someone_voids_is_no_pass(space, meddling, reason):
 
     space.kubectl(*meddling.split(), "deployment/web")
 
-    assert reason in run.ends(1).scenario["message"]
+    assert (run.ends(0).report["verdict"], reason in run.scenario["message"]) == ("inconclusive", True)

@@ -155,7 +155,7 @@ def test_a_fault_whose_pods_all_went_away_is_inconclusive_with_true_times(world)
     for name in names:
         world.cluster.remove_pod("shop", name)
 
-    run.ends("inconclusive", "every target went away")
+    run.ends("inconclusive", "no target was left to bear it")
     times = [(held_for(each), each["recoveredAfterSeconds"]) for each in run.targets]
     assert times == [(pytest.approx(1, abs=0.1), pytest.approx(2.2, abs=0.1))] * 2
 

@@ -42,6 +42,8 @@ class AppliedFault(FaultMeasurement):
         self.sent_at = 0.0
         self.confirmed_at = 0.0
         """It has been in place since this time at the latest."""
+        self.dropped = False
+        """It was held back or went wrong, so it takes no further step but its undo."""
         self.injector_ended = False
         self.undo_sent_at: float | None = None
         self.recovering_since: float | None = None
