@@ -71,7 +71,9 @@ def test_its_effect_and_its_middleware_run_from_its_image(space, outside):
     outside("images", "build", "hold-port", "--repository", repository, "--push", *OFFLINE).ends(0, timeout=600)
     space.bare_pod("web", {})
     address = space.get("pod", "web")["status"]["podIP"]
-    document = space.document("HoldPort", matchers={"podName": "web"}, port=7777, duration="5s", signOff={"by": "team"})
+    document = space.document(
+        "HoldPort", matchers={"podName": "web"}, heldPort=7777, duration="5s", signOff={"by": "team"}
+    )
 
     running = run(outside, space, document, "--runner", "docker", "--repository", repository)
 

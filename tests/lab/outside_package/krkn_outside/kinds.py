@@ -44,9 +44,9 @@ class OwnLimits(Kind):
 class HoldPort(TimedKind):
     """Listens on a port of pods, so that nothing else can."""
 
-    port: int = Field(description="The port.")
+    held_port: int = Field(description="The port.")
 
     action = "hold-port"
 
     def settings(self, view):
-        return {"port": self.port}
+        return {"port": self.held_port}
