@@ -110,13 +110,13 @@ class ApiContract:
         assert (pod.owner, pod.uid in [each.uid for each in on_its_node]) == (Owner("Deployment", "web"), True)
         assert api.find(NODES, None, pod.node)
 
-        evict(api, namespace, name, uid=pod.uid, resourceVersion=pod.version)
+        evict(api, namespace, name, uid=pod.uid)
 
         assert (found := api.find(PODS, namespace, name)) is None or Pod.from_json(found).terminating
         [new] = soon(lambda: [each for each in api.list(PODS, namespace, Pod.from_json).items if each.available])
         assert (new.owner, new.name != name) == (pod.owner, True)
 
-    def test_a_fence_keeps_a_late_eviction_from_landing_and_leaves_nothing(self, api, namespace, deploy):
+    def test_a_fence_keeps_a_late_deletion_from_landing_and_leaves_nothing(self, api, namespace, deploy):
         [name] = deploy(1)
         before = api.get(PODS, namespace, name)
 
@@ -124,7 +124,8 @@ class ApiContract:
             version_of(before), lambda _: False, True
         )
 
-        assert refusal(evict, api, namespace, name, resourceVersion=version_of(before)).status == 409
+        options = {"preconditions": {"resourceVersion": version_of(before)}}
+        assert refusal(api.delete, PODS, namespace, name, options).status == 409
         after = Pod.from_json(api.get(PODS, namespace, name))
         assert (after.available, after.labels) == (True, before["metadata"]["labels"])
 

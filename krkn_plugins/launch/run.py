@@ -213,8 +213,11 @@ def _with_limits(bundle: Bundle) -> set[tuple[str, str]]:
     def any_has_limits(steps: Iterable[Step]) -> bool:
         return any(isinstance(each, Scenario) and each.has_limits for each in steps)
 
-    workflows = {(each.namespace, each.name) for each in bundle.workflows if any_has_limits(each.experiments.values())}
-    return workflows | {(each.namespace, each.name) for each in bundle.scenarios if each.has_limits}
+    workflows = [each for each in bundle.workflows if any_has_limits(each.experiments.values())]
+    # A fault that is held is there for the limits of the other steps.
+    held = filter(None, (each.held_by(step) for each in workflows for step in each.experiments))
+    parts: list[Scenario | Workflow] = [*workflows, *held, *(each for each in bundle.scenarios if each.has_limits)]
+    return {(each.namespace, each.name) for each in parts}
 
 
 def _refusal(error: ChaosError | Cancelled) -> Result:

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.measurements import EarlyEnd, FaultMeasurement, FaultState, Measurements, WaveMeasurement
 from krkn_plugins.model.values import Duration
 from krkn_plugins.model.verdicts import Outcome, Phase, Result, TickResult, Verdict, worst
@@ -68,7 +69,7 @@ def _doubts(wave: WaveMeasurement) -> Iterator[str]:
         if fault.early_end is EarlyEnd.UNDONE_BY_OTHERS or (short and not fault.early_end):
             advice = "pause whatever reconciles it, such as an autoscaler or a GitOps tool"
             yield f"someone else undid the {fault} {_after(fault, wave)}; {advice}"
-    if held and all(fault.early_end is EarlyEnd.TARGET_GONE for fault in held):
+    if held and all(fault.early_end is EarlyEnd.TARGET_GONE and _was_brief(fault, wave) for fault in held):
         last = max(held, key=lambda fault: fault.ended_at or 0)
         yield f"{last.target} went away during the fault, {_after(last, wave)}, and no target was left to bear it"
     elif len(held) > 1 and not _were_together(held, wave.hold):
@@ -104,6 +105,10 @@ def _were_together(held: Sequence[FaultMeasurement], hold: float) -> bool:
     """All of them at some moment, and those that stayed for at least half of the time."""
     stayed = [fault for fault in held if not fault.early_end]
     return _together(held) > 0 and (not stayed or _together(stayed) >= hold / 2)
+
+
+def _was_brief(fault: FaultMeasurement, wave: WaveMeasurement) -> bool:
+    return fault.lifetime is Lifetime.WORKFLOW or (fault.held_for or 0) <= wave.hold / 2
 
 
 def _overrun(fault: FaultMeasurement, wave: WaveMeasurement) -> str | None:
@@ -151,10 +156,17 @@ def _judge_ticks(tally: Tally, aborted_by: str | None) -> Result:
     return Result(deciding.verdict, message)
 
 
-def judge_held_faults(faults: Sequence[FaultMeasurement]) -> Result | None:
-    """Of those that a workflow held until its end. None if all is well."""
+def judge_held_faults(faults: Mapping[FaultMeasurement, float | None]) -> Result | None:
+    """Of those that a workflow held until its end, each with its policies' `maxDuration`. None if all is well."""
     if leftovers := [fault.leftover for fault in faults if fault.leftover]:
         return Result(Verdict.DIRTY, "; ".join(leftovers))
+    overruns = [
+        f"the {fault} was held for {fault.held_for:.1f}s, and so past the policy's maxDuration {Duration(limit)}"
+        for fault, limit in faults.items()
+        if limit is not None and (fault.held_for or 0) > limit + TOLERANCE_SECONDS
+    ]
+    if overruns:
+        return Result(Verdict.FAILED, some(overruns, 3))
     early = [
         f"the {each} ended after {each.held_for:.2f}s, before the workflow did" for each in faults if each.early_end
     ]

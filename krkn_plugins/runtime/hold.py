@@ -52,25 +52,27 @@ class Observer:
 
     def await_recovery(self) -> None:
         def remaining() -> float:
-            while self._recovering and not self._may_yet_recover(self._recovering[-1][1]):
-                self._recovering.pop()
-            return self._recovering[-1][0].remaining if self._recovering else 0
+            while awaited and not self._may_yet_recover(awaited[-1][1]):
+                awaited.pop()
+            return awaited[-1][0].remaining if awaited else 0
 
         self._expect_the_ended()
-        recovering = list(self._recovering)
-        try:
-            self._loop(remaining)
-        finally:
-            for deadline, fault in recovering:
-                monitor = self._monitors[fault]
-                if deadline.passed or monitor.denied:
-                    fault.give_up_recovery(explain(monitor.lost) if monitor.lost else fault.lacks)
+        awaited = list(self._recovering)
+        self._loop(remaining)
+
+    def _give_up_the_overdue(self) -> None:
+        """However the tick ends: a deadline that has passed is missed, even if a signal came after it."""
+        for deadline, fault in self._recovering:
+            monitor = self._monitors[fault]
+            if deadline.passed or monitor.denied:
+                fault.give_up_recovery(explain(monitor.lost) if monitor.lost else fault.lacks)
 
     def catch_up(self, timeout: float = 0) -> None:
         for work in clock.take_all(self.inbox, timeout):
             work()
 
     def close(self) -> None:
+        self._give_up_the_overdue()
         for monitor in self._monitors.values():
             monitor.close()
 

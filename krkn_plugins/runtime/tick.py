@@ -151,7 +151,7 @@ class Tick:
     def _start(self, decision: Decision, view: ClusterView) -> None:
         context, plan = self._context, decision.plan
         context.cancel.interruptible(partial(self._coordinator.reach_into, sorted(decision.namespaces)))
-        self._wave = wave = Wave(self._scenario, decision.allowed, context, self.measured, self._check)
+        self._wave = wave = Wave(self._scenario, decision, context, self.measured, self._check)
         self.measured.waves.append(WaveMeasurement(list(wave.actions), plan.hold, decision.max_duration, self._timeout))
         self._observer = Observer(context.cancel, self._timeout, self._check)
         wave.add_monitors(self._observer, view, awaits_recovery=bool(self._timeout))
@@ -166,8 +166,9 @@ class Tick:
             if wave.started and not context.options.uncoordinated:
                 self._posting.append(Task(partial(post_events, [wave.actions[each] for each in wave.started], context)))
 
-    def _check_rules_again(self, plan: Plan, view: ClusterView) -> None:
+    def _check_rules_again(self, plan: Plan, view: ClusterView, waiting: Sequence[Action]) -> dict[int, str]:
         self._guard(lambda: plan, view, self._read_rules())
+        return self._context.cancel.interruptible(partial(self._guards.no_longer_allowed, waiting, self._fresh_view()))
 
     def _check(self) -> None:
         self._context.cancel.check()
@@ -196,10 +197,11 @@ class Tick:
                     wave.undo(keep_for_workflow=self._goes_on)
             finally:
                 self._unlock_floor()
-            if wave and wave.started and not self.measured.stopped_by:
-                deadline = clock.Deadline(self._timeout)
-                observer.await_recovery()
-                self._await_ready(self._plan.min_ready, deadline)
+            if not (wave and wave.started) or self.measured.stopped_by:
+                return
+            deadline = clock.Deadline(self._timeout)
+            observer.await_recovery()
+        self._await_ready(self._plan.min_ready, deadline)
 
     def _await_ready(self, wanted: int, deadline: clock.Deadline) -> None:
         while wanted and (ready := sum(pod.available for pod in self._fresh_view().pods())) < wanted:

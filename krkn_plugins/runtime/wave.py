@@ -1,6 +1,6 @@
 """Faults that start together, from their first write to their undo."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from krkn_plugins.injector.protocol import LONGEST_START_DELAY_SECONDS
 from krkn_plugins.model.errors import Cancelled, explain
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.measurements import EarlyEnd, FaultState, Measurements
+from krkn_plugins.runtime.guards.decision import Decision
 from krkn_plugins.runtime.hold import Observer
 
 # A kubelet starts containers one after another.
@@ -30,16 +31,17 @@ class Wave:
     def __init__(
         self,
         scenario: Scenario,
-        actions: Sequence[Action],
+        decision: Decision,
         context: Context,
         measured: Measurements,
         check: Callable[[], None],
     ) -> None:
         self._context = context
         self._measured = measured
+        self._max_duration = decision.max_duration
         self.actions = {
             AppliedFault(context, each.target, each.verb, scenario.lifetime_of(each, context.options), check): each
-            for each in actions
+            for each in decision.allowed
         }
         self._slow = [fault for fault, action in self.actions.items() if isinstance(action, PreparedAction)]
         self._quick = [fault for fault, action in self.actions.items() if not isinstance(action, PreparedAction)]
@@ -66,8 +68,8 @@ class Wave:
         if not self._slow or any(self.actions[fault].takes_down for fault in self._quick):
             self._apply_the_quick(in_order)
 
-    def start(self, in_order: bool, check_rules: Callable[[], None]) -> None:
-        """Prepares all, and only then starts all."""
+    def start(self, in_order: bool, check_rules: Callable[[Sequence[Action]], Mapping[int, str]]) -> None:
+        """Prepares all, and only then starts all. `check_rules` says why some, by their `id`, must not start."""
         if not self._slow:
             return
         began = clock.monotonic()
@@ -76,7 +78,8 @@ class Wave:
         if self._measured.errors:
             return
         took, together = clock.monotonic() - began, [fault for fault in self._slow if fault.lifetime.is_held]
-        check_rules()
+        refused = check_rules([self.actions[fault] for fault in self._slow if not fault.dropped])
+        self._each(self._slow, partial(_hold_back, refused))
         self._apply_the_quick(in_order)
         delay = min(took, _GO_SECONDS + _GO_SECONDS_PER_POD * len(together), LONGEST_START_DELAY_SECONDS)
         not_before = self._context.api.now() + delay if len(together) > 1 else 0
@@ -129,7 +132,7 @@ class Wave:
         # A restart that no workflow may roll back leaves nothing to undo.
         if not change or (action.lifetime is Lifetime.UNTIL_ROLLBACK and fault.lifetime is Lifetime.INSTANT):
             return
-        fault.record = draft_record(self._context, change, fault.lifetime)
+        fault.record = draft_record(self._context, change, fault.lifetime, self._max_duration)
         try:
             store_record(self._context.api, fault.record)
         except ApiError as error:
@@ -162,3 +165,8 @@ class Wave:
             settled = isinstance(error, ApiError) and error.maybe_applied and fault.sent_at and not fault.unanswered
             self._measured.errors.append(message := explain(error) + " (it did not take effect)" * bool(settled))
             recorder.error(message)
+
+
+def _hold_back(refused: Mapping[int, str], action: Action, _fault: AppliedFault) -> None:
+    if id(action) in refused:
+        raise HeldBack(refused[id(action)])

@@ -72,7 +72,7 @@ class HeldFaults:
         self.stop_watching()
         if faults := [fault for each in self._faults.values() for fault in each]:
             undo_faults(faults[0].context.api, faults)
-        return judge_held_faults(faults)
+        return judge_held_faults({each: each.record.max_duration if each.record else None for each in faults})
 
     def _unclaimed(self, step: str) -> list[Record]:
         context, claimed = self._context_of(step), {name for names in self.records.values() for name in names}

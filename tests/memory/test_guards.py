@@ -156,3 +156,39 @@ def test_the_floor_is_free_during_a_pull_and_counts_the_stamped_pod(world):
     world.run(killing(name="beside", minAvailable=2), seed=2).ends("passed")
 
     assert not slow.is_over
+
+
+def test_a_pod_that_opts_out_while_the_injector_is_pulled_is_spared(world):
+    [name] = world.deploy(replicas=1)
+    world.cluster.kubelet.pull_seconds = [20]
+    run = world.run(network_loss())
+    world.sleep(5)
+
+    world.store.patch("pods", "shop", name, {"metadata": {"annotations": {"krkn-plugins/opt-out": "true"}}})
+
+    assert (run.ends("skipped", "opts out").effects, world.traces()) == ([], [])
+
+
+def test_the_floor_is_counted_again_after_the_injector_is_pulled(world):
+    world.deploy(ready_after=60)
+    world.cluster.kubelet.pull_seconds = [30]
+    run = world.run(network_loss(minAvailable=2))
+    world.sleep(5)
+
+    spared = next(pod for pod in world.cluster.pods("shop", "web") if not any("fault" in key for key in pod.labels))
+    world.cluster.remove_pod("shop", spared.name)
+
+    assert (run.ends("skipped", "minAvailable keeps 2").effects, world.traces()) == ([], [])
+
+
+def test_recover_ends_an_injector_whose_stamp_was_removed(world):
+    [name] = world.deploy(replicas=1)
+    run = world.run(network_loss("10m"))
+    world.until_effects()
+    world.sleep(2)
+    run.kill()
+    world.store.patch("pods", "shop", name, {"metadata": {"labels": dict.fromkeys(world.traces())}})
+    world.sleep(20)
+
+    assert "undid the network-loss" in world.recover().wait().output
+    assert run.effects[0].ended_at

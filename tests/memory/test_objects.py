@@ -182,3 +182,14 @@ def test_the_flag_for_nodes_is_needed_whatever_the_kind_declares(world):
 def test_what_could_not_be_undone_is_refused(resource, name, values, why):
     with pytest.raises(ChaosError, match=why):
         Patch(resource, {"metadata": {"name": name}, "data": DATA}, values)
+
+
+@pytest.mark.parametrize(("added", "left"), [({}, None), ({"theirs": "yes"}, {"theirs": "yes"})])
+def test_maps_that_a_patch_created_go_with_it_unless_others_use_them(world, added, left):
+    paths = {("extra", "inner", "one"): "1", ("extra", "inner", "two"): "2"}
+    run = run_of(world, lambda view: [Patch(CONFIG_MAPS, view.get(CONFIG_MAPS, "settings"), paths)])
+
+    world.store.patch("configmaps", "shop", "settings", {"extra": added})
+
+    run.ends("passed")
+    assert world.store.get("configmaps", "shop", "settings").get("extra") == left

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from krkn_plugins.report.junit import as_junit
-from tests.memory.documents import WEB, chain, killing, network_loss, policy, scale_down, scenario, taint
+from tests.memory.documents import WEB, chain, held_taint, killing, network_loss, policy, scale_down, scenario, taint
 from tests.memory.world import IN_PODS
 
 WEB_IS_UP = {"name": "up", "type": "k8s", "k8s": {"resource": "pods", "condition": {"minReady": 1}}}
@@ -191,3 +191,48 @@ def test_a_duration_at_the_limit_passes(world):
     world.deploy()
 
     world.run(scale_down("3s"), policy(actionLimits={"maxDuration": "3s"})).ends("passed")
+
+
+def test_a_signal_in_the_hold_does_not_forgive_a_deadline_that_was_missed(world):
+    world.deploy(ready_after=100)
+    run = world.run(scenario("GorillaKill", matchers=WEB, interval="1m", duration="50s", recoveryTimeout="3s"))
+    world.until_effects()
+    world.sleep(20)
+
+    run.signal().ends("failed", "did not recover within 3s")
+
+
+def test_a_fault_that_a_workflow_holds_past_max_duration_fails_it(world):
+    world.deploy()
+    limit = policy(actionLimits={"maxDuration": "5s"})
+    run = world.run(chain(held_taint(), "2s", timeout="5s"), limit, allow_node_faults=True)
+    world.until_effects()
+    world.sleep(2)
+
+    world.fail("patch", "nodes", times=40)
+
+    run.ends("failed", "past the policy's maxDuration 5s")
+
+
+@pytest.mark.parametrize("seconds", [0.5, 5])
+def test_a_held_fault_that_is_reverted_leaves_later_limits_untried(world, seconds):
+    world.deploy()
+    steps = chain(held_taint(duration="2s"), "10s", killing(steadyState={"after": [WEB_IS_UP]}))
+    run = world.run(steps, allow_node_faults=True)
+    world.until_effects()
+    world.sleep(seconds)
+
+    world.store.patch("nodes", None, "node1", {"spec": {"taints": None}})
+
+    assert run.ends("inconclusive").exit_status == 1
+
+
+def test_a_target_that_bore_the_fault_for_most_of_its_time_may_go_away(world):
+    [name] = world.deploy(replicas=1)
+    run = world.run(network_loss("60s"))
+    world.until_effects()
+    world.sleep(50)
+
+    world.cluster.remove_pod("shop", name)
+
+    run.ends("passed", "went away during the fault")

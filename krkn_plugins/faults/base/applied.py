@@ -46,6 +46,8 @@ class AppliedFault(FaultMeasurement):
         """It was held back or went wrong, so it takes no further step but its undo."""
         self.injector_ended = False
         self.undo_sent_at: float | None = None
+        self.seen_undone_at: float | None = None
+        """Set by its follower's thread, since the tick's own may still be waiting for the undo's answer."""
         self.recovering_since: float | None = None
         self.lacks = "it could not be read"
         self._unanswered: tuple[Callable[[], bool], OnLanding | None, FaultState] | None = None

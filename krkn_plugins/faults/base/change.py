@@ -85,6 +85,10 @@ class Change(Spec):
         except ChangedByOthers:
             return False
 
+    def shows_on(self, current: Json, stamp: Stamp) -> bool:
+        """Whether the object proves that this very change was made, even with its stamp removed."""
+        return False
+
     def is_over(self, current: Json) -> bool:
         """Whether the target is on its way out, and takes the fault with it."""
         return False

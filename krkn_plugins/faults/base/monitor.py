@@ -54,8 +54,14 @@ class Monitor(ABC):  # noqa: B024
         on_seen: Callable[[Changed[Any] | Relisted[Any]], None],
         version: str | None = None,
         poll_seconds: float = _RECOVERY_POLL_SECONDS,
+        at_once: Callable[[Changed[Any] | Relisted[Any]], None] = lambda _seen: None,
     ) -> None:
-        """It takes the place of the last follower with this key."""
+        """It takes the place of the last follower with this key. `at_once` is called on the follower's thread."""
+
+        def pass_on(seen: Changed[Any] | Relisted[Any] | Lost) -> None:
+            if not isinstance(seen, Lost):
+                at_once(seen)
+            self._inbox.put(partial(take, seen))
 
         def take(seen: Changed[Any] | Relisted[Any] | Lost) -> None:
             if not follower.closed:
@@ -65,7 +71,7 @@ class Monitor(ABC):  # noqa: B024
 
         if key in self._followers:
             self._followers[key].close()
-        follower = Follower(relist, watch, keep, lambda seen: self._inbox.put(partial(take, seen)), poll_seconds)
+        follower = Follower(relist, watch, keep, pass_on, poll_seconds)
         self._followers[key] = follower
         follower.start(version)
 
@@ -74,9 +80,10 @@ class ObjectMonitor(Monitor):
     """For a change to one object. Its first read comes after the write, so all that it sees includes that."""
 
     def observe(self, fault: AppliedFault) -> None:
-        self._follow_target(fault, _HOLD_POLL_SECONDS)
+        self._follow_target(fault, since_the_hold=True)
 
-    def _follow_target(self, fault: AppliedFault, poll_seconds: float = _RECOVERY_POLL_SECONDS) -> None:
+    def _follow_target(self, fault: AppliedFault, since_the_hold: bool = False) -> None:
+        """The hold's follower stays through the undo, so that what it saw meanwhile keeps its time."""
         api, namespace, change = fault.context.api, fault.context.namespace, fault.change
         assert change
 
@@ -84,17 +91,27 @@ class ObjectMonitor(Monitor):
             found = api.find(change.resource, namespace, change.target.name)
             return Listing([found], found["metadata"]["resourceVersion"]) if found else Listing([], "0")
 
-        def on_seen(seen: Changed[Json] | Relisted[Json]) -> None:
+        def target_in(seen: Changed[Json] | Relisted[Json]) -> Json | None:
             found = seen.items if isinstance(seen, Relisted) else [] if seen.deleted else [seen.item]
-            current = next(filter(change.is_on, found), None)
+            return next(filter(change.is_on, found), None)
+
+        def note_the_end(seen: Changed[Json] | Relisted[Json]) -> None:
+            if not ((current := target_in(seen)) and change.is_in_place(current)):
+                fault.seen_undone_at = fault.seen_undone_at or seen.at
+
+        def on_seen(seen: Changed[Json] | Relisted[Json]) -> None:
+            current = target_in(seen)
             if current is None:
                 fault.end(seen.at, EarlyEnd.UNDONE_BY_OTHERS if change.undone_by_deletion else EarlyEnd.TARGET_GONE)
             elif fault.in_place and not change.is_in_place(current):
                 fault.end(seen.at, EarlyEnd.UNDONE_BY_OTHERS)
+            elif since_the_hold and not fault.in_place and change.is_in_place(current):
+                return  # It was read before the undo.
             self._see(fault, current, seen.at)
 
         watch = partial(api.watch, change.resource, namespace, fieldSelector=f"metadata.name={change.target.name}")
-        self._follow(fault, read, watch, dict, on_seen, poll_seconds=poll_seconds)
+        poll_seconds = _HOLD_POLL_SECONDS if since_the_hold else _RECOVERY_POLL_SECONDS
+        self._follow((fault, since_the_hold), read, watch, dict, on_seen, None, poll_seconds, note_the_end)
 
     def _see(self, fault: AppliedFault, current: Json | None, at: float) -> None:
         """Each reading of the target, which is None once it has gone."""

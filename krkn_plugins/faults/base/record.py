@@ -29,6 +29,8 @@ class Record:
     workflow: str | None = None
     parent: str | None = None
     """The run of which its own is a step."""
+    max_duration: float | None = None
+    """That of the policies, for a fault that its workflow judges."""
     stored: str | None = None
     """Its text, if it was read from the cluster."""
 

@@ -38,6 +38,9 @@ class InPod(Change):
     def backward(self, current: Json) -> Json:
         return {}
 
+    def shows_on(self, current: Json, stamp: Stamp) -> bool:
+        return any(each["name"] == stamp.container for each in current["spec"].get("ephemeralContainers", ()))
+
     def is_over(self, current: Json) -> bool:
         return not Pod.from_json(current).live
 

@@ -39,6 +39,7 @@ class _Stored(Spec):
     lifetime: Lifetime
     workflow: str | None = None
     parent: RunId | None = None
+    max_duration: float | None = None
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Records:
     unreadable: list[str]
 
 
-def draft_record(context: Context, change: Change, lifetime: Lifetime) -> Record:
+def draft_record(context: Context, change: Change, lifetime: Lifetime, max_duration: float | None = None) -> Record:
     options, outlasts_step = context.options, lifetime in (Lifetime.WORKFLOW, Lifetime.UNTIL_ROLLBACK)
     run = (outlasts_step and options.parent_run_id) or context.run_id
     return Record(
@@ -62,6 +63,7 @@ def draft_record(context: Context, change: Change, lifetime: Lifetime) -> Record
         lifetime=lifetime,
         workflow=options.workflow or options.keep_for,
         parent=None if options.parent_run_id == run else options.parent_run_id,
+        max_duration=max_duration if lifetime is Lifetime.WORKFLOW else None,
     )
 
 

@@ -56,10 +56,9 @@ class UndoResult:
         )
 
     def __str__(self) -> str:
-        return (
-            self.leftover
-            or f"{'nothing to undo of' if self.status is UndoStatus.ABSENT else 'undid'} the {self.record}"
-        )
+        never_began = self.injector and not self.injector.started_at
+        was_there = self.status in (UndoStatus.LIFTED, UndoStatus.LET_STAND) and not never_began
+        return self.leftover or f"{'undid' if was_there else 'nothing to undo of'} the {self.record}"
 
 
 def undo_all(
@@ -99,8 +98,8 @@ def _close(fault: AppliedFault, result: UndoResult) -> None:
         fault.flaw = injector.flaw if injector and fault.started_at else ""
         # By the injector's own count, since the node's clock may be off.
         own_end = injector and injector.held_for and fault.started_at and fault.started_at + injector.held_for
-        fault.end(min(own_end or result.answered_at, result.answered_at))
-        fault.undo_sent_at = None if injector else result.sent_at
+        fault.end(min(own_end or fault.seen_undone_at or result.answered_at, result.answered_at))
+        fault.undo_sent_at = None if injector or fault.seen_undone_at else result.sent_at
     elif status is not UndoStatus.STUCK:
         gone = status is UndoStatus.ABSENT and not result.record.change.undone_by_deletion
         fault.end(result.answered_at, EarlyEnd.TARGET_GONE if gone else EarlyEnd.UNDONE_BY_OTHERS)
@@ -170,7 +169,9 @@ class _Undo:
         stamp = labels_of(current).get(record.stamp.key)
         if stamp is None and self._intended:
             return self._intended, None
-        if not change.is_on(current) or (stamp is None and not self._was_applied):
+        if not change.is_on(current) or (
+            stamp is None and not (self._was_applied or change.shows_on(current, record.stamp))
+        ):
             return UndoResult(record, UndoStatus.ABSENT), None
         if stamp not in (None, record.stamp.value):
             return UndoResult(

@@ -104,7 +104,13 @@ class Patch(_ObjectAction):
         patch = patch_to(dict(self.values), self.manifest)
         after = context.api.patch(self.resource, context.namespace, self.target.name, patch, dry_run=True)
         edits = [
-            Edit(path=path, before=value_at(self.manifest, path), after=value_at(after, path)) for path in self.values
+            Edit(
+                path=path,
+                before=value_at(self.manifest, path),
+                after=value_at(after, path),
+                maps_found=sum(value_at(self.manifest, path[:length]) is not None for length in range(1, len(path))),
+            )
+            for path in self.values
         ]
         if not (changing := tuple(each for each in edits if each.before != each.after)):
             raise HeldBack("the patch would change nothing")

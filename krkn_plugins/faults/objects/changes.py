@@ -53,6 +53,8 @@ class Edit(Spec):
     path: Path = Field(min_length=1)
     before: Any = None
     after: Any = None
+    maps_found: int | None = None
+    """How many of the maps along its path were there before. The patch creates the rest."""
 
 
 class Patched(_OfAnyResource):
@@ -66,13 +68,28 @@ class Patched(_OfAnyResource):
 
     def backward(self, current: Json) -> Json:
         ours = [each for each in self.edits if value_at(current, each.path) == each.after]
-        patch = patch_to({each.path: each.before for each in ours}, current)
+        patch = patch_to(_values_before(ours, current), current)
         if theirs := [each for each in self.edits if value_at(current, each.path) not in (each.before, each.after)]:
             raise ChangedByOthers(f"someone else changed {_named(theirs)}", rest=patch)
         return patch
 
     def is_in_place(self, current: Json) -> bool:
         return all(value_at(current, each.path) == each.after for each in self.edits)
+
+
+def _values_before(edits: list[Edit], current: Json) -> dict[Path, Any]:
+    """A map that the patch created goes too, unless someone else has put something into it."""
+    paths = {each.path for each in edits}
+
+    def holds_only_ours(path: Path) -> bool:
+        value = value_at(current, path)
+        return path in paths or (isinstance(value, dict) and all(holds_only_ours((*path, key)) for key in value))
+
+    def outermost(edit: Edit) -> Path:
+        created = range(len(edit.path) if edit.maps_found is None else edit.maps_found + 1, len(edit.path))
+        return next(filter(holds_only_ours, (edit.path[:length] for length in created)), edit.path)
+
+    return {outermost(each): each.before for each in edits}
 
 
 def _named(edits: list[Edit]) -> str:

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
-from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import EVICTIONS, PODS, Permission, may
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.action import HeldBack
-from krkn_plugins.faults.base.applied import AppliedFault, TargetGone
+from krkn_plugins.faults.base.applied import AppliedFault, OnLanding, TargetGone
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.base.monitor import Inbox
 from krkn_plugins.faults.base.pod_action import PodAction
 from krkn_plugins.faults.base.writes import Remote, version_of
 from krkn_plugins.faults.remove_pod.monitor import PodMonitor
+from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.spec import Choice
@@ -58,31 +58,47 @@ class RemovePod(PodAction):
         def request_for(current: Json) -> partial[None]:
             if self._has_gone(current):
                 raise TargetGone
-            return partial(self._request, api, namespace, version_of(current))
+            options = self._options(resourceVersion=version_of(current))
+            return partial(api.delete, PODS, namespace, self.pod.name, options)
 
         remote = Remote(api, PODS, namespace, self.pod.name, read_by_list=True)
         known = {"metadata": {"uid": self.pod.uid, "resourceVersion": self.pod.version}} if self.pod.version else None
         on_landing = partial(fault.start, detail=f"in namespace {self.elsewhere}" * bool(self.elsewhere))
-        try:
+        if self.strategy is Strategy.EVICT:
+            self._evict(fault, remote, on_landing)
+        else:
             fault.write(remote, request_for, self._has_gone, on_landing, known)
+
+    def _evict(self, fault: AppliedFault, remote: Remote, on_landing: OnLanding) -> None:
+        """Not pinned to a version: the server would charge the pod's budget for a conflict too."""
+
+        def settle(pending: bool) -> bool:
+            if not (gone := self._has_gone(remote.find())) and pending:
+                raise ChaosError("it may be evicted yet")
+            return gone
+
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": self.pod.name}}
+        body = eviction | {"deleteOptions": self._options()}
+        try:
+            fault.send(
+                partial(remote.api.create, EVICTIONS, remote.namespace, body, parent=self.pod.name), settle, on_landing
+            )
         except ApiError as error:
             if error.refused_by_budget and not fault.unanswered:
                 raise HeldBack("a PodDisruptionBudget refused the eviction") from None
+            if error.status == 409 and not fault.unanswered and self._has_gone(remote.find()):
+                raise TargetGone from None
             raise
 
     def _has_gone(self, current: Json | None) -> bool:
         return not current or current["metadata"]["uid"] != self.pod.uid or "deletionTimestamp" in current["metadata"]
 
-    def _request(self, api: Api, namespace: str, version: str) -> None:
+    def _options(self, **preconditions: str) -> Json:
         # The UID keeps a late or repeated request from hitting a replacement of the same name.
-        options: Json = {"preconditions": {"uid": self.pod.uid, "resourceVersion": version}}
+        options: Json = {"preconditions": {"uid": self.pod.uid, **preconditions}}
         if self.strategy is Strategy.FORCE_DELETE or self.grace_seconds is not None:
             options["gracePeriodSeconds"] = self.grace_seconds or 0
-        if self.strategy is Strategy.EVICT:
-            eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": self.pod.name}}
-            api.create(EVICTIONS, namespace, eviction | {"deleteOptions": options}, parent=self.pod.name)
-        else:
-            api.delete(PODS, namespace, self.pod.name, options)
+        return options
 
     @classmethod
     def monitor(cls, faults: Mapping[AppliedFault, Self], view: ClusterView, inbox: Inbox) -> PodMonitor:

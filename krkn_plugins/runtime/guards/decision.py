@@ -13,6 +13,7 @@ from krkn_plugins.authoring.kind import Plan, Scenario
 from krkn_plugins.cluster.resources import WORKLOADS
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.action import Action
+from krkn_plugins.faults.base.pod_action import PodAction
 from krkn_plugins.model.chance import stream
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION, Owner, Touched
@@ -60,8 +61,8 @@ class Guards:
         touched: dict[int, list[Touched]] = {id(action): action.touches(view) for action in plan.actions}
         willing, reasons = [], []
         for action in plan.actions:
-            if unwilling := next((each for each in touched[id(action)] if each.opts_out), None):
-                reasons.append(f"{unwilling} opts out with {OPT_OUT_ANNOTATION}")
+            if reason := _opt_out(touched[id(action)]):
+                reasons.append(reason)
             elif action.obstacle:
                 reasons.append(f"{action.target} is passed over: {action.obstacle}")
             else:
@@ -88,6 +89,22 @@ class Guards:
             by_rules, audits = rules.judge(impact)
             denials, max_duration = denials + by_rules, rules.max_duration(impact)
         return Decision(plan, () if denials else allowed, held_back, denials, audits, namespaces, max_duration)
+
+    def no_longer_allowed(self, waiting: Sequence[Action], view: ClusterView) -> dict[int, str]:
+        """Why some of these, by their `id`, may not start now. Their pods bear stamps, but no fault yet."""
+        own = {each.takes_down.target for each in waiting if each.takes_down}
+        minimum = self.scenario.spec.floor
+        floor_in = cache(lambda namespace: Floor(minimum, view.elsewhere(namespace), self.state.group_sizes, own))
+        pods_in = cache(lambda namespace: {pod.target: pod for pod in view.elsewhere(namespace).pods()})
+        refused = {}
+        for action in waiting:
+            pod = pods_in(action.namespace).get(action.target)
+            now = replace(action, pod=pod) if pod and isinstance(action, PodAction) else action
+            if reason := _opt_out(now.touches(view)):
+                refused[id(action)] = reason
+            elif minimum and pod and now.takes_down and (breach := floor_in(action.namespace).spend(pod)):
+                refused[id(action)] = breach
+        return refused
 
     def _within_floor(self, view: ClusterView, wave: Sequence[Action], wanted: int, reasons: list[str]) -> list[Action]:
         minimum = self.scenario.spec.floor
@@ -122,6 +139,10 @@ def waves_of(plan: Plan, actions: Sequence[Action]) -> list[Sequence[Action]]:
     if not plan.node_by_node or not actions:
         return [actions]
     return [list(wave) for _, wave in groupby(actions, lambda each: each.takes_down and each.takes_down.node)]
+
+
+def _opt_out(touched: Sequence[Touched]) -> str | None:
+    return next((f"{each} opts out with {OPT_OUT_ANNOTATION}" for each in touched if each.opts_out), None)
 
 
 def _with_workloads(matched: list[Touched], view: ClusterView, rules: Rules) -> list[Touched]:

@@ -1,23 +1,26 @@
 """Keeps `minAvailable` in each workload."""
 
 from collections import Counter
+from collections.abc import Collection
 from functools import cache
 
 from krkn_plugins.cluster.resources import WORKLOADS
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.record import STAMP_PREFIX
-from krkn_plugins.model.objects import Owner, Pod
+from krkn_plugins.model.objects import Owner, Pod, Target
 from krkn_plugins.model.values import Amount
 
 
 class Floor:
     """Counts every pod of a workload, matched or not. Pods with no owner form one group."""
 
-    def __init__(self, minimum: Amount, view: ClusterView, largest_sizes: Counter[Owner | None]) -> None:
-        """Raises `largest_sizes` to the sizes of the groups now."""
+    def __init__(
+        self, minimum: Amount, view: ClusterView, largest_sizes: Counter[Owner | None], own: Collection[Target] = ()
+    ) -> None:
+        """Raises `largest_sizes` to the sizes of the groups now. A pod in `own` has one stamp with no fault yet."""
         self._minimum = minimum
         self._view = view
-        self._ready = Counter(pod.owner for pod in view.pods() if pod.available and not _bears_a_fault(pod))
+        self._ready = Counter(pod.owner for pod in view.pods() if pod.available and _stamps(pod) <= (pod.target in own))
         present = (pod for pod in view.pods() if pod.live or (pod.terminating and not pod.owner))
         largest_sizes |= Counter(pod.owner for pod in present)
         self._sizes = largest_sizes
@@ -41,6 +44,6 @@ class Floor:
         return self._minimum.to_keep(self._sizes[owner])
 
 
-def _bears_a_fault(pod: Pod) -> bool:
-    """It may be Ready and yet cut off."""
-    return any(key.startswith(STAMP_PREFIX) for key in pod.labels)
+def _stamps(pod: Pod) -> int:
+    """A pod that bears a fault may be Ready and yet cut off."""
+    return sum(key.startswith(STAMP_PREFIX) for key in pod.labels)
