@@ -12,6 +12,7 @@ ALL = (
     "workflow_scale",
     "load_rate",
     "endless_memory",
+    "shop",
 )
 
 for name in sys.argv[1:] or ALL:

@@ -70,7 +70,7 @@ rules:
   verbs: [create, delete, get, list, patch]
 - apiGroups: ['']
   resources: [events]
-  verbs: [create]
+  verbs: [create, list]
 - apiGroups: ['']
   resources: [namespaces]
   verbs: [get]

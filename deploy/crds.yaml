@@ -255,36 +255,30 @@ spec:
                             minReady: {x-kubernetes-int-or-string: true}
                           x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-preserve-unknown-fields: true
+                    tcp:
+                      type: object
+                      properties:
+                        host: {type: string}
+                        port: {x-kubernetes-int-or-string: true}
+                      x-kubernetes-preserve-unknown-fields: true
+                    exec:
+                      type: object
+                      properties:
+                        command:
+                          description: The program and its arguments. No shell reads them.
+                          type: array
+                          items: {type: string}
+                        labelSelector: {x-kubernetes-preserve-unknown-fields: true}
+                        podName: {type: string}
+                        container: {type: string, description: 'Default: the first.'}
+                        namespace: {type: string, description: 'Default: the scenario''s.'}
+                      x-kubernetes-preserve-unknown-fields: true
+                    from: {type: string}
                     timeout: {x-kubernetes-preserve-unknown-fields: true}
                     action: {description: ChaosPlane tells these apart. Here each lifts the fault and aborts., type: string}
                     interval: {description: How often it is read during the fault., x-kubernetes-preserve-unknown-fields: true}
                   x-kubernetes-preserve-unknown-fields: true
-              load:
-                description: HTTP requests from the start of each period, and limits on what they may suffer.
-                type: object
-                properties:
-                  ca: {x-kubernetes-preserve-unknown-fields: true, description: 'The CA''s certificate in PEM, usually as
-                      {file: PATH}.'}
-                  skipTlsVerify: {x-kubernetes-preserve-unknown-fields: true}
-                  vus: {description: Virtual users., x-kubernetes-int-or-string: true}
-                  duration: {x-kubernetes-preserve-unknown-fields: true}
-                  requests:
-                    type: object
-                    properties:
-                      method: {type: string}
-                      url: {x-kubernetes-preserve-unknown-fields: true}
-                      interval: {description: Between the requests of each virtual user., x-kubernetes-preserve-unknown-fields: true}
-                      body: {x-kubernetes-preserve-unknown-fields: true}
-                      contentType: {type: string}
-                      headers:
-                        type: object
-                        additionalProperties: {x-kubernetes-preserve-unknown-fields: true}
-                      timeout: {x-kubernetes-preserve-unknown-fields: true}
-                    x-kubernetes-preserve-unknown-fields: true
-                  maxErrorRate: {x-kubernetes-preserve-unknown-fields: true, description: 'A fraction, such as 0.01.'}
-                  maxP99: {x-kubernetes-preserve-unknown-fields: true}
-                  maxOutage: {x-kubernetes-preserve-unknown-fields: true}
-                x-kubernetes-preserve-unknown-fields: true
+              load: {x-kubernetes-preserve-unknown-fields: true}
               steadyState:
                 description: Probes that must pass before the fault, and again after it.
                 type: object
@@ -342,6 +336,25 @@ spec:
                                 minReady: {x-kubernetes-int-or-string: true}
                               x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-preserve-unknown-fields: true
+                        tcp:
+                          type: object
+                          properties:
+                            host: {type: string}
+                            port: {x-kubernetes-int-or-string: true}
+                          x-kubernetes-preserve-unknown-fields: true
+                        exec:
+                          type: object
+                          properties:
+                            command:
+                              description: The program and its arguments. No shell reads them.
+                              type: array
+                              items: {type: string}
+                            labelSelector: {x-kubernetes-preserve-unknown-fields: true}
+                            podName: {type: string}
+                            container: {type: string, description: 'Default: the first.'}
+                            namespace: {type: string, description: 'Default: the scenario''s.'}
+                          x-kubernetes-preserve-unknown-fields: true
+                        from: {type: string}
                         timeout: {x-kubernetes-preserve-unknown-fields: true}
                       x-kubernetes-preserve-unknown-fields: true
                   after:
@@ -397,6 +410,25 @@ spec:
                                 minReady: {x-kubernetes-int-or-string: true}
                               x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-preserve-unknown-fields: true
+                        tcp:
+                          type: object
+                          properties:
+                            host: {type: string}
+                            port: {x-kubernetes-int-or-string: true}
+                          x-kubernetes-preserve-unknown-fields: true
+                        exec:
+                          type: object
+                          properties:
+                            command:
+                              description: The program and its arguments. No shell reads them.
+                              type: array
+                              items: {type: string}
+                            labelSelector: {x-kubernetes-preserve-unknown-fields: true}
+                            podName: {type: string}
+                            container: {type: string, description: 'Default: the first.'}
+                            namespace: {type: string, description: 'Default: the scenario''s.'}
+                          x-kubernetes-preserve-unknown-fields: true
+                        from: {type: string}
                         timeout: {x-kubernetes-preserve-unknown-fields: true}
                       x-kubernetes-preserve-unknown-fields: true
                   recoveryTimeout: {description: How long `after` may take to pass., x-kubernetes-preserve-unknown-fields: true}

@@ -3,18 +3,16 @@ kind: Killing
 metadata: {name: cart-under-load, namespace: shop}
 scenario:
   when: once
-  wait: 10s                 # the load's head start
   matchers: {deploymentName: cart}
   minAvailable: 2
 
-load:
+load:                       # from before the fault until after the recovery
   vus: 10                   # each sends ten requests a second
-  duration: 1m
   requests:
     method: GET
     url: https://shop.example.com/cart
     headers: {Authorization: {env: CART_LOGIN}}
-  maxErrorRate: 0.01
+  maxErrorRate: 1%
   maxP99: 500ms
   maxOutage: 1s
 

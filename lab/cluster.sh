@@ -57,6 +57,15 @@ start_control_plane() {
     --conntrack-max-per-core=0 --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0
 }
 
+start_dns() {
+  if ! have coredns; then
+    say "there is no coredns and no conda to fetch it with, so the names of Services will not resolve"
+    return
+  fi
+  render Corefile >Corefile
+  daemon dns coredns -conf Corefile
+}
+
 start_node() {
   local number=$1 node=node$1 file
   mkdir -p "$node/cni"

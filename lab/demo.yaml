@@ -8,7 +8,7 @@ spec:
       experiment:
         kind: Killing
         scenario: {wait: 2s, minAvailable: 2, matchers: {deploymentName: web}}
-        load: &load {vus: 5, duration: 8s, requests: {method: GET, url: "${url}", timeout: 1s}}
+        load: &load {url: "${url}", vus: 5}
     - name: delay
       type: delay
       dependencies: [kill]

@@ -75,6 +75,7 @@ main() {
   load_images &
   local image_loader=$!
   start_control_plane
+  start_dns
   start_node 1
   start_node 2
   wait "$image_loader" || die "could not load the images"

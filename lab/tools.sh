@@ -3,15 +3,17 @@
 
 KUBERNETES_VERSION=1.34.3
 KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl)
-PYTHON_BASE_DIR=$CACHE/python-base-2
+PYTHON_BASE_DIR=$CACHE/python-base-3
 # In the base image's apt cache, not installed, so that an image's build can install them with no network.
 INJECTOR_PACKAGES="iproute2 nftables stress-ng"
+SHOP_PACKAGES=redis-server
 
 # Leaves TOOL_ENV, the variables under which every tool is found and runs.
 fetch_tools() {
   TOOL_PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
   TOOL_ENV=()
   provide_kubernetes
+  provide_dns
   provide_debian_tools
   TOOL_ENV+=("PATH=$TOOL_PATH")
   cached "$PYTHON_BASE_DIR" "the Python base image" build_python_base
@@ -60,6 +62,19 @@ provide_kubernetes() {
     cached "$folder" "the Kubernetes $KUBERNETES_VERSION release" download_release
   fi
   TOOL_PATH=$folder/bin:$TOOL_PATH
+}
+
+provide_dns() {
+  local conda
+  if ! have_tools coredns && conda=$(find_conda); then
+    cached "$CACHE/coredns" "CoreDNS from conda-forge" download_dns "$conda"
+    TOOL_PATH=$CACHE/coredns/bin:$TOOL_PATH
+  fi
+}
+
+download_dns() {
+  install_from_conda "$1" "$2" coredns
+  link_from_conda "$1" coredns
 }
 
 find_conda() { find_tool micromamba || find_tool mamba || find_tool conda; }
@@ -182,7 +197,7 @@ build_python_base() {
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
     --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/info/*' \
     --dpkgopt='path-exclude=/usr/share/locale/*' \
-    --customize-hook='chroot "$1" apt-get install --download-only --yes --no-install-recommends '"$INJECTOR_PACKAGES" \
+    --customize-hook='chroot "$1" apt-get install --download-only --yes --no-install-recommends '"$INJECTOR_PACKAGES $SHOP_PACKAGES" \
     --skip=cleanup/apt --aptopt='Acquire::Retries "0"' \
     --customize-hook='rm -f "$1/etc/resolv.conf" "$1/etc/hostname" "$1"/var/cache/apt/*.bin' \
     bookworm "$folder/rootfs.tar" "${LAB_DEBIAN_MIRROR:-http://deb.debian.org/debian}"

@@ -19,6 +19,7 @@ from krkn_plugins.model.values import Amount, PositiveAmount, PositiveDuration
 
 class InPodKind(PodKind):
     count: PositiveAmount = Field(Amount(1), description="Pods a tick: a number, or a percentage of the matches.")
+    allow_restarts: bool = Field(False, description="Pass even if a container of a target restarts meanwhile.")
 
     action: ClassVar[str]
     """The name of its injector's effect."""
@@ -30,6 +31,10 @@ class InPodKind(PodKind):
             if not re.fullmatch(ACTION_NAME, cls.action):
                 raise TypeError(f"the action of {cls.__name__} should be up to 22 of a-z, 0-9 and hyphens")
             cls.serves = {cls.action: {}}
+
+    @property
+    def allows_restarts(self) -> bool:
+        return self.allow_restarts
 
     def candidates(self, view: ClusterView, rng: Random) -> list[Pod]:
         pods = [pod for pod in self.matchers.select(view) if pod.phase == "Running"]

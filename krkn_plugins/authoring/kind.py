@@ -44,6 +44,8 @@ class Plan:
     """A recovery also needs this many Ready pods in the namespace."""
     observation: str | None = None
     """What a kind that only reads has seen. Without one, a plan of no actions found no target."""
+    until_done: bool = False
+    """An eviction that a budget refuses is tried again, and fails the tick once the recovery timeout is over."""
 
 
 class Undo(Enum):
@@ -86,6 +88,10 @@ class Kind(Schedule):
     @property
     def effective_recovery_timeout(self) -> Duration:
         return self.recovery_timeout
+
+    @property
+    def allows_restarts(self) -> bool:
+        return False
 
     @property
     def floor(self) -> Amount:
@@ -146,6 +152,23 @@ class Scenario:
     @property
     def has_limits(self) -> bool:
         return any(each.has_limits for each in self.middlewares)
+
+    @property
+    def starts_pods(self) -> bool:
+        return any(each.starts_pods for each in self.middlewares)
+
+    @property
+    def writes(self) -> bool:
+        return not self.spec.read_only or self.starts_pods
+
+    @property
+    def keeps_records(self) -> bool:
+        return self.spec.keeps_records or self.starts_pods
+
+    @property
+    def runs_its_image(self) -> bool:
+        """In the target namespace: as an injector, or to send from."""
+        return self.spec.tools is not None or self.starts_pods
 
     def lifetime_of(self, action: Action, options: RunOptions) -> Lifetime:
         if action.lifetime is Lifetime.UNTIL_ROLLBACK and not (options.keep_for and options.parent_run_id):

@@ -47,6 +47,8 @@ class Middleware(Spec):
     """Lower is further out."""
     only_field: ClassVar[str | None] = None
     """For a block that is not a map: the field that takes it."""
+    text_field: ClassVar[str | None] = None
+    """For a block that may be one piece of text in place of a map: the field that takes it."""
     variables: ClassVar[tuple[str, ...]] = ()
     """What it reads from the environment, which a step in a container is given too."""
 
@@ -58,6 +60,14 @@ class Middleware(Spec):
     def has_limits(self) -> bool:
         """Whether it would pass untried if the fault were not felt."""
         return False
+
+    @property
+    def starts_pods(self) -> bool:
+        """Whether it needs the scenario's image, and keeps undo records."""
+        return False
+
+    def warnings(self) -> list[str]:
+        return []
 
     def misfit(self, schedule: Schedule) -> tuple[tuple[str | int, ...], str] | None:
         """The field that does not suit the schedule, and why."""

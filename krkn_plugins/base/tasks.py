@@ -44,6 +44,13 @@ def in_background(work: Callable[[], T]) -> Task[T]:
     return Task(work)
 
 
+def within(seconds: float, read: Callable[[], T]) -> T:
+    """Raises TimeoutError, and abandons `read`, even if that is in a call with no timeout, such as a name's lookup."""
+    if not (task := Task(read)).wait(seconds):
+        raise TimeoutError("timed out")
+    return task.result()
+
+
 def in_parallel(work: Callable[[T], R], items: Sequence[T], at_once: int) -> list[R]:
     """An error is raised only once nothing is under way."""
     if len(items) < 2:

@@ -26,7 +26,9 @@ SCOPE = replace(
     NAMESPACE, required=False, description="The namespace of documents that have none. Any other is refused."
 )
 PATHS = click.Argument(["paths"], nargs=-1, required=True, metavar="PATH...")
-SET = click.Option(["--set", "settings"], multiple=True, metavar="NAME=VALUE", help="A workflow's parameter.")
+SET = click.Option(
+    ["--set", "settings"], multiple=True, metavar="NAME=VALUE", help="The value of ${NAME} in the files."
+)
 OUTPUT = click.Option(["-o", "--output"], type=click.Choice(["table", "json"]), default="table", help="Format.")
 
 

@@ -29,13 +29,14 @@ _COMMANDS = {
     "engine": "engine:engine",
     "manifests": "controller:manifests",
     "controller": "controller:controller",
+    "agent": "agent:agent",
 }
 _PROBLEMS_SHOWN = 50
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return [each for each in _COMMANDS if each != "agent"]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:

@@ -1,5 +1,6 @@
 """`recover` and `stop`: they act on every run of a namespace."""
 
+import math
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +17,11 @@ from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.coordination import runs
 from krkn_plugins.coordination.run_key import sweep_keys
 from krkn_plugins.coordination.stop_signal import clear_stop, set_stop, worded
+from krkn_plugins.faults.journal.store import read_records
 from krkn_plugins.workflow.give_up import Finding, beyond_a_stop, give_up_dead_workflows
+
+# Two missed heartbeats.
+_QUIET_AFTER_SECONDS = 5
 
 
 def _report(cleanups: Sequence[runs.DeadRunCleanup]) -> bool:
@@ -28,10 +33,16 @@ def _report(cleanups: Sequence[runs.DeadRunCleanup]) -> bool:
 
 
 @click.command(params=flags(REACH_INPUTS))
-def recover(**parsed: Any) -> None:
+@click.option("--wait", is_flag=True, help="Wait until runs that have gone quiet count as dead.")
+def recover(wait: bool, **parsed: Any) -> None:
     """Undo what dead runs left behind, and give up dead workflows. Exits 1 if something remains."""
     api, namespace = reach(parsed)
     require_namespace(api, namespace)
+    holding = {each.run: each for each in read_records(api, namespace).readable if each.is_fault}
+    if wait:
+        runs.await_heartbeats(api, namespace, runs.read_runs(api, namespace), DEAD_AFTER_SECONDS + 1)
+    else:
+        runs.await_heartbeats(api, namespace, holding, _QUIET_AFTER_SECONDS)
     # All is undone before anything is printed, since printing can block.
     cleanup, findings = runs.recover(api, namespace), list[Finding]()
     try:
@@ -44,10 +55,15 @@ def recover(**parsed: Any) -> None:
     for line in cleanup.unreadable:
         say(line)
     for run in cleanup.live:
-        say(
-            f"run {run.run} is left alone: it has been silent for {run.silence:.0f}s, "
-            f"and counts as dead after {DEAD_AFTER_SECONDS}s"
-        )
+        if run.run in holding and run.silence > _QUIET_AFTER_SECONDS:
+            again = (
+                f"try again in {math.ceil(DEAD_AFTER_SECONDS - run.silence)}s, when it counts as dead, or use --wait"
+            )
+            quiet = f"run {run.run} has been quiet for {run.silence:.0f}s"
+            say(f"{quiet}, and its {holding[run.run]} is still in place; {again}")
+            clean = False
+        else:
+            say(f"run {run.run} is left alone: its last heartbeat was {run.silence:.0f}s ago")
     say(f"dead runs in {namespace}: {len(cleanup.dead)}")
     sweep_keys(api, namespace)
     sys.exit(0 if clean and not cleanup.unreadable else 1)

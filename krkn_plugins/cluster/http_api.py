@@ -82,7 +82,7 @@ class HttpApi(Api):
 
     def log_lines(self, namespace: str, pod: str, container: str) -> Iterator[str]:
         call = Call("get", POD_LOGS, namespace, pod)
-        response = self._transport.attempt(call, {"container": container, "follow": "true"})
+        response = self._transport.open_stream(call, {"container": container, "follow": "true"})
         try:
             yield from lines_of(iter(lambda: response.read1(2**16), b""))
         except HTTPError as error:
@@ -93,7 +93,7 @@ class HttpApi(Api):
     def watch(self, resource: Resource, namespace: str | None, version: str, **query: str) -> Iterator[Json]:
         call = Call("watch", resource, namespace)
         since = {"watch": 1, "resourceVersion": version, "timeoutSeconds": self._watch_seconds}
-        response = self._transport.attempt(call, {**query, **since, "allowWatchBookmarks": "true"})
+        response = self._transport.open_stream(call, {**query, **since, "allowWatchBookmarks": "true"})
         try:
             for line in response:
                 change = json.loads(line)

@@ -15,6 +15,7 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, ReadTimeoutError,
 
 from krkn_plugins.base import clock
 from krkn_plugins.cluster.connection import Connection
+from krkn_plugins.cluster.http_deadline import answered_within, with_deadlines
 from krkn_plugins.cluster.resources import Permission, Resource
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json
@@ -53,6 +54,8 @@ class ApiError(ChaosError):
         self.status = status
         self.detail = detail
         self.retry_after = retry_after
+        self.causes = ""
+        """What the server added to its message, in brackets."""
         self.maybe_applied = status == 0 or status >= 500
         """Whether this attempt, or an earlier one, may have taken effect with its answer lost."""
         self.maybe_pending = status in (0, 504)
@@ -94,7 +97,7 @@ def with_retries(attempt: Callable[[], T], timeout: float) -> T:
 class Transport:
     def __init__(self, connection: Connection, timeout: float = TIMEOUT_SECONDS) -> None:
         self._connection = connection
-        self._pool = connection.open_pool()
+        self._pool = with_deadlines(connection.open_pool())
         self._timeout = timeout
         self._offsets: deque[float] = deque(maxlen=5)
         self.clock_offset = 0.0
@@ -103,12 +106,17 @@ class Transport:
         """Retries what may pass. So every write must be safe to repeat: pin it by name, UID or version."""
 
         def attempt() -> bytes:
-            until = clock.monotonic() + self._timeout
-            return self._read(call, self.attempt(call, query, body), until)
+            with answered_within(self._timeout):
+                return self._read(call, self._open(call, query, body))
 
         return with_retries(attempt, self._timeout)
 
-    def attempt(
+    def open_stream(self, call: Call, query: Mapping[str, object]) -> urllib3.BaseHTTPResponse:
+        """Only its headers have a deadline."""
+        with answered_within(self._timeout):
+            return self._open(call, query)
+
+    def _open(
         self, call: Call, query: Mapping[str, object] | None = None, body: Json | None = None
     ) -> urllib3.BaseHTTPResponse:
         logger.debug("%s", call)
@@ -129,7 +137,7 @@ class Transport:
             )
             self._read_clock(response)
             if response.status >= 300:
-                content = self._read(call, response, clock.monotonic() + self._timeout)
+                content = self._read(call, response)
                 raise _refusal(call, response, content, headers.get("Authorization", ""))
         except HTTPError as error:
             raise self.no_answer(call, error) from None
@@ -137,17 +145,17 @@ class Transport:
             raise ApiError(call, 401, "the token has characters that a header cannot carry") from None
         return response
 
-    def _read(self, call: Call, response: urllib3.BaseHTTPResponse, deadline: float) -> bytes:
-        """The socket's timeout is for each read, and would let an answer drip for ever."""
+    def _read(self, call: Call, response: urllib3.BaseHTTPResponse) -> bytes:
         content = bytearray()
         try:
             while chunk := response.read1(_CHUNK_BYTES):
                 content += chunk
-                if clock.monotonic() > deadline:
-                    raise TimeoutError(f"its answer did not end within {self._timeout:g}s")
                 if len(content) > MAX_ANSWER_BYTES:
                     raise HTTPError(f"its answer is larger than the limit of {MAX_ANSWER_BYTES // 2**20} MiB")
-        except (HTTPError, TimeoutError) as error:
+        except ReadTimeoutError:
+            response.close()
+            raise self.no_answer(call, TimeoutError(f"its answer did not end within {self._timeout:g}s")) from None
+        except HTTPError as error:
             response.close()
             raise self.no_answer(call, error) from None
         response.release_conn()
@@ -189,4 +197,6 @@ def _refusal(call: Call, response: urllib3.BaseHTTPResponse, content: bytes, aut
         detail = detail.replace(credential, "***")  # Gateways have been known to echo it.
     error = ApiError(call, status, detail, int(retry_after) if retry_after.isdecimal() else 0)
     error.maybe_pending |= status >= 500 and message == _NOT_KUBERNETES
+    with suppress(ValueError, KeyError, TypeError):
+        error.causes = f" ({'; '.join(each['message'] for each in json.loads(content)['details']['causes'])})"
     return error

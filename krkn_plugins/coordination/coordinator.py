@@ -188,17 +188,27 @@ class RunCoordinator:
         return DELETION if owner and is_deleted(self._api, namespace, owner) else requests.get(ABORT_REQUEST)
 
     def _listen(self, reason_to_end: Callable[[], str | None], fail_closed: bool) -> None:
+        read_at, problem = clock.monotonic(), "the stop signal could not be read"
+
         def listen() -> None:
-            read_at = clock.monotonic()
+            nonlocal read_at, problem
             while not self._left.wait(_STOP_POLL_SECONDS):
                 try:
                     reason, read_at = reason_to_end(), clock.monotonic()
                 except Exception as error:
-                    denied = isinstance(error, ApiError) and error.status == 403
-                    unread = denied or clock.monotonic() - read_at > _STOP_UNREAD_FOR_AT_MOST_SECONDS
-                    reason = f"a guard that failed: {explain(error)}" if unread and fail_closed else None
+                    problem, denied = explain(error), isinstance(error, ApiError) and error.status == 403
+                    reason = f"a guard that failed: {problem}" if denied and fail_closed else None
                 if reason:
                     self._cancel.request(reason)
                     return
 
+        def end_if_unread() -> None:
+            """On a thread of its own, since the other may be waiting for an answer."""
+            while (remaining := read_at + _STOP_UNREAD_FOR_AT_MOST_SECONDS - clock.monotonic()) > 0:
+                if self._left.wait(remaining):
+                    return
+            self._cancel.request(f"a guard that failed: {problem}")
+
         in_background(listen)
+        if fail_closed:
+            in_background(end_if_unread)

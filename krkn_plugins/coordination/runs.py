@@ -1,7 +1,7 @@
 """The Lease by which a run shows that it is alive, and the taking over of dead runs."""
 
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -87,6 +87,19 @@ def recover(api: Api, namespace: str) -> DeadRunCleanup:
     if dead:
         _clear_floor(api, namespace)
     return DeadRunCleanup(dead, live, undone, records.unreadable)
+
+
+def await_heartbeats(api: Api, namespace: str, awaited: Collection[str], longest_silence: float) -> None:
+    """Until each of these runs has renewed its Lease, has ended, or has been silent for that long."""
+    silences = dict.fromkeys(awaited, 0.0)
+    while silences:
+        runs = read_runs(api, namespace)
+        silences = {
+            run: runs[run].silence
+            for run, last in silences.items()
+            if run in runs and last <= runs[run].silence <= longest_silence
+        }
+        clock.sleep(0.25 * bool(silences))
 
 
 def recover_when_silent(api: Api, namespace: str) -> Iterator[DeadRunCleanup]:

@@ -8,7 +8,7 @@ from krkn_plugins.authoring.kind import Kind, Scenario
 from krkn_plugins.documents.definitions import Definition, define
 from krkn_plugins.documents.graph_plan import as_workflow, is_graph_plan
 from krkn_plugins.documents.library import Library, check_unique
-from krkn_plugins.documents.parameters import declared_parameters, substituted
+from krkn_plugins.documents.parameters import declared_parameters, placeholders_in, substituted
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.documents.stored import Finder, NotAsked
 from krkn_plugins.model.errors import InputError
@@ -73,7 +73,9 @@ class _Assembly:
             with self._collecting():
                 self._runnables.append(self._workflow(source, others))
         if not workflows:
-            self._libraries.append(Library(others, self._namespace, None))
+            # Without `--set`, a lone scenario's `${` is plain text.
+            self._libraries.append(Library(others, self._namespace, self._settings or None, in_workflow=False))
+            self._declared |= {name for each in others if self._settings for name in placeholders_in(each.data)}
             firsts: dict[tuple[str, str], Definition] = {}
             for definition in self._libraries[0].definitions.values():
                 with self._collecting():
@@ -118,7 +120,7 @@ class _Assembly:
     def _workflow(self, source: RawDocument, others: Sequence[RawDocument]) -> Workflow:
         declared = declared_parameters(source, self._settings)
         self._declared |= declared.keys()
-        self._libraries.append(library := Library(others, self._namespace, declared))
+        self._libraries.append(library := Library(others, self._namespace, declared, in_workflow=True))
         definition = define(substituted(source, declared))
         spec = definition.spec
         assert isinstance(spec, WorkflowSpec)
@@ -158,7 +160,12 @@ class _Assembly:
         namespace = definition.target_namespace or namespace
         self._check_reach(definition, namespace)
         self._warnings += definition.warnings
-        self._warnings += (f"{definition.source.locate(())}: {each}" for each in definition.spec.warnings())
+        own = [
+            each
+            for part in (definition.spec.warnings(), *(block.warnings() for block in definition.middlewares))
+            for each in part
+        ]
+        self._warnings += (f"{definition.source.locate(())}: {each}" for each in own)
         return Scenario(definition.name, namespace, definition.spec, definition.labels, definition.middlewares)
 
     def _namespace_of(self, definition: Definition) -> str:

@@ -13,7 +13,11 @@ from krkn_plugins.model.words import suggestion
 
 class Library:
     def __init__(
-        self, sources: Sequence[RawDocument], namespace: str | None, parameters: Mapping[str, str | None] | None
+        self,
+        sources: Sequence[RawDocument],
+        namespace: str | None,
+        parameters: Mapping[str, str | None] | None,
+        in_workflow: bool,
     ) -> None:
         self._parameters = parameters
         self._entries: dict[tuple[str | None, str], tuple[int, Definition]] = {}
@@ -24,7 +28,7 @@ class Library:
             try:
                 definition = define(
                     source if parameters is None else substituted(source, parameters),
-                    in_workflow=parameters is not None,
+                    in_workflow=in_workflow,
                 )
                 key = (definition.namespace or namespace, definition.name)
                 check_unique(definition, self._entries.setdefault(key, (position, definition))[1])

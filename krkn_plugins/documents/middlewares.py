@@ -64,7 +64,8 @@ def parse_blocks(blocks: Blocks, schedule: Schedule) -> tuple[Middleware, ...]:
     for key, block in blocks.items():
         model = find_middleware(key)
         locate = _without_first(block.locate) if model.only_field else block.locate
-        parsed.append(each := parse(model, {model.only_field: block.data} if model.only_field else block.data, locate))
+        field = model.only_field or (model.text_field if isinstance(block.data, str) else None)
+        parsed.append(each := parse(model, {field: block.data} if field else block.data, locate))
         if misfit := each.misfit(schedule):
             raise InputError(f"{locate(misfit[0])}: {misfit[1]}")
     return tuple(sorted(parsed, key=lambda each: each.depth))

@@ -1,4 +1,7 @@
-"""A workflow's `${parameters}`. They are replaced in parsed values, so their text can never become YAML."""
+"""The `${parameters}` of a workflow, or of scenarios that are given `--set`.
+
+They are replaced in parsed values, so their text can never become YAML.
+"""
 
 import re
 from collections.abc import Mapping
@@ -53,6 +56,12 @@ def substituted(source: RawDocument, values: Mapping[str, str | None]) -> RawDoc
         return _PLACEHOLDER.sub(value_of, data) if isinstance(data, str) and "${" in data else data
 
     return RawDocument(fill(source.data, ()), source.locate)
+
+
+def placeholders_in(data: Any) -> set[str]:
+    if isinstance(data, dict | list):
+        return set().union(*map(placeholders_in, data.values() if isinstance(data, dict) else data))
+    return set(filter(None, _PLACEHOLDER.findall(data))) if isinstance(data, str) else set()
 
 
 _LEFT_ALONE = {("spec", "parameters"), ("status",), ("metadata", "annotations"), ("metadata", "managedfields")}

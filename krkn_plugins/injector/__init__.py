@@ -4,5 +4,6 @@ The names here are the API for writing an effect.
 """
 
 from krkn_plugins.injector.effect import Effect, EffectError, tool
+from krkn_plugins.injector.protocol import Measure
 
-__all__ = ["Effect", "EffectError", "tool"]
+__all__ = ["Effect", "EffectError", "Measure", "tool"]

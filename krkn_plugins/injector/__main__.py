@@ -47,19 +47,21 @@ def main(command: str, text: str) -> int:
 
 def _inject(effect: Effect) -> int:
     signal.signal(signal.SIGTERM, _terminated)
-    problem = None
+    problem = measure = None
     with socket.socket(socket.AF_UNIX) as stop_socket:
         try:
             stop_socket.bind(_address(effect.request.name))
             stop_socket.listen()
             if effect.request.version == 1 or _await_go(effect.request, stop_socket):
                 report(State.IN_PLACE, effect.place())
+                placed_at = time.monotonic()
                 _hold(effect, stop_socket)
+                measure = effect.measure(time.monotonic() - placed_at) if effect.request.version > 1 else None
         except Exception as error:  # Whatever an effect has done so far must be removed.
             problem = str(error) if isinstance(error, EffectError | OSError) else repr(error)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         effect.remove()
-        report(State.FAILED if problem else State.GONE, problem or "")
+        report(State.FAILED if problem else State.GONE, problem or "", measure)
     return EXIT_FAILED_BUT_CLEAN if problem else 0
 
 

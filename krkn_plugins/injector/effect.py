@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import ClassVar
 
 from krkn_plugins.injector import effects
-from krkn_plugins.injector.protocol import InjectorRequest
+from krkn_plugins.injector.protocol import InjectorRequest, Measure
 
 ENTRY_POINT_GROUP = "krkn_plugins.effects"
 TOOL_ENVIRONMENT = {"PATH": f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"}
@@ -32,6 +32,10 @@ class Effect(ABC):
 
     def check(self) -> None:  # noqa: B027
         """Raises EffectError if the fault has ended by itself."""
+
+    def measure(self, seconds: float) -> Measure | None:
+        """What it has done in the time that it was in place. It is asked once, right before `remove`."""
+        return None
 
     @abstractmethod
     def remove(self) -> None:

@@ -43,18 +43,32 @@ class State(StrEnum):
     FAILED = "failed"
 
 
+class Measure(NamedTuple):
+    """What an effect really did. An amount of 0 says that it was not felt."""
+
+    amount: float
+    unit: str
+    detail: str = ""
+    flaw: str = ""
+    """If it did more than it was asked to."""
+
+
 class InjectorStatus(NamedTuple):
     state: State
     detail: str
     at: float
+    measure: Measure | None = None
 
     @classmethod
     def read(cls, line: str) -> Self | None:
-        with suppress(ValueError, TypeError, KeyError, RecursionError):
+        with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):
             said = json.loads(line)
-            return cls(State(said["state"]), str(said["detail"]), float(said["at"]))
+            count, *texts = said.get("measure") or [0]
+            measure = Measure(float(count), *map(str, texts)) if texts else None
+            return cls(State(said["state"]), str(said["detail"]), float(said["at"]), measure)
         return None
 
 
-def report(state: State, detail: str = "") -> None:
-    print(json.dumps(InjectorStatus(state, detail, time.time())._asdict()), flush=True)
+def report(state: State, detail: str = "", measure: Measure | None = None) -> None:
+    fields = InjectorStatus(state, detail, time.time(), measure)._asdict()
+    print(json.dumps({key: value for key, value in fields.items() if value is not None}), flush=True)

@@ -104,7 +104,7 @@ class NodeDrain(NodeKind):
         actions = [
             RemovePod(pod, self.specs.strategy) for node in nodes for pod in pods if pod.node == node.target.name
         ]
-        return Plan(actions, spared, node_by_node=True, min_ready=self.specs.min_ready)
+        return Plan(actions, spared, node_by_node=True, min_ready=self.specs.min_ready, until_done=True)
 
     def _whole_nodes(self, view: ClusterView, nodes: list[Node], guarded: set[str], spared: list[str]) -> Plan:
         leaving = [
@@ -123,7 +123,14 @@ class NodeDrain(NodeKind):
             if view.may_enter(each.namespace)
         ]
         cordons = [CordonNode(node) for node in nodes if not node.cordoned]
-        return Plan([*cordons, *removals], spared, in_order=True, hold=self.duration, min_ready=self.specs.min_ready)
+        return Plan(
+            [*cordons, *removals],
+            spared,
+            in_order=True,
+            hold=self.duration,
+            min_ready=self.specs.min_ready,
+            until_done=True,
+        )
 
     def _leaves(self, resident: Resident) -> bool:
         of_daemon_set = resident.pod.owner is not None and resident.pod.owner.kind == "DaemonSet"

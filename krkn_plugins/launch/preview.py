@@ -76,12 +76,13 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
             else:
                 if reads_images and images.is_needed(scenario):
                     images.of(scenario)
-                elif options.repository and scenario.spec.tools is not None:
+                elif options.repository and scenario.runs_its_image:
                     images.refuse_if_missing(scenario)
+                as_dry_run = step_options.model_copy(update={"dry_run": True})
                 view = ClusterView(
                     api, scenario.namespace, fail_closed=False, system_too=options.allow_system_namespaces
                 )
-                _fill(shown, Guards(scenario, step_options, ScenarioState.of(scenario, step_seed)), bundle, view, api)
+                _fill(shown, Guards(scenario, as_dry_run, ScenarioState.of(scenario, step_seed)), bundle, view, api)
         except ChaosError as error:
             shown.problems.append(str(error))
     return Preview(seed, steps, missing, problems)

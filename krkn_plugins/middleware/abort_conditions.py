@@ -1,5 +1,6 @@
 import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -10,17 +11,22 @@ from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrap
 from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import in_background
+from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.middleware.support.probes import Probe, permissions_of
+from krkn_plugins.middleware.support.agent_pod import Origin
+from krkn_plugins.middleware.support.probes import Probe, Reading, permissions_of
 from krkn_plugins.middleware.support.prometheus import OnNoData
+from krkn_plugins.middleware.support.readers import Read, reading
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import ABORT_CHECK, CheckMade
+from krkn_plugins.model.measurements import Measurements
 from krkn_plugins.model.spec import Choice
 from krkn_plugins.model.values import Duration, PositiveDuration
 from krkn_plugins.model.verdicts import Outcome, TickResult
 
 _FAILED_READINGS = 3
+_UNEXPECTEDLY_NO_DATA = Reading(True, "the query has no data, and nothing says what that means")
 
 
 class Reaction(Choice):
@@ -36,24 +42,31 @@ class AbortCondition(Probe):
     interval: PositiveDuration = Field(Duration(1), description="How often it is read during the fault.")
     timeout: PositiveDuration = Duration(2)
 
-    def breach(self, context: Context, first: bool = False) -> str | None:
-        """Raises ChaosError if a probe that looks for trouble could not look."""
+    aborts = True
+
+    def read(self, api: Api, namespace: str) -> Reading:
+        """It holds unless it fires. Raises ChaosError if a probe that looks for trouble could not look."""
+        return _as_health(partial(super().read, api, namespace)) if self.k8s or self.exec else self.read_over_network()
+
+    def read_over_network(self) -> Reading:
         if self.prometheus:
             if trouble := self.prometheus.read_for_any(self.timeout):
-                return trouble.message if trouble.holds else None
+                return Reading(not trouble.holds, trouble.message)
             # A series of errors often exists only once there is one.
-            said = self.prometheus.on_no_data if "on_no_data" in self.prometheus.model_fields_set else None
-            if first and not said:
-                context.recorder.warn(f"the abort condition {self.name} has no data; is its query right?")
-            return "the query has no data" if said is OnNoData.FAIL else None
+            if "on_no_data" not in self.prometheus.model_fields_set:
+                return _UNEXPECTEDLY_NO_DATA
+            return Reading(self.prometheus.on_no_data is OnNoData.PASS, "the query has no data")
         if self.http and self.http.expected_status >= 400:
             trouble = self.http.read(self.timeout)
-            return trouble.message if trouble.holds else None
-        try:
-            health = self.read(context.api, context.namespace)
-        except ChaosError as error:
-            return str(error)
-        return None if health.holds else health.message
+            return Reading(not trouble.holds, trouble.message)
+        return _as_health(super().read_over_network)
+
+
+def _as_health(read: Callable[[], Reading]) -> Reading:
+    try:
+        return read()
+    except ChaosError as error:
+        return Reading(False, str(error))
 
 
 class AbortConditions(Middleware):
@@ -71,13 +84,18 @@ class AbortConditions(Middleware):
         for condition in self.conditions:
             condition.check_access()
 
+    @property
+    def starts_pods(self) -> bool:
+        return any(each.origin is Origin.CLUSTER for each in self.conditions)
+
     def wrapper(self, context: Context, dry_run: bool) -> Wrapper:
         return _EachTick(self.conditions)
 
-    def watch(self, context: Context) -> "AbortWatcher":
-        watcher = AbortWatcher(self.conditions, context, [])
-        watcher.start()
-        return watcher
+    @contextmanager
+    def watch(self, context: Context) -> Iterator[None]:
+        with AbortWatcher(self.conditions, context, Measurements()) as watcher:
+            watcher.start_or_fire()
+            yield
 
 
 @dataclass(frozen=True)
@@ -85,9 +103,9 @@ class _EachTick(Wrapper):
     conditions: tuple[AbortCondition, ...]
 
     def tick(self, inner: Inner, scope: TickScope) -> TickResult:
-        with AbortWatcher(self.conditions, scope.context, scope.measured.breaches) as watcher:
-            result = inner(scope.gated(watcher.read_and_start))
-        for condition in self.conditions if result.outcome is Outcome.PASSED and not watcher.breaches else ():
+        with AbortWatcher(self.conditions, scope.context, scope.measured) as watcher:
+            result = inner(scope.gated(watcher.start))
+        for condition in self.conditions if result.outcome is Outcome.PASSED and not scope.measured.breaches else ():
             scope.context.recorder.record(CheckMade(condition.name, ABORT_CHECK, True, "it never fired"))
         return result
 
@@ -95,12 +113,13 @@ class _EachTick(Wrapper):
 class AbortWatcher:
     """A breach is recorded at once, and that event ends the whole run, from a step's container too."""
 
-    def __init__(self, conditions: tuple[AbortCondition, ...], context: Context, breaches: list[str]) -> None:
+    def __init__(self, conditions: tuple[AbortCondition, ...], context: Context, measured: Measurements) -> None:
         self._conditions = conditions
         self._context = context
+        self._measured = measured
         self._watching = Cancel()
         self._firing = threading.Lock()
-        self.breaches = breaches
+        self._readers = ExitStack()
 
     def __enter__(self) -> Self:
         return self
@@ -108,36 +127,51 @@ class AbortWatcher:
     def __exit__(self, *raised: object) -> None:
         with self._firing:
             self._watching.request("the end of the fault")
-
-    def read_and_start(self) -> None:
-        for condition in self._conditions:
-            if message := self._context.cancel.interruptible(partial(condition.breach, self._context, first=True)):
-                self._fire(condition, message)
-                self._context.cancel.check()
-        self.start()
+        self._readers.close()
 
     def start(self) -> None:
+        """Returns once each has been read, and has not fired."""
+        context, measured = self._context, self._measured
+        read = self._readers.enter_context(
+            reading(self._conditions, None, context, measured.leftovers, measured.dry_run)
+        )
+        for condition in self._conditions:
+            first = context.cancel.interruptible(partial(read, condition))
+            if first == _UNEXPECTEDLY_NO_DATA:
+                context.recorder.warn(f"the abort condition {condition.name} has no data; is its query right?")
+            if not first.holds:
+                self._fire(condition, first.message)
+                context.cancel.check()
         # Each on a thread of its own, so that a slow probe holds up no other.
         for condition in self._conditions:
-            in_background(partial(self._watch, condition))
+            in_background(partial(self._watch, condition, read))
+
+    def start_or_fire(self) -> None:
+        """For a fault that is already in place, which must not go unwatched."""
+        try:
+            self.start()
+        except ChaosError as error:
+            self._fire(self._conditions[0], f"the conditions cannot be read: {error}")
 
     def _fire(self, condition: AbortCondition, message: str) -> None:
         with self._firing:
             if not self._watching.reason:
-                self.breaches.append(f"abort condition {condition.name}: {message}")
+                self._measured.breaches.append(f"abort condition {condition.name}: {message}")
                 self._context.recorder.record(CheckMade(condition.name, ABORT_CHECK, False, message))
                 self._context.cancel.request(f"the abort condition {condition.name}")
 
-    def _watch(self, condition: AbortCondition) -> None:
+    def _watch(self, condition: AbortCondition, read: Read) -> None:
         unread, read_at, message = 0, clock.monotonic(), None
         with suppress(Cancelled):
             while not message:
                 self._watching.sleep(read_at + condition.interval - clock.monotonic())
                 read_at = clock.monotonic()
                 try:
-                    message, unread = condition.breach(self._context), 0
+                    found, unread = read(condition), 0
+                    message = None if found.holds else found.message
                 except Exception as error:
                     unread += 1
+                    self._watching.check()
                     self._context.recorder.warn(
                         f"the abort condition {condition.name} cannot be read: {explain(error)}"
                     )

@@ -8,7 +8,9 @@ from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrap
 from krkn_plugins.base import clock
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.faults.base.context import Context
+from krkn_plugins.middleware.support.agent_pod import Origin
 from krkn_plugins.middleware.support.probes import Probe, Reading, permissions_of
+from krkn_plugins.middleware.support.readers import Read, reading
 from krkn_plugins.model.errors import Cancelled, ChaosError
 from krkn_plugins.model.events import CheckMade
 from krkn_plugins.model.values import Duration, PositiveDuration
@@ -29,6 +31,10 @@ class SteadyState(Middleware):
     def has_limits(self) -> bool:
         return bool(self.after)
 
+    @property
+    def starts_pods(self) -> bool:
+        return any(each.origin is Origin.CLUSTER for each in (*self.before, *self.after))
+
     def permissions(self, namespace: str) -> dict[str, set[Permission]]:
         return permissions_of((*self.before, *self.after), namespace)
 
@@ -45,44 +51,47 @@ class _Steady(Wrapper):
     spec: SteadyState
 
     def tick(self, inner: Inner, scope: TickScope) -> TickResult:
-        result = inner(scope.gated(partial(self._require_health, scope.context)))
-        if result.outcome in (Outcome.PASSED, Outcome.INCONCLUSIVE) and (problem := self._await_health(scope.context)):
+        result = inner(scope.gated(partial(self._require_health, scope)))
+        if result.outcome in (Outcome.PASSED, Outcome.INCONCLUSIVE) and (problem := self._await_health(scope)):
             scope.measured.failed_checks.append(f"not steady within {self.spec.recovery_timeout}: {problem}")
         return result
 
-    def _require_health(self, context: Context) -> None:
-        if problem := _record(_read(self.spec.before, context), "steadyState.before", context):
-            raise ChaosError(f"not steady before the fault, so none was injected: {problem}")
+    def _require_health(self, scope: TickScope) -> None:
+        context, probes = scope.context, self.spec.before
+        with reading(probes, None, context, scope.measured.leftovers, scope.measured.dry_run) as read:
+            if problem := _record(_read(probes, read, context), "steadyState.before", context):
+                raise ChaosError(f"not steady before the fault, so none was injected: {problem}")
 
-    def _await_health(self, context: Context) -> str | None:
-        deadline = clock.monotonic() + self.spec.recovery_timeout
-        while True:
-            readings = _read(self.spec.after, context)
-            remaining = deadline - clock.monotonic()
-            if remaining <= 0 or all(reading.holds for _, reading in readings):
-                return _record(readings, "steadyState.after", context)
-            try:
-                context.cancel.sleep(min(self.spec.interval, remaining))
-            except Cancelled:
-                _record(readings, "steadyState.after", context)
-                raise
+    def _await_health(self, scope: TickScope) -> str | None:
+        context, spec = scope.context, self.spec
+        with reading(spec.after, spec.interval, context, scope.measured.leftovers, scope.measured.dry_run) as read:
+            deadline = clock.Deadline(spec.recovery_timeout)
+            while True:
+                readings = _read(spec.after, read, context)
+                if deadline.passed or all(found.holds for _, found in readings):
+                    return _record(readings, "steadyState.after", context)
+                try:
+                    context.cancel.sleep(min(spec.interval, deadline.remaining))
+                except Cancelled:
+                    _record(readings, "steadyState.after", context)
+                    raise
 
 
-def _read(probes: Sequence[Probe], context: Context) -> list[tuple[Probe, Reading]]:
+def _read(probes: Sequence[Probe], read: Read, context: Context) -> list[tuple[Probe, Reading]]:
     """In order, up to the first that does not pass. No answer is not passing."""
     readings = []
     for probe in probes:
         try:
-            reading = context.cancel.interruptible(partial(probe.read, context.api, context.namespace))
+            found = context.cancel.interruptible(partial(read, probe))
         except ChaosError as error:
-            reading = Reading(False, str(error))
-        readings.append((probe, reading))
-        if not reading.holds:
+            found = Reading(False, str(error))
+        readings.append((probe, found))
+        if not found.holds:
             break
     return readings
 
 
 def _record(readings: list[tuple[Probe, Reading]], check_type: str, context: Context) -> str | None:
-    for probe, reading in readings:
-        context.recorder.record(CheckMade(probe.name, check_type, *reading))
-    return next((f"{probe.name}: {reading.message}" for probe, reading in readings if not reading.holds), None)
+    for probe, found in readings:
+        context.recorder.record(CheckMade(probe.name, check_type, *found))
+    return next((f"{probe.name}: {found.message}" for probe, found in readings if not found.holds), None)

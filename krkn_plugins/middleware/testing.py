@@ -118,7 +118,7 @@ class _Checks(Wrapper):
         result = inner(scope)
         if result.outcome not in (Outcome.DRY_RUN, Outcome.NOT_STARTED, Outcome.BREACHED, Outcome.DIRTY):
             self._pending = [each for each in self._pending if not each.done()]
-            self._pending.append(in_background(self._check_later))
+            self._pending.append(in_background(partial(self._check_later, scope.measured.ended_at or clock.now())))
         return result
 
     def drain(self) -> Result | None:
@@ -131,11 +131,10 @@ class _Checks(Wrapper):
             return Result(Verdict.ABORTED, f"its checks were dropped because of {self._context.cancel.reason}")
         return None
 
-    def _check_later(self) -> None:
+    def _check_later(self, tick_ended_at: float) -> None:
         try:
-            self._context.cancel.sleep(max(check.wait for check in self._spec.specs))
             # Up, or a wait of under a second could be judged by a moment before the fault.
-            at = int(clock.now()) + 1
+            at = int(tick_ended_at + max(check.wait for check in self._spec.specs)) + 1
             self._context.cancel.sleep(at - clock.now())
             results = [self._check(check, at) for check in self._spec.specs]
             self._context.recorder.record(RoundChecked(all(results)))

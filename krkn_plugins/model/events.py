@@ -41,12 +41,26 @@ class ScenarioStarted:
 
 
 @dataclass(frozen=True)
+class MeasuredEffect:
+    """What a fault really did, such as 812 packets dropped."""
+
+    count: float
+    unit: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.count:,.10g} {self.unit}" + f", {self.detail}" * bool(self.detail)
+
+
+@dataclass(frozen=True)
 class FaultInjected:
     target: Target
     action: str
     dry_run: bool = False
     detail: str = ""
     """What it is made with, or where it is."""
+    effect: MeasuredEffect | None = None
+    """Of one that is not held."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +74,7 @@ class ImageUsed:
 class FaultLifted:
     target: Target
     action: str
+    effect: MeasuredEffect | None = None
 
 
 @dataclass(frozen=True)
@@ -147,6 +162,21 @@ class TickEnded:
     verdict: Verdict
     message: str
     seconds: float = 0
+    short: bool = False
+    """It hit fewer targets than its `count`, and no floor or budget was the reason."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Sentences about the first tick that did not pass, with times from the fault's start."""
+
+    cause: str = ""
+    errors: tuple[str, ...] = ()
+    restarts: tuple[str, ...] = ()
+    readiness: tuple[str, ...] = ()
+    events: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()
+    """What could not be looked at."""
 
 
 @dataclass(frozen=True)
@@ -155,6 +185,7 @@ class ScenarioEnded:
     message: str
     recoverable: bool = False
     """It is dirty only for records that are still open, so whoever undoes those leaves nothing."""
+    diagnosis: Diagnosis | None = None
 
 
 @dataclass(frozen=True)

@@ -15,18 +15,21 @@ TOLERANCE_SECONDS = 1
 
 
 def judge_tick(measured: Measurements) -> TickResult:
-    if leftovers := [fault.leftover for fault in measured.faults if fault.leftover]:
+    if leftovers := [*(fault.leftover for fault in measured.faults if fault.leftover), *measured.leftovers]:
         return TickResult(Outcome.DIRTY, "; ".join(leftovers))
     own = measured.overruled or _judge_faults(measured)
     if own.outcome in (Outcome.DIRTY, Outcome.FAILED):
         return own
     if measured.failed_checks:
         return TickResult(Outcome.FAILED, some(measured.failed_checks, 3))
-    return TickResult(Outcome.BREACHED, "; ".join(measured.breaches)) if measured.breaches else own
+    if measured.breaches:
+        return TickResult(Outcome.BREACHED, "; ".join(measured.breaches))
+    doubted = measured.doubts and own.outcome is Outcome.PASSED
+    return TickResult(Outcome.INCONCLUSIVE, some(measured.doubts, 3)) if doubted else own
 
 
 def _judge_faults(measured: Measurements) -> TickResult:
-    waves, hit = measured.waves, len(_started(measured.faults))
+    waves, hit = measured.waves, len(measured.started)
     if failures := [*measured.errors, *(each for wave in waves for each in _failures(wave))]:
         return TickResult(Outcome.FAILED, some(failures, 3))
     if measured.stopped_by:
@@ -37,7 +40,10 @@ def _judge_faults(measured: Measurements) -> TickResult:
     if doubts := [each for wave in waves for each in _doubts(wave)]:
         return TickResult(Outcome.INCONCLUSIVE, some(doubts, 3))
     remarks = dict.fromkeys(each for wave in waves for each in _remarks(wave))
-    return TickResult(Outcome.PASSED, "; ".join(filter(None, (f"hit {counted(hit, 'target')}", some(remarks, 3)))))
+    short = f", though count is {measured.count}" * measured.is_short
+    return TickResult(
+        Outcome.PASSED, "; ".join(filter(None, (f"hit {counted(hit, 'target')}{short}", some(remarks, 3))))
+    )
 
 
 def _without_fault(measured: Measurements) -> TickResult:
@@ -53,6 +59,8 @@ def _failures(wave: WaveMeasurement) -> Iterator[str]:
     for fault in wave.faults:
         if fault.flaw:
             yield f"the {fault} did not hold: {fault.flaw}"
+        if fault.restarts and not wave.allows_restarts:
+            yield f"{fault.target} {fault.restarts}; `allowRestarts: true` would accept that"
         if fault.not_recovered:
             yield f"{fault.target} did not recover within {timeout}: {fault.not_recovered}"
         elif (seconds := fault.recovered_after or 0) > timeout:
@@ -68,13 +76,16 @@ def _doubts(wave: WaveMeasurement) -> Iterator[str]:
         short = fault.held_for is not None and fault.held_for < wave.hold - TOLERANCE_SECONDS
         if fault.early_end is EarlyEnd.UNDONE_BY_OTHERS or (short and not fault.early_end):
             advice = "pause whatever reconciles it, such as an autoscaler or a GitOps tool"
-            yield f"someone else undid the {fault} {_after(fault, wave)}; {advice}"
+            yield f"{fault.ended_by or 'someone else'} undid the {fault} {_after(fault, wave)}; {advice}"
     if held and all(fault.early_end is EarlyEnd.TARGET_GONE and _was_brief(fault, wave) for fault in held):
         last = max(held, key=lambda fault: fault.ended_at or 0)
         yield f"{last.target} went away during the fault, {_after(last, wave)}, and no target was left to bear it"
     elif len(held) > 1 and not _were_together(held, wave.hold):
         together = f"for only {max(0, _together(held)):.2f}s of {Duration(wave.hold)}"
         yield f"its {len(held)} targets bore the fault together {together}; give a longer duration"
+    elif (idle := _idle(held)) and all(fault in idle or not fault.effect for fault in held):
+        advice = "send it traffic with `load`, or aim it at what the app really uses"
+        yield f"the {some(map(str, idle), 3)} had no effect: {idle[0].effect}; {advice}"
     for fault in (each for each in wave.faults if each.recovery_unseen):
         yield f"the recovery of {fault.target} was not seen: {fault.recovery_unseen}"
 
@@ -83,18 +94,20 @@ def _remarks(wave: WaveMeasurement) -> Iterator[str]:
     held = _held(wave)
     if not wave.recovery_timeout:
         yield "recovery was not awaited"
+    if idle := _idle(held):
+        yield f"it had no effect on {some((str(each.target) for each in idle), 3)}"
     if len(held) > 1 and (together := _together(held)) < wave.hold:
         yield f"they bore the fault together for {together:.2f}s"
     yield from (f"{each.target} went away during the fault, {_after(each, wave)}" for each in held if each.early_end)
     yield from filter(None, (_overrun(fault, wave) for fault in held))
 
 
-def _started(faults: Iterable[FaultMeasurement]) -> list[FaultMeasurement]:
-    return [fault for fault in faults if fault.started_at is not None]
+def _idle(held: Sequence[FaultMeasurement]) -> list[FaultMeasurement]:
+    return [fault for fault in held if fault.effect and not fault.effect.count and not fault.early_end]
 
 
 def _held(wave: WaveMeasurement) -> list[FaultMeasurement]:
-    return [fault for fault in _started(wave.faults) if fault.lifetime.is_held]
+    return [fault for fault in wave.faults if fault.started_at is not None and fault.lifetime.is_held]
 
 
 def _together(held: Sequence[FaultMeasurement]) -> float:

@@ -1,8 +1,10 @@
 """What a tick saw. Nothing here is a verdict: `judge` makes those."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from krkn_plugins.model.events import MeasuredEffect
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Target
 from krkn_plugins.model.verdicts import TickResult
@@ -34,6 +36,11 @@ class FaultMeasurement:
     started_at: float | None = None
     ended_at: float | None = None
     early_end: EarlyEnd | None = None
+    ended_by: str = ""
+    """Who undid it early, as the object's field managers name them."""
+    effect: MeasuredEffect | None = None
+    restarts: str = ""
+    """Of its target's containers, since it started."""
     flaw: str = ""
     """Why it cannot be said to have held."""
     leftover: str = ""
@@ -43,6 +50,8 @@ class FaultMeasurement:
     """What its target still lacked when the wait for it ended."""
     recovery_unseen: str = ""
     """Why the state of its target says nothing about its recovery."""
+    over_at: float | None = None
+    """When it had ended and its target was back."""
 
     @property
     def held_for(self) -> float | None:
@@ -61,6 +70,17 @@ class WaveMeasurement:
     max_duration: float | None = None
     """The lowest of the enforced policies."""
     recovery_timeout: float = 0
+    allows_restarts: bool = False
+
+
+@dataclass(frozen=True)
+class LoadErrors:
+    """From the start of the fault on."""
+
+    causes: Mapping[str, int]
+    first_at: float
+    last_at: float
+    never_ended: bool
 
 
 @dataclass
@@ -69,12 +89,23 @@ class Measurements:
     errors: list[str] = field(default_factory=list)
     held_back: list[str] = field(default_factory=list)
     """Why a match was left alone."""
+    count: int = 0
+    """How many targets were asked for by number, unless a floor or budget has kept some."""
     no_target: str = ""
     observation: str = ""
     """What a kind that only reads has seen, or what a dry run would do."""
     dry_run: bool = False
+    ended_at: float | None = None
+    """Of the tick itself, without what its middlewares add."""
+    ready: list[tuple[float, str, int]] = field(default_factory=list)
+    """When each targeted workload came to have how many Ready pods."""
+    load_errors: LoadErrors | None = None
     stopped_by: str | None = None
     failed_checks: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    """Why a check that held proves nothing."""
+    leftovers: list[str] = field(default_factory=list)
+    """What a middleware made and could not remove."""
     breaches: list[str] = field(default_factory=list)
     """The abort conditions that fired."""
     overruled: TickResult | None = None
@@ -83,3 +114,21 @@ class Measurements:
     @property
     def faults(self) -> list[FaultMeasurement]:
         return [fault for wave in self.waves for fault in wave.faults]
+
+    @property
+    def started(self) -> list[FaultMeasurement]:
+        return [fault for fault in self.faults if fault.started_at is not None]
+
+    @property
+    def started_at(self) -> float | None:
+        return min((fault.started_at or 0 for fault in self.started), default=None)
+
+    @property
+    def over_at(self) -> float | None:
+        """None while any fault is in place, or any target is not back."""
+        ends = [fault.over_at for fault in self.started]
+        return max(filter(None, ends)) if ends and all(ends) else None
+
+    @property
+    def is_short(self) -> bool:
+        return 0 < len(self.started) < self.count

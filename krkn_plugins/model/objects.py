@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from krkn_plugins.model.selectors import Selector
@@ -69,6 +70,9 @@ class Pod:
     addresses: tuple[str, ...] = ()
     host_network: bool = False
     restarts: int = 0
+    last_exit: str = ""
+    """Of the container that ended last, and why."""
+    last_exit_at: float = 0
     version: str = ""
     ephemeral_containers: tuple[str, ...] = ()
     ended_ephemeral_containers: tuple[str, ...] = ()
@@ -79,6 +83,7 @@ class Pod:
     def from_json(cls, pod: Json) -> Self:
         metadata, status = pod["metadata"], pod.get("status", {})
         conditions, ephemeral = status.get("conditions") or (), pod["spec"].get("ephemeralContainers", ())
+        exit_at, exit_text = _last_exit(status)
         ended = (each for each in status.get("ephemeralContainerStatuses", ()) if "terminated" in each["state"])
         return cls(
             name=metadata["name"],
@@ -93,6 +98,8 @@ class Pod:
             addresses=tuple(each["ip"] for each in status.get("podIPs", ())),
             host_network=pod["spec"].get("hostNetwork", False),
             restarts=sum(each["restartCount"] for each in status.get("containerStatuses", ())),
+            last_exit=exit_text,
+            last_exit_at=exit_at,
             version=metadata.get("resourceVersion", ""),
             ephemeral_containers=tuple(each["name"] for each in ephemeral),
             ended_ephemeral_containers=tuple(each["name"] for each in ended) if ephemeral else (),
@@ -121,6 +128,15 @@ def by_owner(pods: Iterable[Pod]) -> defaultdict[Owner | None, list[Pod]]:
     for pod in pods:
         groups[pod.owner].append(pod)
     return groups
+
+
+def _last_exit(status: Json) -> tuple[float, str]:
+    exits = [(0.0, "")]
+    for each in status.get("containerStatuses", ()):
+        if each["restartCount"] and (ended := each.get("lastState", {}).get("terminated")):
+            at = datetime.fromisoformat(ended["finishedAt"]).timestamp() if ended.get("finishedAt") else 0.0
+            exits.append((at, f"{each['name']} exited with {ended['exitCode']}, {ended.get('reason', 'Unknown')}"))
+    return max(exits)
 
 
 def _owner(metadata: Json) -> Owner | None:

@@ -1,7 +1,7 @@
 """The spellings of one name, and help with a misspelt one."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 
 LONGEST_LINE = 2**20
@@ -32,6 +32,12 @@ def some(items: Iterable[str], limit: int = 5) -> str:
     listed = list(items)
     rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + rest
+
+
+def most_common(counts: Mapping[str, int], limit: int = 3) -> str:
+    """Such as `503 (40 times), timeout (once)`."""
+    ranked = sorted(counts.items(), key=lambda each: -each[1])
+    return some((f"{name} ({'once' if count == 1 else f'{count} times'})" for name, count in ranked), limit)
 
 
 def counted(count: int, noun: str) -> str:

@@ -32,7 +32,7 @@ FOR_ANY_WORKFLOW = {
     *may(resources.EPHEMERAL_CONTAINERS, "patch"),
     *may(resources.SERVICES, "list"),
     *may(resources.SECRETS, "create", "delete"),
-    *may(resources.EVENTS, "create"),
+    *may(resources.EVENTS, "create", "list"),
     *may(resources.NAMESPACES, "get"),
     *may(resources.CONFIG_MAPS, "create", "get", "list", "patch", "delete"),
     *may(resources.LEASES, "create", "get", "list", "patch", "delete"),

@@ -63,4 +63,6 @@ def _blocks() -> dict[str, Any]:
 
 
 def _block_type(middleware: type[Middleware]) -> Any:
+    if middleware.text_field:
+        return middleware | str
     return middleware.model_fields[middleware.only_field].annotation if middleware.only_field else middleware

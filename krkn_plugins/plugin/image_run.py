@@ -77,7 +77,7 @@ def _run(environment: Mapping[str, str]) -> int:
         return host.run_config(config, plugin_for(kind)(), connection)
     kubeconfig.write_bytes(connection.as_kubeconfig_file())
     status = engine.run_engine(config)
-    if status < 0 and not options.step_run_id and any(each.spec.keeps_records for each in bundle.scenarios):
+    if status < 0 and not options.step_run_id and any(each.keeps_records for each in bundle.scenarios):
         logger.error("the engine died of signal %d; lifting what it left", -status)
         _lift_leftovers(HttpApi(connection), {each.namespace for each in bundle.scenarios})
     return 1 if status else 0

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from krkn_plugins.model.events import Stage
+from krkn_plugins.model.events import MeasuredEffect, Stage
 from krkn_plugins.model.latency import Traffic
 from krkn_plugins.model.status import timestamp, workflow_status
 from krkn_plugins.report import shape
@@ -52,6 +52,9 @@ def _scenario(record: ScenarioRecord) -> shape.Scenario:
             requests=[cast(shape.RequestSlice, each._asdict()) for each in record.slices],
         ),
     )
+    if record.diagnosis:
+        parts = {key: value if isinstance(value, str) else list(value) for key, value in vars(record.diagnosis).items()}
+        scenario["diagnosis"] = cast(shape.Diagnosis, parts)
     if subject.workflow:
         scenario["workflow"], scenario["step"] = subject.workflow.name, subject.step
     return scenario
@@ -67,7 +70,13 @@ def _target(hit: Hit) -> shape.Target:
         at=timestamp(hit.at),
         liftedAt=timestamp(hit.lifted_at),
         recoveredAfterSeconds=round(hit.recovery.seconds, 3) if hit.recovery else None,
+        effect=_effect(hit.effect) if hit.effect else None,
     )
+
+
+def _effect(effect: MeasuredEffect) -> shape.Effect:
+    count = int(effect.count) if effect.count == int(effect.count) else effect.count
+    return shape.Effect(observed=count > 0, count=count, unit=effect.unit, detail=effect.detail)
 
 
 def _load(load: LoadRecord, record: ScenarioRecord) -> shape.Load:

@@ -42,7 +42,7 @@ def _cases(summary: Summary) -> Iterator[TestCase]:
 def _case(group: str, name: str, verdict: Verdict, message: str, seconds: float, fails: bool) -> TestCase:
     # XML has no way to hold a control character.
     case = TestCase(printable(name), printable(group), round(seconds, 3))
-    if verdict is not Verdict.PASSED:
+    if fails or verdict is not Verdict.PASSED:
         result = Error if verdict in (Verdict.ABORTED, Verdict.DIRTY) else Failure if fails else Skipped
         case.result = [result(printable(message), str(verdict))]
     return case

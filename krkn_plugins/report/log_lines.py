@@ -70,8 +70,8 @@ def sentence(fact: Fact) -> str:
             return f"starts, {schedule}" + (", as a dry run" if dry_run else "")
         case events.FaultInjected(target, action, dry_run, detail):
             return f"{action} {target}" + f" ({detail})" * bool(detail) + (" (dry run: not sent)" if dry_run else "")
-        case events.FaultLifted(target, action):
-            return f"undid the {action} of {target}"
+        case events.FaultLifted(target, action, effect):
+            return f"undid the {action} of {target}" + f" ({effect})" * bool(effect)
         case events.TargetRecovered(target, seconds, replacement=replacement):
             return f"{target} recovered after {seconds:.2f}s" + (f" as {replacement}" if replacement else "")
         case events.TargetNotRecovered(target, reason):

@@ -21,6 +21,7 @@ class Hit:
     at: float
     dry_run: bool
     detail: str
+    effect: events.MeasuredEffect | None = None
     lifted_at: float | None = None
     recovery: TargetRecovered | None = None
 
@@ -51,9 +52,11 @@ class ScenarioRecord:
     verdict: Verdict = Verdict.FAILED
     message: str = "it never reported an end"
     ticks: int = 0
+    short: bool = False
     retried: bool = False
     """A later attempt of its step decides in its place."""
     image: str | None = None
+    diagnosis: events.Diagnosis | None = None
     load: LoadRecord | None = None
     hits: deque[Hit] = field(default_factory=deque)
     checks: deque[tuple[float, events.CheckMade]] = field(default_factory=deque)
@@ -70,14 +73,16 @@ class ScenarioRecord:
         match event.fact:
             case events.ScenarioStarted(dry_run=dry_run, endless=endless):
                 self.dry_run, self._kept = dry_run, KEPT_WHEN_ENDLESS if endless else KEPT_WHEN_BOUNDED
-            case events.FaultInjected(target, action, dry_run, detail):
-                self._awaited.setdefault(target, []).append(hit := Hit(target, action, event.at, dry_run, detail))
+            case events.FaultInjected(target, action, dry_run, detail, effect):
+                self._awaited.setdefault(target, []).append(
+                    hit := Hit(target, action, event.at, dry_run, detail, effect)
+                )
                 self._keep(self.hits, hit)
-            case events.FaultLifted(target, action):
+            case events.FaultLifted(target, action, effect):
                 # A workflow lifts what a step was holding after that step's tick has ended.
                 hits = (each for each in self._awaited.get(target) or reversed(self.hits) if each.target == target)
                 if lifted := next((each for each in hits if each.action == action and not each.lifted_at), None):
-                    lifted.lifted_at = event.at
+                    lifted.lifted_at, lifted.effect = event.at, effect
             case TargetRecovered(target) as recovery:
                 if recovered := next((each for each in self._awaited.get(target, ()) if not each.recovery), None):
                     recovered.recovery = recovery
@@ -88,10 +93,12 @@ class ScenarioRecord:
             case events.CheckMade() as check:
                 self.checks_made, self.checks_passed = self.checks_made + 1, self.checks_passed + check.passed
                 self._keep(self.checks, (event.at, check))
-            case events.TickEnded():
+            case events.TickEnded(short=short):
                 self.ticks += 1
+                self.short |= short
                 self._awaited.clear()
-            case events.ScenarioEnded(verdict, message):
+            case events.ScenarioEnded(verdict, message, diagnosis=diagnosis):
+                self.diagnosis = diagnosis
                 self.verdict, self.message, self.ended_at = verdict, message, event.at
             case events.LoadStarted(method, url):
                 self.load = self.load or LoadRecord(method, url)

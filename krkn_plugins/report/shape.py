@@ -7,6 +7,13 @@ from typing_extensions import TypedDict
 from krkn_plugins.model.verdicts import Phase, Verdict
 
 
+class Effect(TypedDict):
+    observed: bool
+    count: float
+    unit: str
+    detail: str
+
+
 class Target(TypedDict):
     kind: str
     name: str
@@ -16,6 +23,7 @@ class Target(TypedDict):
     at: str | None
     liftedAt: str | None
     recoveredAfterSeconds: float | None
+    effect: NotRequired[Effect | None]
 
 
 class Check(TypedDict):
@@ -76,6 +84,17 @@ class Timeline(TypedDict):
     requests: list[RequestSlice]
 
 
+class Diagnosis(TypedDict):
+    """Sentences about the first tick that did not pass. Their times count from the start of its fault."""
+
+    cause: str
+    errors: list[str]
+    restarts: list[str]
+    readiness: list[str]
+    events: list[str]
+    unread: list[str]
+
+
 class Scenario(TypedDict):
     name: str
     kind: str
@@ -95,6 +114,7 @@ class Scenario(TypedDict):
     checks: list[Check]
     load: Load | None
     timeline: Timeline
+    diagnosis: NotRequired[Diagnosis]
 
 
 class Progress(TypedDict):

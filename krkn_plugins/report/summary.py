@@ -81,6 +81,8 @@ class Summary:
 
     def fails(self, part: ScenarioRecord | WorkflowRecord) -> bool:
         """Whether it makes the exit status 1. Where a workflow only repeats a step's verdict, that step decides."""
+        if isinstance(part, ScenarioRecord) and part.short and self.strict:
+            return True
         steps = part.scenarios if isinstance(part, WorkflowRecord) else ()
         if part.verdict.acceptable and any(each.verdict is part.verdict and not each.retried for each in steps):
             return False

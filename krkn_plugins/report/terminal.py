@@ -40,6 +40,8 @@ def _lines(summary: Summary) -> Iterator[str]:
 
 def _outcome(hit: Hit) -> str:
     facts = [f"undone after {hit.lifted_at - hit.at:.2f}s"] if hit.lifted_at else []
+    if hit.lifted_at and hit.effect and hit.effect.unit != "seconds held":
+        facts.insert(0, str(hit.effect))
     if hit.recovery:
         facts.append(f"recovered after {hit.recovery.seconds:.2f}s")
     return ", ".join(facts) or ("dry run" if hit.dry_run else "not seen to recover")
@@ -56,6 +58,11 @@ def _evidence(record: ScenarioRecord) -> Iterator[str]:
     # The latest of each, and any failure before it.
     for check in {(each.type, each.name, each.passed): each for _, each in record.checks}.values():
         yield f"{check.type} {check.name} {'passed' if check.passed else 'failed'}: {check.message}"
+    if found := record.diagnosis:
+        yield from (*found.errors, *found.restarts, *found.readiness, *(f"Event on {each}" for each in found.events))
+        yield from (f"not looked at: {each}" for each in found.unread)
+        if found.cause:
+            yield f"Likely cause: {found.cause}."
 
 
 def _load(load: LoadRecord) -> Iterator[str]:

@@ -102,12 +102,12 @@ class Observer:
             self._expect((fault, min(fault.ended_at or 0, fault.undo_sent_at or clock.now())) for fault in usable)
 
     def _expect(self, faults: Iterable[tuple[AppliedFault, float]]) -> None:
-        for fault, since in sorted(faults, key=lambda each: each[1]) if self._timeout else ():
+        for fault, since in sorted(faults, key=lambda each: each[1]):
             fault.recovering_since = since
-            if self._monitors[fault].expect(fault):
+            if self._timeout and self._monitors[fault].expect(fault):
                 # However long the undo of the others took, it gets time for one reading.
                 seconds = max(self._timeout - (clock.now() - since), _REVIEW_SECONDS)
                 self._recovering.append((clock.Deadline(seconds), fault))
             else:
-                fault.recovering_since = None
+                fault.recovering_since, fault.over_at = None, fault.ended_at
         self._recovering.sort(key=lambda each: each[0].remaining)

@@ -34,12 +34,12 @@ class Needs:
 
     @property
     def guarded(self) -> list[str]:
-        acting = (each.namespace for each in self.scenarios if not each.spec.read_only)
+        acting = (each.namespace for each in self.scenarios if each.writes)
         return [] if self.options.uncoordinated else list(dict.fromkeys([*self.homes, *acting]))
 
     @property
     def dry(self) -> bool:
-        acting = [each for each in self.scenarios if not each.spec.read_only]
+        acting = [each for each in self.scenarios if each.writes]
         return self.options.dry_run or (bool(acting) and not self.foreign and all(each.spec.dry_run for each in acting))
 
     @property
@@ -70,10 +70,13 @@ class Needs:
         for scenario in self.scenarios:
             if scenario.spec.reaches_beyond_namespace() and not options.allow_node_faults:
                 yield f"{scenario.name} changes nodes: it needs {flag_and_variable('allow-node-faults')}"
-            if scenario.spec.keeps_records and options.uncoordinated:
+            if scenario.keeps_records and options.uncoordinated:
                 yield f"{scenario.name} cannot run uncoordinated: its undo is kept in the cluster"
-            if scenario.spec.tools is not None and not (options.repository or options.dry_run or scenario.spec.dry_run):
-                yield f"{scenario.name} works from inside its targets: give --repository HOST/PATH, where its image is"
+            if scenario.runs_its_image and not (options.repository or options.dry_run or scenario.spec.dry_run):
+                how = (
+                    "sends from inside the cluster" if scenario.spec.tools is None else "works from inside its targets"
+                )
+                yield f"{scenario.name} {how}: give --repository HOST/PATH, where its image is"
         if options.run_key and options.uncoordinated:
             yield "a run key is kept in the cluster, so it cannot stand beside uncoordinated"
 
@@ -86,8 +89,8 @@ class Needs:
                 for namespace, permissions in middleware.permissions(scenario.namespace).items():
                     needed[namespace] |= permissions
             if not scenario.spec.read_only and not self.options.uncoordinated:
-                needed[scenario.namespace] |= may(EVENTS, "create")
-            if scenario.spec.keeps_records:
+                needed[scenario.namespace] |= may(EVENTS, "create", "list")
+            if scenario.keeps_records:
                 needed[scenario.namespace] |= may(CONFIG_MAPS, "create", "delete")
         for namespace in self.guarded:
             needed[namespace] |= _for_guards(namespace)

@@ -14,8 +14,11 @@ from krkn_plugins.model.events import ScenarioEnded, ScenarioStarted, TickEnded
 from krkn_plugins.model.judge import Tally, judge_scenario, judge_tick
 from krkn_plugins.model.measurements import FaultState, Measurements
 from krkn_plugins.model.verdicts import Outcome, Result, TickResult, Verdict
+from krkn_plugins.runtime.diagnosis import diagnose
 from krkn_plugins.runtime.guards.decision import ScenarioState
 from krkn_plugins.runtime.tick import Tick
+
+_DIAGNOSED = (Verdict.FAILED, Verdict.INCONCLUSIVE)
 
 
 def run_scenario(scenario: Scenario, context: Context, coordinator: RunCoordinator) -> Result:
@@ -24,16 +27,21 @@ def run_scenario(scenario: Scenario, context: Context, coordinator: RunCoordinat
     recorder.record(ScenarioStarted(spec.schedule_text, dry_run, endless, spec.interval, str(spec.cron or "")))
     wrappers = [each.wrapper(context, dry_run) for each in scenario.middlewares]
     tally, aborted_by, recoverable = Tally(), None, False
+    diagnosis, latest = None, Measurements()
     try:
         for measured in _run_ticks(scenario, context, _wrapped(scenario, coordinator, context.seed, wrappers)):
-            tally.add(judge_tick(measured))
+            tally.add(tick := judge_tick(latest := measured))
+            if not diagnosis and tick.outcome.verdict in _DIAGNOSED:
+                diagnosis = diagnose(measured, context)
             left = [fault for fault in measured.faults if fault.leftover]
-            recoverable = bool(left) and all(fault.state is FaultState.STUCK for fault in left)
+            recoverable = bool(left or measured.leftovers) and all(fault.state is FaultState.STUCK for fault in left)
     except Cancelled as cancelled:
         # A signal is the only end that an unbounded schedule has.
         aborted_by = None if endless and cancel.by_signal else str(cancelled)
     result = judge_scenario(tally, aborted_by, list(filter(None, map(_drained, reversed(wrappers)))))
-    recorder.record(ScenarioEnded(*result, recoverable))
+    if not diagnosis and result.verdict in _DIAGNOSED:
+        diagnosis = diagnose(latest, context)
+    recorder.record(ScenarioEnded(*result, recoverable, diagnosis))
     return result
 
 
@@ -51,7 +59,9 @@ def _run_ticks(scenario: Scenario, context: Context, run_tick: Inner) -> Iterato
         outcome, message = run_tick(scope)
         yield scope.measured
         if outcome is not Outcome.NOT_STARTED:
-            context.recorder.record(TickEnded(number, outcome.verdict, message, clock.monotonic() - started))
+            context.recorder.record(
+                TickEnded(number, outcome.verdict, message, clock.monotonic() - started, scope.measured.is_short)
+            )
         if outcome is Outcome.DIRTY or scope.measured.breaches:
             return  # No more faults on top of one that stays, or of trouble.
         if outcome in (Outcome.CUT_SHORT, Outcome.NOT_STARTED):

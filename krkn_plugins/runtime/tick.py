@@ -1,24 +1,28 @@
 """One tick of any kind. Entering it starts the faults; leaving it undoes them and awaits recovery."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Self
 
-from krkn_plugins.authoring.kind import Plan, Scenario
+from krkn_plugins.authoring.kind import Kind, Plan, PodKind, Scenario
 from krkn_plugins.authoring.middleware import TickScope
 from krkn_plugins.authoring.node_kind import NodeKind
 from krkn_plugins.base import clock
+from krkn_plugins.base.event_log import EventLog
 from krkn_plugins.base.tasks import Task
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.coordination.coordinator import RunCoordinator
 from krkn_plugins.faults.base.action import Action
 from krkn_plugins.faults.base.pod_action import PodAction
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
-from krkn_plugins.model.events import FaultInjected
+from krkn_plugins.model.events import Event, FaultInjected, ReadyChanged
 from krkn_plugins.model.measurements import Measurements, WaveMeasurement
+from krkn_plugins.model.values import Amount, Duration
 from krkn_plugins.model.words import counted, some
+from krkn_plugins.runtime.baseline import ReadyBaseline
 from krkn_plugins.runtime.guards.decision import Decision, Guards, ScenarioState, waves_of
 from krkn_plugins.runtime.guards.rules import Rules, read_rules
 from krkn_plugins.runtime.hold import Observer
@@ -26,6 +30,9 @@ from krkn_plugins.runtime.kube_events import post_events
 from krkn_plugins.runtime.wave import Wave
 
 _RULES_FRESH_FOR_SECONDS = 10
+_EVICT_AGAIN_SECONDS = 2
+# For a drain that awaits no recovery, and so has no timeout of its own.
+_DRAIN_SECONDS = 300
 
 
 class Tick:
@@ -33,7 +40,8 @@ class Tick:
 
     def __init__(self, scenario: Scenario, scope: TickScope, coordinator: RunCoordinator, state: ScenarioState) -> None:
         self._scenario = scenario
-        self._context = context = scope.context
+        log = EventLog([self._note_readiness, scope.context.recorder.log.append])
+        self._context = context = replace(scope.context, recorder=replace(scope.context.recorder, log=log))
         self._gates = scope.gates
         self._coordinator = coordinator
         self._guards = Guards(scenario, context.options, state)
@@ -46,17 +54,23 @@ class Tick:
         self._floor = ExitStack()
         self._floor_holds: Callable[[], bool] = lambda: True
         self._warned: set[str] = set()
+        self._baseline: ReadyBaseline | None = None
         self._posting: list[Task[None]] = []
         self.measured: Measurements = scope.measured
+        self.measured.ended_at = None
         self.measured.dry_run = scenario.spec.dry_run or context.options.dry_run
 
     def __enter__(self) -> Self:
         with self._measuring():
+            spec = self._scenario.spec
+            if (spec.start_delay or self._gates) and not (self.measured.dry_run or spec.read_only):
+                self._baseline = ReadyBaseline(self._fresh_view())
             self._context.cancel.sleep(self._scenario.spec.start_delay)
             for gate in self._gates:
                 gate()
             decision, view = self._decide(lambda view: self._scenario.spec.plan(view, self._guards.state.rng))
             self._plan = decision.plan
+            self.measured.count = 0 if decision.kept_by_floor else _count_of(self._scenario.spec)
             self.measured.no_target = f"no target: nothing live matches in {self._scenario.namespace}"
             if self.measured.dry_run or not decision.allowed:
                 self._without_fault(decision)
@@ -78,6 +92,7 @@ class Tick:
     def __exit__(self, *raised: object) -> None:
         with self._measuring():
             self._end_wave()
+        self.measured.ended_at = clock.now()
         with suppress(Cancelled):
             for task in self._posting:
                 self._context.cancel.interruptible(task.wait)
@@ -97,6 +112,10 @@ class Tick:
         except Exception as error:
             self.measured.errors.append(explain(error))
 
+    def _note_readiness(self, event: Event) -> None:
+        if isinstance(event.fact, ReadyChanged):
+            self.measured.ready.append((event.at, event.fact.workload, event.fact.ready))
+
     def _decide(self, plan_from: Callable[[ClusterView], Plan]) -> tuple[Decision, ClusterView]:
         """Returns with the floor locked wherever it will take pods down. Only the plan can tell where that is."""
         cancel, rng, namespaces = self._context.cancel, self._guards.state.rng, {self._scenario.namespace}
@@ -113,7 +132,8 @@ class Tick:
             self._floor.close()
             namespaces |= decision.namespaces
             rng.setstate(drawn_from)
-        for reason in decision.held_back:
+        for reason in (each for each in decision.held_back if each not in self._warned):
+            self._warned.add(reason)
             self.measured.held_back.append(reason)
             self._context.recorder.warn(reason)
         return decision, view
@@ -140,7 +160,8 @@ class Tick:
         """A later wave, with its pods and their nodes as they are now."""
         nodes = view.nodes if isinstance(self._scenario.spec, NodeKind) else ()
         unwilling = {node.target.name for node in nodes if node.touched.opts_out}
-        pods = {pod.target: pod for pod in view.pods() if pod.live}
+        views = map(view.elsewhere, dict.fromkeys(each.namespace for each in wave))
+        pods = {pod.target: pod for each in views for pod in each.pods() if pod.live}
         fresh = [
             replace(each, pod=pods[each.target]) for each in wave if isinstance(each, PodAction) and each.target in pods
         ]
@@ -152,11 +173,20 @@ class Tick:
         context, plan = self._context, decision.plan
         context.cancel.interruptible(partial(self._coordinator.reach_into, sorted(decision.namespaces)))
         self._wave = wave = Wave(self._scenario, decision, context, self.measured, self._check)
-        self.measured.waves.append(WaveMeasurement(list(wave.actions), plan.hold, decision.max_duration, self._timeout))
+        self.measured.waves.append(
+            WaveMeasurement(
+                list(wave.actions), plan.hold, decision.max_duration, self._timeout, self._scenario.spec.allows_restarts
+            )
+        )
+        if baseline := self._baseline:
+            self._baseline = None
+            baseline.record(context.recorder, decision.allowed)
         self._observer = Observer(context.cancel, self._timeout, self._check)
         wave.add_monitors(self._observer, view, awaits_recovery=bool(self._timeout))
         try:
             wave.claim(plan.in_order)
+            if plan.until_done:
+                self._retry_refused(wave, decision)
             if not wave.unanswered:  # Until that is settled, nobody can count the pods.
                 self._unlock_floor()
             # Pulling an image can take minutes, in which a window may close.
@@ -165,6 +195,21 @@ class Tick:
             self._observer.begin()
             if wave.started and not context.options.uncoordinated:
                 self._posting.append(Task(partial(post_events, [wave.actions[each] for each in wave.started], context)))
+
+    def _retry_refused(self, wave: Wave, decision: Decision) -> None:
+        """Each try goes through the guards anew, and the floor is free in between."""
+        limits = (self._timeout or _DRAIN_SECONDS, (decision.max_duration or math.inf) - decision.plan.hold)
+        deadline = clock.Deadline(min(limits))
+        while wave.refused and self._goes_on:
+            self._unlock_floor()
+            if deadline.passed:
+                within = Duration(min(limits))
+                self.measured.errors += (
+                    f"{each.target} was not evicted within {within}: {each.refusal}" for each in wave.refused
+                )
+                return
+            self._context.cancel.sleep(min(_EVICT_AGAIN_SECONDS, deadline.remaining))
+            wave.try_again(self._decide(partial(self._still_there, [wave.actions[each] for each in wave.refused]))[0])
 
     def _check_rules_again(self, plan: Plan, view: ClusterView, waiting: Sequence[Action]) -> dict[int, str]:
         self._guard(lambda: plan, view, self._read_rules())
@@ -217,3 +262,9 @@ class Tick:
             self._context.recorder.note(observation)
         would_hit = f"dry run: would hit {counted(len(decision.allowed), 'target')}" if decision.allowed else ""
         self.measured.observation = observation or would_hit
+
+
+def _count_of(spec: Kind) -> int:
+    """How many pods it asks for by number, if it does."""
+    count = getattr(spec, "count", None)
+    return count.number if isinstance(spec, PodKind) and isinstance(count, Amount) and not count.percent else 0

@@ -14,7 +14,7 @@ from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.action import Action, HeldBack, PreparedAction
 from krkn_plugins.faults.base.applied import AppliedFault, TargetGone
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.faults.journal.store import draft_record, store_record
+from krkn_plugins.faults.journal.store import record_change
 from krkn_plugins.faults.journal.undo import BUDGET_SECONDS, RETRY_PAUSE_SECONDS, undo_faults
 from krkn_plugins.injector.protocol import LONGEST_START_DELAY_SECONDS
 from krkn_plugins.model.errors import Cancelled, explain
@@ -43,6 +43,8 @@ class Wave:
             AppliedFault(context, each.target, each.verb, scenario.lifetime_of(each, context.options), check): each
             for each in decision.allowed
         }
+        for fault, action in self.actions.items():
+            fault.unit = action.unit
         self._slow = [fault for fault, action in self.actions.items() if isinstance(action, PreparedAction)]
         self._quick = [fault for fault, action in self.actions.items() if not isinstance(action, PreparedAction)]
 
@@ -53,6 +55,23 @@ class Wave:
     @property
     def unanswered(self) -> list[AppliedFault]:
         return [fault for fault in self.actions if fault.unanswered]
+
+    @property
+    def refused(self) -> list[AppliedFault]:
+        return [fault for fault in self.actions if fault.refusal and fault.started_at is None]
+
+    def try_again(self, decision: Decision) -> None:
+        """With the refused actions as they are now. One that is no longer in the plan has gone by itself."""
+        planned, allowed = (
+            {each.target for each in decision.plan.actions},
+            {each.target: each for each in decision.allowed},
+        )
+        for fault in self.refused:
+            if fault.target in allowed:
+                self.actions[fault], fault.dropped = allowed[fault.target], False
+                self._each([fault], self._apply_one)
+            elif fault.target not in planned:
+                fault.refusal = ""
 
     def add_monitors(self, observer: Observer, view: ClusterView, awaits_recovery: bool) -> None:
         groups: dict[tuple[type[Action], str | None], dict[AppliedFault, Action]] = {}
@@ -130,15 +149,8 @@ class Wave:
         fault.check()
         fault.change = change = action.change(self._context)
         # A restart that no workflow may roll back leaves nothing to undo.
-        if not change or (action.lifetime is Lifetime.UNTIL_ROLLBACK and fault.lifetime is Lifetime.INSTANT):
-            return
-        fault.record = draft_record(self._context, change, fault.lifetime, self._max_duration)
-        try:
-            store_record(self._context.api, fault.record)
-        except ApiError as error:
-            fault.record = fault.record if error.maybe_applied else None
-            raise
-        fault.state = FaultState.RECORDED
+        if change and not (action.lifetime is Lifetime.UNTIL_ROLLBACK and fault.lifetime is Lifetime.INSTANT):
+            record_change(fault, change, self._max_duration)
 
     def _each(self, faults: Sequence[AppliedFault], step: Callable[[Any, AppliedFault], None]) -> None:
         """All at once, whatever fails. After an error, no further step is taken."""
@@ -152,9 +164,12 @@ class Wave:
         except Cancelled:
             raise
         except HeldBack as reason:
-            fault.dropped = True
-            self._measured.held_back.append(message := f"{fault.target} stays: {reason}")
-            recorder.warn(message)
+            if not fault.refusal:
+                self._measured.held_back.append(message := f"{fault.target} stays: {reason}")
+                recorder.warn(message)
+            fault.dropped, fault.refusal = True, str(reason)
+            # A budget is a reason for fewer targets that a strict run accepts.
+            self._measured.count *= isinstance(self.actions[fault], PreparedAction)
         except TargetGone:
             fault.dropped = fault.started_at is None
             if fault.target.kind in WORKLOADS:

@@ -53,7 +53,9 @@ class KindContract:
     def test_its_declared_rights_are_enough_and_nothing_is_left(self, chaos: Sandbox) -> None:
         self.arrange(chaos)
         result = chaos.run(self._scenario().kind, self._settings(), self._rights(chaos), **self.options())
-        assert result["verdict"] == "passed", result["message"]
+        # Nothing talks to the sandbox's pods, so a fault on their traffic may rightly have no effect.
+        idle = all(each["effect"] and not each["effect"]["observed"] for each in result["targets"])
+        assert result["verdict"] == ("inconclusive" if idle and result["targets"] else "passed"), result["message"]
         assert chaos.leftovers() == []
         was_undone = any(each["liftedAt"] for each in result["targets"])
         assert self._scenario().spec.keeps_records or not was_undone, "it should say `undo = Undo.AT_END`"

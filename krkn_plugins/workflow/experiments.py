@@ -121,7 +121,9 @@ class Experiments:
             self._runner.discard(self._workflow.experiments[name], self._context.recorder, attempt.id)
 
     def _context_of(self, name: str) -> Context:
-        return replace(self._context, recorder=Recorder(self._context.recorder.log, self._subject(name)))
+        context = self._context
+        options = self._workflow.step_options(context.options, context.run_id)
+        return replace(context, options=options, recorder=Recorder(context.recorder.log, self._subject(name)))
 
     def _subject(self, name: str) -> Subject:
         return replace(self._workflow.experiments[name].subject, workflow=self._workflow.subject, step=name)

@@ -24,7 +24,7 @@ def close_records(workflow: Workflow, context: Context, revert: bool, tried: Col
     """The problem, if there was one. `tried` names the records whose undo has just been tried."""
     steps = [each for each in workflow.experiments.values() if isinstance(each, Scenario)]
     restarts = [each for each in steps if workflow.rolls_back and each.spec.lifetime is Lifetime.UNTIL_ROLLBACK]
-    namespaces = {each.namespace for each in (*restarts, *(each for each in steps if each.spec.keeps_records))}
+    namespaces = {each.namespace for each in (*restarts, *(each for each in steps if each.keeps_records))}
     found = (each for namespace in sorted(namespaces) for each in read_records(context.api, namespace).readable)
     of_run = (each for each in found if each.run == context.run_id and each.name not in tried)
     own = sorted(

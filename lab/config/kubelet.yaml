@@ -1,6 +1,8 @@
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 containerRuntimeEndpoint: unix:///run/@NODE@/containerd.sock
+clusterDNS: ["@BRIDGE_IP@"]
+clusterDomain: cluster.local
 
 # The nodes share one address and one file system.
 port: 1026@NUMBER@

@@ -18,7 +18,7 @@ from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.documents.catalog import all_kinds
 from krkn_plugins.faults.base.action import make_change
 from krkn_plugins.faults.base.applied import AppliedFault
-from krkn_plugins.faults.journal.store import draft_record, store_record
+from krkn_plugins.faults.journal.store import record_change
 from krkn_plugins.faults.journal.undo import UndoStatus, undo_all
 from krkn_plugins.model.events import Subject
 from krkn_plugins.model.image import tag_of
@@ -60,7 +60,9 @@ def test_a_dry_run_writes_nothing_and_the_operator_needs_only_the_least_role(spa
 
     image = f"{repository}:{tag_of(document['kind'])}"
     log = run_as_the_operator(space, image, least, DOCUMENT=encoded(space, document), ALLOW_NODE_FAULTS="true")
-    assert '"resiliency_score": 100' in log
+    # Nothing here sends traffic, so a fault of the network is not felt.
+    unfelt = document["kind"].startswith(("Network", "Dns"))
+    assert ("inconclusive" in log, '"resiliency_score": 100' in log) == (unfelt, not unfelt), log
     refused = {each["requestURI"] for each in made_by_the_account() if each["responseStatus"]["code"] == 403}
     assert {uri for uri in refused if not (document["kind"] == "DevDemo" and uri.endswith("-stop"))} == set()
     assert space.traces() == []
@@ -85,13 +87,11 @@ def test_each_sort_of_undo_restores_and_can_repeat(space, kind):
             return found["spec"], taints, [key for key in found["metadata"].get("labels", ()) if "abcdef012345" in key]
 
         fault, before = AppliedFault(context, action.target, action.verb, action.lifetime), state()
-        fault.change = action.change(context)
-        fault.record = record = draft_record(context, fault.change, action.lifetime)
-        store_record(api, record)
+        record_change(fault, action.change(context))
         make_change(fault, None)
         assert state() != before
         for status in (UndoStatus.LIFTED, UndoStatus.ABSENT):
-            assert [each.status for each in undo_all(api, [record])] == [status]
+            assert [each.status for each in undo_all(api, [fault.record])] == [status]
             assert state() == before
 
 

@@ -64,3 +64,14 @@ def test_the_action_cordons_evicts_everywhere_and_uncordons(space, spare_node):
     assert shell(*far, "get", "pods", "-o", "name").split() == ["pod/stays"]
     run.signal(signal.SIGTERM).ends(1)
     assert (cordoned(), space.traces()) == (False, [])
+
+
+@pytest.mark.parametrize(("spare", "status", "victims"), [(1, 0, 3), (0, 1, 0)])
+def test_it_waits_for_a_budget_and_names_one_that_never_gives_way(space, spare, status, victims):
+    space.deploy(ready_after=1)
+    space.kubectl("create", "pdb", "web-budget", "--selector=app=web", f"--max-unavailable={spare}")
+    eventually(lambda: space.get("pdb", "web-budget")["status"]["currentHealthy"] == 3)
+
+    run = space.inject("NodeDrain", recoveryTimeout="1m" if spare else "3s").ends(status)
+
+    assert (len(run.victims), "web-budget" in run.scenario["message"]) == (victims, not spare)

@@ -24,14 +24,14 @@ def moment(text):
 
 def test_killing_one_of_three_passes(space):
     url = f"http://{serve_app(space, drain_seconds=8)}/"
-    document = space.document("Killing", wait="1s", matchers=WEB) | {"load": load(url, "8s", maxErrorRate=0.05)}
+    document = space.document("Killing", wait="1s", matchers=WEB) | {"load": load(url, None, maxErrorRate="5%")}
 
     run = space.run(document).ends(0)
 
     jsonschema.validate(run.report, json.loads((ROOT / "scenario-metadata/report.schema.json").read_text()))
     traffic = run.scenario["load"]
     assert traffic["before"]["requests"] > 0 < traffic["during"]["requests"]
-    assert traffic["total"]["requests"] + traffic["total"]["cutOff"] == pytest.approx(160, abs=10)
+    assert (traffic["after"]["requests"] > 0, traffic["total"]["cutOff"], traffic["keptRate"]) == (True, 0, True)
     assert [each["ready"] for each in run.scenario["timeline"]["ready"]] == [3, 2, 3]
     [event] = space.get("events", "--field-selector=reason=ChaosInjected")["items"]
     assert [event["involvedObject"]["name"]] == run.victims
@@ -39,7 +39,7 @@ def test_killing_one_of_three_passes(space):
 
 def test_killing_all_fails_with_the_outage_that_a_poller_saw(space):
     url, junit = f"http://{serve_app(space, ready_after=3)}/", space.folder / "junit.xml"
-    document = space.document("GorillaKill", wait="1s", matchers=WEB) | {"load": load(url, "20s", maxOutage="1s")}
+    document = space.document("GorillaKill", wait="1s", matchers=WEB) | {"load": load(url, None, maxOutage="1s")}
 
     with polling(url) as failures:
         run = space.run(document, flags=["--junit", junit]).ends(1)
@@ -52,7 +52,7 @@ def test_killing_all_fails_with_the_outage_that_a_poller_saw(space):
     assert {case.name: case.is_passed for case in suite} == {"test": False, "load: maxOutage": False}
 
 
-def test_a_stalled_server_gets_the_same_rate_and_those_cut_off_are_no_errors(space):
+def test_a_stalled_server_gets_the_same_rate_and_every_answer_is_awaited(space):
     seen = []
 
     def stall(request):
@@ -70,7 +70,7 @@ def test_a_stalled_server_gets_the_same_rate_and_those_cut_off_are_no_errors(spa
     total = run.scenario["load"]["total"]
     assert set(seen) == {("PUT", "planted", "application/json", b"{}")}
     assert len(seen) == pytest.approx(60, abs=10)
-    assert (total["errors"], total["cutOff"] > 0, total["p50"] >= 1) == (0, True, True)
+    assert (total["errors"], total["cutOff"], total["p50"] >= 1) == (0, 0, True)
     assert {each["name"]: each["passed"] for each in run.scenario["checks"]} == {"maxErrorRate": True, "maxP99": False}
 
 
@@ -109,7 +109,8 @@ def test_a_step_takes_its_load_and_secrets_to_any_runner(space, runner):
 
 
 def test_an_image_takes_a_block_as_an_input_and_prints_one_score(space, repository):
-    with http_server(lambda _: (503, "")) as url:
+    statuses = iter([200])
+    with http_server(lambda _: (next(statuses, 503), "")) as url:
         block = json.dumps(load(url, "1s", maxErrorRate=0.5))
         run = docker_run(space, f"{repository}:dev-demo", NAMESPACE=space.name, LOAD=block).ends(1)
 
@@ -125,12 +126,22 @@ def test_limits_do_not_pass_on_a_burst_that_missed_the_fault(space):
         blocks = {"load": load(url, "1s", maxErrorRate=0), "steadyState": slow}
         run = space.run(space.document("Killing", matchers=WEB) | blocks).ends(1)
 
-    assert "ended before the fault began" in run.scenario["message"]
+    assert (run.report["verdict"], "ended before the fault began" in run.scenario["message"]) == ("inconclusive", True)
 
 
 def test_a_signal_does_not_discard_a_breach(space):
     seen = []
-    with http_server(lambda request: (seen.append(request), (500, ""))[1]) as url:
+    with http_server(lambda request: (seen.append(request), (500 if seen[1:] else 200, ""))[1]) as url:
         run = space.run(space.document("DevDemo", interval="1h") | {"load": load(url, "10m", maxOutage="500ms")})
         eventually(lambda: len(seen) > 40)
         assert "maxOutage is breached" in run.signal(signal.SIGTERM).ends(1).scenario["message"]
+
+
+def test_a_url_that_does_not_work_gets_no_fault(space):
+    before = space.deploy(replicas=1)
+    with http_server(lambda _: (503, "")) as url:
+        for given, cause in ((url, "503"), (f"http://127.0.0.1:{free_port()}/", "connection refused")):
+            run = space.run(space.document("Killing", matchers=WEB) | {"load": given}).ends(1)
+
+            assert all(each in run.scenario["message"] for each in ("no fault was injected", cause))
+    assert space.pods() == before

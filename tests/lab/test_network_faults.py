@@ -7,7 +7,7 @@ import pytest
 from tests.command import eventually
 from tests.lab.echo import Echo
 from tests.lab.injectors import ECHO, assert_nothing_is_left, processes_of_injectors, start
-from tests.lab.space import shell
+from tests.lab.space import WEB, shell
 
 
 @pytest.fixture
@@ -50,6 +50,7 @@ def test_delay_and_loss_combine_and_each_removes_only_its_own(space, repository,
 
     lift(delay)
     assert delay.scenario["targets"][0]["detail"] in ("netem", "delay line")
+    assert delay.scenario["targets"][0]["effect"]["observed"]
     assert echo.loss() == pytest.approx(30, abs=5)
     assert min(echo.round_trips(10)) < 0.05
     lift(loss)
@@ -151,7 +152,7 @@ def test_a_run_whose_injector_is_killed_does_not_pass(space, repository, echo):
 
 
 def test_a_target_that_goes_away_is_no_error(space, repository, echo):
-    run = start(space, repository, "NetworkLoss", "8s", percent=10)
+    run = start(space, repository, "NetworkLoss", "1m", percent=10)
 
     space.kubectl("delete", "pod", "echo")
 
@@ -193,3 +194,28 @@ def test_each_bad_target_has_its_message_and_nothing_is_left(space, repository, 
     assert "404" in space.command("plan", file, "--repository", f"{repository}-missing").ends(1).output
     space.kubectl("label", "namespace", space.name, "pod-security.kubernetes.io/enforce=baseline")
     assert "Pod Security refuses its injector" in refusal()
+    assert "Pod Security baseline" in space.command("plan", file, "--repository", repository).ends(1).output
+
+
+def test_the_packets_that_it_reports_are_those_that_were_lost(space, repository, echo):
+    run = start(space, repository, "NetworkLoss", percent=30)
+
+    lost = echo.loss(500) * 5
+
+    lift(run)
+    assert run.scenario["targets"][0]["effect"]["count"] == pytest.approx(lost, abs=10)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [("NetworkDelay", {"latency": "300ms"}), ("NetworkPartition", {"cidrs": ["192.0.2.0/24"]}), ("DnsFailure", {})],
+)
+def test_a_fault_that_meets_only_the_kubelets_probes_is_inconclusive(space, repository, kind, fields):
+    space.deploy(replicas=1, ready_after=1)
+    junit, page = space.folder / "junit.xml", space.folder / "report.html"
+    flags = ["--repository", repository, "--strict", "--junit", junit, "--html", page]
+
+    run = space.inject(kind, flags=flags, matchers=WEB, duration="4s", **fields).ends(1)
+
+    assert (run.report["verdict"], run.scenario["targets"][0]["effect"]["count"]) == ("inconclusive", 0)
+    assert all("had no effect" in each.read_text() for each in (junit, page))

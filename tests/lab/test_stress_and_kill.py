@@ -49,6 +49,9 @@ def test_stress_is_seen_on_the_node_and_ends(space, repository, restricted_pod, 
     eventually(lambda: is_seen(processes_of_injectors(space)), 40)
 
     assert run.signal(signal.SIGTERM).ends(1).report["verdict"] == "aborted"
+    least = {"CPU seconds": 1.9, "bytes resident": 96 * 2**20, "bytes written": 8 * 2**20}
+    effect = run.scenario["targets"][0]["effect"]
+    assert effect["count"] >= least[effect["unit"]]
     assert_nothing_is_left(space)
 
 

@@ -74,6 +74,16 @@ def test_sigterm_undoes_and_tells_the_operator(space):
     assert "\nCANCELLATION_CLEANUP outcome=complete\n" in run.output
 
 
+def test_a_scale_down_that_is_reverted_names_who_did_it(space):
+    space.deploy(replicas=2)
+    run = start_outage(space)
+
+    space.kubectl("patch", "deployment/web", "--field-manager=gitops", "-p", '{"spec":{"replicas":2}}')
+
+    assert "gitops undid the scale" in run.ends(0).scenario["message"]
+    assert (run.report["verdict"], space.traces()) == ("inconclusive", [])
+
+
 def test_someone_elses_change_is_reported_and_stays(space):
     space.deploy(replicas=2)
     run = start_outage(space)

@@ -143,8 +143,8 @@ class World:
         options = RunOptions(**{"repository": "registry.invalid/chaos", "seed": 1} | options)
         return Run(self, bundle_of(*documents), options)
 
-    def recover(self, namespace="shop"):
-        return Command(self, lambda _: steering.recover.callback(namespace=namespace))
+    def recover(self, namespace="shop", wait=False):
+        return Command(self, lambda _: steering.recover.callback(wait, namespace=namespace))
 
     def stop(self, namespace="shop", clear=False):
         return Command(self, lambda _: steering.stop.callback(reason="", clear=clear, namespace=namespace))

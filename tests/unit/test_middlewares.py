@@ -1,8 +1,7 @@
 import pytest
 from hypothesis import given, strategies
 
-from krkn_plugins.middleware.support.ledger import Ledger
-from krkn_plugins.model.events import Event, FaultInjected, Outage, ScenarioStarted, Subject
+from krkn_plugins.model.events import Event, FaultInjected, ScenarioStarted, Subject
 from krkn_plugins.model.latency import Traffic, bucket_of
 from krkn_plugins.model.objects import Target
 from krkn_plugins.model.options import RunOptions
@@ -27,6 +26,9 @@ def test_testing_wraps_load_whatever_their_order_and_the_kind_is_unchanged():
     [
         (LOAD.replace("10s", "1m"), "file.yaml:7: load.duration: 1m should be less than the interval"),
         (LOAD.replace("vus: 1", "vus: 1, maxErrorRate: 5"), "load.maxErrorRate: should be less than or equal to 1"),
+        (LOAD.replace("vus: 1", "maxErrorRate: 101%"), "load.maxErrorRate: should be less than or equal to 1"),
+        (LOAD.replace("vus: 1", "url: 'http://other/'"), "exactly one of url and requests.url"),
+        (LOAD.replace("vus: 1", "vus: 20000"), "limit of 100,000 requests a second"),
         (LOAD.replace("http:", "ftp:"), "load.requests.url: should be a URL"),
         (LOAD.replace("load", "loda"), "did you mean load?"),
         (TESTING.replace("up", "up, wait: 2m"), "wait: 2m should be at most the interval"),
@@ -47,17 +49,11 @@ def test_a_rendered_scenario_holds_no_secret():
     assert set(secrets.values()) == {"planted", "http://cart/?key=planted"}
 
 
-def test_an_outage_runs_from_the_first_failure_to_the_next_success_in_order_of_sending():
-    facts = []
-    ledger = Ledger(lambda fact, at: facts.append((at, fact)))
-    sent = [ledger.send(due) for due in range(5)]
-    for each, status in reversed(list(zip(sent, ["2xx", "timeout", "5xx", "2xx"], strict=False))):
-        each.status = status
-        ledger.settle()
-    ledger.close(4.1)
+def test_a_url_is_a_whole_load_and_a_rate_may_be_a_percentage():
+    [alone] = only(KILLING + "load: http://cart/").middlewares
+    [limited] = only(KILLING + "load: {url: 'http://cart/', maxErrorRate: 1%}").middlewares
 
-    assert [each for each in facts if isinstance(each[1], Outage)] == [(1, Outage(2))]
-    assert (ledger.total.requests, ledger.total.errors, ledger.total.cut_off) == (4, 2, 1)
+    assert (alone.rate, alone.duration, limited.max_error_rate) == (100, None, 0.01)
 
 
 @given(strategies.lists(strategies.floats(0.001, 100), min_size=1))

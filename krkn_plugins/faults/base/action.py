@@ -27,6 +27,8 @@ class HeldBack(Exception):
 
 class Action(ABC):
     lifetime: ClassVar[Lifetime] = Lifetime.TICK
+    unit: ClassVar[str] = "seconds held"
+    """Of its effect."""
 
     @property
     @abstractmethod
@@ -63,6 +65,10 @@ class Action(ABC):
     @property
     def obstacle(self) -> str | None:
         """Why its target should be passed over."""
+        return None
+
+    def refusal_under(self, pod_security: str) -> str | None:
+        """Why a namespace that enforces this Pod Security level would refuse it."""
         return None
 
     @abstractmethod

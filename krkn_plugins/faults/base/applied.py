@@ -11,7 +11,7 @@ from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.base.record import Record
 from krkn_plugins.faults.base.writes import ATTEMPTS_ON_CONFLICT, Remote, version_of
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.events import FaultInjected, FaultLifted, TargetNotRecovered, TargetRecovered
+from krkn_plugins.model.events import FaultInjected, FaultLifted, MeasuredEffect, TargetNotRecovered, TargetRecovered
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.measurements import EarlyEnd, FaultMeasurement, FaultState
 from krkn_plugins.model.objects import Json, Target
@@ -42,6 +42,11 @@ class AppliedFault(FaultMeasurement):
         self.sent_at = 0.0
         self.confirmed_at = 0.0
         """It has been in place since this time at the latest."""
+        self.unit = "seconds held"
+        """Of its effect, unless an injector measures that."""
+        self.felt_since: float | None = None
+        self.refusal = ""
+        """Why the cluster held it back."""
         self.dropped = False
         """It was held back or went wrong, so it takes no further step but its undo."""
         self.injector_ended = False
@@ -59,6 +64,7 @@ class AppliedFault(FaultMeasurement):
         fault.change, fault.record = record.change, record
         if has_started:
             fault.state, fault.started_at = FaultState.ACTIVE, record.at - context.api.now() + clock.now()
+            fault.felt_since = fault.started_at
         return fault
 
     @property
@@ -130,7 +136,9 @@ class AppliedFault(FaultMeasurement):
 
     def start(self, at: float, detail: str = "", confirmed_at: float | None = None) -> None:
         self.state, self.started_at, self.confirmed_at = FaultState.ACTIVE, at, confirmed_at or clock.now()
-        self.context.recorder.record(FaultInjected(self.target, self.action, detail=detail), at)
+        self.felt_since = at
+        self.effect = None if self.lifetime.is_held else MeasuredEffect(1, self.unit)
+        self.context.recorder.record(FaultInjected(self.target, self.action, detail=detail, effect=self.effect), at)
 
     def report_as_unknown(self) -> None:
         detail = "it is not known whether it took effect"
@@ -139,10 +147,17 @@ class AppliedFault(FaultMeasurement):
     def end(self, at: float, early: EarlyEnd | None = None) -> None:
         if self.in_place:
             self.ended_at, self.early_end = max(at, self.started_at or at), early
+            # An injector that went with its pod has not said what it did.
+            if not self.effect and not (early and self.target.kind == "Pod"):
+                self.effect = MeasuredEffect(round(self.ended_at - (self.felt_since or self.ended_at), 2), self.unit)
             if early:
-                what = "its target went away" if early is EarlyEnd.TARGET_GONE else "someone else undid it"
+                what = (
+                    "its target went away"
+                    if early is EarlyEnd.TARGET_GONE
+                    else f"{self.ended_by or 'someone else'} undid it"
+                )
                 self.context.recorder.warn(f"the {self} ended early: {what}")
-            self.context.recorder.record(FaultLifted(self.target, self.action), self.ended_at)
+            self.context.recorder.record(FaultLifted(self.target, self.action, self.effect), self.ended_at)
 
     def leave(self, leftover: str) -> None:
         self.leftover = leftover
@@ -157,8 +172,9 @@ class AppliedFault(FaultMeasurement):
     def recover(self, at: float, scheduled_after: float = 0, replacement: str = "") -> None:
         if self.awaited:
             self.recovered_after = max(0, at - (self.recovering_since or at))
+            self.over_at = max(at, self.recovering_since or at)
             fact = TargetRecovered(self.target, self.recovered_after, scheduled_after, replacement)
-            self.context.recorder.record(fact, max(at, self.recovering_since or at))
+            self.context.recorder.record(fact, self.over_at)
 
     def give_up_recovery(self, why: str) -> None:
         if self.awaited:

@@ -8,6 +8,7 @@ from pydantic import model_validator
 from krkn_plugins.cluster.resources import Resource
 from krkn_plugins.faults.base.writes import Remote
 from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.events import MeasuredEffect
 from krkn_plugins.model.objects import Json, Target
 from krkn_plugins.model.spec import Spec
 
@@ -40,6 +41,7 @@ class InjectorExit(NamedTuple):
     started_at: float | None = None
     detail: str = ""
     held_for: float | None = None
+    effect: MeasuredEffect | None = None
     flaw: str = ""
     """Why the fault cannot be said to have held."""
 

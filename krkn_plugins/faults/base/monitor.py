@@ -1,7 +1,9 @@
 """Sees faults hold and targets recover. A follower notes when it saw a thing, however late that is looked at."""
 
+import math
 from abc import ABC
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -104,6 +106,7 @@ class ObjectMonitor(Monitor):
             if current is None:
                 fault.end(seen.at, EarlyEnd.UNDONE_BY_OTHERS if change.undone_by_deletion else EarlyEnd.TARGET_GONE)
             elif fault.in_place and not change.is_in_place(current):
+                fault.ended_by = _latest_writer(current, (fault.started_at or 0) + api.now() - clock.now())
                 fault.end(seen.at, EarlyEnd.UNDONE_BY_OTHERS)
             elif since_the_hold and not fault.in_place and change.is_in_place(current):
                 return  # It was read before the undo.
@@ -115,3 +118,14 @@ class ObjectMonitor(Monitor):
 
     def _see(self, fault: AppliedFault, current: Json | None, at: float) -> None:
         """Each reading of the target, which is None once it has gone."""
+
+
+def _latest_writer(current: Json, since: float) -> str:
+    """Times here are in whole seconds, and a write through the scale subresource has none."""
+
+    def written_at(entry: Json) -> float:
+        return datetime.fromisoformat(entry["time"]).timestamp() if "time" in entry else math.inf
+
+    entries = (each for each in current["metadata"].get("managedFields", ()) if each.get("subresource") != "status")
+    others = [each for each in entries if each.get("manager") != "krkn-plugins" and written_at(each) >= int(since)]
+    return str(max(others, key=written_at).get("manager", "")) if others else ""

@@ -14,6 +14,7 @@ from krkn_plugins.faults.base.writes import Remote
 from krkn_plugins.faults.in_pod.containers import EphemeralContainer
 from krkn_plugins.injector.protocol import ACTION_NAME, EXIT_FAILED_BUT_CLEAN, InjectorRequest, InjectorStatus, State
 from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.events import MeasuredEffect
 from krkn_plugins.model.objects import Json, Pod
 
 _STOPPERS = 3
@@ -70,6 +71,10 @@ def stop_injector(remote: Remote, injector: EphemeralContainer) -> InjectorExit:
     placed, gone, failed = (statuses.get(each) for each in (State.IN_PLACE, State.GONE, State.FAILED))
     result = InjectorExit(placed.at, placed.detail) if placed else InjectorExit()
     if gone:
+        if measure := gone.measure:
+            result = result._replace(
+                effect=MeasuredEffect(round(measure.amount, 2), measure.unit, measure.detail), flaw=measure.flaw
+            )
         return result._replace(held_for=placed and gone.at - placed.at)
     if not request.seconds and (ended or placed):  # It is over once it has happened.
         return result
@@ -78,6 +83,8 @@ def stop_injector(remote: Remote, injector: EphemeralContainer) -> InjectorExit:
     if not ended and not _is_due_a_stopper(injector, placed, request):
         raise NotYet("its injector has not ended")
     _await_stopper(remote, injector)
+    if not ended and State.GONE in injector.statuses():
+        raise NotYet("its last report has only just come")
     return result._replace(flaw=injector.death() or "")
 
 

@@ -38,6 +38,10 @@ from krkn_plugins.model.objects import Json, Pod
 # etcd refuses an object of 1.5 MiB. Well before that, a pod must still have room for a stopper and its status.
 MOST_EPHEMERAL_CONTAINERS = 500
 LARGEST_POD_BYTES = 2**20
+_BASELINE_CAPABILITIES = (
+    *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "SETFCAP"),
+    *("SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
+)
 _POLL_SECONDS = 0.1
 # The injector's own longest wait, and then some.
 _WORK_SECONDS = 75
@@ -64,6 +68,15 @@ class Inject(PodAction, PreparedAction):
     @property
     def obstacle(self) -> str | None:
         return _why_full(len(self.pod.ephemeral_containers), self.pod.size)
+
+    def refusal_under(self, pod_security: str) -> str | None:
+        allowed = {"baseline": _BASELINE_CAPABILITIES, "restricted": ()}.get(pod_security, self.capabilities)
+        refused = ", ".join(each for each in self.capabilities if each not in allowed)
+        return (
+            f"the namespace enforces Pod Security {pod_security}, which refuses an injector with {refused}"
+            if refused
+            else None
+        )
 
     def change(self, context: Context) -> InPod:
         return InPod(effect=self.action, target=self.target)
@@ -126,7 +139,9 @@ class Inject(PodAction, PreparedAction):
 
     def _set_up(self, pod: Json) -> tuple[Json, Json]:
         """The settings of the effect, and what the injector's container needs for it."""
-        return self.settings, {"securityContext": security_context(self.capabilities)}
+        return self.settings | {"probes": _kubelet_probes(pod)}, {
+            "securityContext": security_context(self.capabilities)
+        }
 
     def _add(
         self,
@@ -191,6 +206,18 @@ class Inject(PodAction, PreparedAction):
 def _record_of(fault: AppliedFault) -> Record:
     assert fault.record
     return fault.record
+
+
+def _kubelet_probes(pod: Json) -> Json:
+    """Those that come over the network, so that the injector does not take them for the app's traffic."""
+    ports, periods = set(), []
+    for container in (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]):
+        named = {each.get("name"): each["containerPort"] for each in container.get("ports", ())}
+        for probe in (container[key] for key in ("readinessProbe", "livenessProbe") if key in container):
+            if way := probe.get("httpGet") or probe.get("tcpSocket") or probe.get("grpc"):
+                ports.add(named.get(way["port"], way["port"]))
+                periods.append(probe.get("periodSeconds", 10))
+    return {"ports": sorted(each for each in ports if isinstance(each, int)), "periods": periods}
 
 
 def _why_full(containers: int, size: int) -> str | None:

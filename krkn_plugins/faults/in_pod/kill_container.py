@@ -19,6 +19,7 @@ class KillContainer(Inject):
     container: str | None = None
 
     lifetime = Lifetime.INSTANT
+    unit = "container signalled"
 
     def await_start(self, fault: AppliedFault) -> None:
         super().await_start(fault)

@@ -10,6 +10,7 @@ from krkn_plugins.faults.base.monitor import Inbox
 from krkn_plugins.faults.remove_pod.monitor import PodMonitor
 from krkn_plugins.model.measurements import EarlyEnd
 from krkn_plugins.model.objects import Pod
+from krkn_plugins.model.words import counted
 
 
 class SamePodMonitor(PodMonitor):
@@ -19,6 +20,7 @@ class SamePodMonitor(PodMonitor):
         super().__init__(victims, view, inbox)
         self._latest: dict[str, Pod | None] = {pod.uid: pod for pod in victims.values()}
         self._healthy_since = {fault: 0.0 for fault in victims if fault.lifetime.is_held}
+        self._restarts_before = {fault: pod.restarts for fault, pod in victims.items()}
         self._on_pod: defaultdict[str, list[AppliedFault]] = defaultdict(list)
         for fault, pod in victims.items():
             self._on_pod[pod.uid].append(fault)
@@ -47,6 +49,10 @@ class SamePodMonitor(PodMonitor):
             fault.end(at, EarlyEnd.TARGET_GONE)
         else:
             fault.injector_ended = bool(fault.record and fault.record.stamp.container in pod.ended_ephemeral_containers)
+            if fault.started_at is None or at < fault.started_at:
+                self._restarts_before[fault] = pod.restarts
+            elif fault.lifetime.is_held and (more := pod.restarts - self._restarts_before[fault]):
+                fault.restarts = f"had {counted(more, 'restart')}" + f" ({pod.last_exit})" * bool(pod.last_exit)
             if self._lack(fault, pod):
                 self._healthy_since.pop(fault, None)
             else:

@@ -11,6 +11,7 @@ from pydantic import Field
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import CONFIG_MAPS
 from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.faults.base.applied import AppliedFault
 from krkn_plugins.faults.base.change import Change
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.base.record import DATA_KEY, Record
@@ -21,6 +22,7 @@ from krkn_plugins.faults.objects.changes import Created, Patched
 from krkn_plugins.faults.workloads.changes import Restart, Scale
 from krkn_plugins.model.image import RECORD_LABEL
 from krkn_plugins.model.lifetime import Lifetime
+from krkn_plugins.model.measurements import FaultState
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunId
 from krkn_plugins.model.spec import Spec
@@ -67,12 +69,17 @@ def draft_record(context: Context, change: Change, lifetime: Lifetime, max_durat
     )
 
 
-def store_record(api: Api, record: Record) -> None:
+def record_change(fault: AppliedFault, change: Change, max_duration: float | None = None) -> None:
+    """A record whose creation got no answer may exist, so the fault keeps it."""
+    fault.change, fault.record = change, draft_record(fault.context, change, fault.lifetime, max_duration)
     try:
-        api.create(CONFIG_MAPS, record.namespace, record.as_config_map())
+        fault.context.api.create(CONFIG_MAPS, fault.record.namespace, fault.record.as_config_map())
     except ApiError as error:
+        if not error.maybe_applied:
+            fault.record = None
         if not (error.status == 409 and error.maybe_applied):
             raise
+    fault.state = FaultState.RECORDED
 
 
 def read_records(api: Api, namespace: str) -> Records:

@@ -35,6 +35,7 @@ class RemovePod(PodAction):
 
     policy_name = "pod-kill"
     lifetime = Lifetime.INSTANT
+    unit = "pod removed"
 
     @staticmethod
     def permissions(strategy: Strategy) -> set[Permission]:
@@ -85,7 +86,7 @@ class RemovePod(PodAction):
             )
         except ApiError as error:
             if error.refused_by_budget and not fault.unanswered:
-                raise HeldBack("a PodDisruptionBudget refused the eviction") from None
+                raise HeldBack(f"a PodDisruptionBudget refused the eviction{error.causes}") from None
             if error.status == 409 and not fault.unanswered and self._has_gone(remote.find()):
                 raise TargetGone from None
             raise

@@ -51,6 +51,7 @@ class RestartWorkload(_WorkloadAction):
     verb = "restart"
     policy_name = "rollout"
     lifetime = Lifetime.UNTIL_ROLLBACK
+    unit = "rollout started"
 
     def impacts(self, view: ClusterView) -> list[GroupImpact]:
         return [GroupImpact(str(self.target), self.workload.replicas, self.workload.replicas)]
@@ -66,6 +67,7 @@ class ScaleWorkload(_WorkloadAction):
 
     verb = "scale"
     policy_name = "scale-down"
+    unit = "seconds with fewer replicas"
 
     def impacts(self, view: ClusterView) -> list[GroupImpact]:
         return [GroupImpact(str(self.target), self.workload.replicas - self.replicas, self.workload.replicas)]

@@ -7,7 +7,7 @@ from krkn_plugins.cluster.resources import WORKLOADS
 from krkn_plugins.faults.base.applied import AppliedFault
 from krkn_plugins.faults.base.monitor import Inbox, ObjectMonitor
 from krkn_plugins.faults.base.readiness import ReadyCounts
-from krkn_plugins.faults.workloads.changes import Restart
+from krkn_plugins.faults.workloads.changes import Restart, Scale
 from krkn_plugins.model.objects import Json, Workload
 
 
@@ -17,6 +17,7 @@ class WorkloadMonitor(ObjectMonitor):
     def __init__(self, before: Mapping[AppliedFault, Workload], inbox: Inbox) -> None:
         super().__init__(inbox)
         self._before = before
+        self._seen_down: set[AppliedFault] = set()
         self._counts = {fault: ReadyCounts(fault.context.recorder, ()) for fault in before}
         for fault, workload in before.items():
             self._counts[fault].track_ready(workload.as_owner, workload.ready_replicas, clock.now())
@@ -35,6 +36,10 @@ class WorkloadMonitor(ObjectMonitor):
         workload = Workload(fault.target.kind, current)
         if fault in self._counts:
             self._counts[fault].track_ready(workload.as_owner, workload.ready_replicas, at)
+        if fault.in_place and isinstance(fault.change, Scale) and fault not in self._seen_down:
+            # The number in the spec does nothing until the controller has taken the pods out.
+            fault.felt_since = None if workload.ready_replicas > fault.change.after else at
+            self._seen_down |= {fault} if fault.felt_since else set()
         if reason := self._invalid_reason(fault, workload):
             fault.doubt_recovery(reason)
         elif shortfall := workload.shortfall():

@@ -5,6 +5,7 @@ The device and its routes go with this process, however it ends.
 
 import fcntl
 import heapq
+import json
 import os
 import random
 import select
@@ -18,7 +19,7 @@ from pathlib import Path
 from zlib import crc32
 
 from krkn_plugins.injector.effect import EffectError, tool
-from krkn_plugins.injector.effects.timed_table import DELAY_DEVICE, devices, load_table
+from krkn_plugins.injector.effects.timed_table import DELAY_DEVICE, HIT_OUT, devices, load_table
 from krkn_plugins.injector.protocol import InjectorRequest
 
 _TUNSETIFF, _TUN_WITHOUT_HEADER = 0x400454CA, 0x1001
@@ -26,6 +27,7 @@ _DELAYED_MARK = 0x6B000000
 _MOST_PACKETS = 50_000
 # Newer kernels refuse a queue of 50,000.
 _DEVICE_QUEUE = 10_000
+_LATE_SECONDS = 0.02
 _DESTINATIONS = {socket.AF_INET: slice(16, 20), socket.AF_INET6: slice(24, 40)}
 
 
@@ -51,7 +53,9 @@ class DelayLine:
     def __init__(self, latency: float, jitter: float, correlation: float) -> None:
         self._latency, self._jitter, self._correlation = latency, jitter, correlation
         self._swing = 0.0
-        self._queue: list[tuple[float, bytes]] = []
+        self._dropped = self._late = 0
+        self._late_after = max(_LATE_SECONDS, latency / 2)
+        self._queue: list[tuple[float, float, bytes]] = []
         self._senders: dict[socket.AddressFamily, socket.socket] = {}
         self._closing = threading.Event()
         self._thread: threading.Thread | None = None
@@ -77,10 +81,15 @@ class DelayLine:
             "ip6 daddr fe80::/10",
             "icmpv6 type 133-137",
         ]
-        rules = [*(f"{each} accept" for each in passing), f"meta mark set {number}"]
-        load_table(request, {"type route hook output": rules})
+        rules = [*(f"{each} accept" for each in passing), HIT_OUT]
+        load_table(request, {"type route hook output": rules}, f"meta mark set {number}")
         if DELAY_DEVICE not in tool("ip", "route", "get", "192.0.2.1", "mark", number):
             raise EffectError("packets do not take the route to its delay line")
+
+    def losses(self) -> tuple[int, int]:
+        """How many packets it had no room for, and how many it sent late."""
+        [link] = json.loads(tool("ip", "-json", "-stats", "link", "show", DELAY_DEVICE))
+        return self._dropped + link["stats64"]["tx"]["dropped"], self._late
 
     def close(self) -> None:
         self._closing.set()
@@ -88,14 +97,23 @@ class DelayLine:
             self._thread.join()
 
     def _pass_on(self, device: int) -> None:
+        drained_at = time.monotonic()
         try:
             while not self._closing.is_set():
-                wait = self._queue[0][0] - time.monotonic() if self._queue else 0.05
-                if select.select([device], [], [], min(max(wait, 0), 0.05))[0]:
-                    packet = os.read(device, 65536)
-                    if len(self._queue) < _MOST_PACKETS:
-                        heapq.heappush(self._queue, (time.monotonic() + self._next_delay(), packet))
-                self._send_until(time.monotonic())
+                if not select.select([device], [], [], 0)[0]:
+                    wait = self._queue[0][0] - time.monotonic() if self._queue else 0.05
+                    readable = select.select([device], [], [], min(max(wait, 0), 0.05))[0]
+                    drained_at = time.monotonic()
+                    if not readable:
+                        self._send_until(drained_at)
+                        continue
+                packet, now = os.read(device, 65536), time.monotonic()
+                if len(self._queue) < _MOST_PACKETS:
+                    # It may have waited in the device ever since that was last empty.
+                    heapq.heappush(self._queue, (now + self._next_delay(), now - drained_at, packet))
+                else:
+                    self._dropped += 1
+                self._send_until(now)
             self._send_until(float("inf"))
         finally:
             os.close(device)
@@ -106,7 +124,8 @@ class DelayLine:
 
     def _send_until(self, moment: float) -> None:
         while self._queue and self._queue[0][0] <= moment:
-            packet = heapq.heappop(self._queue)[1]
+            due, waited, packet = heapq.heappop(self._queue)
+            self._late += waited + time.monotonic() - due > self._late_after
             family = socket.AF_INET if packet[0] >> 4 == 4 else socket.AF_INET6
             # Another fault may drop it, and the kernel sends the new device's own greetings here too.
             with suppress(OSError, KeyError):

@@ -6,7 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from krkn_plugins.injector.effect import Effect, EffectError
-from krkn_plugins.injector.effects.timed_table import LEAVING, devices, load_table, remove_table
+from krkn_plugins.injector.effects.timed_table import (
+    HIT_IN,
+    HIT_OUT,
+    LEAVING,
+    devices,
+    load_table,
+    packets_hit,
+    remove_table,
+)
+from krkn_plugins.injector.protocol import Measure
 
 _IN, _OUT = "type filter hook input", "type filter hook postrouting"
 _ARRIVING = 'iifname != "lo"'
@@ -18,6 +27,12 @@ _NAME_OFFSETS = {"udp dport 53": 8 + 12, "tcp dport 53 tcp doff 5": 20 + 14, "tc
 
 
 class _Filter(Effect):
+    unit = "packets dropped"
+
+    def measure(self, seconds: float) -> Measure:
+        # Twice the share that is lost, since chance may take more than that of the probes' packets.
+        return Measure(packets_hit(self.request, seconds, min(1, self.settings.get("percent", 100) / 50)), self.unit)
+
     def remove(self) -> None:
         remove_table(self.request)
 
@@ -26,13 +41,13 @@ class Loss(_Filter):
     action = "network-loss"
 
     def place(self) -> str:
-        drop = f"numgen random mod 100000 <= {max(0, round(self.settings['percent'] * 1000) - 1)} drop"
+        drop = f"numgen random mod 100000 <= {max(0, round(self.settings['percent'] * 1000) - 1)} {HIT_OUT}"
         hooks = {f'type filter hook egress device "{name}"': [_KEEP_NEIGHBOURS, drop] for name in devices()}
         try:
-            load_table(self.request, hooks, "netdev")
+            load_table(self.request, hooks, "drop", "netdev")
         except EffectError:
             # Before Linux 5.16. Here the sender of a lost datagram is told of it.
-            load_table(self.request, {_OUT: [_KEEP_NEIGHBOURS, f"{LEAVING} {drop}"]})
+            load_table(self.request, {_OUT: [_KEEP_NEIGHBOURS, f"{LEAVING} {drop}"]}, "drop")
             return "nftables, postrouting hook"
         return "nftables, egress hook"
 
@@ -41,15 +56,15 @@ class Partition(_Filter):
     action = "network-partition"
 
     def place(self) -> str:
-        ways = {"ingress": (_IN, _ARRIVING, "saddr"), "egress": (_OUT, LEAVING, "daddr")}
+        ways = {"ingress": (_IN, _ARRIVING, "saddr", HIT_IN), "egress": (_OUT, LEAVING, "daddr", HIT_OUT)}
         ports = ", ".join(str(int(port)) for port in self.settings["ports"])
         to_ports = f"meta l4proto {{ tcp, udp, sctp }} th dport {{ {ports} }}" if ports else ""
         chains = {
-            hook: [_KEEP_NEIGHBOURS, *(f"{way} {peers} {to_ports} drop" for peers in self._peers(side))]
-            for direction, (hook, way, side) in ways.items()
+            hook: [_KEEP_NEIGHBOURS, *(f"{way} {peers} {to_ports} {hit}" for peers in self._peers(side))]
+            for direction, (hook, way, side, hit) in ways.items()
             if self.settings["direction"] in (direction, "both")
         }
-        load_table(self.request, chains)
+        load_table(self.request, chains, "drop")
         return "nftables"
 
     def _peers(self, side: str) -> Iterator[str]:
@@ -63,14 +78,15 @@ class Partition(_Filter):
 
 class Dns(_Filter):
     action = "pod-dns-error"
+    unit = "lookups unanswered"
 
     def place(self) -> str:
         if domains := self.settings["domains"]:
             rules = [rule for name in _as_resolvers_ask(domains) for rule in _rules_for(name)]
         else:
-            rules = ["drop"]
+            rules = [HIT_OUT]
         only_dns = ["meta l4proto != { tcp, udp } accept", "th dport != 53 accept"]
-        load_table(self.request, {"type filter hook output": [*only_dns, *rules]})
+        load_table(self.request, {"type filter hook output": [*only_dns, *rules]}, "drop")
         return "nftables"
 
 
@@ -91,7 +107,7 @@ def _rules_for(name: str) -> Iterator[str]:
         # Older kernels reach no further than 255 bytes into a packet.
         for start in (offset + shift for shift in shifts if not shift or offset + shift + len(wire) < 255):
             parts = (_bytes_at(start + index, wire[index : index + 16]) for index in range(0, len(wire), 16))
-            yield f"{header} {' '.join(parts)} drop"
+            yield f"{header} {' '.join(parts)} {HIT_OUT}"
 
 
 def _bytes_at(offset: int, wanted: bytes) -> str:

@@ -8,8 +8,10 @@ from zlib import crc32
 
 from krkn_plugins.injector.effect import Effect, EffectError, tool
 from krkn_plugins.injector.effects.delay_line import DelayLine, remove_routes
-from krkn_plugins.injector.effects.timed_table import LEAVING, devices, load_table, remove_table
+from krkn_plugins.injector.effects.timed_table import HIT_OUT, LEAVING, devices, load_table, packets_hit, remove_table
+from krkn_plugins.injector.protocol import Measure
 
+_FEW_PACKETS = 100
 _UNLIMITED = ("rate", "100gbit", "burst", "16mb", "cburst", "16mb", "quantum", 65536)
 
 
@@ -35,7 +37,9 @@ class _Shaping(Effect):
             _add("qdisc", device, ("parent", inner), kind, *settings)
             if f"qdisc {kind} " not in tool("tc", "qdisc", "show", "dev", device):
                 raise EffectError(f"its {kind} queue did not appear on {device}")
-        load_table(self.request, {"type filter hook postrouting": [f"{LEAVING} meta priority set {inner}"]})
+        load_table(
+            self.request, {"type filter hook postrouting": [f"{LEAVING} {HIT_OUT}"]}, f"meta priority set {inner}"
+        )
 
     def remove(self) -> None:
         remove_table(self.request)
@@ -43,6 +47,10 @@ class _Shaping(Effect):
             tool("tc", "qdisc", "del", "dev", device, "root", "handle", self._handle)
         if self._shaped_devices():
             raise EffectError("its queue is still there")
+
+    def _statistic(self, kind: str, name: str) -> int:
+        shown = (tool("tc", "-json", "-stats", "qdisc", "show", "dev", device) for device in self._shaped_devices())
+        return sum(each.get(name, 0) for text in shown for each in json.loads(text) if each["kind"] == kind)
 
     def _shaped_devices(self) -> list[str]:
         return [device for device in devices() if any(each["handle"] == self._handle for each in _roots(device))]
@@ -73,6 +81,11 @@ class Bandwidth(_Shaping):
         self._queue("tbf", "rate", rate, "burst", burst, "latency", latency)
         return "tbf"
 
+    def measure(self, seconds: float) -> Measure:
+        dropped, waited = self._statistic("tbf", "drops"), self._statistic("tbf", "overlimits")
+        detail = f"{dropped} of them dropped" if dropped else "" if waited else "though the pod never reached the rate"
+        return Measure(packets_hit(self.request, seconds), "packets shaped", detail)
+
 
 class Delay(_Shaping):
     action = "network-delay"
@@ -90,6 +103,15 @@ class Delay(_Shaping):
             self._line.open(self.request)
             return "delay line"
         return "netem"
+
+    def measure(self, seconds: float) -> Measure:
+        delayed = packets_hit(self.request, seconds)
+        dropped, late = self._line.losses() if self._line else (self._statistic("netem", "drops"), 0)
+        detail = ", ".join(f"{count} {what}" for count, what in ((dropped, "dropped"), (late, "sent late")) if count)
+        # A busy node makes a few late whatever the delay line does.
+        overloaded = dropped > max(delayed / 100, _FEW_PACKETS) or late > max(delayed / 2, _FEW_PACKETS)
+        flaw = f"the pod sent more than could be delayed: of {delayed} packets, {detail}" * overloaded
+        return Measure(delayed, "packets delayed", detail, flaw)
 
     def check(self) -> None:
         if self._line and not self._line.running:

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from krkn_plugins.injector.effect import TOOL_ENVIRONMENT, Effect, EffectError
 from krkn_plugins.injector.processes import Process, processes
-from krkn_plugins.injector.protocol import InjectorRequest
+from krkn_plugins.injector.protocol import InjectorRequest, Measure
 
 _RAMP_SECONDS = 60
 _POLL_SECONDS = 0.05
@@ -78,6 +78,9 @@ class Cpu(_Stress):
     def _is_at_load(self, running: list[Process]) -> bool:
         return sum(each.pid != each.session and each.cpu_ticks > 0 for each in running) >= len(self._workers)
 
+    def measure(self, seconds: float) -> Measure:
+        return Measure(sum(each.cpu_ticks for each in self._running()) / os.sysconf("SC_CLK_TCK"), "CPU seconds")
+
 
 class Memory(_Stress):
     action = "pod-memory-stress"
@@ -89,6 +92,9 @@ class Memory(_Stress):
     def _is_at_load(self, running: list[Process]) -> bool:
         return bool(sum(each.resident_pages for each in running) * mmap.PAGESIZE >= self.settings["size"])
 
+    def measure(self, seconds: float) -> Measure:
+        return Measure(sum(each.resident_pages for each in self._running()) * mmap.PAGESIZE, "bytes resident")
+
 
 class Io(_Stress):
     action = "pod-io-stress"
@@ -98,3 +104,6 @@ class Io(_Stress):
 
     def _is_at_load(self, running: list[Process]) -> bool:
         return sum(int(each.field("io", "wchar")) >= 2**16 for each in running) >= len(self._workers)
+
+    def measure(self, seconds: float) -> Measure:
+        return Measure(sum(int(each.field("io", "wchar")) for each in self._running()), "bytes written")

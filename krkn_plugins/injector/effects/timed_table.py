@@ -10,12 +10,19 @@ from krkn_plugins.injector.protocol import InjectorRequest
 DELAY_DEVICE = "krkn-delay"
 LEAVING = f'oifname != {{ "lo", "{DELAY_DEVICE}" }}'
 """A packet that goes round the delay line must be counted once."""
+HIT_IN, HIT_OUT = "goto hit_in", "goto hit_out"
+# What the kernel sends by itself, such as a search for neighbours, is not the app's.
+_COUNT_THE_APPS = "meta l4proto { tcp, udp, sctp, icmp } counter name app"
+# The most packets that one probe of the kubelet's brings about, with those that are sent again.
+_PACKETS_A_PROBE = {"in": 3, "out": 8}
 _MARGIN_SECONDS = 0.3
 _FAMILIES = {"inet": ("nf_proto", "nfproto", "ipv4", "ipv6"), "netdev": ("ether_type", "protocol", "ip", "ip6")}
 
 
-def load_table(request: InjectorRequest, chains: Mapping[str, Iterable[str]], family: str = "inet") -> None:
-    """`chains` has the rules by hook. All go in at once, or none."""
+def load_table(
+    request: InjectorRequest, chains: Mapping[str, Iterable[str]], action: str, family: str = "inet"
+) -> None:
+    """`chains` has the rules by hook. What they send to HIT_IN or HIT_OUT is counted, and gets the `action`."""
     set_type, key, *protocols = _FAMILIES[family]
     hours, milliseconds = divmod(math.ceil((request.seconds + _MARGIN_SECONDS) * 1000), 3_600_000)
     elements = ", ".join(f"{each} timeout {hours}h{milliseconds}ms" for each in protocols)
@@ -23,6 +30,12 @@ def load_table(request: InjectorRequest, chains: Mapping[str, Iterable[str]], fa
         f"table {family} {request.name} {{",
         f"set due {{ type {set_type}; flags timeout; elements = {{ {elements} }}; }}",
     ]
+    ports = ", ".join(str(int(port)) for port in request.settings.get("probes", {}).get("ports", ()))
+    lines.append("counter app { }")
+    for way, own_port in (("in", "dport"), ("out", "sport")):
+        probed = [f"tcp {own_port} {{ {ports} }} counter name probed_{way} goto act"] if ports else []
+        lines += [f"counter probed_{way} {{ }}", f"chain hit_{way} {{", *probed, _COUNT_THE_APPS, "goto act", "}"]
+    lines += ["chain act {", action, "}"]
     for number, (hook, rules) in enumerate(chains.items()):
         lines += [f"chain hook{number} {{ {hook} priority 0;", f"meta {key} != @due accept", *rules, "}"]
     try:
@@ -33,6 +46,16 @@ def load_table(request: InjectorRequest, chains: Mapping[str, Iterable[str]], fa
         ) from None
     if not _families_with(request):
         raise EffectError("its nftables rules did not appear")
+
+
+def packets_hit(request: InjectorRequest, seconds: float, share: float = 1) -> int:
+    """Without the kubelet's probes: no packet says that it is one, so as many as they could make are left out."""
+    [family] = _families_with(request)
+    listed = json.loads(tool("nft", "--json", "list", "counters", "table", family, request.name))["nftables"]
+    counts = {each["counter"]["name"]: each["counter"]["packets"] for each in listed if "counter" in each}
+    probes = sum(seconds / period + 1 for period in request.settings.get("probes", {}).get("periods", ()))
+    beyond = (counts[f"probed_{way}"] - math.ceil(probes * most * share) for way, most in _PACKETS_A_PROBE.items())
+    return int(counts["app"] + sum(max(0, each) for each in beyond))
 
 
 def remove_table(request: InjectorRequest) -> None:

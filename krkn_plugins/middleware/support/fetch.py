@@ -1,7 +1,6 @@
 """One HTTP request of a probe or check, with a deadline and an error that holds no secret."""
 
 import ssl
-import time
 from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
@@ -11,13 +10,23 @@ import urllib3
 from pydantic import Field
 from urllib3.exceptions import HTTPError, MaxRetryError
 
+from krkn_plugins.base.tasks import within
+from krkn_plugins.cluster.http_deadline import answered_within, with_deadlines
 from krkn_plugins.model.errors import InputError, Unreachable
 from krkn_plugins.model.secret import Secret, shown_url
 from krkn_plugins.model.spec import Spec
 from krkn_plugins.runtime.secret_values import reveal
 
 LARGEST_ANSWER = 16 * 2**20
-_REDIRECTS_ONLY = urllib3.Retry(total=None, connect=0, read=0, other=0, status=0, redirect=5)
+
+
+class _Redirects(urllib3.Retry):
+    def sleep_for_retry(self, response: object) -> bool:
+        """urllib3 would wait as long as a redirect's Retry-After says."""
+        return False
+
+
+_REDIRECTS_ONLY = _Redirects(total=None, connect=0, read=0, other=0, status=0, redirect=5)
 
 
 class Tls(Spec):
@@ -61,25 +70,27 @@ def fetch(method: str, url: str, headers: Mapping[str, str], tls: Tls, timeout: 
         login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
         headers = {**urllib3.make_headers(basic_auth=login, basic_auth_encoding="utf-8"), **headers}
     context = tls.tls_context() if parts.scheme == "https" else None
-    deadline, content = time.monotonic() + timeout, bytearray()
     # None of these headers follows a redirect to another host.
-    retries = _REDIRECTS_ONLY.new(remove_headers_on_redirect=list(headers))
-    try:
-        with urllib3.PoolManager(ssl_context=context, cert_reqs=context and context.verify_mode) as pool:
+    retries, content = _REDIRECTS_ONLY.new(remove_headers_on_redirect=list(headers)), bytearray()
+
+    def read() -> Reply:
+        pool = with_deadlines(urllib3.PoolManager(ssl_context=context, cert_reqs=context and context.verify_mode))
+        with pool, answered_within(timeout):
             response = pool.urlopen(
                 method, url, headers=headers, timeout=timeout, retries=retries, redirect=follow, preload_content=False
             )
             with response:
                 while (chunk := response.read1(2**16)) and len(content) <= LARGEST_ANSWER:
-                    content += chunk
-                    if time.monotonic() > deadline:
-                        raise TimeoutError
+                    content.extend(chunk)
+        return Reply(response.status, content.decode(errors="replace"))
+
+    try:
+        return within(timeout, read)
     except (HTTPError, TimeoutError, ValueError) as error:
-        raise Unreachable(f"{shown_url(url)} did not answer: {_cause(error)}") from None
-    return Reply(response.status, content.decode(errors="replace"))
+        raise Unreachable(f"{shown_url(url)} did not answer: {cause_of(error)}") from None
 
 
-def _cause(error: BaseException) -> str:
+def cause_of(error: BaseException) -> str:
     """The libraries' own messages can quote the URL or a header."""
     error = (error.reason or error) if isinstance(error, MaxRetryError) else error
     while deeper := error.__cause__ or error.__context__:

@@ -1,22 +1,29 @@
-"""ChaosPlane's probes: `http`, `prometheus` and `k8s`."""
+"""The probes: ChaosPlane's `http`, `prometheus` and `k8s`, and `tcp` and `exec`."""
 
 import math
-from collections.abc import Iterable
-from typing import Annotated, Literal, NamedTuple, Self
+import socket
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from krkn_plugins.base.tasks import within
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.resources import DEPLOYMENTS, NODES, PODS, Permission, Resource, may
-from krkn_plugins.middleware.support.fetch import Tls, fetch, revealed_headers
+from krkn_plugins.cluster.exec import load_stream_library, run_in_pod
+from krkn_plugins.cluster.resources import DEPLOYMENTS, NODES, POD_EXEC, PODS, Permission, Resource, may
+from krkn_plugins.middleware.support.agent_pod import Origin, agent_permissions
+from krkn_plugins.middleware.support.fetch import Tls, cause_of, fetch, revealed_headers
 from krkn_plugins.middleware.support.prometheus import Login, OnNoData, Prometheus, Series, judge
+from krkn_plugins.model.errors import Unreachable
 from krkn_plugins.model.image import STEP_LABEL
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.patterns import found_in
 from krkn_plugins.model.secret import Secret, Url, shown_url
 from krkn_plugins.model.selectors import Selector
-from krkn_plugins.model.spec import Choice, Spec, refuse
-from krkn_plugins.model.values import Duration, Name, Namespace, PositiveDuration
+from krkn_plugins.model.spec import AlsoSpelt, Choice, Spec, refuse
+from krkn_plugins.model.values import Duration, Name, Namespace, ObjectName, PositiveDuration
 from krkn_plugins.runtime.secret_values import reveal_url
 
 
@@ -108,8 +115,7 @@ class KubernetesProbe(Spec):
         return {Counted.PODS: PODS, Counted.DEPLOYMENTS: DEPLOYMENTS, Counted.NODES: NODES}[self.resource]
 
     def read(self, api: Api, namespace: str) -> Reading:
-        labels = ",".join(filter(None, (str(self.label_selector or ""), f"!{STEP_LABEL}")))
-        query = {"labelSelector": labels, "fieldSelector": self.field_selector}
+        query = {"labelSelector": _without_steps(self.label_selector), "fieldSelector": self.field_selector}
         ready = sum(api.list(self.api_resource, self.namespace or namespace, self._ready, **query).items)
         things = "replicas" if self.resource is Counted.DEPLOYMENTS else self.resource
         return Reading(
@@ -125,10 +131,62 @@ class KubernetesProbe(Spec):
         return any((each["type"], each["status"]) == ("Ready", "True") for each in status.get("conditions", ()))
 
 
+class TcpProbe(Spec):
+    host: Name
+    port: int = Field(ge=1, le=65535)
+
+    def read(self, timeout: float) -> Reading:
+        try:
+            within(timeout, lambda: socket.create_connection((self.host, self.port), timeout).close())
+        except (OSError, UnicodeError) as error:
+            raise Unreachable(f"{self.host}:{self.port} did not accept: {cause_of(error)}") from None
+        return Reading(True, f"{self.host}:{self.port} accepted a connection")
+
+
+class ExecProbe(Spec):
+    command: tuple[str, ...] = Field(min_length=1, description="The program and its arguments. No shell reads them.")
+    label_selector: Annotated[Selector | None, AlsoSpelt("labels")] = None
+    pod_name: ObjectName | None = None
+    container: Annotated[ObjectName | None, AlsoSpelt("containerName")] = Field(None, description="Default: the first.")
+    namespace: Namespace | None = Field(None, description="Default: the scenario's.")
+
+    @model_validator(mode="after")
+    def _selects_one_way(self) -> Self:
+        if (self.label_selector is None) == (self.pod_name is None):
+            refuse("labelSelector", "give exactly one of labelSelector and podName")
+        return self
+
+    def read(self, api: Api, namespace: str, timeout: float) -> Reading:
+        namespace, by_name = self.namespace or namespace, f"metadata.name={self.pod_name}" if self.pod_name else ""
+        found = api.list(
+            PODS, namespace, dict, labelSelector=_without_steps(self.label_selector), fieldSelector=by_name
+        )
+        pods = [(Pod.from_json(each), each["spec"]["containers"][0]["name"]) for each in found.items]
+        if not (running := [each for each in pods if each[0].live and each[0].phase == "Running"]):
+            return Reading(False, "no running pod matches")
+        pod, first = min(running, key=lambda each: (not each[0].ready, each[0].name))
+        run = partial(
+            run_in_pod, api.connection, namespace, pod.name, self.container or first, list(self.command), timeout
+        )
+        try:
+            status, errors = within(timeout, run)
+        except TimeoutError:
+            raise Unreachable(f"its command in {pod.target} timed out") from None
+        return Reading(
+            not status, f"its command in {pod.target} exited with {status}" + f": {errors}" * bool(status and errors)
+        )
+
+
+def _without_steps(selector: Selector | None) -> str:
+    return ",".join(filter(None, (str(selector or ""), f"!{STEP_LABEL}")))
+
+
 class ProbeType(Choice):
     HTTP = "http"
     PROMETHEUS = "prometheus"
     K8S = "k8s"
+    TCP = "tcp"
+    EXEC = "exec"
 
 
 class Probe(Spec):
@@ -137,33 +195,57 @@ class Probe(Spec):
     http: HttpProbe | None = None
     prometheus: PrometheusProbe | None = None
     k8s: KubernetesProbe | None = Field(None, alias="k8s")
+    tcp: TcpProbe | None = None
+    exec: ExecProbe | None = None
+    origin: Origin = Field(Origin.HERE, alias="from")
     timeout: PositiveDuration = Duration(5)
+
+    aborts: ClassVar[bool] = False
 
     @model_validator(mode="after")
     def _has_its_block(self) -> Self:
         for each in ProbeType:
             if (getattr(self, each) is None) == (each is self.type):
                 refuse(str(each), "is required" if each is self.type else f"does not belong in a {self.type} probe")
+        if self.origin is Origin.CLUSTER and (self.k8s or self.exec):
+            refuse("from", f"a {self.type} probe goes through the API server, so it needs no pod; leave this out")
         return self
 
     def read(self, api: Api, namespace: str) -> Reading:
         """Raises ChaosError if there was no answer."""
         if self.k8s:
             return self.k8s.read(api, namespace)
-        block = self.http or self.prometheus
+        if self.exec:
+            return self.exec.read(api, namespace, self.timeout)
+        return self.read_over_network()
+
+    def read_over_network(self) -> Reading:
+        block = self.http or self.prometheus or self.tcp
         assert block
         return block.read(self.timeout)
 
     def check_access(self) -> None:
-        if self.prometheus:
+        if self.exec:
+            load_stream_library()
+        if self.prometheus and self.origin is Origin.HERE:
             self.prometheus.series(self.timeout)
         if self.http:
             reveal_url(self.http.url)
             revealed_headers(self.http.headers)
 
 
+def job_of(probes: Sequence[Probe]) -> Json:
+    """For the pod that reads them."""
+    return {"probes": [each.as_data() for each in probes], "abortConditions": any(each.aborts for each in probes)}
+
+
 def permissions_of(probes: Iterable[Probe], namespace: str) -> dict[str, set[Permission]]:
-    needed: dict[str, set[Permission]] = {}
-    for block in (probe.k8s for probe in probes if probe.k8s):
-        needed.setdefault(block.namespace or namespace, set()).update(may(block.api_resource, "list"))
-    return needed
+    needed: defaultdict[str, set[Permission]] = defaultdict(set)
+    for probe in probes:
+        if probe.k8s:
+            needed[probe.k8s.namespace or namespace] |= may(probe.k8s.api_resource, "list")
+        if probe.exec:
+            needed[probe.exec.namespace or namespace] |= may(PODS, "list") | may(POD_EXEC, "get", "create")
+        if probe.origin is Origin.CLUSTER:
+            needed[namespace] |= agent_permissions(probe.as_data())
+    return dict(needed)

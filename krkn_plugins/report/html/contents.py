@@ -32,7 +32,7 @@ def title_of(scenario: shape.Scenario) -> str:
 
 
 def went_wrong(scenario: shape.Scenario) -> bool:
-    return not Verdict(scenario["verdict"]).acceptable
+    return scenario["verdict"] not in (Verdict.PASSED, Verdict.SKIPPED)
 
 
 def has_failed(progress: shape.Progress) -> bool:
@@ -47,6 +47,8 @@ class Contents:
         self.name = some((each["name"] for each in self.all_workflows or scenarios), 3)
         self.workflows = excerpt(self.all_workflows, MOST_SECTIONS, has_failed)
         self.scenarios = excerpt(scenarios, MOST_ROWS, went_wrong)
+
+        self.diagnosed = excerpt([each for each in scenarios if "diagnosis" in each], MOST_SECTIONS, went_wrong)
 
         targets = [(each, target) for each in scenarios for target in each["targets"]]
         self.targets = excerpt(targets, MOST_ROWS, lambda row: went_wrong(row[0]) and not _recovered(row[1]))

@@ -36,6 +36,7 @@ class Decision:
     namespaces: frozenset[str] = frozenset()
     """Those of the objects that the allowed actions touch."""
     max_duration: float | None = None
+    kept_by_floor: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Guards:
 
     def decide(self, plan: Plan, view: ClusterView, rules: Rules, now: float) -> Decision:
         touched: dict[int, list[Touched]] = {id(action): action.touches(view) for action in plan.actions}
-        willing, reasons = [], []
+        willing, reasons, breaches = [], [], list[str]()
         for action in plan.actions:
             if reason := _opt_out(touched[id(action)]):
                 reasons.append(reason)
@@ -68,12 +69,17 @@ class Guards:
             else:
                 willing.append(action)
         wanted = len(plan.actions) if plan.take is None else plan.take
-        allowed = [each for wave in waves_of(plan, willing) for each in self._within_floor(view, wave, wanted, reasons)]
-        held_back = [*plan.spared, *dict.fromkeys(reasons if len(allowed) < wanted else ())]
+        allowed = [
+            each for wave in waves_of(plan, willing) for each in self._within_floor(view, wave, wanted, breaches)
+        ]
+        held_back = [*plan.spared, *dict.fromkeys(reasons + breaches if len(allowed) < wanted else ())]
         if not allowed:
             return Decision(plan, held_back=held_back)
         namespaces = frozenset(each.namespace or view.namespace for action in allowed for each in touched[id(action)])
         denials, audits, max_duration = list(self._missing_flags(allowed, namespaces, view)), list[str](), None
+        # A real run asks the API server, which may exempt it.
+        if self.options.dry_run or self.scenario.spec.dry_run:
+            denials += dict.fromkeys(filter(None, (each.refusal_under(rules.pod_security) for each in allowed)))
         if rules.policies or rules.namespace_opts_out:
             impact = Impact(
                 namespace=self.scenario.namespace,
@@ -88,7 +94,9 @@ class Guards:
             )
             by_rules, audits = rules.judge(impact)
             denials, max_duration = denials + by_rules, rules.max_duration(impact)
-        return Decision(plan, () if denials else allowed, held_back, denials, audits, namespaces, max_duration)
+        return Decision(
+            plan, () if denials else allowed, held_back, denials, audits, namespaces, max_duration, bool(breaches)
+        )
 
     def no_longer_allowed(self, waiting: Sequence[Action], view: ClusterView) -> dict[int, str]:
         """Why some of these, by their `id`, may not start now. Their pods bear stamps, but no fault yet."""

@@ -19,6 +19,7 @@ from krkn_plugins.model.words import some
 class Rules:
     policies: Sequence[Policy]
     namespace_opts_out: bool
+    pod_security: str = ""
 
     def judge(self, impact: Impact) -> tuple[list[str], list[str]]:
         """The denials, and the breaches of policies that only audit."""
@@ -51,14 +52,14 @@ def judge_unknown_action(api: Api, namespace: str, from_files: Sequence[Policy],
 
 
 def _read(api: Api, namespace: str, from_files: Sequence[Policy], fail_closed: bool) -> Rules:
-    policies, opted_out = list(from_files), False
+    policies, metadata = list(from_files), {}
     with _unless_forbidden(fail_closed):
-        opted_out = opts_out(api.get(NAMESPACES, None, namespace)["metadata"])
+        metadata = api.get(NAMESPACES, None, namespace)["metadata"]
     for resource in POLICIES:
         with _unless_forbidden(fail_closed):
             if api.serves(resource):
                 policies += api.list(resource, None, _policy).items
-    return Rules(policies, opted_out)
+    return Rules(policies, opts_out(metadata), metadata.get("labels", {}).get("pod-security.kubernetes.io/enforce", ""))
 
 
 @contextmanager

@@ -137,7 +137,9 @@ class MemoryApi(Api):
             try:
                 return copied(self._cluster.on_behalf_of(sender, sent_at, carry_out))
             except Refused as refused:
-                return ApiError(call, refused.status, f"{refused.status}: {refused.message}")
+                error = ApiError(call, refused.status, f"{refused.status}: {refused.message}")
+                error.causes = refused.causes
+                return error
 
         if not trouble:
             answer = arrive()

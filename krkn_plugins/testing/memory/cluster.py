@@ -85,7 +85,8 @@ class MemoryCluster:
             others = map(Pod.from_json, self.store.list("pods", namespace))
             healthy = sum(each.available and selector.matches(each.labels) for each in others)
             if selector.matches(pod.labels) and healthy <= budget["spec"]["minAvailable"]:
-                raise Refused(429, "Cannot evict pod as it would violate the pod's disruption budget.")
+                why = f" (The disruption budget {budget['metadata']['name']} has {healthy} healthy pods)"
+                raise Refused(429, "Cannot evict pod as it would violate the pod's disruption budget.", why)
         self.remove_pod(namespace, name, options)
 
     def remove_pod(self, namespace: str, name: str, options: Json | None = None) -> None:

@@ -29,6 +29,8 @@ class Kubelet:
         self._stopped: set[str] = set()
         self.pull_seconds: list[float] = []
         """How long the next injectors' images take, one entry each."""
+        self.idle_pods: set[str] = set()
+        """Those on which a fault meets no traffic."""
         self.run_command: Callable[[Json, list[str]], int | None] = lambda pod, log: None
         """Runs a pod that has `restartPolicy: Never`, and gives its exit status."""
         self._store.on_write.append(self._notice)
@@ -38,6 +40,15 @@ class Kubelet:
 
     def is_running(self, namespace: str, pod: str, container: str) -> bool:
         return (namespace, pod, container) in self._running
+
+    def end_container(self, namespace: str, name: str, exit_code: int = 0, reason: str = "Completed") -> None:
+        pod = self._store.get("pods", namespace, name)
+        [status] = pod["status"]["containerStatuses"]
+        ended = {"terminated": {"exitCode": exit_code, "reason": reason, "finishedAt": timestamp(self._clock.now())}}
+        self._set((namespace, name), conditions=[], containerStatuses=[status | {"state": ended}])
+        self._cluster.later(
+            START_SECONDS, partial(self._start_pod, (namespace, name), pod, status["restartCount"] + 1, ended)
+        )
 
     def _notice(self, write: Write) -> None:
         if write.plural != "pods" or not (pod := write.after):
@@ -55,10 +66,12 @@ class Kubelet:
             pull = self.pull_seconds.pop(0) if self.pull_seconds and container["args"][0] == "inject" else 0
             later(START_SECONDS, partial(self._run_ephemeral, address, container, self._cluster.request, pull))
 
-    def _start_pod(self, address: Address, pod: Json, restarts: int = 0) -> None:
+    def _start_pod(self, address: Address, pod: Json, restarts: int = 0, last: Json | None = None) -> None:
         [container] = pod["spec"]["containers"]
         running = {"name": container["name"], "containerID": f"memory://{restarts}", "restartCount": restarts}
-        self._set(address, phase="Running", containerStatuses=[running | {"state": {"running": {}}}])
+        self._set(
+            address, phase="Running", containerStatuses=[running | {"state": {"running": {}}, "lastState": last or {}}]
+        )
         if pod["spec"].get("restartPolicy") != "Never":
             self._clock.sleep(container.get("readinessProbe", {}).get("initialDelaySeconds", 0))
             self._set(address, conditions=[{"type": "Ready", "status": "True"}])
@@ -90,8 +103,9 @@ class Kubelet:
             others = [each for each in status.get("ephemeralContainerStatuses", ()) if each["name"] != name]
             self._set(address, ephemeralContainerStatuses=[*others, {"name": name, "state": state}])
 
-        def report(state: str, detail: str = "") -> None:
-            self._logs[*address, name].append(json.dumps({"state": state, "detail": detail, "at": self._clock.now()}))
+        def report(state: str, detail: str = "", **more: object) -> None:
+            line = {"state": state, "detail": detail, "at": self._clock.now(), **more}
+            self._logs[*address, name].append(json.dumps(line))
 
         name, (command, text) = container["name"], container["args"]
         # From the copy of the pod that the kubelet had before the pull.
@@ -134,12 +148,9 @@ class Kubelet:
         effect = self._cluster.begin_effect(request, *address, order["action"])
         report("in place", "memory")
         if order["action"] == "container-kill":
-            pod = self._store.get("pods", *address)
-            [status] = pod["status"]["containerStatuses"]
-            self._set(address, conditions=[], containerStatuses=[status | {"state": {"terminated": {}}}])
-            self._cluster.later(START_SECONDS, partial(self._start_pod, address, pod, status["restartCount"] + 1))
+            self.end_container(*address)
         else:
             clock.wait_until(is_over, order["seconds"])
-            report("gone")
+            report("gone", measure=[0 if address[1] in self.idle_pods else 100, "packets dropped"])
         if effect:
             effect.ended_at = effect.ended_at or clock.now()

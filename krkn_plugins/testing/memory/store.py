@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from krkn_plugins.base import clock
+from krkn_plugins.faults.objects.changes import value_at
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.selectors import Selector
 
@@ -15,8 +16,8 @@ _selector = cache(Selector.parse)
 
 
 class Refused(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        self.status, self.message = status, message
+    def __init__(self, status: int, message: str, causes: str = "") -> None:
+        self.status, self.message, self.causes = status, message, causes
 
 
 class Write(NamedTuple):
@@ -55,8 +56,7 @@ def matches(found: Json, namespace: str | None, query: Mapping[str, str]) -> boo
         return False
     if fields := query.get("fieldSelector"):
         path, _, wanted = fields.partition("=")
-        section, key = path.split(".")
-        return bool(found[section].get(key) == wanted)
+        return bool(value_at(found, tuple(path.split("."))) == wanted)
     return True
 
 

@@ -46,7 +46,7 @@ class Images:
         if isinstance(step, ImageStep) or self._options.in_containers:
             return True
         # Otherwise an injector is for the kubelet to find, which may reach a registry that this process cannot.
-        return bool(self._key and self._options.repository and step.spec.tools is not None)
+        return bool(self._key and self._options.repository and step.runs_its_image)
 
     def of(self, step: Step, pull: bool = False) -> Image:
         """With `pull`, a Docker engine that is to run it gets it too."""

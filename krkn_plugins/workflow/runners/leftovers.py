@@ -25,7 +25,9 @@ def lift_after_step(step_id: str, context: Context, result: Result, relay: Relay
             at = injector.started_at if injector else each.record.at - context.api.now() + clock.now()
             context.recorder.record(FaultInjected(change.target, change.action), at)
         if not each.leftover and each.record.lifetime.is_held:
-            context.recorder.record(FaultLifted(change.target, change.action), each.answered_at)
+            context.recorder.record(
+                FaultLifted(change.target, change.action, injector.effect if injector else None), each.answered_at
+            )
     if leftovers := [each.leftover for each in undone if each.leftover]:
         return Result(Verdict.DIRTY, "; ".join(leftovers))
     if result.verdict is Verdict.DIRTY and relay.recoverable and undone:

@@ -3,9 +3,9 @@
 from base64 import b64encode
 
 from krkn_plugins.coordination.owner import owner_references
-from krkn_plugins.model.image import IMAGE_UID
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.pod_spec import restricted_pod_spec
 from krkn_plugins.workflow.runners.backend import STOP_GRACE_SECONDS, Image, Payload, Place
 
 CONTAINER = "scenario"
@@ -25,24 +25,14 @@ def pod_of(place: Place, image: Image, payload: Payload, options: RunOptions) ->
         "image": image.run_as,
         "imagePullPolicy": "IfNotPresent" if image.digest else "Always",
         "env": environment,
-        "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}},
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": [
             {"name": "files", "mountPath": path, "subPath": f"file-{index}", "readOnly": True}
             for index, path in enumerate(payload.files)
         ],
     }
-    identity = {"runAsUser": IMAGE_UID, "runAsGroup": IMAGE_UID, "fsGroup": IMAGE_UID, "runAsNonRoot": True}
-    spec = {
-        "containers": [container],
-        "restartPolicy": "Never",
-        "terminationGracePeriodSeconds": STOP_GRACE_SECONDS,
-        "securityContext": {**identity, "seccompProfile": {"type": "RuntimeDefault"}},
+    spec = restricted_pod_spec(container, STOP_GRACE_SECONDS, options.pull_secret) | {
         "serviceAccountName": options.service_account,
         "automountServiceAccountToken": bool(options.service_account),
-        # A Service named like an input would otherwise set its variable.
-        "enableServiceLinks": False,
-        "imagePullSecrets": [{"name": options.pull_secret}] if options.pull_secret else [],
         "volumes": [{"name": "files", "secret": {"secretName": place.name, "defaultMode": 0o440}}]
         if payload.files
         else [],

@@ -10,7 +10,7 @@ from krkn_plugins.cluster.api import Api
 from krkn_plugins.coordination.coordinator import RunCoordinator
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, Unreachable, explain
-from krkn_plugins.model.events import ImageUsed, ScenarioEnded, ScenarioStarted, Subject
+from krkn_plugins.model.events import Diagnosis, ImageUsed, ScenarioEnded, ScenarioStarted, Subject
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.runtime.guards.rules import judge_unknown_action
@@ -72,8 +72,9 @@ class Runner:
         if isinstance(step, Scenario) and self._images.is_needed(step) and self._images.of(step).digest:
             pinned = {"own_image": str(self._images.pinned(step))}
             context = replace(context, options=context.options.model_copy(update=pinned))
+        diagnosis = None
         if self.in_container(step):
-            result = self._run_container(step, context, step_id, adopt)
+            result, diagnosis = self._run_container(step, context, step_id, adopt)
         elif adopt:
             # To start it again could repeat its damage.
             result = Result(Verdict.FAILED, "it was running in the process that died, so its outcome is not known")
@@ -85,7 +86,7 @@ class Runner:
             result = Result(Verdict.SKIPPED, f"dry run: {step.image} has none, so it was not started")
         if self.in_container(step):
             context.recorder.record(ImageUsed(str(self._images.pinned(step))))
-        context.recorder.record(ScenarioEnded(*result))
+        context.recorder.record(ScenarioEnded(*result, diagnosis=diagnosis))
         return result
 
     def discard(self, step: Step, recorder: Recorder, step_id: str) -> None:
@@ -104,7 +105,9 @@ class Runner:
 
         return DockerBackend(self._api.connection)
 
-    def _run_container(self, step: Step, context: Context, step_id: str, adopt: bool) -> Result:
+    def _run_container(
+        self, step: Step, context: Context, step_id: str, adopt: bool
+    ) -> tuple[Result, Diagnosis | None]:
         assert self._backend
         foreign, subject = isinstance(step, ImageStep), context.recorder.subject
         place = Place(_home(subject), self._run_id, step_id, step.name)
@@ -137,8 +140,8 @@ class Runner:
             and self._coordinator.writes_in(step.namespace)
             and not (relay.ended_clean and has_exited)
         ):
-            return lift_after_step(step_id, context, result, relay, has_exited)
-        return result
+            result = lift_after_step(step_id, context, result, relay, has_exited)
+        return result, relay.diagnosis
 
     def _admit_foreign(self, context: Context, adopt: bool) -> None:
         context.recorder.record(ScenarioStarted("once", dry_run=False))

@@ -9,7 +9,7 @@ from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.event_lines import MARKER, from_line
-from krkn_plugins.model.events import FaultInjected, ScenarioEnded
+from krkn_plugins.model.events import Diagnosis, FaultInjected, ScenarioEnded
 from krkn_plugins.model.objects import Json, Target
 from krkn_plugins.model.policy import Policy
 from krkn_plugins.model.secret import without_secrets
@@ -71,6 +71,10 @@ class Relay:
     def ended_clean(self) -> bool:
         """Whether the step has itself said that it left nothing."""
         return self._ended is not None and self._ended.verdict is not Verdict.DIRTY
+
+    @property
+    def diagnosis(self) -> Diagnosis | None:
+        return self._ended.diagnosis if self._ended else None
 
     @property
     def recoverable(self) -> bool:

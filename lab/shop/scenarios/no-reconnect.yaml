@@ -1,0 +1,9 @@
+# The weak catalog never calls Redis again once it has failed.
+kind: NetworkPartition
+metadata: {name: no-reconnect}
+scenario:
+  when: once
+  matchers: {deploymentName: catalog}
+  podSelector: app=redis
+  duration: 4s
+load: {url: "http://front:8080/", from: cluster, vus: 3, maxErrorRate: 1%}

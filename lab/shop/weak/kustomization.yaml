@@ -1,0 +1,3 @@
+resources: [shop.yaml]
+configMapGenerator:
+  - {name: shop, literals: [VARIANT=weak]}

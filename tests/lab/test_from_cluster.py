@@ -1,0 +1,80 @@
+"""Load and probes that leave from a pod, and probes that run in one."""
+
+import json
+import signal
+
+from tests.command import eventually
+from tests.lab.servers import serve_app
+from tests.lab.space import WEB
+
+FROM_CLUSTER = {"from": "cluster"}
+
+
+def agents(space):
+    return [each for each in space.get("pods")["items"] if each["metadata"]["name"].startswith("krkn-agent-")]
+
+
+def tcp(name, port):
+    return {"name": name, "type": "tcp", "tcp": {"host": "web", "port": port}, "timeout": "2s"} | FROM_CLUSTER
+
+
+def command(name, *words):
+    return {"name": name, "type": "exec", "exec": {"labelSelector": "app=web", "command": words}, "timeout": "10s"}
+
+
+def test_the_pod_is_restricted_is_no_victim_and_needs_only_the_least_role(space, repository):
+    serve_app(space, replicas=1)
+    before = space.pods()
+    space.kubectl("label", "namespace", space.name, "pod-security.kubernetes.io/enforce=restricted")
+    load = {"url": "http://web:8080/?key=planted", "vus": 1} | FROM_CLUSTER
+    document = space.document("GorillaKill", matchers={"labels": "!none"}, recoveryTimeout=0) | {"load": load}
+    flags = ["--repository", repository, "--kubeconfig", space.least_account(space.file(document))]
+
+    run = space.run(document, flags=flags).until_it_says("starts the pod")
+    assert "planted" not in json.dumps(eventually(lambda: agents(space)))
+
+    assert run.ends(0).victims == list(before)
+    assert run.scenario["load"]["before"]["requests"] > 0 < run.scenario["load"]["total"]["errors"]
+    assert agents(space) == []
+    eventually(lambda: not space.get("secrets")["items"])
+    assert space.traces() == []
+
+
+def test_the_pod_ends_by_itself_when_its_run_is_killed_and_recover_removes_it(space, repository):
+    serve_app(space, replicas=1)
+    load = {"url": "http://web:8080/", "vus": 1, "duration": "1h"} | FROM_CLUSTER
+    run = space.run(
+        space.document("Killing", matchers=WEB, wait="30m") | {"load": load}, flags=["--repository", repository]
+    )
+
+    run.until_it_says("load starts").signal(signal.SIGKILL)
+
+    eventually(lambda: agents(space)[0]["status"]["phase"] == "Succeeded")
+    space.steer("recover").ends(0)
+    assert (agents(space), space.traces()) == ([], [])
+
+
+def test_tcp_and_exec_probes_can_pass_and_fail(space, repository):
+    serve_app(space, replicas=1)
+    good = [tcp("open", 8080), command("text", "test", "$(false); x", "=", "$(false); x")]
+    bad = [tcp("closed", 8081), command("exits", "sh", "-c", "echo broken >&2; exit 3"), command("absent", "nothing")]
+    document = space.document("DevDemo") | {"steadyState": {"before": good + bad}}
+    flags = ["--repository", repository, "--kubeconfig", space.least_account(space.file(document))]
+
+    run = space.run(document, flags=flags).ends(1)
+
+    found = {each["name"]: each["passed"] for each in run.scenario["checks"]}
+    assert found == {"open": True, "text": True, "closed": False, "exits": False, "absent": False}, run.output
+    assert "exited with 3: broken" in run.output
+    assert (agents(space), space.traces()) == ([], [])
+
+
+def test_an_abort_condition_is_watched_from_the_cluster(space, repository):
+    serve_app(space, replicas=1)
+    condition = tcp("serves", 8080) | {"interval": "1s"}
+    document = space.document("ScaleDown", matchers=WEB, replicas=0, duration="10m") | {"abortConditions": [condition]}
+
+    run = space.run(document, flags=["--repository", repository]).ends(1)
+
+    assert (run.report["verdict"], run.victims, space.replicas()) == ("aborted", ["web"], 1), run.output
+    assert (agents(space), space.traces()) == ([], [])

@@ -1,0 +1,41 @@
+import pytest
+
+from tests.lab.conftest import once
+from tests.lab.shop import CAUSES, build_shop, deploy_shop, serving, try_scenario
+
+
+@pytest.fixture(autouse=True, scope="session")
+def shop_image(tmp_path_factory):
+    once(tmp_path_factory, "shop", build_shop)
+
+
+def test_each_weakness_fails_with_its_cause(space, repository):
+    deploy_shop(space, "weak")
+
+    for name, cause in CAUSES.items():
+        serving(space)
+        run = try_scenario(space, name, repository).ends(1)
+
+        assert (run.scenario["verdict"], cause in run.scenario["diagnosis"]["cause"]) == ("failed", True), run.output
+        assert cause in run.output
+    assert space.traces() == []
+
+
+def test_the_fixed_twin_feels_each_fault_and_passes(space, repository):
+    deploy_shop(space, "fixed")
+
+    for name in CAUSES:
+        run = try_scenario(space, name, repository).ends(0)
+
+        [target] = run.scenario["targets"]
+        assert (run.scenario["verdict"], target["effect"]["count"] > 0) == ("passed", True), run.output
+        assert run.scenario["load"]["during"]["requests"] > 0
+
+
+def test_the_load_meets_one_slow_pod_of_three(space, repository):
+    load = {"url": deploy_shop(space, "fixed"), "vus": 3, "maxP99": "1s"}
+    document = space.document("NetworkDelay", matchers={"deploymentName": "front"}, latency="1s", duration="4s")
+
+    run = space.run(document | {"load": load}, flags=["--repository", repository]).ends(1)
+
+    assert "maxP99 is breached" in run.scenario["message"]
