@@ -62,8 +62,8 @@ start_dns() {
     say "there is no coredns and no conda to fetch it with, so the names of Services will not resolve"
     return
   fi
-  render Corefile >Corefile
-  daemon dns coredns -conf Corefile
+  render Corefile >dns.conf
+  daemon dns coredns -conf dns.conf
 }
 
 start_node() {

@@ -9,10 +9,11 @@ MARKER = "KRKN_RESILIENCY_REPORT_JSON:"
 
 
 def resiliency_line(summary: Summary, tag: str) -> str:
-    """Each verdict and each check is one objective. A scenario that injected nothing has met none."""
+    """Each verdict and each check is one objective. An inconclusive scenario has met none: its checks were untried."""
     records = [each for each in summary.scenarios if not each.retried]
     verdicts = [*(each.verdict for each in records), *(each.verdict for each in summary.workflows.values())]
-    passed = verdicts.count(Verdict.PASSED) + sum(each.checks_passed for each in records)
+    tried = (each for each in records if each.verdict is not Verdict.INCONCLUSIVE)
+    passed = verdicts.count(Verdict.PASSED) + sum(each.checks_passed for each in tried)
     total = len(verdicts) + sum(each.checks_made for each in records)
     score = 100 * passed // total
     # krknctl finds a plan's weight by the tag.

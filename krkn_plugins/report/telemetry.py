@@ -25,5 +25,5 @@ def affected_pods(summary: Summary) -> PodsStatus:
             elif not hit.dry_run and target.kind != "Node":
                 status.unrecovered.append(AffectedPod(name, record.subject.namespace))
         if record.verdict not in (Verdict.PASSED, Verdict.SKIPPED) and not record.retried:
-            status.error = status.error or record.message
+            status.error = status.error or "inconclusive: " * (record.verdict is Verdict.INCONCLUSIVE) + record.message
     return status

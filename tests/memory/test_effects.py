@@ -2,6 +2,10 @@
 
 import pytest
 
+from krkn_plugins.cluster import view
+from krkn_plugins.model.image import KIND_VARIABLE
+from krkn_plugins.report.resiliency import resiliency_line
+from krkn_plugins.report.telemetry import affected_pods
 from tests.memory.documents import WEB, chain, killing, network_loss, scale_down, scenario, taint
 from tests.memory.test_passes import WEB_IS_UP
 
@@ -115,3 +119,30 @@ def test_a_dry_run_foresees_pod_security(world):
     world.store.patch("namespaces", None, "shop", {"metadata": {"labels": labels}})
 
     world.run(network_loss(), dry_run=True).ends("failed", "Pod Security baseline")
+
+
+def test_krkns_score_and_telemetry_do_not_take_inconclusive_for_a_pass(world):
+    world.cluster.kubelet.idle_pods = set(world.deploy())
+
+    run = world.run(network_loss(steadyState={"after": [WEB_IS_UP]})).ends("inconclusive")
+
+    assert '"resiliency_score": 0, "passed_slos": 0, "total_slos": 2' in resiliency_line(run.summary, "tag")
+    assert affected_pods(run.summary).error.startswith("inconclusive: ")
+
+
+def test_the_ready_count_is_known_from_before_the_fault(world):
+    world.deploy()
+
+    run = world.run(killing(wait="10s")).ends("passed")
+
+    first = run.summary.scenarios[0].ready[0]
+    assert run.summary.scenarios[0].hits[0].at - first[0] == pytest.approx(10, abs=0.5)
+
+
+def test_an_images_pod_name_input_is_not_taken_for_its_own_pod(world, monkeypatch):
+    [name] = world.deploy(replicas=1)
+    monkeypatch.setenv(KIND_VARIABLE, "Killing")
+    monkeypatch.setenv("POD_NAME", name)
+    monkeypatch.setattr(view, "_own_identities", view._own_identities.__wrapped__)
+
+    assert [each.name for each in world.run(killing(matchers={"podName": name})).ends("passed").effects] == [name]

@@ -72,3 +72,13 @@ def test_an_endless_run_keeps_only_its_latest_targets():
 
     [record] = summary.scenarios
     assert (len(record.hits), record.omitted, record.hits[0].at) == (KEPT_WHEN_ENDLESS, 5, 5)
+
+
+def test_set_fills_a_lone_scenario_and_without_it_the_text_stays():
+    text = KILLING + "load: {url: 'http://cart/', requests: {body: '${item}'}}"
+
+    def body(settings):
+        return load(text, settings=settings).scenarios[0].middlewares[0].burst().body
+
+    assert (body({"item": "a: [b"}), body(None)) == (b"a: [b", b"${item}")
+    assert "typo" in refusal(text, settings={"item": "a", "typo": "b"})
