@@ -52,11 +52,11 @@ generate: $(INSTALLED)
 
 wheelhouse: $(WHEELHOUSE)/filled
 
-# For the images' Python and platform, whatever this machine has.
+# For the images' Python and platform, whatever this machine has. For others: make -B wheelhouse ARCH='x86_64 aarch64'
 $(WHEELHOUSE)/filled: requirements/image.txt requirements/controller.txt | $(INSTALLED)
 	rm -rf $(WHEELHOUSE)
-	$(BIN)/pip download --quiet --no-deps --only-binary :all: --python-version 3.11 --dest $(WHEELHOUSE) \
-		--platform manylinux2014_$(ARCH) --platform manylinux_2_28_$(ARCH) $(addprefix --requirement ,$^)
+	for arch in $(ARCH); do $(BIN)/pip download --quiet --no-deps --only-binary :all: --python-version 3.11 --dest $(WHEELHOUSE) \
+		--platform manylinux2014_$$arch --platform manylinux_2_28_$$arch $(addprefix --requirement ,$^) || exit; done
 	touch $@
 
 # The images take krkn-lib without its dependencies: they use only its telemetry models.

@@ -14,9 +14,4 @@ if [[ ${0##*/} == krkn-plugins-injector ]]; then
   exec "$python" -P -S -m krkn_plugins.injector "$@"
 fi
 
-# An ignored argument could be a `--dry-run`.
-if (($#)); then
-  echo "this image takes variables, not arguments: write -e DRY_RUN=true, not --dry-run" >&2
-  exit 2
-fi
-exec "$python" -P -m krkn_plugins.plugin.start
+exec "$python" -P -m krkn_plugins.plugin.start "$@"

@@ -48,6 +48,9 @@ rules:
   resources: [configmaps]
   verbs: [list]
 - apiGroups: ['']
+  resources: [namespaces]
+  verbs: [get]
+- apiGroups: ['']
   resources: [pods]
   verbs: [create, delete, get, list]
 - apiGroups: ['']
@@ -88,7 +91,7 @@ rules:
   verbs: [get]
 - apiGroups: ['']
   resources: [secrets]
-  verbs: [create, delete]
+  verbs: [create, delete, patch]
 - apiGroups: ['']
   resources: [services]
   verbs: [list]
@@ -129,7 +132,6 @@ spec:
     spec:
       serviceAccountName: krkn-plugins-controller
       securityContext:
-        runAsUser: 1001
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
       containers:

@@ -50,7 +50,6 @@ spec:
           tolerations:
             - operator: Exists
           securityContext:
-            runAsUser: 1001
             runAsNonRoot: true
             seccompProfile: {type: RuntimeDefault}
           containers:

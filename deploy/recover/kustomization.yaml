@@ -1,8 +1,9 @@
-# Lifts the faults of dead runs once a minute. Set the namespace and the image, then `kubectl apply -k`.
+# Lifts the faults of dead runs once a minute. Set the namespace, and the image that
+# `krkn-plugins images controller` builds, then `kubectl apply -k`.
 namespace: shop
 images:
   - name: krkn-plugins
-    newName: registry.example.com/chaos
-    newTag: dev-demo
+    newName: registry.example.com/chaos-controller
+    newTag: latest
 resources:
   - cronjob.yaml

@@ -14,7 +14,9 @@ from krkn_plugins.faults.in_pod.inject import Inject
 from krkn_plugins.injector.protocol import ACTION_NAME
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json, Pod
+from krkn_plugins.model.pod_details import PodDetails
 from krkn_plugins.model.values import Amount, PositiveAmount, PositiveDuration
+from krkn_plugins.model.words import some
 
 
 class InPodKind(PodKind):
@@ -41,6 +43,18 @@ class InPodKind(PodKind):
         rng.shuffle(pods)
         return pods
 
+    def why_unfit(self, pod: PodDetails) -> str | None:
+        """What in a pod rules the fault out. Such a pod is named, and not drawn."""
+        return None
+
+    def fit_candidates(self, view: ClusterView, rng: Random) -> tuple[list[PodDetails], list[str]]:
+        """And why the others are spared. It is an error if that leaves none."""
+        judged = [(each, self.why_unfit(each)) for each in view.details(self.candidates(view, rng))]
+        spared = sorted(f"{each.pod.target} is passed over: {why}" for each, why in judged if why)
+        if judged and len(spared) == len(judged):
+            raise ChaosError(f"no pod can take the {self.action}: {some(spared, 3)}")
+        return [each for each, why in judged if not why], spared
+
     def permissions(self) -> set[Permission]:
         return super().permissions() | Inject.permissions()
 
@@ -57,12 +71,21 @@ class TimedKind(InPodKind):
     def settings(self, view: ClusterView) -> Json:
         """What the effect finds in its `settings`, as JSON."""
 
+    def caution(self, pod: PodDetails) -> str | None:
+        """A warning, for a pod that is drawn."""
+        return None
+
+    def inject(self, pod: PodDetails, settings: Json, view: ClusterView) -> Inject:
+        return Inject(pod.pod, self.action, self.duration, settings, self.capabilities, self.caution(pod))
+
     def plan(self, view: ClusterView, rng: Random) -> Plan:
-        pods, settings = self.candidates(view, rng), self.settings(view)
-        if "NET_ADMIN" in self.capabilities and (shared := next((pod for pod in pods if pod.host_network), None)):
-            raise ChaosError(f"{shared.target} has hostNetwork, so a network fault would hit its whole node")
-        actions = [Inject(pod, self.action, self.duration, settings, self.capabilities) for pod in pods]
-        return Plan(actions, take=self.count.to_take(len(pods)), hold=self.duration)
+        (pods, spared), settings = self.fit_candidates(view, rng), self.settings(view)
+        if "NET_ADMIN" in self.capabilities and (
+            shared := next((each for each in pods if each.pod.host_network), None)
+        ):
+            raise ChaosError(f"{shared.pod.target} has hostNetwork, so a network fault would hit its whole node")
+        actions = [self.inject(pod, settings, view) for pod in pods]
+        return Plan(actions, spared, take=self.count.to_take(len(pods)), hold=self.duration)
 
 
 class NetworkKind(TimedKind):

@@ -32,6 +32,7 @@ from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.events import CheckMade
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Json, Node, Pod, Resident, Workload
+from krkn_plugins.model.pod_details import PodDetails
 from krkn_plugins.model.selectors import LabelKey, LabelValue, Selector
 from krkn_plugins.model.spec import AlsoSpelt, AsInput, Choice, NeverBlank, Spec, refuse
 from krkn_plugins.model.values import (
@@ -94,6 +95,7 @@ __all__ = [
     "Permission",
     "Plan",
     "Pod",
+    "PodDetails",
     "PodKind",
     "PodMatchers",
     "PositiveAmount",

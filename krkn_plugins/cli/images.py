@@ -1,5 +1,6 @@
 """`images`."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -23,7 +24,28 @@ def _filled(_context: click.Context, _option: click.Parameter, wheelhouse: Path 
     return wheelhouse
 
 
+def _platforms(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    platforms = list(dict.fromkeys(each.strip() for text in given for each in text.split(",")))
+    for each in platforms:
+        if not re.fullmatch(r"linux/[a-z0-9]+(/v[0-9]+)?", each):
+            raise InputError(f"--platform: {each!r} is not a platform; write linux/amd64 or linux/arm64")
+    return platforms
+
+
+def _require_push_of_several(platforms: list[str], push: bool) -> None:
+    if len(platforms) > 1 and not push:
+        raise InputError("--platform: the index of several is kept in the registry, so give --push too")
+
+
 _BUILDING: list[click.Parameter] = [
+    click.Option(
+        ["--platform", "platforms"],
+        multiple=True,
+        metavar="OS/CPU",
+        callback=_platforms,
+        help="That of the cluster's nodes, such as linux/arm64. Several give one index. Default: the base's.",
+    ),
+    click.Option(["--plain-http"], is_flag=True, help="The registry has no TLS."),
     click.Option(["--push"], is_flag=True, help="Push, with Docker's stored credentials."),
     click.Option(["--base"], metavar="IMAGE", help="Any image with bash, Python 3.11 and venv, or Krkn's own."),
     click.Option(
@@ -59,7 +81,6 @@ def images() -> None:
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Sign what is pushed with this cosign key. Its password is COSIGN_PASSWORD.",
 )
-@click.option("--plain-http", is_flag=True, help="The registry has no TLS.")
 def build(
     kinds: tuple[str, ...],
     repository: str,
@@ -68,9 +89,12 @@ def build(
     wheelhouse: Path | None,
     sign_key: Path | None,
     plain_http: bool,
+    platforms: list[str],
 ) -> None:
     """Build the image of each KIND, or of every kind, where it has changed."""
     from krkn_plugins.packaging.build import Builder
+    from krkn_plugins.packaging.verify.registry import check_registry
+    from krkn_plugins.registry.client import RegistryClient
     from krkn_plugins.registry.signatures import check_signing_key, sign
 
     repository = str(parse(RunOptions, {"repository": repository}, lambda _: "--repository").repository)
@@ -79,7 +103,11 @@ def build(
         if not push:
             raise InputError("--sign-key: a signature is kept in the registry, so give --push too")
         check_signing_key(sign_key)
-    for image in Builder(repository, plain_http, _show).build(chosen, base, wheelhouse, push):
+    _require_push_of_several(platforms, push)
+    built = Builder(repository, plain_http, _show).build(chosen, base, wheelhouse, push, platforms)
+    for finding in check_registry(RegistryClient(plain_http), Reference.parse(built[0].reference)) if push else ():
+        click.echo(f"warning: {printable(str(finding))}", err=True)
+    for image in built:
         if sign_key:
             sign(Reference.parse(image.reference).pinned(image.digest), sign_key, plain_http)
             _show(image.reference, "signed")
@@ -88,35 +116,49 @@ def build(
 
 @images.command(params=[*_BUILDING])
 @click.argument("image")
-def controller(image: str, push: bool, base: str | None, wheelhouse: Path | None) -> None:
+def controller(
+    image: str, push: bool, base: str | None, wheelhouse: Path | None, plain_http: bool, platforms: list[str]
+) -> None:
     """Build the controller's IMAGE. Keep it out of the scenario repository, where clients would list it."""
-    from krkn_plugins.packaging.build import build_base
+    from krkn_plugins.packaging.build import build_base, push_all
     from krkn_plugins.packaging.image_engine import ImageEngine
-    from krkn_plugins.packaging.sources import controller_context
+    from krkn_plugins.packaging.sources import controller_context, default_base
+    from krkn_plugins.registry.client import RegistryClient
 
     reference, engine = str(_reference(image)), ImageEngine(_show)
-    local_id = build_base(engine, reference, controller_context(), base, wheelhouse)
-    click.echo(f"{reference}@{engine.push(reference)}" if push else f"{reference} {local_id}")
+    _require_push_of_several(platforms, push)
+    built = {}
+    for platform in (each or None for each in platforms or [""]):
+        engine.obtain(base or default_base(), platform)
+        local_id = build_base(engine, reference, controller_context(), base, wheelhouse, platform)
+        built[named := platform or engine.platform_of(local_id)] = local_id
+        _show("platform", named)
+    digest = push and push_all(engine, RegistryClient(plain_http), reference, built)
+    click.echo(f"{reference}@{digest}" if push else f"{reference} {local_id}")
 
 
 @images.command()
 @click.argument("image")
-def verify(image: str) -> None:
+@click.option("--plain-http", is_flag=True, help="The registry has no TLS.")
+def verify(image: str, plain_http: bool) -> None:
     """Check anyone's IMAGE against what krknctl and the Krkn operator expect. Exits 1 if it would not work."""
     from krkn_plugins.packaging.image_engine import ImageEngine
     from krkn_plugins.packaging.verify.image import check_image
+    from krkn_plugins.packaging.verify.registry import check_registry
+    from krkn_plugins.registry.client import RegistryClient
     from krkn_plugins.workflow.runners.containers import pull_image
 
     reference, engine = _reference(image), ImageEngine(_show)
     # A name with no registry in it is of a local build, if there is one.
     if not image.startswith(reference.registry) and (local := engine.find(image)):
-        image_id = local["Id"]
+        image_id, of_registry = local["Id"], []
     else:
         pulled = pull_image(reference)
         image_id, image = pulled.run_as, str(reference.pinned(pulled.digest))
+        of_registry = [] if pulled.warning else list(check_registry(RegistryClient(plain_http), reference))
         if pulled.warning:
             click.echo(f"note: {printable(pulled.warning)}", err=True)
-    findings = sorted(check_image(engine.client, image_id), key=lambda each: not each.breaks)
+    findings = sorted([*check_image(engine.client, image_id), *of_registry], key=lambda each: not each.breaks)
     for each in findings[:_FINDINGS_SHOWN]:
         level, problem = "error" if each.breaks else "warning", without_escapes(each.problem[:500])
         click.echo(f"{level}: {problem}\n  to mend: {each.mend}")

@@ -10,12 +10,14 @@ from krkn_plugins.cli.flags import given_by
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.http_api import HttpApi
-from krkn_plugins.cluster.resources import NAMESPACES
+from krkn_plugins.cluster.resources import CONFIG_MAPS, LEASES, NAMESPACES
 from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.image import RECORD_LABEL
 from krkn_plugins.model.words import printable
 from krkn_plugins.packaging.inputs import NAMESPACE, access_inputs
 
 REACH_INPUTS = [replace(NAMESPACE, description="The namespace of the runs."), *access_inputs()]
+ALL_NAMESPACES = click.Option(["-A", "--all-namespaces", "everywhere"], is_flag=True, help="Each one that has a run.")
 
 
 def reach(parsed: dict[str, Any]) -> tuple[Api, str]:
@@ -23,6 +25,22 @@ def reach(parsed: dict[str, Any]) -> tuple[Api, str]:
     if not (namespace := given.namespace()):
         raise InputError("--namespace: is required")
     return HttpApi(connect(given.access(), os.environ)), namespace
+
+
+def reach_each(parsed: dict[str, Any], everywhere: bool, *records: str) -> tuple[Api, list[str]]:
+    """The one namespace, or all that have a Lease or ConfigMap of these sorts."""
+    if not everywhere:
+        api, namespace = reach(parsed)
+        return api, [namespace]
+    if (given := given_by(REACH_INPUTS, parsed)).namespace():
+        raise InputError("--namespace and --all-namespaces are both given; keep one")
+    api = HttpApi(connect(given.access(), os.environ))
+    selector = f"{RECORD_LABEL} in ({','.join(records)})"
+    found = (
+        api.list(each, None, lambda it: it["metadata"]["namespace"], labelSelector=selector)
+        for each in (LEASES, CONFIG_MAPS)
+    )
+    return api, sorted({namespace for listing in found for namespace in listing.items})
 
 
 def require_namespace(api: Api, namespace: str) -> None:

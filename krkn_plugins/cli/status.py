@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from krkn_plugins.cli.flags import OUTPUT, flags
-from krkn_plugins.cli.reach import REACH_INPUTS, reach, require_namespace, say
+from krkn_plugins.cli.reach import ALL_NAMESPACES, REACH_INPUTS, reach_each, require_namespace, say
+from krkn_plugins.cluster.api import Api
 from krkn_plugins.coordination.runs import RunLease, read_runs
-from krkn_plugins.coordination.stop_signal import read_stop
+from krkn_plugins.coordination.stop_signal import read_stop, read_stop_author
 from krkn_plugins.faults.base.record import Record
 from krkn_plugins.faults.journal.store import read_records
 from krkn_plugins.model.objects import Json
@@ -19,24 +20,40 @@ from krkn_plugins.report.terminal import table
 from krkn_plugins.workflow.progress import Progress, read_progress
 
 
-@click.command(params=[*flags(REACH_INPUTS), OUTPUT])
-def status(output: str, **parsed: Any) -> None:
+@click.command(params=[*flags(REACH_INPUTS), ALL_NAMESPACES, OUTPUT])
+def status(output: str, everywhere: bool = False, **parsed: Any) -> None:
     """List a namespace's workflows, runs and active faults."""
-    api, namespace = reach(parsed)
-    require_namespace(api, namespace)
+    api, namespaces = reach_each(parsed, everywhere, "run", "undo", "workflow", "stop")
+    if not everywhere:
+        require_namespace(api, namespaces[0])
+    if output == "json":
+        reports = {each: _report(api, each) for each in namespaces}
+        click.echo(json.dumps({"namespaces": reports} if everywhere else reports[namespaces[0]], indent=2))
+        return
+    for number, namespace in enumerate(namespaces):
+        if everywhere:
+            click.echo("\n" * bool(number) + f"Namespace {namespace}")
+        _show(api, namespace)
+    if not namespaces:
+        say("no namespace has a run")
+
+
+def _report(api: Api, namespace: str) -> Json:
+    records = read_records(api, namespace)
+    return {
+        "stop": read_stop(api, namespace),
+        "workflows": [_workflow(each) for each in read_progress(api, namespace)],
+        "runs": [_run(each) for each in read_runs(api, namespace).values()],
+        "faults": [_fault(each) for each in records.readable if each.is_fault],
+        "unreadable": records.unreadable,
+        "stoppedBy": read_stop_author(api, namespace),
+    }
+
+
+def _show(api: Api, namespace: str) -> None:
     stopped, records = read_stop(api, namespace), read_records(api, namespace)
     workflows, leases = read_progress(api, namespace), read_runs(api, namespace)
     faults = [each for each in records.readable if each.is_fault]
-    if output == "json":
-        report = {
-            "stop": stopped,
-            "workflows": [_workflow(each) for each in workflows],
-            "runs": [_run(each) for each in leases.values()],
-            "faults": [_fault(each) for each in faults],
-            "unreadable": records.unreadable,
-        }
-        click.echo(json.dumps(report, indent=2))
-        return
 
     def age(since: float | None) -> str:
         return str(Duration(max(0, round(api.now() - since)))) if since else ""
@@ -47,7 +64,8 @@ def status(output: str, **parsed: Any) -> None:
         return each.workflow, overall.phase, progress_of(each.checkpoint.steps), age(overall.started_at), each.run, note
 
     if stopped:
-        say(f"{namespace} is stopped: {stopped}")
+        author = read_stop_author(api, namespace)
+        say(f"{namespace} is stopped: {stopped}" + f" (by {author})" * bool(author))
     sections = [
         _table("workflows", "NAME PHASE PROGRESS AGE RUN MESSAGE", list(map(workflow_row, workflows))),
         _table("runs", "RUN STATE AGE RUNS", [(r.run, _state(r), age(r.started_at), r.about) for r in leases.values()]),

@@ -8,16 +8,18 @@ from typing import Any
 
 import click
 
-from krkn_plugins.base.tasks import Task
+from krkn_plugins.base.tasks import Task, in_parallel
 from krkn_plugins.cli.flags import flags
-from krkn_plugins.cli.reach import REACH_INPUTS, reach, require_namespace, say
+from krkn_plugins.cli.reach import ALL_NAMESPACES, REACH_INPUTS, reach, reach_each, require_namespace, say
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS
+from krkn_plugins.cluster.rights import own_name
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.coordination import runs
 from krkn_plugins.coordination.run_key import sweep_keys
 from krkn_plugins.coordination.stop_signal import clear_stop, set_stop, worded
 from krkn_plugins.faults.journal.store import read_records
+from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.workflow.give_up import Finding, beyond_a_stop, give_up_dead_workflows
 
 # Two missed heartbeats.
@@ -69,16 +71,35 @@ def recover(wait: bool, **parsed: Any) -> None:
     sys.exit(0 if clean and not cleanup.unreadable else 1)
 
 
-@click.command(params=flags(REACH_INPUTS))
+@click.command(params=[*flags(REACH_INPUTS), ALL_NAMESPACES])
 @click.option("--reason", default="", help="Shown by every run that it ends or blocks.")
 @click.option("--clear", is_flag=True, help="Let runs start again.")
-def stop(reason: str, clear: bool, **parsed: Any) -> None:
+def stop(reason: str, clear: bool, everywhere: bool = False, **parsed: Any) -> None:
     """End every run in a namespace, lift their faults, and block new runs."""
-    api, namespace = reach(parsed)
+    api, namespaces = reach_each(parsed, everywhere, *(["stop"] if clear else ["run", "undo"]))
     if clear:
-        say(f"runs may start in {namespace} again" if clear_stop(api, namespace) else f"{namespace} has no stop")
+        for each in namespaces:
+            say(f"runs may start in {each} again" if clear_stop(api, each) else f"{each} has no stop")
         return
-    unstored = _stop_runs(api, namespace, reason)
+    author = own_name(api)
+
+    def stop_one(namespace: str) -> bool:
+        try:
+            return _stop(api, namespace, reason, author)
+        except ChaosError as error:
+            if not everywhere:
+                raise
+            say(f"{namespace}: {error}")
+            return False
+
+    if not all(in_parallel(stop_one, namespaces, len(namespaces))):
+        sys.exit(1)
+    say("no run or fault is left")
+
+
+def _stop(api: Api, namespace: str, reason: str, author: str) -> bool:
+    """True if nothing is left there."""
+    unstored = _stop_runs(api, namespace, reason, author)
     said = Task(lambda: None if unstored else say(f"{namespace} is stopped until `stop -n {namespace} --clear`"))
     cleanups = list(runs.recover_when_silent(api, namespace))
     said.wait()
@@ -91,15 +112,13 @@ def stop(reason: str, clear: bool, **parsed: Any) -> None:
     ]
     for line in remaining:
         say(line)
-    if not clean or remaining:
-        sys.exit(1)
-    say("no run or fault is left")
+    return clean and not remaining
 
 
-def _stop_runs(api: Api, namespace: str, reason: str) -> list[str]:
+def _stop_runs(api: Api, namespace: str, reason: str, author: str) -> list[str]:
     """Where the stop cannot be stored, each run is asked by its Lease. Returns what that leaves undone."""
     try:
-        set_stop(api, namespace, reason)
+        set_stop(api, namespace, reason, author)
         return []
     except ApiError as error:
         if error.status != 403:

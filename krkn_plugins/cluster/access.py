@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib3.util import parse_url
 
 from krkn_plugins.cluster.connection import SERVICE_ACCOUNT, Connection
-from krkn_plugins.cluster.kubeconfig import bearer_from, from_kubeconfig, read_file
+from krkn_plugins.cluster.kubeconfig import from_kubeconfig, read_file, with_token_file
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import Access
 
@@ -46,11 +46,11 @@ def _in_cluster(environment: Mapping[str, str]) -> Connection:
     if not host:
         raise InputError("in-cluster credentials were asked for, but this is not a pod")
     address = f"[{host}]" if ":" in host else host
-    return Connection(
+    connection = Connection(
         server=f"https://{address}:{environment.get('KUBERNETES_SERVICE_PORT', 443)}",
         authority=read_file(SERVICE_ACCOUNT / "ca.crt", "service account's certificate"),
-        authorization=bearer_from(SERVICE_ACCOUNT / "token"),
     )
+    return with_token_file(connection, SERVICE_ACCOUNT / "token")
 
 
 def _from_variables(environment: Mapping[str, str]) -> Connection:

@@ -9,10 +9,11 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, Self
 from urllib.parse import unquote
-from urllib.request import getproxies_environment, proxy_bypass
 
 import urllib3
 
+from krkn_plugins.base.proxies import proxy_for, with_scheme
+from krkn_plugins.base.trust import trust_context
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.objects import Json
 
@@ -32,6 +33,8 @@ class Connection:
     key: bytes | None = field(default=None, repr=False)
     # Asked for every request, since tokens rotate.
     authorization: Callable[[], str | None] = field(default=lambda: None, repr=False)
+    renew: Callable[[str], None] | None = field(default=None, repr=False)
+    """For a login that expires. It is given the authorization that was refused."""
     act_as: str | None = None
     act_as_groups: tuple[str, ...] = ()
 
@@ -51,6 +54,13 @@ class Connection:
             authorization=lambda: configuration.get_api_key_with_prefix("authorization"),
         )
 
+    def token(self) -> str:
+        return (self.authorization() or "").removeprefix("Bearer ")
+
+    @property
+    def effective_proxy(self) -> str | None:
+        return with_scheme(self.proxy) if self.proxy else proxy_for(self.server)
+
     def headers(self) -> urllib3.HTTPHeaderDict:
         headers = urllib3.HTTPHeaderDict()
         if authorization := self.authorization():
@@ -65,33 +75,39 @@ class Connection:
         server = urllib3.util.parse_url(self.server)
         settings: dict[str, Any] = {"maxsize": CONNECTIONS}
         if server.scheme == "https":
-            settings |= {"ssl_context": self._tls(), "server_hostname": self.server_name}
+            settings |= {"ssl_context": self.tls_context(), "server_hostname": self.server_name}
             settings["cert_reqs"] = ssl.CERT_REQUIRED if self.verify else ssl.CERT_NONE
-        proxy = self.proxy or _proxy_from_environment(server)
-        if not proxy:
+        if not (proxy := self.effective_proxy):
             return urllib3.PoolManager(**settings)
-        if not proxy.startswith(("http://", "https://")):
-            raise InputError(f"the proxy for {self.server} should start with http:// or https://")
-        login = unquote(urllib3.util.parse_url(proxy).auth or "") or None
-        return urllib3.ProxyManager(proxy, proxy_headers=urllib3.make_headers(proxy_basic_auth=login), **settings)
-
-    def _tls(self) -> ssl.SSLContext:
         try:
-            authority = self.authority.decode("ascii", "ignore") if self.authority else None
-            context = ssl.create_default_context(cadata=authority)
+            parts = urllib3.util.parse_url(proxy)
+        except ValueError:  # Its message would quote a password.
+            parts = urllib3.util.Url()
+        login = unquote(parts.auth or "")
+        if parts.scheme == "socks5h":
+            from urllib3.contrib.socks import SOCKSProxyManager
+
+            user, _, password = login.partition(":")
+            return SOCKSProxyManager(proxy, user or None, password or None, **settings)
+        if parts.scheme not in ("http", "https"):
+            raise InputError(f"the proxy for {self.server} should be HOST:PORT, after http://, https:// or socks5://")
+        headers = urllib3.make_headers(proxy_basic_auth=login or None)
+        own_trust = trust_context() if parts.scheme == "https" else None
+        return urllib3.ProxyManager(proxy, proxy_headers=headers, proxy_ssl_context=own_trust, **settings)
+
+    def tls_context(self) -> ssl.SSLContext:
+        try:
+            context = trust_context(self.authority.decode("ascii", "ignore") if self.authority else None, self.verify)
             if self.certificate:
                 with NamedTemporaryFile(buffering=0) as chain:
                     chain.write(self.certificate + b"\n" + (self.key or b""))
                     context.load_cert_chain(chain.name)
         except ssl.SSLError as error:
             raise InputError(f"a certificate or key for {self.server} is not valid PEM: {error}") from None
-        if not self.verify:
-            context.check_hostname = False
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         return context
 
-    def as_kubeconfig(self) -> Json:
-        """A self-contained kubeconfig for this cluster alone, with the token as it is now."""
+    def as_kubeconfig(self, token_file: str | None = None) -> Json:
+        """For this cluster alone. Without a `token_file`, it holds the token as it is now."""
         cluster = {
             "server": self.server,
             "certificate-authority-data": _encoded(self.authority),
@@ -100,7 +116,8 @@ class Connection:
             "proxy-url": self.proxy,
         }
         user = {
-            "token": (self.authorization() or "").removeprefix("Bearer "),
+            "token": None if token_file else self.token(),
+            "tokenFile": token_file,
             "client-certificate-data": _encoded(self.certificate),
             "client-key-data": _encoded(self.key),
             "as": self.act_as,
@@ -108,12 +125,12 @@ class Connection:
         }
         return single_context(cluster, user)
 
-    def as_kubeconfig_file(self) -> bytes:
-        return json.dumps(self.as_kubeconfig()).encode()
+    def as_kubeconfig_file(self, token_file: str | None = None) -> bytes:
+        return json.dumps(self.as_kubeconfig(token_file)).encode()
 
-    def for_a_pod(self, own_account: bool) -> bytes:
+    def for_a_pod(self, own_account: bool, token_file: str | None = None) -> bytes:
         """A kubeconfig for a pod on this same cluster: with these credentials, or with its service account's."""
-        config = self.as_kubeconfig()
+        config = self.as_kubeconfig(token_file)
         cluster = config["clusters"][0]["cluster"]
         if urllib3.util.parse_url(self.server).host in _LOOPBACK:
             cluster = {"server": "https://kubernetes.default.svc", **_certificate_of(cluster)}
@@ -122,7 +139,7 @@ class Connection:
 
     def secrets(self) -> list[str]:
         """What another program's output must not pass on."""
-        return list(filter(None, ((self.authorization() or "").removeprefix("Bearer "), _encoded(self.key))))
+        return list(filter(None, (self.token(), _encoded(self.key))))
 
 
 def _certificate_of(cluster: Json) -> Json:
@@ -141,14 +158,6 @@ def single_context(cluster: Json, user: Json) -> Json:
         "contexts": entry("context", {"cluster": "target", "user": "target"}),
         "current-context": "target",
     }
-
-
-def _proxy_from_environment(server: urllib3.util.Url) -> str | None:
-    # As in kubectl, loopback never goes through a proxy.
-    if server.host in _LOOPBACK:
-        return None
-    proxy = getproxies_environment().get(server.scheme or "")
-    return proxy if proxy and not proxy_bypass(server.netloc or "") else None
 
 
 def _encoded(content: bytes | None) -> str | None:

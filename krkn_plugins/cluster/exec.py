@@ -1,6 +1,9 @@
 """Runs a command in a pod, through the kubernetes library's stream."""
 
+from urllib.parse import urlencode
+
 from krkn_plugins.cluster.connection import Connection
+from krkn_plugins.cluster.resources import POD_EXEC
 from krkn_plugins.model.errors import ChaosError
 
 _LONGEST_OUTPUT = 200
@@ -8,29 +11,21 @@ _LONGEST_OUTPUT = 200
 
 def load_stream_library() -> None:
     """That takes longer than a probe may."""
-    import kubernetes.stream  # noqa: F401
+    import krkn_plugins.cluster.exec_stream  # noqa: F401
 
 
 def run_in_pod(
     connection: Connection, namespace: str, pod: str, container: str, command: list[str], timeout: float
 ) -> tuple[int, str]:
     """Its exit status, and the end of its standard error."""
-    from kubernetes import client, config, stream
+    from krkn_plugins.cluster.exec_stream import ExecStream
 
-    if connection.act_as:  # The library would leave that out, and act with the user's own rights.
-        raise ChaosError("a command cannot be run as another user, which the kubeconfig asks for")
-    configuration = client.Configuration()
-    config.load_kube_config_from_dict(connection.as_kubeconfig(), client_configuration=configuration)
-    configuration.proxy = connection.proxy or configuration.proxy
-    request = client.CoreV1Api(client.ApiClient(configuration)).connect_get_namespaced_pod_exec
+    query = urlencode({"container": container, "command": command, "stderr": "true"}, doseq=True)
     try:
-        channel = stream.stream(
-            request, pod, namespace, container=container, command=command, stderr=True, _preload_content=False
-        )
+        channel = ExecStream(connection, f"{POD_EXEC.path(namespace, pod)}?{query}", timeout)
     except Exception as error:
         # Its later parts quote the headers of the answer.
-        reason = str(getattr(error, "reason", error)).partition(" -+-")[0]
-        raise ChaosError(f"cannot run a command in Pod {pod}: {reason}") from None
+        raise ChaosError(f"cannot run a command in Pod {pod}: {str(error).partition(' -+-')[0]}") from None
     try:
         channel.run_forever(timeout)
         if channel.is_open():

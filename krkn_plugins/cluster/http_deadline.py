@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
-from urllib3 import HTTPConnectionPool, HTTPSConnectionPool, PoolManager
-from urllib3.connection import HTTPConnection, HTTPSConnection
+from urllib3 import PoolManager
 
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 
@@ -25,7 +25,7 @@ def answered_within(seconds: float) -> Iterator[None]:
 
 
 def with_deadlines(pool: PoolManager) -> PoolManager:
-    pool.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}
+    pool.pool_classes_by_scheme = {scheme: _timed(each) for scheme, each in pool.pool_classes_by_scheme.items()}
     return pool
 
 
@@ -45,17 +45,8 @@ class _Response(http.client.HTTPResponse):
         raw.readinto = read_in_time
 
 
-class _Connection(HTTPConnection):
-    response_class = _Response
-
-
-class _TlsConnection(HTTPSConnection):
-    response_class = _Response
-
-
-class _Pool(HTTPConnectionPool):
-    ConnectionCls = _Connection
-
-
-class _TlsPool(HTTPSConnectionPool):
-    ConnectionCls = _TlsConnection
+@cache
+def _timed(pool_class: Any) -> Any:
+    """A SOCKS proxy has connections of its own sort."""
+    connection = type("Connection", (pool_class.ConnectionCls,), {"response_class": _Response})
+    return type(pool_class.__name__, (pool_class,), {"ConnectionCls": connection})

@@ -5,15 +5,18 @@ The kubernetes library takes the last file's current context where kubectl takes
 is left only the part that it is needed for: running credential plugins.
 """
 
+import os
 from base64 import b64decode
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
 
 from krkn_plugins.cluster.connection import Connection, single_context
+from krkn_plugins.cluster.credentials import CredentialPlugin, TokenFile
 from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.image import KIND_VARIABLE
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.words import suggestion
 
@@ -41,11 +44,19 @@ def read_file(path: Path, what: str) -> bytes:
         hint = "`docker run -v` makes one when the path on the host is wrong"
         raise InputError(f"the {what} {path} is a directory, not a file; {hint}") from None
     except OSError as error:
-        raise InputError(f"the {what} {path} cannot be read: {error.strerror}; check its mode") from None
+        raise InputError(
+            f"the {what} {path} cannot be read by uid {os.geteuid()}: {error.strerror}; {_way_in()}"
+        ) from None
 
 
-def bearer_from(token_file: Path) -> Callable[[], str]:
-    return lambda: "Bearer " + read_file(token_file, "token file").decode().strip()
+def _way_in() -> str:
+    in_image = "let that user read it, or start the container as root, which reads it and then gives up root"
+    return in_image if KIND_VARIABLE in os.environ else "check its owner and mode"
+
+
+def with_token_file(connection: Connection, path: Path) -> Connection:
+    file = TokenFile(lambda: read_file(path, "token file"))
+    return replace(connection, authorization=file.authorization, renew=file.renew)
 
 
 def from_kubeconfig(paths: Sequence[Path], context_name: str | None) -> Connection:
@@ -90,28 +101,36 @@ def _connect(files: dict[Path, Json], context_name: str | None, described: str) 
         act_as_groups=tuple(user.settings.get("as-groups") or ()),
     )
     if token_file := user.settings.get("tokenFile"):
-        return replace(connection, authorization=bearer_from(user.file.parent / token_file))
+        return with_token_file(connection, user.file.parent / token_file)
     if token := user.settings.get("token"):
         return replace(connection, authorization=lambda: f"Bearer {token}".strip())
-    if user.settings.keys() & {"exec", "auth-provider"}:
-        return _with_credential_plugin(connection, user, described)
+    if settings := user.settings.get("exec"):
+        described_cluster = connection.as_kubeconfig()["clusters"][0]["cluster"]
+        extensions = {"extensions": cluster.settings.get("extensions")}
+        return _with_plugin(connection, CredentialPlugin(settings, described_cluster | extensions, user.file.parent))
+    if user.settings.get("auth-provider"):
+        return _with_auth_provider(connection, user, described)
     return connection
 
 
-def _with_credential_plugin(connection: Connection, user: _Entry, described: str) -> Connection:
+def _with_plugin(connection: Connection, plugin: CredentialPlugin) -> Connection:
+    if "clientCertificateData" in plugin.issued:
+        certificate, key = (plugin.issued[each].encode() for each in ("clientCertificateData", "clientKeyData"))
+        connection = replace(connection, certificate=certificate, key=key)
+    if not plugin.issued.get("token"):
+        return connection
+    return replace(connection, authorization=plugin.authorization, renew=plugin.renew)
+
+
+def _with_auth_provider(connection: Connection, user: _Entry, described: str) -> Connection:
     from kubernetes.client import Configuration
     from kubernetes.config.kube_config import KubeConfigLoader
 
-    plugin = {key: user.settings.get(key) for key in ("exec", "auth-provider")}
-    config = single_context(connection.as_kubeconfig()["clusters"][0]["cluster"], plugin)
+    provider = {"auth-provider": user.settings["auth-provider"]}
+    config = single_context(connection.as_kubeconfig()["clusters"][0]["cluster"], provider)
     configuration = Configuration()
     KubeConfigLoader(config, config_base_path=str(user.file.parent)).load_and_set(configuration)
     issued = Connection.from_configuration(configuration)
-    if not issued.certificate and not issued.authorization():
-        raise InputError(f"the credential plugin of {described} gave no credentials; is it installed here?")
-    return replace(
-        connection,
-        authorization=issued.authorization,
-        certificate=issued.certificate or connection.certificate,
-        key=issued.key or connection.key,
-    )
+    if not issued.authorization():
+        raise InputError(f"the auth-provider of {described} gave no credentials")
+    return replace(connection, authorization=issued.authorization, renew=lambda _refused: None)

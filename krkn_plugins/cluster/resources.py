@@ -72,6 +72,7 @@ NAMESPACES = Resource("", "namespaces", "Namespace")
 CONFIG_MAPS = Resource("", "configmaps", "ConfigMap")
 LEASES = Resource("coordination.k8s.io", "leases", "Lease")
 ACCESS_REVIEWS = Resource("authorization.k8s.io", "selfsubjectaccessreviews", "SelfSubjectAccessReview")
+SELF_REVIEWS = Resource("authentication.k8s.io", "selfsubjectreviews", "SelfSubjectReview", namespaced=False)
 _CHAOSPLANE_GROUPS = ("chaos.chaosplane.io", "chaos.chaosplane.dev")
 # A policy applies wherever it is stored, so they are read across namespaces.
 POLICIES = tuple(

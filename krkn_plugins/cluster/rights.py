@@ -1,10 +1,14 @@
 """Asks the API server what the caller may do. The reviews that it creates are not stored."""
 
+import os
+import socket
 from collections.abc import Iterable
+from contextlib import suppress
 
 from krkn_plugins.base.tasks import in_parallel
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.resources import ACCESS_REVIEWS, EVENTS, Permission, Resource
+from krkn_plugins.cluster.resources import ACCESS_REVIEWS, EVENTS, SELF_REVIEWS, Permission, Resource
+from krkn_plugins.cluster.transport import ApiError
 
 _AT_ONCE = 4
 _EVERYTHING = Permission(Resource("*", "*", ""), "*")
@@ -21,6 +25,13 @@ def missing_rights(api: Api, namespace: str, permissions: Iterable[Permission]) 
         needed = [each for each in needed if not each.resource.namespaced]
     granted = in_parallel(lambda each: _may(api, namespace, each), needed, _AT_ONCE)
     return [each.described(namespace) for each, allowed in zip(needed, granted, strict=True) if not allowed]
+
+
+def own_name(api: Api) -> str:
+    """As the cluster knows the caller. Before Kubernetes 1.28 it does not say."""
+    with suppress(ApiError, KeyError):
+        return str(api.create(SELF_REVIEWS, None, {})["status"]["userInfo"]["username"])
+    return f"{os.environ.get('USER', 'someone')} on {socket.gethostname()}"
 
 
 def _may(api: Api, namespace: str, permission: Permission) -> bool:

@@ -17,7 +17,7 @@ from krkn_plugins.base import clock
 from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.cluster.http_deadline import answered_within, with_deadlines
 from krkn_plugins.cluster.resources import Permission, Resource
-from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.release import VERSION
 
@@ -105,22 +105,40 @@ class Transport:
     def send(self, call: Call, query: Mapping[str, object] | None = None, body: Json | None = None) -> bytes:
         """Retries what may pass. So every write must be safe to repeat: pin it by name, UID or version."""
 
-        def attempt() -> bytes:
-            with answered_within(self._timeout):
-                return self._read(call, self._open(call, query, body))
+        def exchange(headers: urllib3.HTTPHeaderDict) -> bytes:
+            return self._read(call, self._open(call, headers, query, body))
 
-        return with_retries(attempt, self._timeout)
+        return with_retries(lambda: self._logged_in(call, exchange), self._timeout)
 
     def open_stream(self, call: Call, query: Mapping[str, object]) -> urllib3.BaseHTTPResponse:
         """Only its headers have a deadline."""
-        with answered_within(self._timeout):
-            return self._open(call, query)
+        return self._logged_in(call, lambda headers: self._open(call, headers, query))
+
+    def _logged_in(self, call: Call, exchange: Callable[[urllib3.HTTPHeaderDict], T]) -> T:
+        """Once more after a 401, if there is a newer token by then."""
+
+        def in_time(headers: urllib3.HTTPHeaderDict) -> T:
+            with answered_within(self._timeout):
+                return exchange(headers)
+
+        try:
+            used = (headers := self._connection.headers()).get("Authorization", "")
+            try:
+                return in_time(headers)
+            except ApiError as error:
+                if error.status != 401 or not self._connection.renew:
+                    raise
+                self._connection.renew(used)
+                if (headers := self._connection.headers()).get("Authorization") == used:
+                    raise
+            return in_time(headers)
+        except InputError as error:
+            raise ApiError(call, 401, str(error)) from None
 
     def _open(
-        self, call: Call, query: Mapping[str, object] | None = None, body: Json | None = None
+        self, call: Call, headers: urllib3.HTTPHeaderDict, query: Mapping[str, object] | None, body: Json | None = None
     ) -> urllib3.BaseHTTPResponse:
         logger.debug("%s", call)
-        headers = self._connection.headers()
         headers["User-Agent"] = f"krkn-plugins/{VERSION}"
         headers["Content-Type"] = "application/merge-patch+json" if call.verb == "patch" else "application/json"
         url = self._connection.server + call.resource.path(call.namespace, call.name)

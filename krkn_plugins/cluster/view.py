@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, wraps
 from pathlib import Path
 from typing import TypeVar, cast
 
+from krkn_plugins.cluster.admission import read_admission
 from krkn_plugins.cluster.api import Api, Listing
 from krkn_plugins.cluster.resources import NAMESPACES, NODES, PODS, SERVICES, WORKLOADS, Resource, everywhere
 from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.image import KIND_VARIABLE, STEP_LABEL
 from krkn_plugins.model.objects import (
     SYSTEM_PREFIXES,
@@ -25,6 +27,7 @@ from krkn_plugins.model.objects import (
     by_owner,
     opts_out,
 )
+from krkn_plugins.model.pod_details import PodDetails
 from krkn_plugins.model.selectors import Selector
 
 T = TypeVar("T")
@@ -79,6 +82,22 @@ class ClusterView:
     @_read_once
     def nodes(self) -> list[Node]:
         return self._api.list(NODES, None, Node.from_json).items
+
+    @property
+    @_read_once
+    def admission(self) -> Admission:
+        return read_admission(self._api, self.namespace)
+
+    def details(self, pods: Sequence[Pod]) -> list[PodDetails]:
+        """Of those that are still there. They are read apart, since they would cost every kind much memory."""
+        wanted = {pod.uid for pod in pods}
+
+        def keep(each: Json) -> tuple[str, Json | None]:
+            uid = each["metadata"]["uid"]
+            return uid, {"spec": each["spec"], "status": each.get("status", {})} if uid in wanted else None
+
+        found = dict(self._api.list(PODS, self.namespace, keep).items) if pods else {}
+        return [PodDetails(pod, json) for pod in pods if (json := found.get(pod.uid))]
 
     def get(self, resource: Resource, name: str) -> Json:
         return self._api.get(resource, self.namespace, name)

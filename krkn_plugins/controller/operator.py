@@ -8,6 +8,7 @@ import logging
 from contextlib import suppress
 from typing import Any
 
+import aiohttp
 import kopf
 
 from krkn_plugins.cluster.api import Api
@@ -52,18 +53,15 @@ class _ReconcileLoop:
         self._settings = settings
         self._reconciling: dict[tuple[str, str], tuple[asyncio.Event, asyncio.Task[None]]] = {}
 
-    def log_in(self, **_: Any) -> kopf.ConnectionInfo:
+    async def log_in(self, **_: Any) -> kopf.AiohttpSession:
         """kopf asks again after a 401, and so gets a rotated token."""
         connection = self._api.connection
-        return kopf.ConnectionInfo(
-            server=connection.server,
-            ca_data=connection.authority if connection.verify else None,
-            insecure=not connection.verify,
-            token=(connection.authorization() or "").removeprefix("Bearer ") or None,
-            certificate_data=connection.certificate,
-            private_key_data=connection.key,
-            proxy_url=connection.proxy,
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=connection.tls_context()),
+            headers=list(connection.headers().items()),
+            proxy=connection.effective_proxy,
         )
+        return kopf.AiohttpSession(server=connection.server, aiohttp_session=session)
 
     async def notice(self, *, body: kopf.Body, **_: Any) -> None:
         key = (body["metadata"]["namespace"], body["metadata"]["name"])

@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 
 from krkn_plugins.base import clock
+from krkn_plugins.cluster.admission import read_admission
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS
 from krkn_plugins.cluster.resources import PODS, SERVICE_ACCOUNTS, WORKFLOWS
@@ -17,11 +18,13 @@ from krkn_plugins.faults.journal.store import read_records
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import WORKFLOW_ACCOUNT
 from krkn_plugins.model.objects import Json
+from krkn_plugins.model.pod_state import start_obstacle
 from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Phase, Verdict
 from krkn_plugins.model.words import printable, some
 from krkn_plugins.workflow.progress import Progress, read_progress
-from krkn_plugins.workflow.runners.pods import remove_step_pods, start_obstacle
+from krkn_plugins.workflow.runners.pod_manifest import CONTAINER
+from krkn_plugins.workflow.runners.pods import exit_status_of, remove_step_pods
 
 LONGEST_DELETION_SECONDS = 300
 MOST_CRASHES = 5
@@ -110,6 +113,7 @@ class _Reconciler:
         if progress and (pod or progress.ended or workflow.phase is Phase.PENDING):
             workflow.show_progress(progress)
         if progress and progress.ended:
+            self._remove_if_lingering(pod)
             logger.info("%s/%s is %s", self._namespace, workflow.name, workflow.phase)
             return
         if not self._aborted_by:
@@ -119,8 +123,9 @@ class _Reconciler:
         elif (late := seconds_since(self._api, pod["metadata"], "deletionTimestamp")) is not None:
             if late > DEAD_AFTER_SECONDS:  # Its node is gone. The run's Lease keeps two from going on at once.
                 self._remove(pod, gracePeriodSeconds=0)
-        elif pod["status"].get("phase") in ("Succeeded", "Failed"):
+        elif pod["status"].get("phase") == "Failed" or exit_status_of(pod) is not None:
             self._after_exit(pod)
+            self._remove_if_lingering(pod)
         else:
             self._follow_running_pod(pod, progress)
 
@@ -133,7 +138,8 @@ class _Reconciler:
         if workflow.edited:
             raise InputError("its pod has gone, and cannot go on with a spec that was edited")
         try:
-            pod = workflow_pod.manifest(workflow, self._settings, has_begun, self._aborted_by)
+            admission = read_admission(self._api, self._namespace)
+            pod = workflow_pod.manifest(workflow, self._settings, has_begun, self._aborted_by, admission)
             self._api.create(PODS, self._namespace, pod)
             logger.info("%s/%s: started the pod %s", self._namespace, workflow.name, self._pod_name)
         except ApiError as error:
@@ -145,10 +151,11 @@ class _Reconciler:
                 self._give_up(str(error))
 
     def _follow_running_pod(self, pod: Json, progress: Progress | None) -> None:
-        knows = any(each["name"] == "ABORTED_BY" for each in pod["spec"]["containers"][0]["env"])
+        [own] = (each for each in pod["spec"]["containers"] if each["name"] == CONTAINER)
+        knows = any(each["name"] == "ABORTED_BY" for each in own["env"])
         if self._aborted_by and not knows and not send_abort(self._api, self._workflow, self._aborted_by):
             self._remove(pod)  # It could begin a step before it read a request, so one that knows takes its place.
-        if (obstacle := start_obstacle(pod)) is None:
+        if (obstacle := start_obstacle(pod, CONTAINER)) is None:
             return
         if (seconds_since(self._api, pod["metadata"], "creationTimestamp") or 0) > self._settings.options.start_timeout:
             self._give_up(f"its pod did not start: {obstacle or 'it is still pending'}")
@@ -197,6 +204,11 @@ class _Reconciler:
     def _end(self, verdict: Verdict, message: str, **more: object) -> None:
         self._workflow.say(message, verdict, **more)
         logger.info("%s/%s is %s: %s", self._namespace, self._workflow.name, self._workflow.phase, printable(message))
+
+    def _remove_if_lingering(self, pod: Json | None) -> None:
+        """A sidecar that a mesh has added as a plain container would keep the pod running for ever."""
+        if pod and self._workflow.is_over and len(pod["spec"]["containers"]) > 1:
+            self._remove(pod)
 
     def _remove(self, pod: Json, **options: int) -> None:
         pinned = {"preconditions": {"uid": pod["metadata"]["uid"]}}

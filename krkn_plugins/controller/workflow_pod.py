@@ -7,6 +7,7 @@ from krkn_plugins.controller.resource import WorkflowResource
 from krkn_plugins.controller.settings import Settings
 from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.stored import as_document, without_cluster
+from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.exit_result import from_text
 from krkn_plugins.model.image import STEP_LABEL, WORKFLOW_ACCOUNT, WORKFLOW_KIND, tag_of
@@ -39,7 +40,9 @@ def admit(workflow: WorkflowResource, settings: Settings) -> list[str]:
     return list(resolved.graph.nodes)
 
 
-def manifest(workflow: WorkflowResource, settings: Settings, has_begun: bool, aborted_by: str | None) -> Json:
+def manifest(
+    workflow: WorkflowResource, settings: Settings, has_begun: bool, aborted_by: str | None, admission: Admission
+) -> Json:
     admit(workflow, settings)
     options = settings.options.model_copy(update={"owner": f"{workflow.name}/{workflow.metadata['uid']}"})
     runner = options.runner or RunnerName.POD
@@ -52,7 +55,7 @@ def manifest(workflow: WorkflowResource, settings: Settings, has_begun: bool, ab
     variables |= {"DOCUMENT": b64encode(_content(workflow)).decode(), "IN_CLUSTER": "true"}
     image = Image(f"{options.repository}:{tag_of(WORKFLOW_KIND)}", None, {})
     as_account = options.model_copy(update={"service_account": WORKFLOW_ACCOUNT})
-    pod = pod_of(place_of(workflow), image, Payload(variables), as_account)
+    pod = pod_of(place_of(workflow), image, Payload(variables), as_account, admission)
     # As a step it is never a victim. Without a run's label, `recover` leaves it alone.
     pod["metadata"]["labels"] = {STEP_LABEL: "workflow"}
     return pod

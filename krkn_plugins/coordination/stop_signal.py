@@ -7,6 +7,7 @@ from krkn_plugins.model.image import RECORD_LABEL, STOP_NAME
 from krkn_plugins.model.objects import Json
 
 _REASON_ANNOTATION = "krkn-plugins/reason"
+_AUTHOR_ANNOTATION = "krkn-plugins/stopped-by"
 
 
 def read_stop(api: Api, namespace: str) -> str | None:
@@ -15,6 +16,11 @@ def read_stop(api: Api, namespace: str) -> str | None:
         return None
     reason = found.get("data", {}).get("reason") or found["metadata"].get("annotations", {}).get(_REASON_ANNOTATION)
     return str(reason or "no reason given")
+
+
+def read_stop_author(api: Api, namespace: str) -> str | None:
+    found = api.find(CONFIG_MAPS, namespace, STOP_NAME) or _stand_in(api, namespace)
+    return found["metadata"].get("annotations", {}).get(_AUTHOR_ANNOTATION) if found else None
 
 
 def stop_reason(api: Api, namespace: str, fail_closed: bool) -> str | None:
@@ -32,14 +38,15 @@ def worded(namespace: str, reason: str) -> str:
     return f"the stop on namespace {namespace} ({reason or 'no reason given'})"
 
 
-def set_stop(api: Api, namespace: str, reason: str) -> None:
-    metadata = {"name": STOP_NAME, "labels": {RECORD_LABEL: "stop"}}
+def set_stop(api: Api, namespace: str, reason: str, author: str) -> None:
+    annotations = {_REASON_ANNOTATION: reason, _AUTHOR_ANNOTATION: author}
+    metadata = {"name": STOP_NAME, "labels": {RECORD_LABEL: "stop"}, "annotations": annotations}
     try:
         _store(api, CONFIG_MAPS, namespace, {"metadata": metadata, "data": {"reason": reason}})
     except ApiError as error:
         if not error.refused_by_quota:
             raise
-        _store(api, LEASES, namespace, {"metadata": metadata | {"annotations": {_REASON_ANNOTATION: reason}}})
+        _store(api, LEASES, namespace, {"metadata": metadata})
 
 
 def clear_stop(api: Api, namespace: str) -> bool:

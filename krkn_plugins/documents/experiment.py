@@ -25,6 +25,12 @@ _NOT_PARAMETERS = {
 }
 # To ignore a misspelling of one of these would widen the fault.
 _NARROWING = ("dryRun", "minAvailable", "count", "domains", "ports", "cidrs", "podSelector", "direction")
+# To ignore one of these, for a kind that lacks it, would widen the fault or move it.
+_AIMING = (
+    *("cidr", "cidrs", "targetCidr", "port", "ports", "podSelector", "direction", "services", "hosts", "domains"),
+    *("path", "volume", "method", "percent", "containerName", "container", "device", "interface", "protocol"),
+    *("matchers", "nodeSelector", "nodeNames", "guard", "labelSelector", "minAvailable"),
+)
 
 
 class TargetKind(Choice):
@@ -128,6 +134,8 @@ def _parameters(spec: ExperimentSpec, kind: type[Kind], source: RawDocument) -> 
                 raise InputError(f"{place}: is given twice; keep one")
         elif folded(name) != "duration":
             hint = suggestion(name, keys.values())
+            if folded(name) in map(folded, _AIMING):
+                raise InputError(f"{place}: {spec.action.type} cannot be narrowed by {name}; remove it to go without")
             if hint in (f"did you mean {key}?" for key in _NARROWING):
                 raise InputError(f"{place}: unknown key; {hint}")
             warnings.append(f"{place}: is ignored; {hint}")

@@ -2,7 +2,17 @@ from random import Random
 
 from pydantic import Field
 
-from krkn_plugins import Choice, ClusterView, Duration, InPodKind, KillContainer, ObjectName, Plan, PositiveDuration
+from krkn_plugins import (
+    Choice,
+    ClusterView,
+    Duration,
+    InPodKind,
+    KillContainer,
+    ObjectName,
+    Plan,
+    PodDetails,
+    PositiveDuration,
+)
 
 
 class Signal(Choice):
@@ -16,7 +26,9 @@ class Signal(Choice):
 class ContainerKill(InPodKind):
     """Signals a container's main process, and passes only if the container restarts."""
 
-    container_name: ObjectName | None = Field(None, title="Container", description="Needed if the pod has several.")
+    container_name: ObjectName | None = Field(
+        None, title="Container", description="Needed if the pod has several, or for a native sidecar."
+    )
     signal: Signal = Field(Signal.TERM, description="PID 1 takes only one that it handles, so never SIGKILL.")
     duration: Duration = Field(Duration(0), description="Go on watching for at least this long.")
     recovery_timeout: PositiveDuration = Field(
@@ -25,7 +37,15 @@ class ContainerKill(InPodKind):
 
     action = "container-kill"
 
+    def why_unfit(self, pod: PodDetails) -> str | None:
+        return KillContainer.why_unfit(pod, self.container_name)
+
     def plan(self, view: ClusterView, rng: Random) -> Plan:
-        pods, settings = self.candidates(view, rng), {"signal": self.signal}
-        actions = [KillContainer(pod, self.action, 0, settings, (), self.container_name) for pod in pods]
-        return Plan(actions, take=self.count.to_take(len(pods)), hold=self.duration)
+        pods, spared = self.fit_candidates(view, rng)
+        return Plan(list(map(self._kill, pods)), spared, take=self.count.to_take(len(pods)), hold=self.duration)
+
+    def _kill(self, pod: PodDetails) -> KillContainer:
+        name = str(pod.container_for(self.container_name))
+        # Where its user is known, no capability is needed, and the restricted standard is met.
+        capabilities = () if pod.identity_of(name)[0] else ("KILL",)
+        return KillContainer(pod.pod, self.action, 0, {"signal": self.signal}, capabilities, container=name)

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from krkn_plugins import AsInput, ClusterView, Json, Percent, StressKind
+from krkn_plugins import AsInput, ClusterView, Json, Percent, PodDetails, StressKind
 
 
 class CpuStress(StressKind):
@@ -16,3 +16,8 @@ class CpuStress(StressKind):
 
     def settings(self, view: ClusterView) -> Json:
         return {"workers": self.workers, "load": round(self.load)}
+
+    def caution(self, pod: PodDetails) -> str | None:
+        if pod.limit("cpu"):
+            return None
+        return f"{pod.pod.target} has no CPU limit, so the stress takes only idle CPU and the app may hardly feel it"

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from krkn_plugins import ClusterView, Json, Size, StressKind, at_least
+from krkn_plugins import ClusterView, Json, PodDetails, Size, StressKind, at_least
 
 
 class MemoryStress(StressKind):
@@ -14,3 +14,9 @@ class MemoryStress(StressKind):
 
     def settings(self, view: ClusterView) -> Json:
         return {"workers": self.workers, "size": int(self.size)}
+
+    def caution(self, pod: PodDetails) -> str | None:
+        if (limit := pod.limit("memory")) is None or self.size < limit:
+            return None
+        reached = f"size reaches the memory limit of {pod.pod.target}, {Size(int(limit))}"
+        return f"{reached}, so the kernel will end the injector and spare the app"

@@ -14,6 +14,7 @@ from krkn_plugins import (
     NetworkKind,
     NeverBlank,
     Permission,
+    PodDetails,
     Selector,
     may,
     refuse,
@@ -49,12 +50,18 @@ class NetworkPartition(NetworkKind):
     @model_validator(mode="after")
     def _names_something(self) -> Self:
         if not (self.cidrs or self.ports) and self.pod_selector is None:
-            refuse("cidrs", "give at least one of cidrs, podSelector and ports; for everything, 0.0.0.0/0")
+            refuse("cidrs", "give at least one of cidrs, podSelector and ports; for everything, 0.0.0.0/0,::/0")
         return self
 
     def settings(self, view: ClusterView) -> Json:
         peers = [] if self.pod_selector is None else _addresses(self.pod_selector, view)
         return {"cidrs": [*self.cidrs, *peers], "ports": self.ports, "direction": self.direction}
+
+    def caution(self, pod: PodDetails) -> str | None:
+        whole = {network.version for network in map(ip_network, self.cidrs) if not network.prefixlen}
+        if whole and (missed := {ip_network(each).version for each in pod.pod.addresses} - whole):
+            return f"{pod.pod.target} stays reachable over IPv{missed.pop()}; for everything, write 0.0.0.0/0,::/0"
+        return None
 
     def permissions(self) -> set[Permission]:
         return super().permissions() | (set() if self.pod_selector is None else may(SERVICES, "list"))

@@ -61,6 +61,7 @@ class NodeDrain(NodeKind):
     duration: Duration = Field(Duration(0), description="With cordon: how long the nodes stay cordoned.")
     ignore_daemon_sets: bool = Field(True, description="With cordon: leave the pods of DaemonSets.")
     delete_empty_dir_data: bool = Field(True, description="With cordon: also evict pods that have an emptyDir.")
+    force: bool = Field(False, description="With cordon: also evict pods with no controller, which are gone for good.")
     recovery_timeout: Annotated[Duration | None, AlsoSpelt("timeout")] = Field(
         None, description="In place of readinessTimeout; 0 does not wait."
     )  # type: ignore[assignment]
@@ -113,6 +114,12 @@ class NodeDrain(NodeKind):
             for each in view.residents(node)
             if self._leaves(each) and each.pod.uid not in guarded
         ]
+        ownerless = [each for each in leaving if not (each.pod.owner or self.force)]
+        spared += (
+            f"{each.pod.target} of {each.namespace} stays without `force: true`: nothing would replace it"
+            for each in ownerless
+        )
+        leaving = [each for each in leaving if each not in ownerless]
         closed = sorted({each.namespace for each in leaving if not view.may_enter(each.namespace)})
         spared += (f"the pods of {each} stay without --allow-system-namespaces" for each in closed)
         removals = [

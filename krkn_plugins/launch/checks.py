@@ -9,6 +9,7 @@ from pathlib import Path
 from krkn_plugins.authoring.kind import PodKind, Scenario
 from krkn_plugins.cluster.resources import CONFIG_MAPS, WORKLOADS, Permission, may
 from krkn_plugins.documents.bundle import Bundle
+from krkn_plugins.faults.in_pod.containers import PULL_SECRET_ADVICE
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.options import RunnerName, RunOptions
@@ -60,7 +61,9 @@ def check_options(bundle: Bundle, options: RunOptions) -> None:
     for path in options.output_files:
         try:
             # Emptied now, so that an earlier run's report cannot be taken for this one's.
-            Path(path).write_text("")
+            # A named pipe's reader would take that for the end.
+            if not Path(path).is_fifo():
+                Path(path).write_text("")
         except OSError as error:
             who = f"as uid {os.geteuid()}"
             raise InputError(f"cannot write the report {path} {who}: {error.strerror}") from None
@@ -84,8 +87,11 @@ def _runner_misfits(bundle: Bundle, options: RunOptions) -> Iterator[str]:
         yield "an image cannot be a step of the local runner; use docker or pod"
     if options.runner is RunnerName.POD and options.uncoordinated:
         yield "the pod runner cannot be uncoordinated: `recover` would take its pods for a dead run's"
-    if (options.service_account or options.pull_secret) and options.runner is not RunnerName.POD:
-        yield "a service account and a pull secret are for the pod runner"
+    if options.runner is not RunnerName.POD:
+        if options.service_account:
+            yield "a service account is for the pod runner"
+        if options.pull_secret and not any(each.starts_pods for each in bundle.scenarios):
+            yield f"a pull secret is for the pod runner and for `from: cluster`; {PULL_SECRET_ADVICE}"
     for each in bundle.runnables if options.in_containers else ():
         # Such a container would go on for ever if this process died, and it keeps another time zone.
         if isinstance(each, Scenario) and (each.spec.cron or each.spec.is_endless(options)):

@@ -1,13 +1,15 @@
 """What a run prints and writes, beside its log."""
 
+import errno
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.base.tasks import Task
 from krkn_plugins.model.event_lines import to_line
 from krkn_plugins.model.events import Event, Note
 from krkn_plugins.model.exit_result import TERMINATION_LOG, to_text
@@ -19,18 +21,30 @@ from krkn_plugins.report.resiliency import resiliency_line
 from krkn_plugins.report.summary import Summary
 from krkn_plugins.report.terminal import as_text
 
+_READER_SECONDS = 1
 
-def write_reports(summary: Summary, options: RunOptions) -> list[str]:
+
+def write_reports(summary: Summary, options: RunOptions, cancel: Cancel) -> list[str]:
     """Returns what could not be written."""
     if options.owner and all(each.overall.phase.ended for each in summary.workflows.values()):
         write_exit_result(summary.result)
     failures = []
-    for path, text in _files(summary, options):
+    # A named pipe may wait for its reader, so it comes last.
+    for path, text in sorted(_files(summary, options), key=lambda each: Path(each[0]).is_fifo()):
+        write = partial(Path(path).write_text, text, encoding="utf-8", errors="replace")
         try:
-            Path(path).write_text(text, encoding="utf-8", errors="replace")
+            _unless_signalled(write, cancel) if Path(path).is_fifo() else write()
         except OSError as error:
             failures.append(f"cannot write the report {path}: {error.strerror}")
     return failures
+
+
+def _unless_signalled(write: Callable[[], object], cancel: Cancel) -> None:
+    writing = Task(write)
+    while not writing.wait(_READER_SECONDS):
+        if cancel.by_signal:
+            raise OSError(errno.EPIPE, "nothing was reading it")
+    writing.result()
 
 
 def write_exit_result(result: Result) -> None:

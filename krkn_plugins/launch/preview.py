@@ -8,9 +8,11 @@ from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.coordination.stop_signal import stop_reason
 from krkn_plugins.documents.bundle import Bundle
+from krkn_plugins.faults.in_pod.containers import PULL_SECRET_ADVICE
 from krkn_plugins.launch.checks import held_without_workflow, needs_of
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.options import RunnerName, RunOptions
+from krkn_plugins.model.words import some
 from krkn_plugins.runtime.guards.decision import Guards, ScenarioState
 from krkn_plugins.runtime.guards.rules import judge_unknown_action, read_rules
 from krkn_plugins.workflow.resolved import ImageStep, Step, Workflow, seed_of_step
@@ -83,6 +85,8 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
                     api, scenario.namespace, fail_closed=False, system_too=options.allow_system_namespaces
                 )
                 _fill(shown, Guards(scenario, as_dry_run, ScenarioState.of(scenario, step_seed)), bundle, view, api)
+                if options.repository and scenario.spec.tools is not None and images.needs_login(scenario):
+                    shown.guards += _without_pull_secret(shown, view)
         except ChaosError as error:
             shown.problems.append(str(error))
     return Preview(seed, steps, missing, problems)
@@ -109,13 +113,20 @@ def _fill(shown: StepPreview, guards: Guards, bundle: Bundle, view: ClusterView,
         Victim(each.target.kind, each.target.name, each.verb, each.irreversible, each.namespace)
         for each in decision.allowed
     ]
-    shown.guards = [*decision.held_back, *(f"audit: {each}" for each in decision.audits)]
+    shown.guards = [*decision.held_back, *decision.warnings]
     shown.problems = [f"refused: {each}" for each in decision.denials]
     for namespace in sorted(decision.namespaces - {scenario.namespace}):
         if reason := stop_reason(api, namespace, fail_closed=True):
             shown.problems.append(f"blocked by {reason}")
     if not (shown.matches or shown.guards or scenario.spec.read_only):
         shown.problems.append("no target: nothing live matches")
+
+
+def _without_pull_secret(shown: StepPreview, view: ClusterView) -> list[str]:
+    drawn = [pod for pod in view.pods() if any(pod.name == each.name for each in shown.victims)]
+    lacking = [str(each.pod.target) for each in view.details(drawn) if not each.spec.get("imagePullSecrets")]
+    unless = f"the registry wants a login, and {some(lacking)} has none; unless the node has one, {PULL_SECRET_ADVICE}"
+    return [unless] if lacking else []
 
 
 def _fill_foreign(shown: StepPreview, step: ImageStep, images: Images) -> None:

@@ -52,7 +52,7 @@ def launch(bundle: Bundle, options: RunOptions, api: Api, cancel: Cancel) -> Sum
             run = _Run(bundle, options, api, cancel, earlier, [shown, *serve_metrics(bundle, options, running)])
             running.enter_context(_live_steps(bundle, run.summary, output))
             run.run()
-            failures = write_reports(run.summary, options)
+            failures = write_reports(run.summary, options, cancel)
         finally:
             running.close()
             output.close(may_give_up=lambda: cancel.by_signal or not options.step_run_id)

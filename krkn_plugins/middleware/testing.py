@@ -99,7 +99,7 @@ class Testing(Middleware, Login):
         server = Prometheus(
             url, self.authorization(login), self, _TIMEOUT_SECONDS, proxy * (self.client is Client.GRAFANA)
         )
-        return server.at_end_of_window(check.query, at, check.time_window)
+        return server.at(check.query, at)
 
     def wrapper(self, context: Context, dry_run: bool) -> Wrapper:
         return _Checks(self, context)

@@ -1,11 +1,15 @@
 """The names and places that Krkn's clients and this project's images agree on."""
 
+import json
+
 from krkn_plugins.model.words import kebab, snake
 
 IMAGE_UID = 1001
 IMAGE_KUBECONFIG = "/home/krkn/.kube/config"
 IMAGE_ENGINE = "/home/krkn/kraken/run_kraken.py"
 IMAGE_HTML_REPORT = "/home/krkn/kraken/kraken.report.html"
+IMAGE_MOUNTS = {"DOCUMENT_FILE": "/home/krkn/document.yaml", "VERIFY_KEY_FILE": "/home/krkn/verify-key.pub"}
+"""Where an image looks for the inputs of type `file`, by their variables."""
 DOCKER_SOCKET = "/var/run/docker.sock"
 KIND_VARIABLE = "KRKN_PLUGINS_KIND"
 REPOSITORY_VARIABLE = "KRKN_PLUGINS_REPOSITORY"
@@ -17,6 +21,7 @@ OWNER_VARIABLE = "KRKN_PLUGINS_OWNER"
 WORKFLOW_ACCOUNT = "krkn-plugins"
 WORKFLOW_KIND = "ChaosWorkflow"
 OPTIONS_KIND = "RunOptions"
+SCORE_MARKER = "KRKN_RESILIENCY_REPORT_JSON:"
 
 
 def tag_of(kind: str) -> str:
@@ -34,3 +39,11 @@ def plugin_module_of(kind: str) -> str:
 def plugin_class_of(kind: str) -> str:
     """Krkn's factory derives this from the module's name, and rejects a class of any other."""
     return plugin_module_of(kind).title().replace("_", "")
+
+
+def score_line(tag: str, passed: int, total: int) -> str:
+    """krknctl finds a plan's weight by the tag."""
+    score = 100 * passed // total
+    return SCORE_MARKER + json.dumps(
+        {"scenarios": {tag: score}, "resiliency_score": score, "passed_slos": passed, "total_slos": total}
+    )

@@ -78,12 +78,13 @@ class Pod:
     ended_ephemeral_containers: tuple[str, ...] = ()
     size: int = 0
     """Of its JSON, in bytes. It is measured only where ephemeral containers have made it grow."""
+    grace_seconds: int = 30
 
     @classmethod
     def from_json(cls, pod: Json) -> Self:
         metadata, status = pod["metadata"], pod.get("status", {})
         conditions, ephemeral = status.get("conditions") or (), pod["spec"].get("ephemeralContainers", ())
-        exit_at, exit_text = _last_exit(status)
+        exit_at, exit_text = _last_exit(statuses := container_statuses(pod))
         ended = (each for each in status.get("ephemeralContainerStatuses", ()) if "terminated" in each["state"])
         return cls(
             name=metadata["name"],
@@ -97,13 +98,14 @@ class Pod:
             opts_out=opts_out(metadata),
             addresses=tuple(each["ip"] for each in status.get("podIPs", ())),
             host_network=pod["spec"].get("hostNetwork", False),
-            restarts=sum(each["restartCount"] for each in status.get("containerStatuses", ())),
+            restarts=sum(each["restartCount"] for each in statuses),
             last_exit=exit_text,
             last_exit_at=exit_at,
             version=metadata.get("resourceVersion", ""),
             ephemeral_containers=tuple(each["name"] for each in ephemeral),
             ended_ephemeral_containers=tuple(each["name"] for each in ended) if ephemeral else (),
             size=len(json.dumps(pod)) if ephemeral else 0,
+            grace_seconds=pod["spec"].get("terminationGracePeriodSeconds", 30),
         )
 
     @property
@@ -119,6 +121,13 @@ class Pod:
         return Target("Pod", self.name, self.uid)
 
     @property
+    def floor_group(self) -> Owner | None:
+        """Only one revision of a blue-green Rollout gets traffic, so each keeps a floor of its own."""
+        if self.owner and self.owner.kind == "Rollout" and (revision := self.labels.get("rollouts-pod-template-hash")):
+            return Owner("Rollout", f"{self.owner.name} (revision {revision})")
+        return self.owner
+
+    @property
     def touched(self) -> Touched:
         return Touched("Pod", self.name, self.labels, self.opts_out)
 
@@ -130,9 +139,24 @@ def by_owner(pods: Iterable[Pod]) -> defaultdict[Owner | None, list[Pod]]:
     return groups
 
 
-def _last_exit(status: Json) -> tuple[float, str]:
+def lasting_containers(pod: Json) -> list[Json]:
+    """The app's, and the native sidecars: init containers that are always restarted."""
+    sidecars = (each for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy") == "Always")
+    return [*pod["spec"].get("containers", ()), *sidecars]
+
+
+def container_statuses(pod: Json) -> list[Json]:
+    status = pod.get("status", {})
+    found: list[Json] = status.get("containerStatuses", [])
+    if "initContainerStatuses" not in status:
+        return found
+    lasting = {each["name"] for each in lasting_containers(pod)}
+    return [*found, *(each for each in status["initContainerStatuses"] if each["name"] in lasting)]
+
+
+def _last_exit(statuses: Iterable[Json]) -> tuple[float, str]:
     exits = [(0.0, "")]
-    for each in status.get("containerStatuses", ()):
+    for each in statuses:
         if each["restartCount"] and (ended := each.get("lastState", {}).get("terminated")):
             at = datetime.fromisoformat(ended["finishedAt"]).timestamp() if ended.get("finishedAt") else 0.0
             exits.append((at, f"{each['name']} exited with {ended['exitCode']}, {ended.get('reason', 'Unknown')}"))

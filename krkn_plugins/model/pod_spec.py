@@ -1,15 +1,15 @@
 """What every pod that a run creates has, so that Pod Security `restricted` admits it."""
 
-from krkn_plugins.model.image import IMAGE_UID
+from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.objects import Json
 
 
-def restricted_pod_spec(container: Json, grace_seconds: int, pull_secret: str | None) -> Json:
+def restricted_pod_spec(container: Json, grace_seconds: int, pull_secret: str | None, admission: Admission) -> Json:
     own = {
         "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
-    identity = {"runAsUser": IMAGE_UID, "runAsGroup": IMAGE_UID, "fsGroup": IMAGE_UID, "runAsNonRoot": True}
+    identity = {**admission.pod_identity, "runAsNonRoot": True}
     return {
         "containers": [container | own],
         "restartPolicy": "Never",

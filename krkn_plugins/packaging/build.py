@@ -1,6 +1,6 @@
 """Makes a repository's images current: builds what changed, verifies it, and pushes it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ class BuiltImage:
     kind: str
     reference: str
     fingerprint: str
+    platform: str
     digest: str | None = None
     """The registry's."""
     local_id: str | None = None
@@ -39,24 +40,42 @@ class Builder:
         self._repository = repository
         self._progress = progress
 
-    def build(self, kinds: Sequence[str], base: str | None, wheelhouse: Path | None, push: bool) -> list[BuiltImage]:
+    def build(
+        self, kinds: Sequence[str], base: str | None, wheelhouse: Path | None, push: bool, platforms: Sequence[str] = ()
+    ) -> list[BuiltImage]:
         """Nothing is pushed until everything is built and verified, so a failure leaves the repository as it was."""
         for kind in kinds:
             _refuse(kind, [str(each) for each in check_labels(labels_of(kind)) if each.breaks])
+        reuses_pushed = push and len(platforms) < 2
+        built = [self._build_for(each or None, kinds, base, wheelhouse, reuses_pushed) for each in platforms or [""]]
+        for variants in zip(*built, strict=True) if push else ():
+            if not (first := variants[0]).digest:
+                by_platform = {each.platform: str(each.local_id) for each in variants}
+                first.digest = push_all(self._engine, self._registry, first.reference, by_platform)
+        return built[0]
+
+    def _build_for(
+        self, platform: str | None, kinds: Sequence[str], base: str | None, wheelhouse: Path | None, in_registry: bool
+    ) -> list[BuiltImage]:
         base, files = base or default_base(), base_context()
-        base_id = found["Id"] if (found := self._engine.find(base)) else self._engine.pull(base)
+        base_id = self._engine.obtain(base, platform)
+        named = platform or self._engine.platform_of(base_id)
+        self._progress("platform", named)
         images = [
-            BuiltImage(kind, f"{self._repository}:{tag_of(kind)}", fingerprint(kind, files, base_id, self._repository))
+            BuiltImage(
+                kind,
+                f"{self._repository}:{tag_of(kind)}",
+                fingerprint(kind, files, base_id, self._repository, named),
+                named,
+            )
             for kind in kinds
         ]
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            list(pool.map(lambda image: self._look_for(image, push), images))
+            list(pool.map(lambda image: self._look_for(image, in_registry), images))
             if stale := [each for each in images if not each.local_id]:
-                self._build_all(stale, build_base(self._engine, BASE_TAG, files, base, wheelhouse), pool)
-            unpushed = [each for each in images if not each.digest]
-            list(pool.map(self._verify, unpushed))
-        for image in unpushed if push else ():
-            image.digest = self._engine.push(image.reference)
+                common = build_base(self._engine, BASE_TAG, files, base, wheelhouse, platform)
+                self._build_all(stale, common, pool, platform)
+            list(pool.map(self._verify, [each for each in images if not each.digest]))
         return images
 
     def _look_for(self, image: BuiltImage, in_registry: bool) -> None:
@@ -71,7 +90,9 @@ class Builder:
             if facts and any(each.endswith(f"@{facts.digest}") for each in local["RepoDigests"] or ()):
                 image.digest = facts.digest
 
-    def _build_all(self, images: Sequence[BuiltImage], common: str, pool: ThreadPoolExecutor) -> None:
+    def _build_all(
+        self, images: Sequence[BuiltImage], common: str, pool: ThreadPoolExecutor, platform: str | None
+    ) -> None:
         with docker_errors("look for the Krkn engine"):
             on_engine = run_bash(self._engine.client, common, f"test -e {IMAGE_ENGINE}") == 0
 
@@ -81,7 +102,9 @@ class Builder:
                 {"BASE": common, "REPOSITORY": self._repository},
                 "host" if tools_of(image.kind) else "none",
             )
-            image.local_id = self._engine.build(image.reference, {"Containerfile": text.encode()}, arguments, network)
+            image.local_id = self._engine.build(
+                image.reference, {"Containerfile": text.encode()}, arguments, network, platform
+            )
 
         # One of each set of tools first, so that the others share its layer.
         list(pool.map(build_one, {tools_of(each.kind): each for each in images}.values()))
@@ -92,9 +115,19 @@ class Builder:
         _refuse(image.reference, [str(each) for each in findings if each.breaks])
 
 
-def build_base(engine: ImageEngine, tag: str, files: Files, base: str | None, wheelhouse: Path | None) -> str:
+def build_base(
+    engine: ImageEngine, tag: str, files: Files, base: str | None, wheelhouse: Path | None, platform: str | None
+) -> str:
     wheels = {f"build/wheelhouse/{each.name}": each for each in sorted(wheelhouse.glob("*.whl"))} if wheelhouse else {}
-    return engine.build(tag, {**files, **wheels}, {"BASE": base or default_base()}, "none" if wheelhouse else "host")
+    return engine.build(
+        tag, {**files, **wheels}, {"BASE": base or default_base()}, "none" if wheelhouse else "host", platform
+    )
+
+
+def push_all(engine: ImageEngine, registry: RegistryClient, reference: str, by_platform: Mapping[str, str]) -> str:
+    """The digest that the tag then has: of the one image, or of an index of them all."""
+    digests = {platform: engine.push(reference, image_id) for platform, image_id in by_platform.items()}
+    return registry.push_index(Reference.parse(reference), digests) if len(digests) > 1 else digests.popitem()[1]
 
 
 def _refuse(what: str, problems: list[str]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from krkn_plugins.cluster import resources
 from krkn_plugins.cluster.resources import Permission, may
-from krkn_plugins.model.image import IMAGE_UID, WORKFLOW_ACCOUNT
+from krkn_plugins.model.image import WORKFLOW_ACCOUNT
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION, Json
 from krkn_plugins.packaging.rbac import account_subject, binding, role
 
@@ -22,6 +22,7 @@ _WHERE_BOUND = {
     *may(resources.PODS, "create", "get", "list", "delete"),
     *may(resources.POD_LOGS, "get"),
     *may(resources.SERVICE_ACCOUNTS, "get", name=WORKFLOW_ACCOUNT),
+    *may(resources.NAMESPACES, "get"),
     *may(resources.CONFIG_MAPS, "list"),
     *may(resources.LEASES, "list", "patch"),
 }
@@ -31,7 +32,7 @@ FOR_ANY_WORKFLOW = {
     *may(resources.EVICTIONS, "create"),
     *may(resources.EPHEMERAL_CONTAINERS, "patch"),
     *may(resources.SERVICES, "list"),
-    *may(resources.SECRETS, "create", "delete"),
+    *may(resources.SECRETS, "create", "patch", "delete"),
     *may(resources.EVENTS, "create", "list"),
     *may(resources.NAMESPACES, "get"),
     *may(resources.CONFIG_MAPS, "create", "get", "list", "patch", "delete"),
@@ -91,7 +92,7 @@ def _deployment(metadata: Json, image: str, arguments: Sequence[str]) -> Json:
     }
     pod = {
         "serviceAccountName": _NAME,
-        "securityContext": {"runAsUser": IMAGE_UID, "runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
     }
     template = {"metadata": {"labels": labels, "annotations": {OPT_OUT_ANNOTATION: "true"}}, "spec": pod}

@@ -69,6 +69,8 @@ def _descriptor(field: Input) -> dict[str, str]:
     # An empty default sends krknctl into endless recursion.
     if field.default:
         descriptor["default"] = field.default
+    if field.mount_path:
+        descriptor["mount_path"] = field.mount_path
     if field.secret:
         descriptor["secret"] = "true"
     if field.choices:

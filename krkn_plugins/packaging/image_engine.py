@@ -12,7 +12,7 @@ from docker.errors import ImageNotFound
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json
 from krkn_plugins.packaging.sources import content_of
-from krkn_plugins.workflow.runners.docker_engine import connect_docker, docker_errors
+from krkn_plugins.workflow.runners.docker_engine import connect_docker, docker_errors, login_for
 
 
 class ImageEngine:
@@ -28,13 +28,27 @@ class ImageEngine:
             except ImageNotFound:
                 return None
 
-    def pull(self, image: str) -> str:
-        """Its ID."""
+    def platform_of(self, image: str) -> str:
+        found = self.find(image) or {}
+        return f"{found.get('Os')}/{found.get('Architecture')}"
+
+    def obtain(self, image: str, platform: str | None) -> str:
+        """Its ID. It is pulled unless the engine has it for that platform."""
+        if (found := self.find(image)) and self._is_for(image, platform):
+            return str(found["Id"])
         self._progress(image, "pulling")
         with docker_errors(f"pull {image}"):
-            return str(self.client.images.pull(image).id)
+            image_id = str(self.client.images.pull(image, platform=platform, auth_config=login_for(image)).id)
+        if not self._is_for(image_id, platform):
+            raise ChaosError(f"{image} is for {self.platform_of(image_id)}, and its registry has none for {platform}")
+        return image_id
 
-    def build(self, tag: str, files: Mapping[str, Path | bytes], arguments: dict[str, str], network: str) -> str:
+    def _is_for(self, image: str, platform: str | None) -> bool:
+        return not platform or platform.split("/")[:2] == self.platform_of(image).split("/")
+
+    def build(
+        self, tag: str, files: Mapping[str, Path | bytes], arguments: dict[str, str], network: str, platform: str | None
+    ) -> str:
         with docker_errors(f"build {tag}"), TemporaryFile() as context:
             with tarfile.open(fileobj=context, mode="w") as archive:
                 for name, source in files.items():
@@ -50,6 +64,7 @@ class ImageEngine:
                 tag=tag,
                 buildargs=arguments,
                 network_mode=network,
+                platform=platform,
                 rm=True,
                 forcerm=True,
                 decode=True,
@@ -64,10 +79,14 @@ class ImageEngine:
                         self._progress(tag, line)
             return image_id or tag
 
-    def push(self, reference: str) -> str:
-        digest = None
+    def push(self, reference: str, image_id: str) -> str:
+        digest, login = None, login_for(reference)
         with docker_errors(f"push {reference}"):
-            for message in _checked(self._api.push(reference, stream=True, decode=True), f"push {reference}"):
+            # A build for another platform may have taken the tag.
+            repository, _, tag = reference.rpartition(":")
+            self._api.tag(image_id, repository, tag)
+            messages = self._api.push(reference, stream=True, decode=True, auth_config=login)
+            for message in _checked(messages, f"push {reference}"):
                 status = message.get("status", "")
                 if " digest: " in status:
                     digest = status.partition(" digest: ")[2].split()[0]

@@ -1,6 +1,6 @@
 """The inputs of an image, derived from the models. Labels, variables, flags and tables all come from here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 from krkn_plugins.authoring.kind import Kind
 from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.documents.middlewares import find_middleware, middleware_homes
+from krkn_plugins.model.image import IMAGE_MOUNTS
 from krkn_plugins.model.options import Access, RunOptions
 from krkn_plugins.model.spec import AsInput, Choice, Spec
 from krkn_plugins.model.words import kebab, snake
@@ -29,6 +30,7 @@ class Input:
     choices: tuple[str, ...] = ()
     hidden: bool = False
     secret: bool = False
+    mount_path: str = ""
 
 
 NAMESPACE = Input(
@@ -148,7 +150,17 @@ def image_inputs(kind_name: str) -> list[Input]:
     else:
         own = [replace(NAMESPACE, required=False), PARAMETERS]
         run = [each for each in run_inputs() if each.name not in _FOR_SCHEDULES]
-    return [*own, DOCUMENT, DOCUMENT_PATH, *run]
+    inputs = [*own, DOCUMENT, DOCUMENT_PATH, *run]
+    return [*inputs, *(twin for twin, _ in twins_among(inputs))]
+
+
+def twins_among(inputs: Iterable[Input]) -> Iterator[tuple[Input, Input]]:
+    """A mounted twin for each file in base64, and that input. The console passes one sort, and a plan the other."""
+    for each in inputs:
+        if mount_path := IMAGE_MOUNTS.get(variable := f"{each.variable}_FILE"):
+            about = f"The same as {each.name}, mounted at {mount_path}, for a krknctl graph plan."
+            twin = Input(f"{each.name}-file", variable, ("source",), f"{each.title} file", about, "file")
+            yield replace(twin, mount_path=mount_path), each
 
 
 def global_inputs() -> list[Input]:

@@ -12,12 +12,14 @@ from krkn_plugins.documents.parameters import parse_settings_text
 from krkn_plugins.documents.reader import RawDocument, read_bytes, read_paths
 from krkn_plugins.documents.stored import Finder, in_cluster
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.image import WORKFLOW_KIND, tag_of
+from krkn_plugins.model.image import IMAGE_MOUNTS, WORKFLOW_KIND, tag_of
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import Access, RunOptions
 from krkn_plugins.model.spec import FieldPath, Spec, SpecT, parse
 from krkn_plugins.model.values import Namespace
 from krkn_plugins.packaging.inputs import DOCUMENT, DOCUMENT_PATH, NAMESPACE, PARAMETERS, Input
+
+_IN_A_PLAN = f"in a krknctl plan, mount the file at {IMAGE_MOUNTS['DOCUMENT_FILE']} with `volumes` instead"
 
 
 class _Scope(Spec):
@@ -71,12 +73,14 @@ class Given:
         try:
             content = b64decode("".join(str(encoded).split()), validate=True)
         except ValueError:
-            raise InputError(f"{self.spell(DOCUMENT)}: should be a YAML file in base64") from None
+            raise InputError(f"{self.spell(DOCUMENT)}: should be a YAML file in base64; {_IN_A_PLAN}") from None
         return read_bytes(content, self.spell(DOCUMENT))
 
     def _from_fields(self, kind: str) -> RawDocument:
         if kind == WORKFLOW_KIND:
-            raise InputError(f"give the workflow as {self.spell(DOCUMENT)} or {self.spell(DOCUMENT_PATH)}")
+            raise InputError(
+                f"give the workflow as {self.spell(DOCUMENT)} or {self.spell(DOCUMENT_PATH)}; {_IN_A_PLAN}"
+            )
         settings = self._block("scenario")
         options = self.options().bounded()
         if options.ticks != 1 and not settings.keys() & {"interval", "cron"}:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from krkn_plugins.base.cancel import Cancel, cancel_on_signals
 from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.cluster.http_api import HttpApi
+from krkn_plugins.cluster.kubeconfig import from_kubeconfig
 from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.documents.run_options import split_options
@@ -24,6 +25,8 @@ from krkn_plugins.report.telemetry import affected_pods
 
 SIGNAL_MARK = "krkn-plugins-signalled"
 """A file that an image leaves beside its scenario. The engine ignores a signal between two iterations."""
+SCORE_MARK = "krkn-plugins-scored"
+"""A file by which an image's plugin, in whichever process, says that the score is printed."""
 
 
 class ScenarioPlugin:
@@ -46,6 +49,8 @@ class ScenarioPlugin:
                 summary = launch(bundle, options.bounded(), HttpApi(connection), cancel)
                 scenario_telemetry.affected_pods = affected_pods(summary)
                 status = summary.exit_status
+                if options.image_tag:
+                    Path(scenario).with_name(SCORE_MARK).touch()
             except Exception as error:
                 report_refusal(error, os.environ)
                 for line in explain(error).splitlines():
@@ -72,4 +77,7 @@ def _connection_of(lib_kubernetes: Any) -> Connection:
     # krkn-lib's helpers swallow errors and have no deadlines, so only its connection is taken.
     if isinstance(lib_kubernetes, Connection):
         return lib_kubernetes
+    # Its own reading of the file has lost `as` and `proxy-url`.
+    if path := lib_kubernetes.get_kubeconfig_path():
+        return from_kubeconfig([Path(path)], None)
     return Connection.from_configuration(lib_kubernetes.api_client.configuration)

@@ -2,13 +2,16 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.cluster.http_api import HttpApi
+from krkn_plugins.cluster.token_relay import relaying_token
 from krkn_plugins.coordination.runs import recover_when_silent
+from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.launch.checks import check_options
 from krkn_plugins.model.engine_settings import EngineSettings
 from krkn_plugins.model.errors import ChaosError, InputError
@@ -21,10 +24,18 @@ from krkn_plugins.model.image import (
     tag_of,
 )
 from krkn_plugins.model.options import RunOptions
-from krkn_plugins.packaging.inputs import DEBUG, engine_inputs, global_inputs, image_inputs
+from krkn_plugins.packaging.inputs import (
+    DEBUG,
+    DOCUMENT,
+    DOCUMENT_PATH,
+    engine_inputs,
+    global_inputs,
+    image_inputs,
+    twins_among,
+)
 from krkn_plugins.packaging.request import Given
 from krkn_plugins.plugin import engine, host
-from krkn_plugins.plugin.adapter import plugin_for, report_refusal
+from krkn_plugins.plugin.adapter import SCORE_MARK, plugin_for, report_refusal
 from krkn_plugins.plugin.render import render_config, render_scenario
 from krkn_plugins.report.log_lines import log_to_stderr, logger
 
@@ -37,16 +48,23 @@ def given_by(environment: Mapping[str, str], kind: str) -> Given:
         defaults["RUNNER"] = "docker" if Path(DOCKER_SOCKET).exists() else "pod"
     inputs = [*image_inputs(kind), *global_inputs(), *engine_inputs()]
     values = {each: environment.get(each.variable) or defaults.get(each.variable) for each in inputs}
+    for twin, original in twins_among(inputs):
+        # In a graph plan, krknctl mounts the file and does not set its variable.
+        mounted = environment.get(twin.variable) or (twin.mount_path if Path(twin.mount_path).exists() else None)
+        receiver = DOCUMENT_PATH if original is DOCUMENT else original
+        if mounted and (given := next(filter(values.get, (original, receiver)), None)) and values[given] != mounted:
+            raise InputError(f"{given.variable} is set, and a file is mounted for {twin.variable}; keep one")
+        values[receiver] = mounted or values[receiver]
     return Given(inputs, {each: value for each, value in values.items() if value}, lambda each: each.variable)
 
 
-def run_image(environment: Mapping[str, str]) -> int:
+def run_image(environment: Mapping[str, str], on_scored: Callable[[], object]) -> int:
     log_to_stderr(
         debug=environment.get(DEBUG.variable, "").lower() in ("1", "t", "true"),
         as_json=environment.get("LOG_FORMAT", "").lower() == "json",
     )
     try:
-        return _run(environment)
+        return _run(environment, on_scored)
     except ChaosError as error:
         report_refusal(error, environment)
         for problem in str(error).splitlines():
@@ -54,7 +72,7 @@ def run_image(environment: Mapping[str, str]) -> int:
         return 2 if isinstance(error, InputError) else 1
 
 
-def _run(environment: Mapping[str, str]) -> int:
+def _run(environment: Mapping[str, str], on_scored: Callable[[], object]) -> int:
     if not (kind := environment.get(KIND_VARIABLE)):
         raise InputError("this is the base image; run one of the scenario images that are built on it")
     given = given_by(environment, kind)
@@ -73,10 +91,21 @@ def _run(environment: Mapping[str, str]) -> int:
     scenario.write_bytes(text.encode())
     os.environ.update(secrets)
     config.write_text(render_config(kind, scenario, kubeconfig, sections))
-    if not engine.is_in_image():
-        return host.run_config(config, plugin_for(kind)(), connection)
-    kubeconfig.write_bytes(connection.as_kubeconfig_file())
-    status = engine.run_engine(config)
+    if engine.is_in_image():
+        status = _run_engine(config, kubeconfig, connection, bundle, options)
+    else:
+        status = host.run_config(config, plugin_for(kind)(), connection)
+    if (folder / SCORE_MARK).exists():
+        on_scored()
+    return status
+
+
+def _run_engine(config: Path, kubeconfig: Path, connection: Connection, bundle: Bundle, options: RunOptions) -> int:
+    token_file = kubeconfig.with_name("token")
+    token_file.write_text(connection.token())
+    kubeconfig.write_bytes(connection.as_kubeconfig_file(str(token_file) if connection.renew else None))
+    with relaying_token(connection, token_file.write_bytes, logger.warning):
+        status = engine.run_engine(config)
     if status < 0 and not options.step_run_id and any(each.keeps_records for each in bundle.scenarios):
         logger.error("the engine died of signal %d; lifting what it left", -status)
         _lift_leftovers(HttpApi(connection), {each.namespace for each in bundle.scenarios})

@@ -6,7 +6,7 @@ from collections.abc import MutableMapping
 from contextlib import suppress
 from pathlib import Path
 
-from krkn_plugins.model.image import DOCKER_SOCKET, IMAGE_KUBECONFIG, IMAGE_UID
+from krkn_plugins.model.image import DOCKER_SOCKET, IMAGE_KUBECONFIG, IMAGE_MOUNTS, IMAGE_UID
 
 _LARGEST_FILE = 16 * 1024 * 1024
 
@@ -17,6 +17,7 @@ def drop_root(environment: MutableMapping[str, str]) -> None:
         return
     paths = {name: environment.get(name) for name in ("KRKN_KUBE_CONFIG", "DOCUMENT_PATH")}
     paths["KUBECONFIG"] = environment.get("KUBECONFIG") or IMAGE_KUBECONFIG
+    paths |= {name: environment.get(name) or path for name, path in IMAGE_MOUNTS.items()}
     contents = {}
     for name, path in paths.items():
         # What cannot be read is reported later, by the code that needs it.

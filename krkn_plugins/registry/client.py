@@ -1,6 +1,8 @@
 """Tags, digests and labels, from Docker and OCI manifests."""
 
+import json
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import TypeVar
@@ -10,17 +12,14 @@ from pydantic import BaseModel, Field, ValidationError
 
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json
+from krkn_plugins.registry.logins import stored_login
 from krkn_plugins.registry.reference import Reference
-from krkn_plugins.registry.session import Answer, RegistrySession
+from krkn_plugins.registry.session import Answer, NotInRegistry, RegistrySession
 
-_MANIFEST_TYPES = ", ".join(
-    (
-        "application/vnd.oci.image.index.v1+json",
-        "application/vnd.oci.image.manifest.v1+json",
-        "application/vnd.docker.distribution.manifest.list.v2+json",
-        "application/vnd.docker.distribution.manifest.v2+json",
-    )
-)
+_OCI_INDEX = "application/vnd.oci.image.index.v1+json"
+_DOCKER_LIST = "application/vnd.docker.distribution.manifest.list.v2+json"
+_IMAGE_TYPES = ("application/vnd.oci.image.manifest.v1+json", "application/vnd.docker.distribution.manifest.v2+json")
+_MANIFEST_TYPES = ", ".join((_OCI_INDEX, _DOCKER_LIST, *_IMAGE_TYPES))
 _MOST_TAG_PAGES = 1000
 _LISTING_SECONDS = 30
 
@@ -63,9 +62,9 @@ class _Tags(BaseModel):
 
 
 class RegistryClient:
-    def __init__(self, plain_http: bool = False, docker_config: Json | None = None) -> None:
+    def __init__(self, plain_http: bool = False, docker_config: Json | None = None, anonymous: bool = False) -> None:
         self._plain_http = plain_http
-        self._docker_config = docker_config
+        self._find_login = lambda registry: {} if anonymous else stored_login(registry, docker_config)
         self._sessions: dict[str, RegistrySession] = {}
 
     def tags(self, repository: Reference) -> list[str]:
@@ -104,6 +103,32 @@ class RegistryClient:
     def blob(self, image: Reference, digest: str) -> bytes:
         return self._checked(image, "blobs", digest).content
 
+    def serves_labels_as_schema_1(self, image: Reference) -> bool:
+        """To a request with no Accept header, which is how krknctl 0.12 and the Krkn operator ask."""
+        try:
+            answer = self._session(image).get(image.path, f"/v2/{image.path}/manifests/{image.tag}", str(image), None)
+        except NotInRegistry:
+            return False
+        return "LABEL krknctl.input_fields=" in str(answer.json(str(image)).get("history"))
+
+    def push_index(self, image: Reference, digests: Mapping[str, str]) -> str:
+        """Gives the tag to a list of manifests that the repository has, by platform. Returns the list's digest."""
+        entries: list[Json] = []
+        for platform, digest in digests.items():
+            answer = self._checked(image, "manifests", digest)
+            # An engine that keeps attestations pushes an index of its own.
+            own = {
+                "mediaType": answer.json(str(image)).get("mediaType", _IMAGE_TYPES[0]),
+                "digest": digest,
+                "size": len(answer.content),
+            }
+            named = dict(zip(("os", "architecture", "variant"), platform.split("/"), strict=False))
+            entries += answer.json(str(image)).get("manifests") or [own | {"platform": named}]
+        media_type = _DOCKER_LIST if all("docker" in str(each["mediaType"]) for each in entries) else _OCI_INDEX
+        content = json.dumps({"schemaVersion": 2, "mediaType": media_type, "manifests": entries}).encode()
+        self._session(image).put(image.path, f"/v2/{image.path}/manifests/{image.tag}", str(image), content, media_type)
+        return _digest(Answer(content, None))
+
     def _checked(self, image: Reference, section: str, name: str) -> Answer:
         answer = self._get(image, f"{section}/{name}", str(image))
         if name.startswith("sha256:") and _digest(answer) != name:
@@ -111,10 +136,13 @@ class RegistryClient:
         return answer
 
     def _get(self, image: Reference, path: str, what: str) -> Answer:
-        if image.registry not in self._sessions:
-            self._sessions[image.registry] = RegistrySession(image.registry, self._plain_http, self._docker_config)
         accept = _MANIFEST_TYPES if path.startswith("manifests") else "*/*"
-        return self._sessions[image.registry].get(image.path, f"/v2/{image.path}/{path}", what, accept)
+        return self._session(image).get(image.path, f"/v2/{image.path}/{path}", what, accept)
+
+    def _session(self, image: Reference) -> RegistrySession:
+        if image.registry not in self._sessions:
+            self._sessions[image.registry] = RegistrySession(image.registry, self._plain_http, self._find_login)
+        return self._sessions[image.registry]
 
 
 def _digest(answer: Answer) -> str:

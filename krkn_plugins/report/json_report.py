@@ -19,6 +19,7 @@ def as_json(summary: Summary) -> shape.Report:
         message=summary.result.message,
         startTime=timestamp(summary.started_at),
         endTime=timestamp(summary.ended_at),
+        warnings=list(summary.warnings),
         scenarios=[_scenario(each) for each in summary.scenarios],
     )
     if workflows := [_workflow(each) for each in summary.workflows.values()]:

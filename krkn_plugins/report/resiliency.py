@@ -1,11 +1,8 @@
 """The line from which krknctl and the Krkn operator read a score."""
 
-import json
-
+from krkn_plugins.model.image import score_line
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report.summary import Summary
-
-MARKER = "KRKN_RESILIENCY_REPORT_JSON:"
 
 
 def resiliency_line(summary: Summary, tag: str) -> str:
@@ -15,8 +12,4 @@ def resiliency_line(summary: Summary, tag: str) -> str:
     tried = (each for each in records if each.verdict is not Verdict.INCONCLUSIVE)
     passed = verdicts.count(Verdict.PASSED) + sum(each.checks_passed for each in tried)
     total = len(verdicts) + sum(each.checks_made for each in records)
-    score = 100 * passed // total
-    # krknctl finds a plan's weight by the tag.
-    return MARKER + json.dumps(
-        {"scenarios": {tag: score}, "resiliency_score": score, "passed_slos": passed, "total_slos": total}
-    )
+    return score_line(tag, passed, total)

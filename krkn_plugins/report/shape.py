@@ -168,6 +168,7 @@ class Report(TypedDict):
     message: str
     startTime: str | None
     endTime: str | None
+    warnings: NotRequired[list[str]]
     scenarios: list[Scenario]
     workflow: NotRequired[Workflow]
     otherWorkflows: NotRequired[list[Workflow]]

@@ -10,6 +10,8 @@ from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.report.scenario_record import ScenarioRecord
 
+_MOST_WARNINGS = 100
+
 
 @dataclass
 class WorkflowRecord:
@@ -38,6 +40,7 @@ class Summary:
         self.strict = strict
         self.started_at: float | None = None
         self.ended_at: float | None = None
+        self.warnings: dict[str, None] = {}
         self.scenarios: list[ScenarioRecord] = []
         self.workflows: dict[Subject, WorkflowRecord] = {}
         self._open: dict[Subject, ScenarioRecord] = {}
@@ -46,8 +49,9 @@ class Summary:
         self.started_at = min(self.started_at or event.at, event.at)
         self.ended_at = max(self.ended_at or event.at, event.at)
         match event.fact:
-            case events.Note():
-                pass
+            case events.Note(text, level):
+                if level is events.Level.WARNING and len(self.warnings) < _MOST_WARNINGS:
+                    self.warnings[text] = None
             case events.WorkflowStarted(steps, dry_run, generation):
                 pending = {each.name: Status() for each in steps}
                 self.workflows[event.subject] = WorkflowRecord(event.subject, dry_run, generation, steps, pending)

@@ -145,9 +145,9 @@ class Tick:
     def _guard(self, plan: Callable[[], Plan], view: ClusterView, rules: Rules) -> Decision:
         now = self._context.api.now()
         decision = self._context.cancel.interruptible(lambda: self._guards.decide(plan(), view, rules, now))
-        for audit in (each for each in decision.audits if each not in self._warned):
-            self._warned.add(audit)
-            self._context.recorder.warn(f"audit: {audit}")
+        for warning in (each for each in decision.warnings if each not in self._warned):
+            self._warned.add(warning)
+            self._context.recorder.warn(warning)
         if decision.denials:
             raise ChaosError(f"refused: {some(decision.denials, 3)}")
         return decision

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping
+from itertools import islice
 
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.status import Status
@@ -10,6 +11,10 @@ from krkn_plugins.model.verdicts import Phase
 from krkn_plugins.model.words import suggestion
 
 LONGEST_EXPRESSION = 4096
+MOST_COST_IN_ALL = 1_000_000
+_MOST_COST = 100_000
+_MOST_COST_TRIED = 100
+_SAMPLED = 3
 _FIELDS = ("phase", "message")
 _STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _REFERENCE = re.compile(
@@ -18,7 +23,8 @@ _REFERENCE = re.compile(
     rf"(?P<rest>\.(?P<field>\w+)(?![\w(])(?:\s*[=!]=\s*(?P<compared>{_STRING}))?)?"
 )
 _OTHER_COMPARISON = re.compile(rf"{_STRING}\s*[=!]=\s*(?=templates\.[\w-]+\.phase\b)|\.phase\s+in\s*\[[^\]]*\]")
-_MACRO_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)")
+_MACRO = r"\.\s*(?:all|exists|exists_?[oO]ne|map|filter)\s*\("
+_MACRO_VARIABLE = re.compile(rf"{_MACRO}\s*(\w+)")
 
 
 class Condition:
@@ -44,9 +50,16 @@ class Condition:
             each for found in _OTHER_COMPARISON.finditer(expression) for each in re.findall(_STRING, found[0])
         ):
             _check_field("phase", compared)
-        for phase in Phase:
+        items = max(len(templates) * self._reads_all, len(parameters))
+        self.cost = len(self._read) + _passes(expression, items)
+        """At most how many values it goes through."""
+        if self.cost > _MOST_COST:
+            raise ValueError(f"may go through more than the limit of {_MOST_COST:,} values; nest fewer loops")
+        # A few templates show a mistake as well as all of them would.
+        sample = {*self.named, *islice(self._read, _SAMPLED)}
+        for phase in Phase if _passes(expression, max(len(sample), len(parameters))) <= _MOST_COST_TRIED else ():
             try:
-                self.holds(dict.fromkeys(self._read, Status(phase)))
+                self._evaluate(dict.fromkeys(sample, Status(phase)))
             except ChaosError as error:
                 raise ValueError(str(error)) from None
 
@@ -55,7 +68,10 @@ class Condition:
         return self._templates if self._reads_all else self.named
 
     def holds(self, steps: Mapping[str, Status]) -> bool:
-        templates = {name: {"phase": str(steps[name].phase), "message": steps[name].message} for name in self._read}
+        return self._evaluate({name: steps[name] for name in self._read})
+
+    def _evaluate(self, steps: Mapping[str, Status]) -> bool:
+        templates = {name: {"phase": str(step.phase), "message": step.message} for name, step in steps.items()}
         try:
             value = self._program.execute({"templates": templates, "parameters": self._parameters})
         except Exception as error:
@@ -77,6 +93,19 @@ class Condition:
             self.named.add(name)
             _check_field(found["field"], found["compared"])
         return f"{root}[{json.dumps(name, ensure_ascii=False)}]{found['rest'] or ''}"
+
+
+def _passes(expression: str, items: int) -> int:
+    """A bound on the passes of its loops, none of which can be interrupted. The longest list has that many `items`."""
+    code = re.sub(_STRING, "", expression)
+    open_loops, deepest = list[bool](), 0
+    for token in re.findall(rf"{_MACRO}|[()]", code):
+        open_loops = open_loops[:-1] if token == ")" else [*open_loops, token != "("]
+        deepest = max(deepest, sum(open_loops))
+    literals = max((each.count(",") + 1 for each in re.findall(r"[\[{].*[\]}]", code, re.DOTALL)), default=1)
+    # Each `map` can multiply the size of what it was given.
+    growth = (code.count("+") + literals) ** len(re.findall(r"\.\s*map\s*\(", code))
+    return int((max(items, literals) * (code.count("+") + 1)) ** deepest * growth)
 
 
 def _check_field(field: str | None, compared: str | None) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from pyrsistent import pset
+
 from krkn_plugins.base import clock
 from krkn_plugins.base.tasks import in_background
 from krkn_plugins.cluster.transport import ApiError
@@ -29,6 +31,7 @@ from krkn_plugins.workflow.spec import TemplateType
 # What could be done twice at no cost, such as a short delay, is stored in batches this far apart.
 _SAVE_SECONDS = 0.5
 _LAST_SAVE_SECONDS = 60
+_SMALL_WORKFLOW = 100
 # So that a wait follows the calendar when the machine sleeps or its clock is set.
 _LONGEST_WAIT_SECONDS = 5
 
@@ -49,6 +52,7 @@ class Driver:
         self._experiments = Experiments(workflow, runner, context, self._inbox.put, self._may_undo)
         self._saved_at = 0.0
         self._unsaved = False
+        self._has_whole = False
 
     def run(self) -> None:
         try:
@@ -173,22 +177,31 @@ class Driver:
         if self._is_taken_over():
             return "another process has taken the run over"
         verdict = next((each.verdict for each in reversed(commands) if isinstance(each, WorkflowChanged)), None)
-        history, held = self._experiments.history, self._experiments.held.records
+        state, history, size = self._state, self._experiments.history, len(self._state.steps)
+        # All of it is written so seldom that the two costs even out. A small workflow is always written whole.
+        only_changes = self._has_whole and not verdict and size > _SMALL_WORKFLOW and len(state.changed) ** 2 < 4 * size
+        names = state.changed if only_changes else state.graph.nodes
         progress = replace(
-            self._progress, checkpoint=self._state.checkpoint, verdict=verdict, history=history, held=held
+            self._progress,
+            checkpoint=state.checkpoint_of(names),
+            verdict=verdict,
+            history={name: history[name] for name in (names if only_changes else history) if name in history},
+            held=self._experiments.held.records,
         )
+        self._has_whole = False
         # No later save would make up for the last one.
         deadline = clock.Deadline(_LAST_SAVE_SECONDS if verdict else 0)
         while self._stored:
             try:
-                self._writer.save(progress)
+                self._writer.save(progress, only_changes)
                 break
             except ChaosError as error:
                 if deadline.passed or not (isinstance(error, ApiError) and error.transient):
                     self._context.recorder.warn(failure := f"its progress cannot be stored: {error}")
                     return failure
                 clock.sleep(_SAVE_SECONDS)
-        self._saved_at, self._unsaved = clock.monotonic(), False
+        self._saved_at, self._unsaved, self._has_whole = clock.monotonic(), False, True
+        state.changed = state.changed if only_changes else pset()
         return None
 
     def _obey(self, command: Command, save_failure: str | None) -> None:

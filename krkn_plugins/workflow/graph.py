@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.spec import FieldPath, Locator
 from krkn_plugins.model.words import some, suggestion
-from krkn_plugins.workflow.conditions import Condition
+from krkn_plugins.workflow.conditions import MOST_COST_IN_ALL, Condition
 from krkn_plugins.workflow.spec import Template, WorkflowSpec
 
 _PROBLEMS_EXPLAINED = 20
@@ -47,6 +47,9 @@ def build_graph(spec: WorkflowSpec, parameters: Mapping[str, str], locate: Locat
                     raise ValueError(f"reads its own branch {min(own)}, which is always Pending then")
             except ValueError as error:
                 problems.append(f"{locate(('templates', index, 'condition', 'expression'))}: {error}")
+    if sum(node.condition.cost for node in nodes.values() if node.condition) > MOST_COST_IN_ALL:
+        limit = f"its conditions may go through more than the limit of {MOST_COST_IN_ALL:,} values in all"
+        problems.append(f"{locate(('templates',))}: {limit}; name the templates that each one reads")
     if problems:
         raise InputError(*problems)
     for name, node in nodes.items():

@@ -28,6 +28,8 @@ from krkn_plugins.workflow.resolved import short_id
 
 KEPT_SECONDS = 24 * 3600
 _DATA_KEY = "record.json.gz"
+_CHANGES_KEY = "changes.json.gz"
+"""In a large workflow, the steps that have changed since the whole was written. It is a Progress too."""
 _LARGEST_STORED = 900_000
 _SAVE_ATTEMPTS = 3
 _LARGEST_READ = 64 * 2**20
@@ -88,8 +90,9 @@ class ProgressWriter:
         self._holds_lease = holds_lease
         self._version: str | None = None
 
-    def save(self, progress: Progress) -> None:
-        body = _config_map(replace(progress, saved_at=self._api.now()))
+    def save(self, progress: Progress, only_changes: bool = False) -> None:
+        """With `only_changes`, it holds just the steps that differ from the last save without."""
+        body = _config_map(replace(progress, saved_at=self._api.now()), only_changes)
         if self._version is None and progress.saved_at:
             self._read_version(progress)
         for attempts_left in reversed(range(_SAVE_ATTEMPTS)):
@@ -111,18 +114,23 @@ class ProgressWriter:
 
     def _write(self, body: Json) -> Json:
         if self._version is None:
-            return self._api.create(CONFIG_MAPS, self._namespace, body)
+            if _DATA_KEY not in body["binaryData"]:
+                raise ChaosError(f"someone has deleted ConfigMap {body['metadata']['name']}")
+            return self._api.create(
+                CONFIG_MAPS, self._namespace, body | {"binaryData": {_DATA_KEY: body["binaryData"][_DATA_KEY]}}
+            )
         pinned = body | {"metadata": body["metadata"] | {"resourceVersion": self._version}}
         return self._api.patch(CONFIG_MAPS, self._namespace, body["metadata"]["name"], pinned)
 
 
-def _config_map(progress: Progress) -> Json:
+def _config_map(progress: Progress, only_changes: bool) -> Json:
     packed = _packed(progress)
     if len(packed) > _LARGEST_STORED:
         packed = _packed(replace(progress, history={name: lines[-1:] for name, lines in progress.history.items()}))
+    text = b64encode(packed).decode()
     return {
         "metadata": {"name": progress.name, "labels": {RECORD_LABEL: "workflow", RUN_LABEL: progress.run}},
-        "binaryData": {_DATA_KEY: b64encode(packed).decode()},
+        "binaryData": {_CHANGES_KEY: text} if only_changes else {_DATA_KEY: text, _CHANGES_KEY: None},
     }
 
 
@@ -132,11 +140,21 @@ def _packed(progress: Progress) -> bytes:
 
 def _read(stored: Json) -> Progress | None:
     try:
-        packed = b64decode(stored["binaryData"][_DATA_KEY])
-        progress = _format().validate_json(zlib.decompressobj(wbits=31).decompress(packed, _LARGEST_READ))
+        progress = _unpacked(stored["binaryData"][_DATA_KEY])
+        if changes := stored["binaryData"].get(_CHANGES_KEY):
+            progress = _with_changes(progress, _unpacked(changes))
     except (KeyError, zlib.error, ValidationError):
         return None
     return _with_verdicts(progress) if progress.name == stored["metadata"]["name"] else None
+
+
+def _unpacked(text: str) -> Progress:
+    return _format().validate_json(zlib.decompressobj(wbits=31).decompress(b64decode(text), _LARGEST_READ))
+
+
+def _with_changes(whole: Progress, changes: Progress) -> Progress:
+    checkpoint = replace(changes.checkpoint, steps={**whole.checkpoint.steps, **changes.checkpoint.steps})
+    return replace(changes, checkpoint=checkpoint, history=whole.history | changes.history)
 
 
 def _with_verdicts(progress: Progress) -> Progress:

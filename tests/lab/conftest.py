@@ -8,6 +8,9 @@ from tests.command import eventually, krkn_plugins
 from tests.lab.proxy import Proxy
 from tests.lab.registry_front import RegistryFront
 from tests.lab.space import OFFLINE, REGISTRY, Space, shell
+from tests.lab.stand_ins import expiring_login, mesh, openshift, restricted
+
+__all__ = ["expiring_login", "mesh", "openshift", "restricted"]
 
 
 def pytest_runtest_setup(item):

@@ -14,8 +14,12 @@ GROUP = "chaos.chaosplane.io/v1alpha1"
 REACHABLE_REGISTRY = "10.88.0.1:5000"
 
 
+def build_controller():
+    return krkn_plugins("images", "controller", f"{REGISTRY}/controller", "--push", *OFFLINE).ends(0, timeout=900)
+
+
 def deploy_controller(folder, *arguments):
-    built = krkn_plugins("images", "controller", f"{REGISTRY}/controller", "--push", *OFFLINE).ends(0, timeout=900)
+    built = build_controller()
     shutil.copytree(ROOT / "deploy", folder / "deploy")
     path = folder / "deploy/kustomization.yaml"
     settings = yaml.safe_load(path.read_text())

@@ -25,7 +25,9 @@ def publish(path, tag, labels):
     described = pointer(config, f"{OCI}.config.v1+json")
     upload = urllib3.request("POST", f"{root}/blobs/uploads/").headers["Location"]
     put(f"{upload}&digest={described['digest']}", config, "application/octet-stream")
-    manifest = json.dumps({"schemaVersion": 2, "config": described, "layers": []}).encode()
+    manifest = json.dumps(
+        {"schemaVersion": 2, "mediaType": f"{OCI}.manifest.v1+json", "config": described, "layers": []}
+    ).encode()
     put(f"{root}/manifests/{tag}", manifest, f"{OCI}.manifest.v1+json")
     return manifest
 

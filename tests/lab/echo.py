@@ -1,4 +1,4 @@
-"""A pod to measure faults on from outside: it echoes datagrams, pours out bytes, and answers every DNS query."""
+"""A pod to measure faults on from outside: it echoes datagrams, pours out bytes, and answers DNS queries."""
 
 import socket
 import statistics
@@ -19,7 +19,9 @@ def datagrams(port, answer):
             try: door.sendto(answer(data), peer)
             except OSError: pass
 def resolved(query):
-    record = bytes.fromhex("c00c 0001 0001 00000000 0004 0a000001")
+    if any(each in query for each in (b"example\4shop", b"example\4corp", b"test\4shop", b"test\4corp", b"db\4corp")):
+        return query[:2] + bytes.fromhex("8183 0001 0000 0000 0000") + query[12:]
+    record = query[12:-4] + bytes.fromhex("0001 0001 00000000 0004 0a000001")
     return query[:2] + bytes.fromhex("8180 0001 0001 0000 0000") + query[12:] + record
 def pour(client):
     try:
@@ -37,7 +39,7 @@ class Echo:
         self.space, self.name = space, name
         container = {"name": "echo", "image": f"{repository}:network-delay", "command": ["python3", "-c", _PROGRAM]}
         settings = {"containers": [container], "terminationGracePeriodSeconds": 0} | spec
-        space.apply("v1", "Pod", name, {"app": name}, spec=settings)
+        space.apply("v1", "Pod", name, {"app": name}, spec=space.as_admitted(settings))
         eventually(lambda: is_ready(self.pod), 240)
         self.address = self.pod["status"]["podIP"]
         eventually(self.answers)
@@ -89,6 +91,9 @@ class Echo:
 
             read_for(1)
             return read_for(seconds)
+
+    def run(self, *command):
+        return self.space.kubectl("exec", self.name, "-c", "echo", "--", *command)
 
     def can(self, program):
         """Whether this Python succeeds in the pod."""

@@ -20,9 +20,9 @@ def through(space, proxy):
 class Proxy(ThreadingHTTPServer):
     """`interfere(request)` returns true when it has dealt with the request itself."""
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Request)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, host="127.0.0.1"):
+        super().__init__((host, 0), Request)
+        self.url = f"http://{host}:{self.server_port}"
         self.upstream = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())["clusters"][0]["cluster"]["server"]
         self.pool = urllib3.PoolManager(cert_reqs="CERT_NONE", maxsize=40, retries=False)
         self.interfere = lambda request: False

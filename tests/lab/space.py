@@ -65,6 +65,8 @@ class Space:
         self.name = name
         self.folder = folder
         self.processes = []
+        self.as_admitted = lambda spec: spec
+        """What this sort of namespace makes of a pod's spec."""
         self._numbers = count()
 
     def kubectl(self, *arguments, stdin=None):
@@ -88,7 +90,10 @@ class Space:
         self.kubectl("apply", "-f", "-", stdin=json.dumps(manifest))
 
     def workload_spec(self, name, replicas, labels=None, ready_after=0):
-        template = {"metadata": {"labels": {"app": name, **(labels or {})}}, "spec": pod_spec(ready_after)}
+        template = {
+            "metadata": {"labels": {"app": name, **(labels or {})}},
+            "spec": self.as_admitted(pod_spec(ready_after)),
+        }
         return {"selector": {"matchLabels": {"app": name}}, "template": template, "replicas": replicas}
 
     def deploy(self, name="web", replicas=3, kind="Deployment", labels=None, ready_after=0, **spec):
@@ -157,12 +162,14 @@ class Space:
         path.write_text(yaml.safe_dump_all(documents))
         return path
 
-    def kubeconfig(self, server=None, token=None):
+    def kubeconfig(self, server=None, token=None, **user):
         config = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())
         if server:
             config["clusters"][0]["cluster"] = {"server": server}
         if token:
             config["users"][0]["user"] = {"token": token}
+        if user:
+            config["users"][0]["user"] = user
         return self.file(config)
 
     def account(self, name, rules):

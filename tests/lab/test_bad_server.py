@@ -166,5 +166,7 @@ def test_the_api_server_restarts_during_a_fault(space):
 
     assert (space.replicas(), space.traces()) == (1, []), run.output
     # If the server was away for longer than a Lease is trusted, the run has ended early.
-    assert (run.report["verdict"], run.popen.returncode) in (("passed", 0), ("aborted", 1)), run.output
+    # If it went before the pod did, the run has not seen its fault take effect.
+    ends = (("passed", 0), ("inconclusive", 0), ("aborted", 1))
+    assert (run.report["verdict"], run.popen.returncode) in ends, run.output
     assert run.report["verdict"] == "aborted" or len(space.pods()) == 1

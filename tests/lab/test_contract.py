@@ -33,8 +33,13 @@ FLAGS = ["--allow-node-faults"]
 
 
 def arranged(space, kind):
+    document = example_of(space, kind)
+    space.deploy("cache" if "cache" in str(document) else "cart", 3 if "minAvailable" in document["scenario"] else 2)
+    return document
+
+
+def example_of(space, kind):
     example = yaml.safe_load((ROOT / f"examples/{tag_of(kind)}.yaml").read_text())["scenario"]
-    space.deploy("cache" if "cache" in str(example) else "cart", 3 if "minAvailable" in example else 2)
     # Once, briefly, and with nothing that disturbs other tests.
     changes = {"duration": "1s", "nodeSelector": "kubernetes.io/os", "key": space.name, "effect": "PreferNoSchedule"}
     changes |= {"size": "8M", "load": 5}

@@ -58,14 +58,15 @@ def test_tcp_and_exec_probes_can_pass_and_fail(space, repository):
     serve_app(space, replicas=1)
     good = [tcp("open", 8080), command("text", "test", "$(false); x", "=", "$(false); x")]
     bad = [tcp("closed", 8081), command("exits", "sh", "-c", "echo broken >&2; exit 3"), command("absent", "nothing")]
-    document = space.document("DevDemo") | {"steadyState": {"before": good + bad}}
-    flags = ["--repository", repository, "--kubeconfig", space.least_account(space.file(document))]
 
-    run = space.run(document, flags=flags).ends(1)
+    def document(*probes):
+        return space.document("DevDemo") | {"steadyState": {"before": list(probes)}}
 
-    found = {each["name"]: each["passed"] for each in run.scenario["checks"]}
-    assert found == {"open": True, "text": True, "closed": False, "exits": False, "absent": False}, run.output
-    assert "exited with 3: broken" in run.output
+    flags = ["--repository", repository, "--kubeconfig", space.least_account(space.file(document(*good)))]
+
+    assert [each["passed"] for each in space.run(document(*good), flags=flags).ends(0).scenario["checks"]] == [True] * 2
+    for probe, why in zip(bad, ("did not accept", "exited with 3: broken", "is nothing in the image"), strict=True):
+        assert why in space.run(document(probe), flags=flags).ends(1).scenario["message"]
     assert (agents(space), space.traces()) == ([], [])
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import secrets
 from base64 import b64encode
 
@@ -95,14 +96,37 @@ def test_each_kubeconfig_mistake_has_its_message(space, repository):
 
     assert "does not exist" in attempt(False)
     assert "is a directory" in attempt(space.folder / "mistyped")
-    assert "cannot be read" in attempt(private, "--user", "1001")
+    assert "cannot be read by uid 1001" in attempt(private, "--user", "1001")
 
 
 def test_a_bad_variable_or_an_argument_is_refused(space, repository):
     image = f"{repository}:killing"
 
-    assert "LABELS: '*'" in docker_run(space, image, NAMESPACE=space.name, LABELS="*").ends(2).output
-    assert "not arguments" in Process("docker", "run", "--rm", "--network", "none", image, "--dry-run").ends(2).output
+    refusals = {
+        "LABELS: '*'": docker_run(space, image, NAMESPACE=space.name, LABELS="*"),
+        "not arguments": Process("docker", "run", "--rm", "--network", "none", image, "--dry-run"),
+    }
+    for reason, run in refusals.items():
+        assert reason in run.ends(2).output
+        assert run.output.count('KRKN_RESILIENCY_REPORT_JSON:{"scenarios": {"killing": 0}') == 1
+
+
+def test_the_guides_plan_runs_a_mounted_workflow_as_krknctl_starts_it(space, repository):
+    before = space.deploy(replicas=1)
+    guide = (ROOT / "docs/guides/krknctl.md").read_text()
+    [node] = (
+        each["game-day"] for each in map(json.loads, re.findall(r"(?s)```json\n(.*?)```", guide)) if "game-day" in each
+    )
+    [mount] = node["volumes"].values()
+    declared = json.loads((ROOT / "scenario-metadata/workflow.json").read_text())
+    assert mount in [each.get("mount_path") for each in declared if each["type"] == "file"]
+    file = space.file(space.workflow(experiment("kill", "Killing", matchers=WEB)))
+    file.chmod(0o600)
+
+    run = docker_run(space, f"{repository}:workflow", "-v", f"{file}:{mount}", **node.get("env", {})).ends(0)
+
+    assert space.pods().keys().isdisjoint(before)
+    assert re.findall(r'"resiliency_score": (\d+)', run.output) == ["100"]
 
 
 def test_labels_are_in_the_config_and_in_the_history_that_krknctl_reads(repository):

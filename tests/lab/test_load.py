@@ -32,7 +32,7 @@ def test_killing_one_of_three_passes(space):
     traffic = run.scenario["load"]
     assert traffic["before"]["requests"] > 0 < traffic["during"]["requests"]
     assert (traffic["after"]["requests"] > 0, traffic["total"]["cutOff"], traffic["keptRate"]) == (True, 0, True)
-    assert [each["ready"] for each in run.scenario["timeline"]["ready"]] == [3, 2, 3]
+    assert [each["ready"] for each in run.scenario["timeline"]["ready"]] == [3, 3, 2, 3]
     [event] = space.get("events", "--field-selector=reason=ChaosInjected")["items"]
     assert [event["involvedObject"]["name"]] == run.victims
 

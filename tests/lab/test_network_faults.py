@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 import time
 
 import pytest
@@ -88,20 +89,32 @@ def test_a_partition_cuts_only_what_it_names(space, repository, echo):
 
 
 def test_dns_fails_for_the_listed_names_or_for_all(space, repository):
-    options = [{"name": "timeout", "value": "1"}, {"name": "attempts", "value": "1"}]
-    config = {"nameservers": [Echo(space, repository, "dns").address], "searches": ["shop.test"], "options": options}
+    options = [{"name": name, "value": value} for name, value in (("timeout", "1"), ("attempts", "1"), ("ndots", "5"))]
+    searches = ["shop.test", "corp.test"]
+    config = {"nameservers": [Echo(space, repository, "dns").address], "searches": searches, "options": options}
     echo = Echo(space, repository, dnsPolicy="None", dnsConfig=config)
 
-    run = start(space, repository, "DnsFailure", domains="db,*.example.com")
-    names = ("db", "DB.shop.test.", "a.b.example.com.", "db2", "example.com.", "notexample.com.")
-    assert [name for name in names if echo.resolves(name)] == list(names[3:])
+    run = start(space, repository, "DnsFailure", domains="db,*.example.com,*.corp.test,*.set")
+    failing = ["db", "DB.shop.test.", "a.b.example.com.", "git.corp.test", "db-0.set"]
+    spared = ["db2", "example.com.", "notexample.com.", "other.example"]
+    assert [name for name in (*failing, *spared) if echo.resolves(name)] == spared
     lift(run)
 
     run = start(space, repository, "DnsFailure")
-    assert not echo.resolves("db2")
+    asking = f"s = socket.socket(type=2); s.sendto(bytes(17), ('{config['nameservers'][0]}', 53))"
+    assert echo.can(f"import select; {asking}; assert not select.select([s], [], [], 1)[0]")
     assert echo.answers()
     lift(run)
     assert echo.resolves("db")
+
+
+def test_loss_makes_tcp_retransmit(space, repository, echo):
+    run = start(space, repository, "NetworkLoss", percent=10)
+    with socket.create_connection((echo.address, 7000)) as stream:
+        assert len(stream.makefile("rb").read(400_000)) == 400_000
+    names, values = (line.split() for line in echo.run("cat", "/proc/net/snmp").splitlines() if line[:4] == "Tcp:")
+    lift(run)
+    assert int(values[names.index("RetransSegs")]) >= 4
 
 
 @pytest.mark.parametrize("injector_too", [False, True], ids=["runner", "injector"])

@@ -3,10 +3,12 @@ from base64 import b64encode
 from hashlib import sha256
 
 import pytest
+import urllib3
 
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.registry.client import RegistryClient
 from krkn_plugins.registry.reference import Reference
+from tests.command import krkn_plugins
 from tests.lab.copies import OCI, pointer, publish, put
 from tests.lab.registry_front import RegistryFront
 from tests.lab.space import REGISTRY
@@ -88,3 +90,25 @@ def test_a_bad_answer_is_one_clear_line(index, registry_front, part, body, messa
 
     with pytest.raises(ChaosError, match=message):
         inspect(registry_front.host, index[0])
+
+
+def test_several_platforms_become_one_index(index):
+    images = {f"linux/{cpu}": publish(index[0], "built", {"for": cpu}) for cpu in ("amd64", "arm/v7")}
+    digests = {platform: pointer(manifest, "")["digest"] for platform, manifest in images.items()}
+
+    digest = RegistryClient().push_index(Reference(REGISTRY, index[0], "all"), digests)
+
+    url, accept = f"http://{REGISTRY}/v2/{index[0]}/manifests/all", {"Accept": f"{OCI}.index.v1+json"}
+    listed = urllib3.request("GET", url, headers=accept).json()["manifests"]
+    assert {"/".join(each["platform"].values()): each["digest"] for each in listed} == digests
+    assert inspect(REGISTRY, index[0]).digest == digest
+
+
+def test_a_registry_without_schema_1_is_warned_of(repository, registry_front):
+    def warnings():
+        image = f"{repository.replace(REGISTRY, registry_front.host)}:dev-demo"
+        return krkn_plugins("images", "verify", image).ends(0).output
+
+    assert "0 warnings" in warnings()
+    registry_front.accept_by_default = "application/vnd.docker.distribution.manifest.v2+json"
+    assert "krknctl 0.12 and the Krkn operator crash" in warnings()

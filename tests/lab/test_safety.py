@@ -102,18 +102,20 @@ def test_a_signal_ends_a_run_whose_whole_output_is_blocked(space):
     assert (space.replicas(), space.traces()) == (1, [])
 
 
-@pytest.mark.parametrize("lands", ["before the timeout", "after the run"])
-def test_an_unanswered_eviction_is_settled(space, proxy, lands):
+@pytest.mark.parametrize(("strategy", "lands"), [("evict", "before the timeout"), ("delete", "after the run")])
+def test_an_unanswered_kill_is_settled(space, proxy, strategy, lands):
     before, stalled = space.deploy(replicas=2), []
 
     def interfere(request):
-        if request.path.endswith("/eviction"):
+        if request.path.endswith("/eviction") or (request.command == "DELETE" and "/pods/" in request.path):
             stalled.append(request.forward() if lands == "before the timeout" else request)
             return proxy.closing.wait()
         return False
 
     proxy.interfere = interfere
-    run = space.inject("Killing", matchers=WEB, flags=through(space, proxy)).ends(int(lands == "after the run"))
+    run = space.inject("Killing", matchers=WEB, strategy=strategy, flags=through(space, proxy)).ends(
+        int(lands == "after the run")
+    )
 
     if lands == "after the run":
         assert stalled[0].forward().status == 409
@@ -161,3 +163,15 @@ def test_a_revert_ends_the_hold_and_is_reported_with_its_time(space):
 
     [target] = run.ends(0).scenario["targets"]
     assert (run.report["verdict"], seconds(target["liftedAt"]) >= before, space.traces()) == ("inconclusive", True, [])
+
+
+def test_a_report_can_go_to_a_named_pipe_and_a_signal_ends_the_wait_for_its_reader(space):
+    os.mkfifo(pipe := space.folder / "pipe")
+    file = space.file(space.document("DevDemo"))
+
+    run = space.command("run", file, "--report", pipe)
+    assert json.loads(pipe.read_text())["verdict"] == "passed"
+    run.ends(0)
+
+    unread = space.command("run", file, "--report", pipe).until_it_says("] passed")
+    assert "nothing was reading it" in unread.signal(signal.SIGTERM).ends(1).output

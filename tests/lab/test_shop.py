@@ -27,8 +27,8 @@ def test_the_fixed_twin_feels_each_fault_and_passes(space, repository):
     for name in CAUSES:
         run = try_scenario(space, name, repository).ends(0)
 
-        [target] = run.scenario["targets"]
-        assert (run.scenario["verdict"], target["effect"]["count"] > 0) == ("passed", True), run.output
+        felt = any(each["effect"]["observed"] for each in run.scenario["targets"])
+        assert (run.scenario["verdict"], felt) == ("passed", True), run.output
         assert run.scenario["load"]["during"]["requests"] > 0
 
 

@@ -136,3 +136,16 @@ def test_a_krknctl_plan_runs_as_it_is(space, foreign, repository):
     assert victim not in space.pods()
     assert "step leaf is Failed: its container exited with 3" in output
     assert "[hi|2.5||||]" in output
+
+
+def test_a_registry_that_only_the_nodes_may_read_is_left_to_them(space, repository, registry_front):
+    registry_front.refuse = lambda request: "containerd" not in request.headers["User-Agent"]
+    flags = ["--repository", repository.replace(REGISTRY, registry_front.host)]
+    run = space.run(space.workflow(experiment("look", "DevDemo")), flags=["--runner", "pod", *flags]).ends(0)
+    assert "is not pinned, and left to the nodes" in run.report["warnings"][0]
+
+    space.deploy(replicas=1)
+    file = space.file(space.document("NetworkLoss", matchers=WEB, percent=1, duration="1s"))
+    assert "needs imagePullSecrets" in space.command("plan", file, *flags).ends(0).output
+    registry_front.refuse = lambda request: True
+    assert "needs imagePullSecrets" in space.command("run", file, *flags).ends(1).output

@@ -8,21 +8,10 @@ from tests.command import eventually
 from tests.lab.injectors import assert_nothing_is_left, processes_of_injectors, start, summed
 from tests.lab.space import WEB, WEB_IMAGE, pod_spec
 
-RESTRICTED = {
-    "runAsUser": 65534,
-    "runAsNonRoot": True,
-    "allowPrivilegeEscalation": False,
-    "capabilities": {"drop": ["ALL"]},
-    "seccompProfile": {"type": "RuntimeDefault"},
-}
-
 
 @pytest.fixture
-def restricted_pod(space):
-    space.kubectl("label", "namespace", space.name, "pod-security.kubernetes.io/enforce=restricted")
-    spec = pod_spec()
-    spec["containers"][0]["securityContext"] = RESTRICTED
-    space.apply("v1", "Pod", "echo", spec=spec)
+def restricted_pod(space, restricted):
+    space.apply("v1", "Pod", "echo", spec=space.as_admitted(pod_spec()))
     space.ready(1)
 
 

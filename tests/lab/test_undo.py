@@ -5,8 +5,9 @@ from itertools import count
 import pytest
 
 from tests.command import ROOT, eventually
+from tests.lab.controller import build_controller
 from tests.lab.proxy import through
-from tests.lab.space import WEB, experiment, shell
+from tests.lab.space import REGISTRY, WEB, experiment, shell
 
 LONG_OUTAGE = {"matchers": WEB, "replicas": 1, "duration": "1h"}
 
@@ -250,12 +251,13 @@ def test_a_forged_record_moves_nothing(space):
     assert space.replicas() == 2
 
 
-def test_the_cron_job_recovers(space, repository):
+def test_the_cron_job_recovers(space, restricted):
+    build_controller()
     dead_outage(space)
     shell("cp", "-r", ROOT / "deploy/recover", space.folder)
     settings = space.folder / "recover/kustomization.yaml"
     text = settings.read_text().replace("namespace: shop", f"namespace: {space.name}")
-    settings.write_text(text.replace("registry.example.com/chaos", repository))
+    settings.write_text(text.replace("registry.example.com/chaos-", f"{REGISTRY}/"))
 
     space.kubectl("apply", "-k", settings.parent)
     space.kubectl("create", "job", "now", "--from", "cronjob/chaos-recover")

@@ -30,15 +30,13 @@ def status(world):
     return world.store.get("chaosworkflows", "shop", "drill")["status"]
 
 
-def end_the_pod(world, exit_status, message=""):
+def end_the_pod(world, exit_status, message="", phase="Failed"):
     ended = {
         "name": "scenario",
         "restartCount": 0,
         "state": {"terminated": {"exitCode": exit_status, "message": message}},
     }
-    world.store.patch(
-        "pods", "shop", status(world)["pod"], {"status": {"phase": "Failed", "containerStatuses": [ended]}}
-    )
+    world.store.patch("pods", "shop", status(world)["pod"], {"status": {"phase": phase, "containerStatuses": [ended]}})
 
 
 @pytest.mark.parametrize(
@@ -74,6 +72,18 @@ def test_a_pod_that_stored_no_progress_is_judged_by_its_termination_message(worl
 
     assert (status(world)["phase"], status(world)["verdict"]) == (phase, verdict)
     assert status(world)["message"].startswith("its own words")
+
+
+def test_a_meshs_sidecar_neither_confuses_it_nor_outlasts_the_workflow(world, run_id):
+    name = status(world)["pod"]
+    pod = world.store.get("pods", "shop", name)
+    world.store.patch("pods", "shop", name, {"spec": {"containers": [{"name": "proxy"}, *pod["spec"]["containers"]]}})
+    assert status(world)["phase"] == "Pending"
+
+    end_the_pod(world, 1, to_text(Result(Verdict.FAILED, "refused")), phase="Running")
+
+    assert status(world)["phase"] == "Failed"
+    assert "deletionTimestamp" in world.store.get("pods", "shop", name)["metadata"]
 
 
 def test_a_long_message_is_cut_to_what_kubernetes_keeps():

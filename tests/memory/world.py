@@ -229,6 +229,7 @@ def new_world(now=START):
             patch("secrets.token_bytes", chance.randbytes),
             patch("secrets.randbelow", chance.randrange),
             patch.object(steering, "reach", lambda parsed: (world.cluster.api, parsed["namespace"])),
+            patch.object(steering, "reach_each", lambda parsed, *_: (world.cluster.api, [parsed["namespace"]])),
             patch.object(Images, "_read", lambda _images, _step, reference: Image(str(reference), None, {})),
             patch.object(middleware, "__path__", more_middlewares),
             patch.object(logging.getLogger("krkn_plugins"), "handlers", [logging.NullHandler()]),

@@ -60,7 +60,7 @@ def test_a_request_is_acted_on_at_once_and_ends_by_itself(injector, tmp_path):
     process = injector("inject", start_by=time.time() + 600, seconds=0.1).ends(0, timeout=20)
 
     assert said(process.output.splitlines()) == said(STATUS_LINES[:2])
-    assert "drop" in (tmp_path / "table.deleted").read_text()
+    assert "mod 100000 <= 29999" in (tmp_path / "table.deleted").read_text()
 
 
 @needs_linux

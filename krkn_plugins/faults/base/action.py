@@ -29,6 +29,8 @@ class Action(ABC):
     lifetime: ClassVar[Lifetime] = Lifetime.TICK
     unit: ClassVar[str] = "seconds held"
     """Of its effect."""
+    caution: str | None = None
+    """Why it may do less, or something else, than its user expects."""
 
     @property
     @abstractmethod

@@ -5,6 +5,8 @@ inside the pod.
 """
 
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from krkn_plugins.base import clock
@@ -12,6 +14,12 @@ from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.injector.protocol import COMMAND, GoRequest, InjectorRequest, InjectorStatus, State
 from krkn_plugins.model.objects import Json
+from krkn_plugins.model.pod_state import with_advice
+
+PULL_SECRET_ADVICE = (
+    "an injector is pulled with its target's login, so the pod or its ServiceAccount needs imagePullSecrets, "
+    "and the pod must then be replaced"
+)
 
 
 @dataclass(frozen=True)
@@ -49,24 +57,33 @@ class EphemeralContainer:
         if (reason := waiting.get("reason")) in (None, "ContainerCreating", "PodInitializing"):
             return None
         what = f"its image {self.spec['image']} cannot be pulled" if "Image" in str(reason) else "it cannot be created"
-        return f"{what}: {reason}: {waiting.get('message', '')}"
+        said = with_advice(f"{what}: {reason}: {waiting.get('message', '')}")
+        return f"{said}; {PULL_SECRET_ADVICE}" if re.search(r"\b40[13]\b|authoriz|denied", said) else said
 
     def statuses(self) -> dict[State, InjectorStatus]:
         """The first of each, with the times by this machine's clock if the node's agrees with the API server's."""
+        offset, found = self.api.now() - clock.now(), filter(None, map(InjectorStatus.read, reversed(self._log())))
+        return {each.state: each._replace(at=each.at - offset) for each in found}
+
+    def _log(self) -> Sequence[str]:
         metadata = self.pod["metadata"]
         try:
-            lines = self.api.log_so_far(metadata["namespace"], metadata["name"], self.name) if self.started else []
+            return self.api.log_so_far(metadata["namespace"], metadata["name"], self.name) if self.started else []
         except ApiError as error:
             if error.status not in (400, 404):
                 raise
-            return {}
-        offset, found = self.api.now() - clock.now(), filter(None, map(InjectorStatus.read, reversed(lines)))
-        return {each.state: each._replace(at=each.at - offset) for each in found}
+            return []
 
     def death(self) -> str | None:
-        ended = self.state("terminated")
-        said = f": {ended['message']}" if ended and ended.get("message") else ""
-        return f"its injector ended with status {ended['exitCode']} ({ended.get('reason')}){said}" if ended else None
+        if not (ended := self.state("terminated")):
+            return None
+        if ended.get("reason") == "OOMKilled":
+            return "its injector was killed for lack of memory; for a stress, size is more than the pod has free"
+        # A runtime that cannot start the program says so in the log alone.
+        said = ended.get("message") or next((each for each in self._log() if "exec format" in each), "")
+        return with_advice(
+            f"its injector ended with status {ended['exitCode']} ({ended.get('reason')})" + f": {said}" * bool(said)
+        )
 
     def companion(self, suffix: str) -> "EphemeralContainer":
         return EphemeralContainer(self.api, self.pod, f"{self.name}-{suffix}")

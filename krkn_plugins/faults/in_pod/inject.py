@@ -8,6 +8,7 @@ from functools import partial
 from typing import Self, TypeVar
 
 from krkn_plugins.base import clock
+from krkn_plugins.cluster.admission import read_admission
 from krkn_plugins.cluster.resources import EPHEMERAL_CONTAINERS, POD_LOGS, PODS, Permission, may
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.cluster.view import ClusterView
@@ -17,10 +18,11 @@ from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.base.monitor import Inbox
 from krkn_plugins.faults.base.pod_action import PodAction
 from krkn_plugins.faults.base.record import Record
-from krkn_plugins.faults.base.writes import labels_of
+from krkn_plugins.faults.base.writes import labels_of, version_of
 from krkn_plugins.faults.in_pod.change import InPod
 from krkn_plugins.faults.in_pod.containers import EphemeralContainer, adding, as_argument
 from krkn_plugins.faults.in_pod.monitor import SamePodMonitor
+from krkn_plugins.faults.in_pod.privileges import explain_refusal, pod_security_refusal, security_context
 from krkn_plugins.injector.protocol import (
     COMMAND,
     STAMP_VARIABLE,
@@ -32,16 +34,13 @@ from krkn_plugins.injector.protocol import (
 )
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.events import ImageUsed
-from krkn_plugins.model.image import IMAGE_UID, tag_of
-from krkn_plugins.model.objects import Json, Pod
+from krkn_plugins.model.image import tag_of
+from krkn_plugins.model.objects import Json, Pod, lasting_containers
+from krkn_plugins.model.pod_details import PodDetails
 
 # etcd refuses an object of 1.5 MiB. Well before that, a pod must still have room for a stopper and its status.
 MOST_EPHEMERAL_CONTAINERS = 500
 LARGEST_POD_BYTES = 2**20
-_BASELINE_CAPABILITIES = (
-    *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "SETFCAP"),
-    *("SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
-)
 _POLL_SECONDS = 0.1
 # The injector's own longest wait, and then some.
 _WORK_SECONDS = 75
@@ -56,6 +55,7 @@ class Inject(PodAction, PreparedAction):
     seconds: float
     settings: Json
     capabilities: Sequence[str] = ()
+    caution: str | None = None
 
     @staticmethod
     def permissions() -> set[Permission]:
@@ -70,16 +70,27 @@ class Inject(PodAction, PreparedAction):
         return _why_full(len(self.pod.ephemeral_containers), self.pod.size)
 
     def refusal_under(self, pod_security: str) -> str | None:
-        allowed = {"baseline": _BASELINE_CAPABILITIES, "restricted": ()}.get(pod_security, self.capabilities)
-        refused = ", ".join(each for each in self.capabilities if each not in allowed)
-        return (
-            f"the namespace enforces Pod Security {pod_security}, which refuses an injector with {refused}"
-            if refused
-            else None
-        )
+        return pod_security_refusal(pod_security, self.capabilities)
 
     def change(self, context: Context) -> InPod:
+        if self.capabilities and read_admission(context.api, context.namespace).limits_privileges:
+            self._ask_admission(context)
         return InPod(effect=self.action, target=self.target)
+
+    def _ask_admission(self, context: Context) -> None:
+        """By a dry run, so that a refusal comes before the pod is stamped."""
+        api, namespace = context.api, context.namespace
+        with self._explained(context):
+            pod = api.get(PODS, namespace, self.pod.name)
+            trial = {"name": "krkn-plugins-trial", "image": _image_of(context)}
+            patch = adding(pod, trial | self._privileges(PodDetails(self.pod, pod), context))
+            patch["metadata"] = {"resourceVersion": version_of(pod)}
+            try:
+                api.patch(EPHEMERAL_CONTAINERS, namespace, self.pod.name, patch, dry_run=True)
+            except ApiError as error:
+                # After a conflict, or a webhook that takes no dry run, the real request has to tell.
+                if error.status in (403, 422):
+                    raise
 
     @classmethod
     def monitor(cls, faults: Mapping[AppliedFault, Self], view: ClusterView, inbox: Inbox) -> SamePodMonitor:
@@ -93,12 +104,13 @@ class Inject(PodAction, PreparedAction):
             pod = injector.pod
             if why := _why_full(len(pod["spec"].get("ephemeralContainers", ())), len(json.dumps(pod))):
                 raise HeldBack(why)
-            settings, more = self._set_up(pod)
+            details = PodDetails(self.pod, pod)
+            settings, more = self._settings(details), self._privileges(details, context)
             request = InjectorRequest(VERSION, self.action, stamp.container, self.seconds, start_by, settings)
             from_stamp = {"fieldRef": {"fieldPath": f"metadata.labels['{stamp.key}']"}}
             container = {
                 "name": stamp.container,
-                "image": options.own_image or f"{options.repository}:{tag_of(context.recorder.subject.kind)}",
+                "image": _image_of(context),
                 "imagePullPolicy": "IfNotPresent" if options.own_image else "Always",
                 "command": [COMMAND],
                 "args": ["inject", as_argument(request)],
@@ -137,11 +149,14 @@ class Inject(PodAction, PreparedAction):
         at = min(max(status.at, fault.sent_at), clock.now())
         fault.start(at, status.detail, confirmed_at=at)
 
-    def _set_up(self, pod: Json) -> tuple[Json, Json]:
-        """The settings of the effect, and what the injector's container needs for it."""
-        return self.settings | {"probes": _kubelet_probes(pod)}, {
-            "securityContext": security_context(self.capabilities)
-        }
+    def _settings(self, pod: PodDetails) -> Json:
+        """Those of the effect."""
+        return self.settings | {"probes": _kubelet_probes(pod.json)}
+
+    def _privileges(self, pod: PodDetails, context: Context) -> Json:
+        """What the injector's container needs for its effect."""
+        user = 0 if self.capabilities else read_admission(context.api, context.namespace).user
+        return {"securityContext": security_context(self.capabilities, user)}
 
     def _add(
         self,
@@ -162,7 +177,7 @@ class Inject(PodAction, PreparedAction):
         def has_landed(pod: Json | None) -> bool:
             return bool(pod and EphemeralContainer(remote.api, pod, name).spec)
 
-        with self._explained():
+        with self._explained(fault.context):
             fault.write(remote, request_for, has_landed, on_landing)
 
     def _poll(
@@ -175,7 +190,7 @@ class Inject(PodAction, PreparedAction):
     ) -> T:
         context = fault.context
         deadline = clock.Deadline(context.options.start_timeout + more_seconds, since=fault.sent_at)
-        with self._explained():
+        with self._explained(context):
             while True:
                 injector = self._injector_in(_record_of(fault).remote(context.api).find(), fault)
                 if found := found_in(injector):
@@ -192,15 +207,25 @@ class Inject(PodAction, PreparedAction):
         return EphemeralContainer(fault.context.api, pod, _record_of(fault).stamp.container)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, context: Context) -> Iterator[None]:
         try:
             yield
         except ChaosError as error:
             if isinstance(error, ApiError) and error.status == 404:
                 raise TargetGone from None
-            by_policy = isinstance(error, ApiError) and "PodSecurity" in error.detail and error.detail
-            why = f"Pod Security refuses its injector: {by_policy}" if by_policy else error
-            raise ChaosError(f"cannot {self.verb} {self.target}: {why}") from None
+            why = None
+            if (
+                isinstance(error, ApiError)
+                and error.status in (403, 422)
+                and "cannot patch resource" not in error.detail
+            ):
+                on_openshift = read_admission(context.api, context.namespace).assigned_user is not None
+                why = explain_refusal(error.detail, self.capabilities, on_openshift)
+            raise ChaosError(f"cannot {self.verb} {self.target}: {why or error}") from None
+
+
+def _image_of(context: Context) -> str:
+    return context.options.own_image or f"{context.options.repository}:{tag_of(context.recorder.subject.kind)}"
 
 
 def _record_of(fault: AppliedFault) -> Record:
@@ -211,7 +236,7 @@ def _record_of(fault: AppliedFault) -> Record:
 def _kubelet_probes(pod: Json) -> Json:
     """Those that come over the network, so that the injector does not take them for the app's traffic."""
     ports, periods = set(), []
-    for container in (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]):
+    for container in lasting_containers(pod):
         named = {each.get("name"): each["containerPort"] for each in container.get("ports", ())}
         for probe in (container[key] for key in ("readinessProbe", "livenessProbe") if key in container):
             if way := probe.get("httpGet") or probe.get("tcpSocket") or probe.get("grpc"):
@@ -232,14 +257,3 @@ def unless_failed(injector: EphemeralContainer) -> dict[State, InjectorStatus]:
     if State.FAILED in statuses:
         raise ChaosError(statuses[State.FAILED].detail)
     return statuses
-
-
-def security_context(capabilities: Sequence[str], user: int = IMAGE_UID) -> Json:
-    """A capability works only for root."""
-    return {
-        "runAsUser": 0 if capabilities else user,
-        "runAsNonRoot": not capabilities,
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"], "add": list(capabilities)},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    }

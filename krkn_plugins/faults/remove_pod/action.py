@@ -64,7 +64,9 @@ class RemovePod(PodAction):
 
         remote = Remote(api, PODS, namespace, self.pod.name, read_by_list=True)
         known = {"metadata": {"uid": self.pod.uid, "resourceVersion": self.pod.version}} if self.pod.version else None
-        on_landing = partial(fault.start, detail=f"in namespace {self.elsewhere}" * bool(self.elsewhere))
+        where = f"in namespace {self.elsewhere}, " * bool(self.elsewhere)
+        grace = self._options().get("gracePeriodSeconds", self.pod.grace_seconds)
+        on_landing = partial(fault.start, detail=f"{where}grace period {grace}s")
         if self.strategy is Strategy.EVICT:
             self._evict(fault, remote, on_landing)
         else:

@@ -82,7 +82,7 @@ class DelayLine:
             "icmpv6 type 133-137",
         ]
         rules = [*(f"{each} accept" for each in passing), HIT_OUT]
-        load_table(request, {"type route hook output": rules}, f"meta mark set {number}")
+        load_table(request, {"type route hook output priority 0": rules}, f"meta mark set {number}")
         if DELAY_DEVICE not in tool("ip", "route", "get", "192.0.2.1", "mark", number):
             raise EffectError("packets do not take the route to its delay line")
 

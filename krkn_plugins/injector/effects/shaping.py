@@ -38,7 +38,9 @@ class _Shaping(Effect):
             if f"qdisc {kind} " not in tool("tc", "qdisc", "show", "dev", device):
                 raise EffectError(f"its {kind} queue did not appear on {device}")
         load_table(
-            self.request, {"type filter hook postrouting": [f"{LEAVING} {HIT_OUT}"]}, f"meta priority set {inner}"
+            self.request,
+            {"type filter hook postrouting priority 0": [f"{LEAVING} {HIT_OUT}"]},
+            f"meta priority set {inner}",
         )
 
     def remove(self) -> None:

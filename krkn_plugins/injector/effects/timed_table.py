@@ -10,6 +10,8 @@ from krkn_plugins.injector.protocol import InjectorRequest
 DELAY_DEVICE = "krkn-delay"
 LEAVING = f'oifname != {{ "lo", "{DELAY_DEVICE}" }}'
 """A packet that goes round the delay line must be counted once."""
+# A mesh redirects with NAT, at -100. Until then a packet bears the addresses that the app knows.
+ARRIVAL, DEPARTURE = "type filter hook prerouting priority -150", "type filter hook output priority -150"
 HIT_IN, HIT_OUT = "goto hit_in", "goto hit_out"
 # What the kernel sends by itself, such as a search for neighbours, is not the app's.
 _COUNT_THE_APPS = "meta l4proto { tcp, udp, sctp, icmp } counter name app"
@@ -22,7 +24,7 @@ _FAMILIES = {"inet": ("nf_proto", "nfproto", "ipv4", "ipv6"), "netdev": ("ether_
 def load_table(
     request: InjectorRequest, chains: Mapping[str, Iterable[str]], action: str, family: str = "inet"
 ) -> None:
-    """`chains` has the rules by hook. What they send to HIT_IN or HIT_OUT is counted, and gets the `action`."""
+    """`chains` has the rules by hook and priority. What goes to HIT_IN or HIT_OUT is counted, and acted on."""
     set_type, key, *protocols = _FAMILIES[family]
     hours, milliseconds = divmod(math.ceil((request.seconds + _MARGIN_SECONDS) * 1000), 3_600_000)
     elements = ", ".join(f"{each} timeout {hours}h{milliseconds}ms" for each in protocols)
@@ -37,7 +39,7 @@ def load_table(
         lines += [f"counter probed_{way} {{ }}", f"chain hit_{way} {{", *probed, _COUNT_THE_APPS, "goto act", "}"]
     lines += ["chain act {", action, "}"]
     for number, (hook, rules) in enumerate(chains.items()):
-        lines += [f"chain hook{number} {{ {hook} priority 0;", f"meta {key} != @due accept", *rules, "}"]
+        lines += [f"chain hook{number} {{ {hook};", f"meta {key} != @due accept", *rules, "}"]
     try:
         tool("nft", "-f", "-", stdin="\n".join([*lines, "}", ""]))
     except EffectError as error:

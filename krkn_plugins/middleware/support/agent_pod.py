@@ -11,6 +11,7 @@ from typing import Self
 from krkn_plugins.base import clock
 from krkn_plugins.base.event_log import EventLog
 from krkn_plugins.base.tasks import Task
+from krkn_plugins.cluster.admission import read_admission
 from krkn_plugins.cluster.resources import CONFIG_MAPS, POD_LOGS, PODS, SECRETS, Permission, may
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.faults.base.applied import AppliedFault
@@ -24,6 +25,7 @@ from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.measurements import FaultState
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.pod_spec import restricted_pod_spec
+from krkn_plugins.model.pod_state import start_obstacle, state_of, with_advice
 from krkn_plugins.model.secret import without_secrets
 from krkn_plugins.model.spec import Choice
 from krkn_plugins.runtime.secret_values import reveal
@@ -120,7 +122,8 @@ class AgentPod:
             "envFrom": [{"secretRef": {"name": self._name}}] if self._secrets else [],
             "volumeMounts": [{"name": "heartbeat", "mountPath": folder}],
         }
-        spec = restricted_pod_spec(container, _GRACE_SECONDS, options.pull_secret) | {
+        admission = read_admission(self._context.api, self._context.namespace)
+        spec = restricted_pod_spec(container, _GRACE_SECONDS, options.pull_secret, admission) | {
             "volumes": [
                 {"name": "heartbeat", "downwardAPI": {"items": [{"path": file, "fieldRef": {"fieldPath": heartbeat}}]}}
             ],
@@ -140,12 +143,9 @@ class AgentPod:
         context, deadline = self._context, clock.Deadline(self._context.options.start_timeout)
         while not self._started.wait(_POLL_SECONDS):
             context.cancel.check()
-            status = context.api.get(PODS, context.namespace, self._name).get("status", {})
-            unscheduled = [each for each in status.get("conditions", ()) if each.get("reason") == "Unschedulable"]
-            waiting = [each["state"].get("waiting", {}) for each in status.get("containerStatuses", ())]
-            cause: Json = next(iter(waiting or unscheduled), {})
-            if (self.has_ended and not self._started.is_set()) or deadline.passed or cause.get("reason") in _OBSTACLES:
-                why = ": ".join(filter(None, (cause.get("reason"), cause.get("message")))) or self.last_line
+            obstacle = start_obstacle(context.api.get(PODS, context.namespace, self._name), _CONTAINER) or ""
+            if (self.has_ended and not self._started.is_set()) or deadline.passed or obstacle.startswith(_OBSTACLES):
+                why = obstacle or with_advice(self.last_line)
                 raise ChaosError(f"the pod {self._name}, from which requests were to leave, did not start: {why}")
 
     def _follow(self) -> None:
@@ -160,7 +160,8 @@ class AgentPod:
                         next_number = message["number"] + 1
                         self._started.set()
                         self._on_message(message)
-                if api.get(PODS, namespace, self._name)["status"].get("phase") in ("Succeeded", "Failed"):
+                pod = api.get(PODS, namespace, self._name)
+                if "terminated" in state_of(pod, _CONTAINER) or pod["status"].get("phase") == "Failed":
                     return
             self._removed.wait(_POLL_SECONDS)
 

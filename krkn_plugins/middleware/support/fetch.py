@@ -11,6 +11,7 @@ from pydantic import Field
 from urllib3.exceptions import HTTPError, MaxRetryError
 
 from krkn_plugins.base.tasks import within
+from krkn_plugins.base.trust import trust_context
 from krkn_plugins.cluster.http_deadline import answered_within, with_deadlines
 from krkn_plugins.model.errors import InputError, Unreachable
 from krkn_plugins.model.secret import Secret, shown_url
@@ -40,13 +41,9 @@ class Tls(Spec):
 @cache
 def _tls_context(authority: str | None, verify: bool) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cadata=authority)
+        return trust_context(authority, verify)
     except (ssl.SSLError, ValueError, TypeError):
         raise InputError("ca: should be a certificate in PEM; for a file, write {file: PATH}") from None
-    if not verify:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-    return context
 
 
 class Reply(NamedTuple):

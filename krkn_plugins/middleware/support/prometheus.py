@@ -65,23 +65,22 @@ class Prometheus:
     prefix: str = ""
 
     def instant(self, query: str) -> list[Series]:
-        return self._ask("query", {"query": query}, None)
+        return self._ask({"query": query})
 
-    def at_end_of_window(self, query: str, end: int, window: float) -> list[Series]:
-        """As chaos_zookoo asks. A series that ended before `end` has no value to judge."""
-        step = max(1, round(window))
-        return self._ask("query_range", {"query": query, "start": end - step, "end": end, "step": step}, end)
+    def at(self, query: str, moment: int) -> list[Series]:
+        """Not as a range, whose end Thanos would round down to its step."""
+        return self._ask({"query": query, "time": moment})
 
-    def _ask(self, endpoint: str, parameters: Mapping[str, object], end: int | None) -> list[Series]:
+    def _ask(self, parameters: Mapping[str, object]) -> list[Series]:
         parts = urlsplit(self.url)
-        path = f"{parts.path.rstrip('/')}{self.prefix}/api/v1/{endpoint}"
+        path = f"{parts.path.rstrip('/')}{self.prefix}/api/v1/query"
         url = parts._replace(path=path, query="&".join(filter(None, (parts.query, urlencode(parameters))))).geturl()
         headers = revealed_headers({"Authorization": self.authorization} if self.authorization else {})
         reply = fetch("GET", url, headers, self.tls, self.timeout)
         try:
             answer = json.loads(reply.text)
             if answer["status"] == "success":
-                return _series(answer["data"], end)
+                return _series(answer["data"])
             # Only what Prometheus itself says of a query is passed on: a gateway's page could echo the login.
             problem = str(answer["error"])[:300] if reply.status in (400, 422, 503) else ""
         except (ValueError, KeyError, TypeError, IndexError, RecursionError):
@@ -92,15 +91,14 @@ class Prometheus:
         raise ChaosError(f"{shown_url(self.url)} answered {reply.status}: {problem or fallback}")
 
 
-def _series(data: dict[str, Any], end: int | None) -> list[Series]:
+def _series(data: dict[str, Any]) -> list[Series]:
     if data["resultType"] == "scalar":
         return [Series("the value", float(data["result"][1]))]
     found = []
     for each in data["result"]:
-        at, value = each["values"][-1] if "values" in each else each["value"]
-        if end is None or at > end - 1:
-            labels = ",".join(f'{key}="{text}"' for key, text in each["metric"].items())
-            found.append(Series(f"{{{labels}}}" if labels else "the value", float(value)))
+        _, value = each["values"][-1] if "values" in each else each["value"]
+        labels = ",".join(f'{key}="{text}"' for key, text in each["metric"].items())
+        found.append(Series(f"{{{labels}}}" if labels else "the value", float(value)))
     return found
 
 

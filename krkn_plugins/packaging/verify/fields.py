@@ -49,8 +49,6 @@ def _check_field(field: Descriptor) -> Iterator[Finding]:
         yield Finding("krknctl keeps that flag for itself", "choose another name")
     for key in (key for key in ("required", "secret") if field.get(key, "false") not in GO_BOOLEANS):
         yield Finding(f"{key} is not a Go boolean", 'write "true" or "false"')
-    if field_type == "file":
-        yield Finding("the console cannot pass a file of this type", "use file_base64", breaks=False)
     if field_type not in get_args(FieldType):
         yield Finding("its type is not known", f"use one of {', '.join(get_args(FieldType))}")
         return
@@ -90,5 +88,8 @@ def _check_references(field: Descriptor, groups: set[str | None], variables: set
         yield Finding(f"there is no group {field['group']}", "add a field of type group with that name", False)
     if field.get("mutually_excludes") and field["mutually_excludes"] not in variables:
         yield Finding("mutually_excludes names no variable", "give the other field's variable, not its name", False)
+    variable = field.get("variable", "")
+    if field.get("type", "").lower() == "file" and variable.removesuffix("_FILE") not in variables - {variable}:
+        yield Finding("the console cannot pass a file of this type", "add one of type file_base64", breaks=False)
     if field.get("requires"):
         yield Finding("no client enforces requires", "check it in the image too", breaks=False)

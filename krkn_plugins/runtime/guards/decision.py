@@ -38,6 +38,11 @@ class Decision:
     max_duration: float | None = None
     kept_by_floor: bool = False
 
+    @property
+    def warnings(self) -> list[str]:
+        cautions = filter(None, (each.caution for each in self.allowed))
+        return [*(f"audit: {each}" for each in self.audits), *dict.fromkeys(cautions)]
+
 
 @dataclass(frozen=True)
 class ScenarioState:

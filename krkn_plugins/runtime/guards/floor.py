@@ -20,9 +20,11 @@ class Floor:
         """Raises `largest_sizes` to the sizes of the groups now. A pod in `own` has one stamp with no fault yet."""
         self._minimum = minimum
         self._view = view
-        self._ready = Counter(pod.owner for pod in view.pods() if pod.available and _stamps(pod) <= (pod.target in own))
+        self._ready = Counter(
+            pod.floor_group for pod in view.pods() if pod.available and _stamps(pod) <= (pod.target in own)
+        )
         present = (pod for pod in view.pods() if pod.live or (pod.terminating and not pod.owner))
-        largest_sizes |= Counter(pod.owner for pod in present)
+        largest_sizes |= Counter(pod.floor_group for pod in present)
         self._sizes = largest_sizes
         self._required = cache(self._work_out_required)
 
@@ -31,10 +33,10 @@ class Floor:
 
         A pod that is not Ready costs as much as one that is: it may have become so since it was read.
         """
-        ready, required = self._ready[pod.owner], self._required(pod.owner)
+        ready, required = self._ready[pod.floor_group], self._required(pod.floor_group)
         if ready <= required:
-            return f"minAvailable keeps {required} Ready in {pod.owner or 'the ownerless pods'}, of {ready}"
-        self._ready[pod.owner] -= 1
+            return f"minAvailable keeps {required} Ready in {pod.floor_group or 'the ownerless pods'}, of {ready}"
+        self._ready[pod.floor_group] -= 1
         return None
 
     def _work_out_required(self, owner: Owner | None) -> int:

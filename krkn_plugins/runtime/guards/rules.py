@@ -8,6 +8,7 @@ from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import NAMESPACES, POLICIES
 from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION, Json, opts_out
 from krkn_plugins.model.policy import POLICY_KIND, Enforcement, Impact, Policy, PolicySpec
@@ -59,7 +60,7 @@ def _read(api: Api, namespace: str, from_files: Sequence[Policy], fail_closed: b
         with _unless_forbidden(fail_closed):
             if api.serves(resource):
                 policies += api.list(resource, None, _policy).items
-    return Rules(policies, opts_out(metadata), metadata.get("labels", {}).get("pod-security.kubernetes.io/enforce", ""))
+    return Rules(policies, opts_out(metadata), Admission.of(metadata).pod_security)
 
 
 @contextmanager

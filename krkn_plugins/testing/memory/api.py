@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from krkn_plugins.cluster.api import Api, Listing
 from krkn_plugins.cluster.connection import Connection
-from krkn_plugins.cluster.resources import ACCESS_REVIEWS, EVICTIONS, POD_LOGS, PODS, Resource
+from krkn_plugins.cluster.resources import ACCESS_REVIEWS, EVICTIONS, POD_LOGS, PODS, SELF_REVIEWS, Resource
 from krkn_plugins.cluster.transport import TIMEOUT_SECONDS, ApiError, Call, with_retries
 from krkn_plugins.model.objects import Json
 from krkn_plugins.testing.memory.store import Refused, copied, matches, merged
@@ -67,6 +67,8 @@ class MemoryApi(Api):
         call, body = _call("create", resource, namespace, parent), copied(body)
         if resource == ACCESS_REVIEWS:
             return {"metadata": {}, "status": {"allowed": True}}
+        if resource == SELF_REVIEWS:
+            return {"metadata": {}, "status": {"userInfo": {"username": "tester"}}}
         if resource == EVICTIONS:
             self._send(call, partial(self._cluster.evict, str(namespace), parent, body.get("deleteOptions", {})))
             return {"metadata": {}}

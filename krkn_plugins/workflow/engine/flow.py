@@ -110,6 +110,7 @@ class Flow:
         before = self.state.steps[name]
         after = replace(before, **changes)
         self.state.steps = self.state.steps.set(name, after)
+        self.state.changed = self.state.changed.add(name)
         if (before.phase, before.message) != (after.phase, after.message):
             self.commands.append(StepChanged(name, after))
 

@@ -1,6 +1,6 @@
 """The engine's state. Its collections are persistent, so an event costs the same in a graph of any size."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from pyrsistent import pdeque, pmap, pset
@@ -66,13 +66,18 @@ class State:
     """Waiting for the gates to open."""
     queued: PDeque[str] = field(default_factory=pdeque)
     """Waiting for a slot."""
+    changed: PSet[str] = field(default_factory=pset)
+    """Since whoever stores the state last emptied this."""
     halted: bool = False
     closing: bool = False
     dry_run: bool = False
 
     @property
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.overall, {name: self.steps[name] for name in self.graph.nodes}, self.ending)
+        return self.checkpoint_of(self.graph.nodes)
+
+    def checkpoint_of(self, names: Iterable[str]) -> Checkpoint:
+        return Checkpoint(self.overall, {name: self.steps[name] for name in names}, self.ending)
 
 
 def restore(graph: Graph, checkpoint: Checkpoint, dry_run: bool = False) -> State:

@@ -9,6 +9,7 @@ from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.model.image import RUN_LABEL, STEP_LABEL
 
 STOP_GRACE_SECONDS = 120
+STEP_TOKEN = "/home/krkn/login/token"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Payload:
     """Variables too."""
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     """By their path in the container."""
+    token: bytes = field(default=b"", repr=False)
+    """For a login that expires. It is put at STEP_TOKEN, where it can be replaced."""
 
 
 @dataclass(frozen=True)
@@ -52,5 +55,7 @@ class Backend(Protocol):
 
     def follow(self, place: Place, on_line: Callable[[str], None], cancel: Cancel) -> int | None:
         """Passes on all its output, from the first line, and stops it on a cancel. Its exit status, if known."""
+
+    def replace_token(self, place: Place, token: bytes) -> None: ...
 
     def remove(self, place: Place) -> None: ...

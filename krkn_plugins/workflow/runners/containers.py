@@ -19,8 +19,8 @@ from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import IMAGE_KUBECONFIG, IMAGE_UID, RUN_LABEL
 from krkn_plugins.model.words import lines_of
 from krkn_plugins.registry.reference import DEFAULT_REGISTRY, Reference
-from krkn_plugins.workflow.runners.backend import STOP_GRACE_SECONDS, Image, Payload, Place
-from krkn_plugins.workflow.runners.docker_engine import connect_docker, docker_errors
+from krkn_plugins.workflow.runners.backend import STEP_TOKEN, STOP_GRACE_SECONDS, Image, Payload, Place
+from krkn_plugins.workflow.runners.docker_engine import connect_docker, docker_errors, login_for
 
 _SIGNAL_AGAIN_SECONDS = 1
 
@@ -47,9 +47,9 @@ class DockerBackend:
                 log_config=LogConfig(type="json-file"),
             )
             # Copied, not mounted: the engine may be on another machine, and no file is left on this one.
-            container.put_archive(
-                "/", _archive({IMAGE_KUBECONFIG: self._connection.as_kubeconfig_file(), **payload.files})
-            )
+            kubeconfig = self._connection.as_kubeconfig_file(STEP_TOKEN if payload.token else None)
+            token = {STEP_TOKEN: payload.token} if payload.token else {}
+            container.put_archive("/", _archive({IMAGE_KUBECONFIG: kubeconfig, **token, **payload.files}))
             container.start()
 
     def follow(self, place: Place, on_line: Callable[[str], None], cancel: Cancel) -> int | None:
@@ -66,6 +66,10 @@ class DockerBackend:
             finally:
                 exited.set()
 
+    def replace_token(self, place: Place, token: bytes) -> None:
+        with docker_errors(f"write to the container {place.name}"):
+            self._client.api.put_archive(place.name, "/", _archive({STEP_TOKEN: token}))
+
     def remove(self, place: Place) -> None:
         with docker_errors(f"remove the container {place.name}"), suppress(NotFound):
             _remove(self._client.containers.get(place.name))
@@ -75,7 +79,9 @@ def pull_image(reference: Reference) -> Image:
     client, warning = connect_docker(), None
     try:
         with docker_errors(f"pull {reference}"):
-            image = client.images.pull(reference.name, tag=reference.digest or reference.tag)
+            image = client.images.pull(
+                reference.name, tag=reference.digest or reference.tag, auth_config=login_for(reference.name)
+            )
     except ChaosError as failed_pull:
         try:
             image = client.images.get(str(reference))

@@ -1,7 +1,7 @@
 """The connection to a Docker engine, and its errors as one line."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import docker
 from docker.errors import APIError, DockerException
@@ -9,6 +9,8 @@ from requests import RequestException
 from urllib3.exceptions import HTTPError
 
 from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.registry.logins import stored_login
+from krkn_plugins.registry.reference import Reference
 
 
 @contextmanager
@@ -24,3 +26,10 @@ def docker_errors(doing: str) -> Iterator[None]:
 def connect_docker() -> docker.DockerClient:
     with docker_errors("reach a Docker engine (is it running, and is DOCKER_HOST right?)"):
         return docker.from_env(max_pool_size=64)
+
+
+def login_for(image: str) -> dict[str, str] | None:
+    """None leaves it to the SDK, which knows only Docker's own."""
+    with suppress(ValueError):
+        return stored_login(Reference.parse(image).registry) or None
+    return None

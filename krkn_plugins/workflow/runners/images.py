@@ -1,7 +1,6 @@
 """The images of a run: each is checked and pinned to a digest before the first fault."""
 
 import json
-import os
 from base64 import b64decode
 from collections.abc import Mapping
 from functools import cached_property
@@ -12,7 +11,7 @@ from krkn_plugins.cluster.resources import SECRETS
 from krkn_plugins.model.errors import ChaosError, Unreachable
 from krkn_plugins.model.image import tag_of
 from krkn_plugins.model.options import RunnerName, RunOptions
-from krkn_plugins.registry.reference import Reference, is_loopback
+from krkn_plugins.registry.reference import Reference
 from krkn_plugins.workflow.resolved import ImageStep, Step
 from krkn_plugins.workflow.runners.backend import Image
 
@@ -75,6 +74,16 @@ class Images:
         except ChaosError:
             return
 
+    def needs_login(self, step: Step) -> bool:
+        from krkn_plugins.registry.client import RegistryClient
+        from krkn_plugins.registry.session import LoginNeeded
+
+        try:
+            RegistryClient(self._options.plain_http, anonymous=True).inspect(self._reference(step))
+        except ChaosError as error:
+            return isinstance(error, LoginNeeded)
+        return False
+
     def pinned(self, step: Step) -> Reference:
         return self._reference(step).pinned(self.of(step).digest)
 
@@ -84,13 +93,15 @@ class Images:
         return Reference.parse(f"{self._options.repository}:{tag_of(step.kind)}")
 
     def _read(self, step: Step, reference: Reference) -> Image:
+        from krkn_plugins.registry.session import LoginNeeded
+
         try:
             facts = self._registry.inspect(reference)
-        except Unreachable:
-            on_the_node = is_loopback(reference.registry) and "KUBERNETES_SERVICE_HOST" in os.environ
-            if not on_the_node or self._key or isinstance(step, ImageStep):
+        except (Unreachable, LoginNeeded) as error:
+            # On EKS, GKE and AKS, only the kubelet has a login for the cloud's registry.
+            if self._options.runner is not RunnerName.POD or self._key or isinstance(step, ImageStep):
                 raise
-            return Image(str(reference), None, {}, f"{reference} is not pinned: only the nodes reach its registry")
+            return Image(str(reference), None, {}, f"{reference} is not pinned, and left to the nodes: {error}")
         pinned = reference.pinned(facts.digest)
         if self._key:
             self._key.require_signature(self._registry, pinned)

@@ -1,6 +1,7 @@
 """The `pod` runner: one Pod a step, in the workflow's namespace."""
 
 import re
+from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,15 +11,17 @@ from itertools import islice
 from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import in_background
+from krkn_plugins.cluster.admission import read_admission
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.resources import POD_LOGS, PODS, SECRETS, Permission, Resource, may
+from krkn_plugins.cluster.resources import POD_LOGS, PODS, SECRETS, Permission, Resource, may, may_need
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import IMAGE_KUBECONFIG, RUN_LABEL, STEP_LABEL
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RUN_ID, RunOptions
-from krkn_plugins.workflow.runners.backend import Image, Payload, Place
-from krkn_plugins.workflow.runners.pod_manifest import CONTAINER, pod_of, secret_of
+from krkn_plugins.model.pod_state import start_obstacle, state_of
+from krkn_plugins.workflow.runners.backend import STEP_TOKEN, Image, Payload, Place
+from krkn_plugins.workflow.runners.pod_manifest import CONTAINER, TOKEN_KEY, pod_of, secret_of
 
 _POLL_SECONDS = 0.25
 # Long enough for the kubelet's second try.
@@ -26,12 +29,15 @@ _PULL_TIMEOUT_SECONDS = 15
 _PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _UNANSWERED_FOR_AT_MOST_SECONDS = 60
 _LOG_RETRIES = 10
+_SECRET_ARRIVES_SECONDS = 0.5
 
 
 def pod_permissions(options: RunOptions, has_secrets: bool) -> set[Permission]:
     needed = may(PODS, "create", "get", "delete") | may(POD_LOGS, "get")
     if has_secrets or not options.service_account:
         needed |= may(SECRETS, "create", "delete")
+    if not options.service_account:
+        needed |= may_need(SECRETS, "patch") | may_need(PODS, "patch")
     return needed | (may(SECRETS, "get", name=options.pull_secret) if options.pull_secret else set())
 
 
@@ -44,9 +50,11 @@ class PodBackend:
         if self._options.service_account and not foreign:
             payload = replace(payload, variables={**payload.variables, "IN_CLUSTER": "true"})
         else:
-            kubeconfig = self._api.connection.for_a_pod(own_account=bool(self._options.service_account))
+            token_file = STEP_TOKEN if payload.token else None
+            kubeconfig = self._api.connection.for_a_pod(bool(self._options.service_account), token_file)
             payload = replace(payload, files={IMAGE_KUBECONFIG: kubeconfig, **payload.files})
-        pod = self._create(PODS, place, pod_of(place, image, payload, self._options))
+        admission = read_admission(self._api, place.namespace)
+        pod = self._create(PODS, place, pod_of(place, image, payload, self._options, admission))
         if payload.files or payload.secrets:
             self._create(
                 SECRETS, place, secret_of(place, payload, pod or self._api.get(PODS, place.namespace, place.name))
@@ -83,6 +91,13 @@ class PodBackend:
                 answered_at = clock.monotonic()
                 clock.sleep(_POLL_SECONDS)
 
+    def replace_token(self, place: Place, token: bytes) -> None:
+        self._api.patch(SECRETS, place.namespace, place.name, {"data": {TOKEN_KEY: b64encode(token).decode()}})
+        # The kubelet writes the file when the pod changes, and otherwise only after a minute or more.
+        clock.sleep(_SECRET_ARRIVES_SECONDS)
+        touched = {"metadata": {"annotations": {"krkn-plugins/login-renewed": str(clock.now())}}}
+        self._api.patch(PODS, place.namespace, place.name, touched)
+
     def remove(self, place: Place) -> None:
         _remove(self._api, place.namespace, place.name)
 
@@ -98,7 +113,7 @@ class PodBackend:
         deadline, obstacle = clock.monotonic() + self._options.start_timeout, "it is still pending"
         while True:
             pod = self._api.find(PODS, place.namespace, place.name)
-            if pod is None or (cause := start_obstacle(pod)) is None:
+            if pod is None or (cause := start_obstacle(pod, CONTAINER)) is None:
                 return
             # A back-off says less than the error before it.
             if cause and not (cause.startswith("ImagePullBackOff") and "ErrImagePull" in obstacle):
@@ -110,21 +125,12 @@ class PodBackend:
             cancel.sleep(_POLL_SECONDS)
 
 
-def start_obstacle(pod: Json) -> str | None:
-    """None once it has started. Empty while Kubernetes gives no reason."""
-    if _state(pod).keys() & {"running", "terminated"} or pod["status"].get("phase") == "Failed":
-        return None
-    scheduled = [each for each in pod["status"].get("conditions", ()) if each["type"] == "PodScheduled"]
-    cause: Json = _state(pod).get("waiting") or next((each for each in scheduled if each["status"] == "False"), {})
-    return ": ".join(filter(None, (cause.get("reason"), cause.get("message"))))
-
-
 def termination_message_of(pod: Json) -> str:
-    return str(_state(pod).get("terminated", {}).get("message", ""))
+    return str(state_of(pod, CONTAINER).get("terminated", {}).get("message", ""))
 
 
 def exit_status_of(pod: Json) -> int | None:
-    status: int | None = _state(pod).get("terminated", {}).get("exitCode")
+    status: int | None = state_of(pod, CONTAINER).get("terminated", {}).get("exitCode")
     return status
 
 
@@ -152,12 +158,7 @@ def remove_step_pods(api: Api, namespace: str, run_id: str) -> Iterator[str]:
 
 def _remove(api: Api, namespace: str, name: str) -> None:
     # One that is still running gets its grace period, to lift its fault.
-    exited = (pod := api.find(PODS, namespace, name)) and "terminated" in _state(pod)
+    exited = (pod := api.find(PODS, namespace, name)) and "terminated" in state_of(pod, CONTAINER)
     api.remove(PODS, namespace, name, {"gracePeriodSeconds": 0} if exited else {})
     with suppress(ApiError):  # There may be none, and the garbage collector removes it anyway.
         api.remove(SECRETS, namespace, name)
-
-
-def _state(pod: Json) -> Json:
-    statuses = [each for each in pod["status"].get("containerStatuses", ()) if each["name"] == CONTAINER]
-    return dict(statuses[0]["state"]) if statuses else {}

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.base.event_log import Recorder
 from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.token_relay import relaying_token
 from krkn_plugins.coordination.coordinator import RunCoordinator
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, Unreachable, explain
@@ -116,15 +118,22 @@ class Runner:
             payload = step_payload(step, context, self._coordinator.policies, step_id)
         else:
             payload = self._payloads[id(step)]
+        connection, hand_over = self._api.connection, partial(self._backend.replace_token, place)
+        shares_expiring_login = bool(connection.renew and not self._options.service_account)
+        gets_token = shares_expiring_login and not foreign
         relay = Relay(context, foreign, [*payload.secrets.values(), *self._api.connection.secrets()])
         try:
             if foreign:
                 self._admit_foreign(context, adopt)
+            if foreign and shares_expiring_login:
+                context.recorder.warn("a foreign image gets the login as it is now, which may expire while it runs")
             context.recorder.note(f"{'adopts' if adopt else 'starts'} {place.name} from {self._images.pinned(step)}")
             if not adopt:
                 context.cancel.check()
-                self._backend.start(place, image, payload, foreign)
-            exit_status = self._backend.follow(place, relay.on_line, context.cancel)
+                token = connection.token().encode() if gets_token else b""
+                self._backend.start(place, image, replace(payload, token=token), foreign)
+            with relaying_token(connection, hand_over, context.recorder.warn) if gets_token else nullcontext():
+                exit_status = self._backend.follow(place, relay.on_line, context.cancel)
             result, has_exited = relay.result(exit_status), exit_status is not None
         except Exception as error:
             cancelled, has_exited = isinstance(error, Cancelled), False

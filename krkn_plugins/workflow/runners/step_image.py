@@ -10,7 +10,9 @@ from krkn_plugins.faults.base.context import Context
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.event_lines import MARKER, from_line
 from krkn_plugins.model.events import Diagnosis, FaultInjected, ScenarioEnded
+from krkn_plugins.model.image import SCORE_MARKER
 from krkn_plugins.model.objects import Json, Target
+from krkn_plugins.model.pod_state import with_advice
 from krkn_plugins.model.policy import Policy
 from krkn_plugins.model.secret import without_secrets
 from krkn_plugins.model.verdicts import Result, Verdict
@@ -18,7 +20,7 @@ from krkn_plugins.runtime.secret_values import reveal
 from krkn_plugins.workflow.runners.backend import Payload
 
 # Clients take the first of each in a log, so a step's must not pass for the workflow's.
-_MARKERS_OF_CLIENTS = ("KRKN_RESILIENCY_REPORT_JSON:", "===KRKN_REPORT_", MARKER)
+_MARKERS_OF_CLIENTS = (SCORE_MARKER, "===KRKN_REPORT_", MARKER)
 
 
 def secrets_of(scenario: Scenario) -> tuple[Json, dict[str, str]]:
@@ -109,7 +111,7 @@ class Relay:
             return Result(Verdict.PASSED, "it exited with 0")
         how = "was removed" if exit_status is None else f"exited with {exit_status}"
         said = "" if self._foreign else f" after saying {self._ended.verdict}" if self._ended else " with no verdict"
-        return Result(Verdict.FAILED, f"its container {how}{said}: {self._last_line}")
+        return Result(Verdict.FAILED, f"its container {how}{said}: {with_advice(self._last_line)}")
 
     def _masked(self, line: str) -> str:
         for secret in self._secrets:

@@ -1,0 +1,37 @@
+"""The kubernetes library's stream, over a socket that has this connection's trust, proxy and identity."""
+
+from io import StringIO
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import websocket
+from kubernetes.stream.ws_client import WSClient
+
+from krkn_plugins.cluster.connection import Connection
+from krkn_plugins.model.errors import ChaosError
+
+
+class ExecStream(WSClient):  # type: ignore[misc]
+    def __init__(self, connection: Connection, path: str, timeout: float) -> None:
+        # The library's own would connect without impersonation, and refuse a CA that is not a root.
+        self.sock = websocket.create_connection(
+            connection.server.replace("http", "ws", 1) + path,
+            timeout,
+            header=[f"{name}: {value}" for name, value in connection.headers().items()],
+            subprotocols=["v4.channel.k8s.io"],
+            sslopt={"context": connection.tls_context()}
+            | ({"server_hostname": connection.server_name} if connection.server_name else {}),
+            **_proxy_settings(connection.effective_proxy),
+        )
+        self.binary, self.newline = False, "\n"
+        self._channels: dict[int, str] = {}
+        self._all, self._connected, self._returncode = StringIO(), True, None
+
+
+def _proxy_settings(proxy: str | None) -> dict[str, Any]:
+    if not proxy:
+        return {"http_no_proxy": ["*"]}
+    if (parts := urlsplit(proxy)).scheme != "http":
+        raise ChaosError(f"that works through an http:// proxy, and not through {parts.scheme}://")
+    login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+    return {"http_proxy_host": parts.hostname, "http_proxy_port": parts.port or 80, "http_proxy_auth": login}

@@ -1,0 +1,73 @@
+"""Makes lookups time out. It drops the answers, since the sender of a dropped query would be told at once."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from krkn_plugins.injector.effect import Effect
+from krkn_plugins.injector.effects.timed_table import ARRIVAL, HIT_IN, load_table, packets_hit, remove_table
+from krkn_plugins.injector.protocol import Measure
+
+# Where a message starts, after the headers of UDP, of TCP, and of TCP with timestamps. TCP puts a length before it.
+_MESSAGE_OFFSETS = {"meta l4proto udp": 8, "tcp doff 5": 20 + 2, "tcp doff 8": 32 + 2}
+_NAME_OFFSET, _CODE_OFFSET, _NO_SUCH_NAME = 12, 3, 3
+# Older kernels reach no further into a packet.
+_LAST_BYTE = 255
+_LONGEST_BEFORE_SEARCHED = 64
+
+
+class Dns(Effect):
+    action = "pod-dns-error"
+
+    def place(self) -> str:
+        rules = list(_rules_for(self.settings["domains"])) if self.settings["domains"] else [HIT_IN]
+        only_dns = ["meta l4proto != { tcp, udp } accept", "th sport != 53 accept"]
+        load_table(self.request, {ARRIVAL: [*only_dns, *rules]}, "drop")
+        return "nftables"
+
+    def measure(self, seconds: float) -> Measure:
+        return Measure(packets_hit(self.request, seconds), "lookups unanswered")
+
+    def remove(self) -> None:
+        remove_table(self.request)
+
+
+def _rules_for(domains: list[str]) -> Iterator[str]:
+    """They read the question's name byte by byte, and stop at its end: the answers that follow hold other names."""
+    exact = [_on_the_wire(form) for name in domains if name[0] != "*" for form in _as_resolvers_ask(name)]
+    endings = [
+        (_on_the_wire(form), _LONGEST_BEFORE_SEARCHED if searched else _LAST_BYTE)
+        for name in domains
+        if name[0] == "*"
+        for searched, form in enumerate(_as_resolvers_ask(name[2:]))
+    ]
+    for header, message in _MESSAGE_OFFSETS.items():
+        start = message + _NAME_OFFSET
+        yield from (f"{header} {_bytes_at(start, name)} {HIT_IN}" for name in exact)
+        # A resolver tries other.test as other.test.corp.test first, and must hear that there is no such name.
+        yield f"{header} @th,{(message + _CODE_OFFSET) * 8 + 4},4 == {_NO_SUCH_NAME} accept"
+        for at in range(start + 1, _LAST_BYTE) if endings else ():
+            fitting = (name for name, longest in endings if at - start <= longest and at + len(name) < _LAST_BYTE)
+            yield f"{header} @th,{(at - 1) * 8},8 == 0 accept"
+            yield from (f"{header} {_bytes_at(at, name)} {HIT_IN}" for name in fitting)
+
+
+def _as_resolvers_ask(name: str) -> list[str]:
+    """The service `db` is looked up as db.shop.svc.cluster.local."""
+    config = Path("/etc/resolv.conf")
+    lines = config.read_text(errors="replace").splitlines() if config.exists() and not name.endswith(".") else []
+    searched = [each.rstrip(".") for line in lines if line.startswith("search") for each in line.split()[1:]]
+    return [name.rstrip("."), *(f"{name}.{each}" for each in searched if each)]
+
+
+def _on_the_wire(name: str) -> bytes:
+    return b"".join(bytes([len(label)]) + label for label in name.lower().encode().split(b".")) + b"\0"
+
+
+def _bytes_at(offset: int, wanted: bytes) -> str:
+    """In either letter case. One comparison takes 16 bytes."""
+
+    def part(at: int, piece: bytes) -> str:
+        mask = bytes(0xDF if bytes([each]).isalpha() else 0xFF for each in piece)
+        return f"@th,{at * 8},{len(piece) * 8} & 0x{mask.hex()} == 0x{piece.upper().hex()}"
+
+    return " ".join(part(offset + index, wanted[index : index + 16]) for index in range(0, len(wanted), 16))

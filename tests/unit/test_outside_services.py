@@ -1,0 +1,166 @@
+"""Logins, trust and proxies, against servers on loopback."""
+
+import json
+import ssl
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from krkn_plugins.base.proxies import proxy_for
+from krkn_plugins.base.tasks import in_parallel
+from krkn_plugins.cluster.access import connect
+from krkn_plugins.cluster.http_api import HttpApi
+from krkn_plugins.cluster.resources import PODS
+from krkn_plugins.middleware.support.fetch import Tls, fetch
+from krkn_plugins.middleware.support.prometheus import Prometheus
+from krkn_plugins.model.errors import ChaosError, InputError
+from krkn_plugins.model.options import Access
+from krkn_plugins.registry.client import RegistryClient
+from krkn_plugins.registry.reference import Reference
+from krkn_plugins.registry.session import RegistrySession
+from tests.certificates import issue_chain
+from tests.command import eventually
+from tests.unit.test_kubeconfig import kubeconfig
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        status, content, *headers = self.server.answer(self)
+        self.send_response(status)
+        for name, value in headers:
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(json.dumps(content).encode())
+
+    do_POST = do_GET  # noqa: N815
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.host = f"127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "url", "direct"),
+    [
+        ("*", "https://api.corp", True),
+        ("corp", "https://api.corp", True),
+        ("corp", "https://megacorp", False),
+        ("*.corp", "https://API.corp:6443", True),
+        (".api.corp", "https://api.corp", False),
+        ("api.corp:443", "https://api.corp", True),
+        ("api.corp:443", "https://api.corp:6443", False),
+        ("a, 10.0.0.0/8", "https://10.1.2.3", True),
+        ("10.0.0.0/16,2.3", "https://10.1.2.3", False),
+        ("fd00::/8", "https://[fd00::1]:6443", True),
+        ("[fd00::1]:6443", "https://[fd00::1]:6443", True),
+        ("", "https://127.0.0.2", True),
+        (",", "https://api.corp", False),
+    ],
+)
+def test_no_proxy_is_read_as_go_reads_it(no_proxy, url, direct):
+    assert proxy_for(url, {"https_proxy": "gate:3128", "NO_PROXY": no_proxy}) == (
+        None if direct else "http://gate:3128"
+    )
+
+
+PLUGIN = """
+import datetime, json, pathlib, sys, time
+runs = pathlib.Path("runs")
+runs.write_text(text := (runs.read_text() if runs.exists() else "") + "x")
+ends = datetime.datetime.fromtimestamp(time.time() + float(sys.argv[1]), datetime.UTC).isoformat()
+status = {"token": f"token{len(text)}", "expirationTimestamp": ends}
+print(json.dumps({"apiVersion": "v1", "kind": "ExecCredential", "status": status}))
+"""
+
+
+def with_plugin(folder, host, *arguments, command=sys.executable):
+    plugin = {"exec": {"apiVersion": "v1", "command": command, "args": list(arguments)}}
+    return connect(Access(kubeconfig=str(kubeconfig(folder, "a", plugin, server=f"http://{host}"))), {})
+
+
+def test_a_plugin_runs_once_for_ten_requests_and_once_more_after_a_refusal(tmp_path, server):
+    api, refused = HttpApi(with_plugin(tmp_path, server.host, "-c", PLUGIN, "200")), set()
+    server.answer = lambda request: (401 if request.headers["Authorization"] in refused else 200, {"metadata": {}})
+
+    for runs in ("x", "xx"):
+        in_parallel(lambda name: api.get(PODS, "shop", name), "abcdefghij", 4)
+        assert (tmp_path / "runs").read_text() == runs
+        refused.add("Bearer token1")
+
+
+def test_a_token_is_renewed_before_it_ends(tmp_path, server):
+    connection, ends = with_plugin(tmp_path, server.host, "-c", PLUGIN, "6"), time.time() + 6
+    eventually(lambda: connection.token() == "token2")
+    assert (tmp_path / "runs").stat().st_mtime < ends - 1
+
+
+def test_a_plugins_failure_is_passed_on(tmp_path, server):
+    with pytest.raises(InputError, match="please log in"):
+        with_plugin(tmp_path, server.host, "-c", "import sys; sys.exit('please log in')")
+    with pytest.raises(InputError, match=r"is it installed here.*containers-and-ci"):
+        with_plugin(tmp_path, server.host, command=str(tmp_path / "none"))
+
+
+def test_checks_and_registries_trust_an_intermediate(tmp_path, server, monkeypatch):
+    chain, tls = issue_chain(tmp_path / "own"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(chain.leaf)
+    server.get_request = lambda: (tls.wrap_socket(server.socket.accept()[0], server_side=True), ("", 0))
+    server.answer = lambda _: (200, {})
+    monkeypatch.setattr("krkn_plugins.registry.session.is_loopback", lambda _: False)
+
+    def ask_registry():
+        return RegistrySession(server.host, False, lambda _: {}).get("chaos", "/v2/", "it").content
+
+    assert fetch("GET", f"https://{server.host}", {}, Tls(ca=chain.intermediate.read_text()), 5).status == 200
+    with pytest.raises(ChaosError, match="CERTIFICATE_VERIFY_FAILED"):
+        ask_registry()
+    monkeypatch.setenv("SSL_CERT_FILE", str(chain.intermediate))
+    assert ask_registry() == b"{}"
+
+
+@pytest.mark.parametrize(
+    "place", ["DOCKER_CONFIG/config.json", "REGISTRY_AUTH_FILE", "XDG_RUNTIME_DIR/containers/auth.json"]
+)
+def test_an_identity_token_of_docker_or_podman_logs_in(tmp_path, server, monkeypatch, place):
+    def answer(request):
+        if request.path == "/token":
+            form = parse_qs(request.body)
+            granted = (form["grant_type"], form["refresh_token"]) == (["refresh_token"], ["secret"])
+            return (200, {"access_token": "granted"}) if granted else (401, {})
+        if request.headers["Authorization"] == "Bearer granted":
+            return 200, {"tags": ["killing"]}
+        return 401, {}, ("WWW-Authenticate", f'Bearer realm="http://{server.host}/token",service="lab"')
+
+    server.answer, variable = answer, place.partition("/")[0]
+    (tmp_path / place).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / place).write_text(json.dumps({"auths": {server.host: {"identitytoken": "secret"}}}))
+    monkeypatch.setenv(variable, str(tmp_path / variable))
+
+    assert RegistryClient().tags(Reference(server.host, "chaos")) == ["killing"]
+
+
+def test_a_check_finds_its_value_behind_a_server_that_rounds_ranges(server):
+    def answer(request):
+        asked = SimpleNamespace(**{key: value for key, [value] in parse_qs(urlsplit(request.path).query).items()})
+        at = int(asked.end) // int(asked.step) * int(asked.step) if "range" in request.path else int(asked.time)
+        return 200, {
+            "status": "success",
+            "data": {"resultType": "vector", "result": [{"metric": {}, "value": [at, at]}]},
+        }
+
+    server.answer = answer
+    assert [each.value for each in Prometheus(f"http://{server.host}", None, Tls(), 5).at("up", 1234)] == [1234]
