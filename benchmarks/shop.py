@@ -33,7 +33,7 @@ def one_round(variant: str, repository: str) -> list[str]:
 
 def main() -> None:
     build_shop()
-    repository = build_images("killing", "scale-down", "network-delay", "network-partition", "injector")
+    repository = build_images("killing", "scale-down", "network-delay", "network-partition")
     # Rounds mostly wait, so two of each variant run at once.
     with ThreadPoolExecutor(4) as pool:
         variants = ["weak", "fixed"] * ROUNDS
