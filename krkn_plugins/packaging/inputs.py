@@ -65,18 +65,7 @@ DEBUG = Input("krkn-debug", "KRKN_DEBUG", ("debug",), "Debug", "Log every API re
 _ONE_TICK = "How many ticks to run; 0 is without end. One, unless this or `for` is given."
 _BLOCK = "The {} block of a document, in JSON or YAML."
 _FOR_SCHEDULES = ("ticks", "for")
-_FOR_INJECTORS = ("repository", "plain-http", "verify-key", "start-timeout")
-_FOR_WORKFLOWS = (
-    "runner",
-    "repository",
-    "plain-http",
-    "service-account",
-    "pull-secret",
-    "verify-key",
-    "start-timeout",
-    "continue",
-    "detach-on-term",
-)
+_FOR_WORKFLOWS = ("runner", "service-account", "pull-secret", "continue", "detach-on-term")
 
 
 def fields_of(model: type[Spec], path: tuple[str, ...], prefix: str = "") -> Iterator[Input]:
@@ -144,8 +133,7 @@ def image_inputs(kind_name: str) -> list[Input]:
     """Hidden ones are read from the environment, but are not offered in labels or as flags."""
     if kind := find_kind(kind_name):
         own = [NAMESPACE, *(each for each in scenario_fields(kind) if not each.hidden), _NAME, *middleware_inputs()]
-        for_injector = () if kind.tools is None else _FOR_INJECTORS
-        run = [each for each in run_inputs() if each.name not in _FOR_WORKFLOWS or each.name in for_injector]
+        run = [each for each in run_inputs() if each.name not in _FOR_WORKFLOWS]
         run = [replace(each, description=_ONE_TICK) if each.name == "ticks" else each for each in run]
     else:
         own = [replace(NAMESPACE, required=False), PARAMETERS]

@@ -32,7 +32,8 @@ def test_each_kind_works_or_is_refused_with_the_way_out(space, repository, reque
 
     for kind in all_kinds():
         document = example_of(space, kind.__name__)
-        document["scenario"].pop("minAvailable", None)
+        # One replica cannot meet the examples' floors.
+        document["scenario"] = {k: v for k, v in document["scenario"].items() if k not in ("minAvailable", "specs")}
         document["scenario"] |= {"matchers": {"deploymentName": "cart"}} if "matchers" in document["scenario"] else {}
         document["scenario"] |= {"replicas": 0} if "replicas" in document["scenario"] else {}
         document["scenario"] |= {"podSelector": "app=cart"} if "podSelector" in document["scenario"] else {}
