@@ -138,6 +138,7 @@ def test_flags_are_the_inputs_of_the_image():
         "document",
         "document-path",
         "document-file",
+        "verify-key-file",
     ]
     assert "--min-available: is empty" in krkn_plugins("inject", "killing", "--min-available", "").ends(2).output
     assert "--labels: is given twice" in krkn_plugins("inject", "killing", "--labels=a", "--labels=b").ends(2).output
