@@ -1,6 +1,7 @@
 """What the commands that act on a namespace's runs share."""
 
 import os
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -49,4 +50,5 @@ def require_namespace(api: Api, namespace: str) -> None:
 
 
 def say(line: str) -> None:
-    click.echo(printable(line))
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(printable(line).encode(encoding, "backslashreplace").decode(encoding))

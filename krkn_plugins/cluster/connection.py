@@ -3,12 +3,12 @@
 import json
 import ssl
 from base64 import b64encode
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, Self
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import urllib3
 
@@ -37,6 +37,8 @@ class Connection:
     """For a login that expires. It is given the authorization that was refused."""
     act_as: str | None = None
     act_as_groups: tuple[str, ...] = ()
+    act_as_uid: str | None = None
+    act_as_extra: Mapping[str, Sequence[str]] = field(default_factory=dict, hash=False)
 
     @classmethod
     def from_configuration(cls, configuration: Any) -> Self:
@@ -69,6 +71,10 @@ class Connection:
             headers["Impersonate-User"] = self.act_as
         for group in self.act_as_groups:
             headers.add("Impersonate-Group", group)
+        if self.act_as_uid:
+            headers["Impersonate-Uid"] = self.act_as_uid
+        for key, value in ((key, value) for key, values in self.act_as_extra.items() for value in values):
+            headers.add(f"Impersonate-Extra-{quote(key, safe='')}", value)
         return headers
 
     def open_pool(self) -> urllib3.PoolManager:
@@ -122,11 +128,14 @@ class Connection:
             "client-key-data": _encoded(self.key),
             "as": self.act_as,
             "as-groups": self.act_as_groups,
+            "as-uid": self.act_as_uid,
+            "as-user-extra": self.act_as_extra,
         }
         return single_context(cluster, user)
 
     def as_kubeconfig_file(self, token_file: str | None = None) -> bytes:
-        return json.dumps(self.as_kubeconfig(token_file)).encode()
+        """For another process on this machine, which may lack its proxy variables."""
+        return json.dumps(replace(self, proxy=self.effective_proxy).as_kubeconfig(token_file)).encode()
 
     def for_a_pod(self, own_account: bool, token_file: str | None = None) -> bytes:
         """A kubeconfig for a pod on this same cluster: with these credentials, or with its service account's."""

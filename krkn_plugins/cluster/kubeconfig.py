@@ -99,6 +99,8 @@ def _connect(files: dict[Path, Json], context_name: str | None, described: str) 
         key=user.content("client-key"),
         act_as=user.settings.get("as"),
         act_as_groups=tuple(user.settings.get("as-groups") or ()),
+        act_as_uid=user.settings.get("as-uid"),
+        act_as_extra=user.settings.get("as-user-extra") or {},
     )
     if token_file := user.settings.get("tokenFile"):
         return with_token_file(connection, user.file.parent / token_file)

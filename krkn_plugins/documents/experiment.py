@@ -1,5 +1,6 @@
 """ChaosPlane's ChaosExperiment, as a second spelling of the kinds."""
 
+import re
 from typing import Any, NamedTuple
 
 from pydantic import Field
@@ -15,7 +16,7 @@ from krkn_plugins.model.objects import Json
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import Choice, FieldPath, Spec, parse
 from krkn_plugins.model.values import ALL, Duration, Namespace, ObjectName
-from krkn_plugins.model.words import folded, suggestion
+from krkn_plugins.model.words import folded, kebab, suggestion
 
 EXPERIMENT_KIND = "ChaosExperiment"
 # The target and the duration have places of their own. ChaosPlane's fixtures give a `signal` that it never reads.
@@ -25,11 +26,11 @@ _NOT_PARAMETERS = {
 }
 # To ignore a misspelling of one of these would widen the fault.
 _NARROWING = ("dryRun", "minAvailable", "count", "domains", "ports", "cidrs", "podSelector", "direction")
-# To ignore one of these, for a kind that lacks it, would widen the fault or move it.
-_AIMING = (
-    *("cidr", "cidrs", "targetCidr", "port", "ports", "podSelector", "direction", "services", "hosts", "domains"),
-    *("path", "volume", "method", "percent", "containerName", "container", "device", "interface", "protocol"),
-    *("matchers", "nodeSelector", "nodeNames", "guard", "labelSelector", "minAvailable"),
+# To ignore a key with one of these words, for a kind that lacks it, could widen the fault or move it.
+_AIMING = re.compile(
+    "(^|-)(cidr|ip|address|port|host|hostname|url|service|peer|domain|pattern|protocol|direction|device|interface"
+    "|target|source|destination|external|exclude|include|except|only|filter|match|matcher|selector|label|guard"
+    "|path|volume|method|container|pod|node|namespace|zone|name|mode|percent|percentage|count|max|min|limit)(e?s)?(-|$)"
 )
 
 
@@ -134,7 +135,7 @@ def _parameters(spec: ExperimentSpec, kind: type[Kind], source: RawDocument) -> 
                 raise InputError(f"{place}: is given twice; keep one")
         elif folded(name) != "duration":
             hint = suggestion(name, keys.values())
-            if folded(name) in map(folded, _AIMING):
+            if _AIMING.search(kebab(name)):
                 raise InputError(f"{place}: {spec.action.type} cannot be narrowed by {name}; remove it to go without")
             if hint in (f"did you mean {key}?" for key in _NARROWING):
                 raise InputError(f"{place}: unknown key; {hint}")

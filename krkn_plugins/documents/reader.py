@@ -9,18 +9,12 @@ from typing import Any
 
 import yaml
 
+from krkn_plugins.documents.size import MAX_DEPTH, MAX_VALUES, check_size
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.spec import Blank, FieldPath, Locator
 from krkn_plugins.model.words import folded, suggestion
 
 MAX_BYTES = 4 * 1024 * 1024
-MAX_DEPTH = 64
-MAX_VALUES = 500_000
-
-_DEPTH_STEPS: dict[object, int] = {
-    **dict.fromkeys((yaml.SequenceStartEvent, yaml.MappingStartEvent), 1),
-    **dict.fromkeys((yaml.SequenceEndEvent, yaml.MappingEndEvent), -1),
-}
 _NULL = "tag:yaml.org,2002:null"
 _LIST_KEYS = ("apiVersion", "kind", "metadata", "items")
 _MERGE = "tag:yaml.org,2002:merge"
@@ -89,7 +83,7 @@ def read_bytes(content: bytes, origin: str) -> list[RawDocument]:
     if len(content) > MAX_BYTES:
         raise InputError(f"{origin}: is larger than the limit of {MAX_BYTES // 2**20} MiB")
     try:
-        _check_size(content, origin)
+        check_size(content, origin)
         nodes = list(yaml.compose_all(content, yaml.CSafeLoader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -102,19 +96,6 @@ def read_bytes(content: bytes, origin: str) -> list[RawDocument]:
         raise InputError(f"{origin}: byte {error.position}: {error.reason}; save the file as UTF-8") from None
     file = _File(origin)
     return [each for node in nodes if node.tag != _NULL for each in _unwrap_list(file.document(node))]
-
-
-def _check_size(content: bytes, origin: str) -> None:
-    """Before the composer builds every value, and recurses in C, where too deep a document would crash the process."""
-    depth, values = 0, 0
-    for event in iter(yaml.CSafeLoader(content).get_event, None):
-        step = _DEPTH_STEPS.get(type(event), 0)
-        depth, values = depth + step, values + (step >= 0)
-        if (depth > MAX_DEPTH or values > MAX_VALUES) and event.start_mark:
-            limit = f"nests deeper than the limit of {MAX_DEPTH}"
-            if values > MAX_VALUES:
-                limit = f"passes the limit of {MAX_VALUES:,} values"
-            raise InputError(f"{origin}:{event.start_mark.line + 1}: {limit}")
 
 
 def _unwrap_list(document: RawDocument) -> Iterator[RawDocument]:

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -64,7 +65,7 @@ class _Tags(BaseModel):
 class RegistryClient:
     def __init__(self, plain_http: bool = False, docker_config: Json | None = None, anonymous: bool = False) -> None:
         self._plain_http = plain_http
-        self._find_login = lambda registry: {} if anonymous else stored_login(registry, docker_config)
+        self._find_login = lambda path, registry: {} if anonymous else stored_login(registry, docker_config, path)
         self._sessions: dict[str, RegistrySession] = {}
 
     def tags(self, repository: Reference) -> list[str]:
@@ -140,9 +141,11 @@ class RegistryClient:
         return self._session(image).get(image.path, f"/v2/{image.path}/{path}", what, accept)
 
     def _session(self, image: Reference) -> RegistrySession:
-        if image.registry not in self._sessions:
-            self._sessions[image.registry] = RegistrySession(image.registry, self._plain_http, self._find_login)
-        return self._sessions[image.registry]
+        if (key := f"{image.registry}/{image.path}") not in self._sessions:
+            self._sessions[key] = RegistrySession(
+                image.registry, self._plain_http, partial(self._find_login, image.path)
+            )
+        return self._sessions[key]
 
 
 def _digest(answer: Answer) -> str:

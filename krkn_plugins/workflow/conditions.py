@@ -13,6 +13,7 @@ from krkn_plugins.model.words import suggestion
 LONGEST_EXPRESSION = 4096
 MOST_COST_IN_ALL = 1_000_000
 _MOST_COST = 100_000
+LONGEST_IN_ALL = 200_000
 _MOST_COST_TRIED = 100
 _SAMPLED = 3
 _FIELDS = ("phase", "message")
@@ -22,6 +23,7 @@ _REFERENCE = re.compile(
     rf"(?:\.(?P<dotted>\w+(?:-\w+)*)(?![-\w(])|\[\s*(?P<quoted>{_STRING})\s*\])?"
     rf"(?P<rest>\.(?P<field>\w+)(?![\w(])(?:\s*[=!]=\s*(?P<compared>{_STRING}))?)?"
 )
+_NOT_CODE = re.compile(r"""//.*|[rR]('''|\"\"\"|'|")[\s\S]*?\1|('''|\"\"\"|'|")(?:\\.|[^\\])*?\2""")
 _OTHER_COMPARISON = re.compile(rf"{_STRING}\s*[=!]=\s*(?=templates\.[\w-]+\.phase\b)|\.phase\s+in\s*\[[^\]]*\]")
 _MACRO = r"\.\s*(?:all|exists|exists_?[oO]ne|map|filter)\s*\("
 _MACRO_VARIABLE = re.compile(rf"{_MACRO}\s*(\w+)")
@@ -97,7 +99,7 @@ class Condition:
 
 def _passes(expression: str, items: int) -> int:
     """A bound on the passes of its loops, none of which can be interrupted. The longest list has that many `items`."""
-    code = re.sub(_STRING, "", expression)
+    code = _NOT_CODE.sub("", expression)
     open_loops, deepest = list[bool](), 0
     for token in re.findall(rf"{_MACRO}|[()]", code):
         open_loops = open_loops[:-1] if token == ")" else [*open_loops, token != "("]

@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.spec import FieldPath, Locator
 from krkn_plugins.model.words import some, suggestion
-from krkn_plugins.workflow.conditions import MOST_COST_IN_ALL, Condition
+from krkn_plugins.workflow.conditions import LONGEST_IN_ALL, MOST_COST_IN_ALL, Condition
 from krkn_plugins.workflow.spec import Template, WorkflowSpec
 
 _PROBLEMS_EXPLAINED = 20
@@ -38,16 +38,22 @@ class Graph:
 def build_graph(spec: WorkflowSpec, parameters: Mapping[str, str], locate: Locator) -> Graph:
     nodes = {template.name: _node(template) for template in spec.templates}
     problems = [f"{locate(path)}: {why}" for path, why in _name_problems(spec, nodes)]
+    if sum(len(each.condition.expression) for each in spec.templates if each.condition) > LONGEST_IN_ALL:
+        raise InputError(
+            f"{locate(('templates',))}: its conditions pass the limit of {LONGEST_IN_ALL:,} characters in all"
+        )
+    cost = 0
     for index, template in enumerate(spec.templates):
-        if template.condition and len(problems) < _PROBLEMS_EXPLAINED:
+        if template.condition and len(problems) < _PROBLEMS_EXPLAINED and cost <= MOST_COST_IN_ALL:
             try:
                 node = nodes[template.name]
                 node.condition = Condition(template.condition.expression, nodes.keys(), parameters)
+                cost += node.condition.cost
                 if own := node.condition.named.intersection(node.branches):
                     raise ValueError(f"reads its own branch {min(own)}, which is always Pending then")
             except ValueError as error:
                 problems.append(f"{locate(('templates', index, 'condition', 'expression'))}: {error}")
-    if sum(node.condition.cost for node in nodes.values() if node.condition) > MOST_COST_IN_ALL:
+    if cost > MOST_COST_IN_ALL:
         limit = f"its conditions may go through more than the limit of {MOST_COST_IN_ALL:,} values in all"
         problems.append(f"{locate(('templates',))}: {limit}; name the templates that each one reads")
     if problems:

@@ -14,6 +14,7 @@ import pytest
 from krkn_plugins.base.proxies import proxy_for
 from krkn_plugins.base.tasks import in_parallel
 from krkn_plugins.cluster.access import connect
+from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.cluster.resources import PODS
 from krkn_plugins.middleware.support.fetch import Tls, fetch
@@ -21,6 +22,7 @@ from krkn_plugins.middleware.support.prometheus import Prometheus
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.options import Access
 from krkn_plugins.registry.client import RegistryClient
+from krkn_plugins.registry.logins import stored_login
 from krkn_plugins.registry.reference import Reference
 from krkn_plugins.registry.session import RegistrySession
 from tests.certificates import issue_chain
@@ -164,3 +166,29 @@ def test_a_check_finds_its_value_behind_a_server_that_rounds_ranges(server):
 
     server.answer = answer
     assert [each.value for each in Prometheus(f"http://{server.host}", None, Tls(), 5).at("up", 1234)] == [1234]
+
+
+def test_podmans_login_for_the_closest_path_is_taken(tmp_path, monkeypatch):
+    names = ("registry.test/other", "registry.test", "registry.test/team")
+    for variable, text in (
+        ("XDG_RUNTIME_DIR", ""),
+        ("XDG_CONFIG_HOME", json.dumps({"auths": {each: {"identitytoken": each} for each in names}})),
+    ):
+        (tmp_path / variable / "containers").mkdir(parents=True)
+        (tmp_path / variable / "containers/auth.json").write_text(text)
+        monkeypatch.setenv(variable, str(tmp_path / variable))
+
+    found = [stored_login("registry.test", repository=each)["identitytoken"] for each in ("team/chaos", "teams")]
+
+    assert found == ["registry.test/team", "registry.test"]
+
+
+def test_a_step_in_a_container_gets_the_proxy_and_the_whole_identity(monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "proxy.test:3128")
+    connection = Connection("https://api.test", act_as="sre", act_as_uid="7", act_as_extra={"a.test/scopes": ["read"]})
+
+    config = json.loads(connection.as_kubeconfig_file())
+
+    assert config["clusters"][0]["cluster"]["proxy-url"] == "http://proxy.test:3128"
+    assert config["users"][0]["user"]["as-user-extra"] == {"a.test/scopes": ["read"]}
+    assert [connection.headers()[f"Impersonate-{each}"] for each in ("Uid", "Extra-a.test%2Fscopes")] == ["7", "read"]

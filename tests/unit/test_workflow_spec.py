@@ -4,6 +4,7 @@ import pytest
 
 from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Phase
+from krkn_plugins.workflow.conditions import Condition
 from tests.command import krkn_plugins
 from tests.unit.loading import KILLING, load, only, refusal
 
@@ -36,6 +37,7 @@ def pause(name, *after):
         (["{name: a, type: experiment, image: 'Not An Image'}"], "is not an image"),
         (["{name: a, type: delay, delay: {duration: '${pause}'}}"], "delay.duration: no parameter is named pause"),
         ([pause(f"s{index}") for index in range(5001)], "the limit is 5,000"),
+        ([{}] * 10_001, "over 10,000 templates"),
         (["{name: a, type: delay}"], "needs exactly one of: delay"),
         (["{name: a, type: delay, experimentRef: {name: b}}"], "experimentRef: does not belong"),
         (["{name: a, type: experiment, experimentRef: {name: gone}}"], "no document is named gone"),
@@ -149,3 +151,9 @@ def test_mermaid_keeps_names_as_text():
         '  w0s1(["z: 1s"])',
         "  w0s0 --> w0s1",
     ]
+
+
+@pytest.mark.parametrize("decoy", ["// 1)\n", "'''')''' != '' && ", "r'\\' != ')' && "])
+def test_a_bracket_in_a_comment_or_string_hides_no_loop(decoy):
+    with pytest.raises(ValueError, match="nest fewer loops"):
+        Condition(f"[1,2,3,4,5,6,7,8,9].all(x, {decoy}" * 7 + "true" + ")" * 7, [], {})

@@ -31,5 +31,6 @@ def connect_docker() -> docker.DockerClient:
 def login_for(image: str) -> dict[str, str] | None:
     """None leaves it to the SDK, which knows only Docker's own."""
     with suppress(ValueError):
-        return stored_login(Reference.parse(image).registry) or None
+        reference = Reference.parse(image)
+        return stored_login(reference.registry, repository=reference.path) or None
     return None
