@@ -12,6 +12,7 @@ ALL = (
     "workflow_scale",
     "load_rate",
     "endless_memory",
+    "dependency_faults",
     "shop",
 )
 

@@ -78,7 +78,7 @@ start_node() {
   daemon "$node-kubelet" unshare --mount --propagation unchanged "$SOURCE_DIR/kubelet.sh" \
     --config="$STATE/$node/kubelet.yaml" --kubeconfig="$KUBECONFIG" \
     --root-dir="$STATE/$node/kubelet" --cert-dir="$STATE/$node/pki" \
-    --hostname-override="$node" --node-ip="$BRIDGE_IP"
+    --hostname-override="$node" --node-ip="$BRIDGE_IP" --node-labels="topology.kubernetes.io/zone=zone$number"
 }
 
 expect_cluster() {

@@ -3,9 +3,9 @@
 
 KUBERNETES_VERSION=1.34.3
 KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl)
-PYTHON_BASE_DIR=$CACHE/python-base-3
+PYTHON_BASE_DIR=$CACHE/python-base-4
 # In the base image's apt cache, not installed, so that an image's build can install them with no network.
-INJECTOR_PACKAGES="iproute2 nftables stress-ng"
+INJECTOR_PACKAGES="haproxy iproute2 nftables stress-ng"
 SHOP_PACKAGES=redis-server
 
 # Leaves TOOL_ENV, the variables under which every tool is found and runs.

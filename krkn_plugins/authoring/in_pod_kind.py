@@ -2,6 +2,8 @@
 
 import re
 from abc import abstractmethod
+from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import Annotated, ClassVar
 
@@ -32,7 +34,7 @@ class InPodKind(PodKind):
         if "action" in vars(cls):
             if not re.fullmatch(ACTION_NAME, cls.action):
                 raise TypeError(f"the action of {cls.__name__} should be up to 22 of a-z, 0-9 and hyphens")
-            cls.serves = {cls.action: {}}
+            cls.serves = vars(cls).get("serves", {cls.action: {}})
 
     @property
     def allows_restarts(self) -> bool:
@@ -71,6 +73,10 @@ class TimedKind(InPodKind):
     def settings(self, view: ClusterView) -> Json:
         """What the effect finds in its `settings`, as JSON."""
 
+    def all_settings(self, view: ClusterView) -> Json:
+        """With what a base class adds."""
+        return self.settings(view)
+
     def caution(self, pod: PodDetails) -> str | None:
         """A warning, for a pod that is drawn."""
         return None
@@ -79,7 +85,7 @@ class TimedKind(InPodKind):
         return Inject(pod.pod, self.action, self.duration, settings, self.capabilities, self.caution(pod))
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
-        (pods, spared), settings = self.fit_candidates(view, rng), self.settings(view)
+        (pods, spared), settings = self.fit_candidates(view, rng), self.all_settings(view)
         if "NET_ADMIN" in self.capabilities and (
             shared := next((each for each in pods if each.pod.host_network), None)
         ):
@@ -91,8 +97,13 @@ class TimedKind(InPodKind):
 class NetworkKind(TimedKind):
     capabilities: ClassVar[tuple[str, ...]] = ("NET_ADMIN",)
 
+    follow: bool = Field(False, description="Give the fault to pods that are born while it lasts, up to count.")
+
+    def plan(self, view: ClusterView, rng: Random) -> Plan:
+        return replace(super().plan(view, rng), again=partial(self.plan, rng=Random(0)) if self.follow else None)
+
 
 class StressKind(TimedKind):
     workers: Annotated[int, Field(ge=1, le=256)] = Field(1, description="How many processes.")
 
-    tools = ("stress-ng",)
+    tools: ClassVar[tuple[str, ...]] = ("stress-ng",)

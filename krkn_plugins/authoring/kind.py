@@ -1,7 +1,7 @@
 """What a chaos kind is: a model of its inputs, and a plan."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from random import Random
@@ -46,6 +46,14 @@ class Plan:
     """What a kind that only reads has seen. Without one, a plan of no actions found no target."""
     until_done: bool = False
     """An eviction that a budget refuses is tried again, and fails the tick once the recovery timeout is over."""
+    remarks: Sequence[str] = ()
+    """What the fault leaves untouched, against what its user may expect. The verdict's message repeats them."""
+    current_settings: Callable[[ClusterView], Json] | None = None
+    """Asked again and again during the hold. Its injectors are given the answer whenever that changes."""
+    again: Callable[[ClusterView], "Plan"] | None = None
+    """The plan for a later moment of the hold. Pods that were born meanwhile get their part of it."""
+    beside: Sequence[Action] = ()
+    """Those that are in place already, and count towards a policy's limits."""
 
 
 class Undo(Enum):
@@ -104,6 +112,10 @@ class Kind(Schedule):
     @abstractmethod
     def permissions(self) -> set[Permission]:
         """What its plan and its actions need."""
+
+    def permissions_elsewhere(self) -> dict[str, set[Permission]]:
+        """What it reads in other namespaces."""
+        return {}
 
     def reaches_beyond_namespace(self) -> bool:
         return any(not each.resource.namespaced and each.verb not in _READS for each in self.permissions())

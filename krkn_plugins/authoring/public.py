@@ -5,7 +5,9 @@ from krkn_plugins.authoring.kind import Kind, Plan, PodKind, Undo
 from krkn_plugins.authoring.matchers import PodMatchers, WorkloadMatchers
 from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrapper
 from krkn_plugins.authoring.node_kind import TO_SEE_RESIDENTS, NodeKind
+from krkn_plugins.authoring.peer_kind import Direction, PeerKind, Port
 from krkn_plugins.authoring.schedule import Schedule
+from krkn_plugins.authoring.volume_kind import VolumeKind
 from krkn_plugins.cluster.resources import (
     CONFIG_MAPS,
     EVENTS,
@@ -22,6 +24,7 @@ from krkn_plugins.cluster.resources import (
 )
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.context import Context
+from krkn_plugins.faults.in_pod.in_container import InjectIntoContainer
 from krkn_plugins.faults.in_pod.inject import Inject
 from krkn_plugins.faults.in_pod.kill_container import KillContainer
 from krkn_plugins.faults.nodes import CordonNode, TaintNode
@@ -72,10 +75,12 @@ __all__ = [
     "Context",
     "CordonNode",
     "Create",
+    "Direction",
     "DrainPod",
     "Duration",
     "InPodKind",
     "Inject",
+    "InjectIntoContainer",
     "Inner",
     "Json",
     "KillContainer",
@@ -91,6 +96,7 @@ __all__ = [
     "ObjectName",
     "Outcome",
     "Patch",
+    "PeerKind",
     "Percent",
     "Permission",
     "Plan",
@@ -98,6 +104,7 @@ __all__ = [
     "PodDetails",
     "PodKind",
     "PodMatchers",
+    "Port",
     "PositiveAmount",
     "PositiveDuration",
     "RemovePod",
@@ -118,6 +125,7 @@ __all__ = [
     "TimedKind",
     "Undo",
     "Verdict",
+    "VolumeKind",
     "Workload",
     "WorkloadMatchers",
     "Wrapper",

@@ -29,7 +29,7 @@ def run_in_pod(
     try:
         channel.run_forever(timeout)
         if channel.is_open():
-            raise ChaosError(f"its command in Pod {pod} timed out")
+            raise ChaosError(f"its command in Pod {pod} timed out, and may still be running")
         errors = str(channel.read_stderr(0)).strip()[-_LONGEST_OUTPUT:]
         try:
             return int(channel.returncode), errors

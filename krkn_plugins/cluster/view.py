@@ -106,6 +106,7 @@ class ClusterView:
         return self._api.list(resource, self.namespace, dict, labelSelector=str(selector or "")).items
 
     def services(self) -> list[Json]:
+        """Their specs."""
         return self._api.list(SERVICES, self.namespace, lambda each: dict(each["spec"])).items
 
     def elsewhere(self, namespace: str | None) -> "ClusterView":

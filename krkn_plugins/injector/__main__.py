@@ -1,4 +1,4 @@
-"""`inject REQUEST` makes one fault once `go REQUEST` says so, and ends it in time. `lift REQUEST` ends it early."""
+"""`inject` makes one fault once `go` says so, and ends it in time. `update` changes it, and `lift` ends it early."""
 
 import json
 import os
@@ -39,7 +39,9 @@ def main(command: str, text: str) -> int:
         if command == "go":
             return _send_go(GoRequest(**given))
         request = InjectorRequest(**given)
-        return (_inject if command == "inject" else _request_stop)(find_effect(request.action)(request))
+        return {"inject": _inject, "update": _update, "lift": _request_stop}[command](
+            find_effect(request.action)(request)
+        )
     except (EffectError, OSError) as error:
         report(State.FAILED, str(error))
         return 1
@@ -52,7 +54,10 @@ def _inject(effect: Effect) -> int:
         try:
             stop_socket.bind(_address(effect.request.name))
             stop_socket.listen()
+            effect.prepare()
             if effect.request.version == 1 or _await_go(effect.request, stop_socket):
+                if until := effect.request.until:
+                    effect.request = effect.request._replace(seconds=max(0, until - time.time()))
                 report(State.IN_PLACE, effect.place())
                 placed_at = time.monotonic()
                 _hold(effect, stop_socket)
@@ -96,6 +101,12 @@ def _send_go(go: GoRequest) -> int:
             sender.sendto(str(go.at).encode(), _address(f"{go.name}-go"))
         except ConnectionError:
             raise EffectError("its injector was no longer waiting") from None
+    return 0
+
+
+def _update(effect: Effect) -> int:
+    effect.update()
+    report(State.IN_PLACE)
     return 0
 
 

@@ -26,12 +26,19 @@ class Effect(ABC):
         self.request = request
         self.settings = request.settings
 
+    def prepare(self) -> None:  # noqa: B027
+        """Before any pod of the tick gets its fault. Raises EffectError if this one cannot take it."""
+
     @abstractmethod
     def place(self) -> str:
         """Returns, once the fault is seen to be in place, what it is made with."""
 
     def check(self) -> None:  # noqa: B027
         """Raises EffectError if the fault has ended by itself."""
+
+    def update(self) -> None:
+        """From a new process, whose `settings` are to replace those of the fault that is in place."""
+        raise EffectError("its settings cannot change")
 
     def measure(self, seconds: float) -> Measure | None:
         """What it has done in the time that it was in place. It is asked once, right before `remove`."""

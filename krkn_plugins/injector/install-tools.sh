@@ -2,7 +2,7 @@
 # At an image's build: installs the packages of those of the named programs that the base lacks.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
-declare -A debian=([nft]=nftables [ip]=iproute2 [tc]=iproute2) fedora=([nft]=nftables [ip]=iproute [tc]=iproute-tc)
+declare -A debian=([nft]=nftables [ip]=iproute2 [ss]=iproute2 [tc]=iproute2) fedora=([nft]=nftables [ip]=iproute [ss]=iproute [tc]=iproute-tc)
 
 debs=() rpms=()
 for program; do

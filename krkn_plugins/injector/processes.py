@@ -24,6 +24,12 @@ class Process(NamedTuple):
         return next((line.split()[1] for line in self.read(name).splitlines() if line.startswith(f"{key}:")), "0")
 
 
+def processes_of(container_id: str) -> list[Process]:
+    """Oldest first. They go by their cgroup, since in a pod that shares its processes PID 1 is the sandbox."""
+    members = (each for each in processes() if each.live and container_id in each.read("cgroup"))
+    return sorted(members, key=lambda each: (each.started, each.pid))
+
+
 def processes() -> Iterator[Process]:
     for path in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):

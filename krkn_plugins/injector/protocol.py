@@ -25,6 +25,8 @@ class InjectorRequest(NamedTuple):
     """How long the fault is held; 0 for one that just happens."""
     start_by: float
     settings: dict[str, Any]
+    until: float | None = None
+    """It ends by then however late it starts. This is for a pod that joins a fault."""
 
 
 class GoRequest(NamedTuple):

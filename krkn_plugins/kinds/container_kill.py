@@ -29,7 +29,7 @@ class ContainerKill(InPodKind):
     container_name: ObjectName | None = Field(
         None, title="Container", description="Needed if the pod has several, or for a native sidecar."
     )
-    signal: Signal = Field(Signal.TERM, description="PID 1 takes only one that it handles, so never SIGKILL.")
+    signal: Signal = Field(Signal.TERM, description="PID 1 takes SIGKILL, and otherwise only one that it handles.")
     duration: Duration = Field(Duration(0), description="Go on watching for at least this long.")
     recovery_timeout: PositiveDuration = Field(
         Duration(120), description="Fail unless it has restarted and is Ready by then."
@@ -42,10 +42,14 @@ class ContainerKill(InPodKind):
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
         pods, spared = self.fit_candidates(view, rng)
-        return Plan(list(map(self._kill, pods)), spared, take=self.count.to_take(len(pods)), hold=self.duration)
+        return Plan(
+            [self._kill(pod, view) for pod in pods], spared, take=self.count.to_take(len(pods)), hold=self.duration
+        )
 
-    def _kill(self, pod: PodDetails) -> KillContainer:
+    def _kill(self, pod: PodDetails, view: ClusterView) -> KillContainer:
         name = str(pod.container_for(self.container_name))
         # Where its user is known, no capability is needed, and the restricted standard is met.
-        capabilities = () if pod.identity_of(name)[0] else ("KILL",)
+        capabilities: tuple[str, ...] = () if pod.identity_of(name)[0] else ("KILL",)
+        if self.signal is Signal.KILL and not pod.spec.get("shareProcessNamespace"):
+            capabilities = KillContainer.to_trace(view.admission)
         return KillContainer(pod.pod, self.action, 0, {"signal": self.signal}, capabilities, container=name)

@@ -2,10 +2,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from krkn_plugins import ClusterView, Json, Size, StressKind, at_least
+from krkn_plugins import ClusterView, Json, Size, StressKind, VolumeKind, at_least
 
 
-class IoStress(StressKind):
+class IoStress(VolumeKind, StressKind):
     """Writes and syncs files in pods."""
 
     size: Annotated[Size, at_least(Size(2**20))] = Field(
@@ -13,6 +13,7 @@ class IoStress(StressKind):
     )
 
     action = "pod-io-stress"
+    tools = ()
 
     def settings(self, view: ClusterView) -> Json:
         return {"workers": self.workers, "size": int(self.size)}

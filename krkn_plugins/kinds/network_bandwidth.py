@@ -2,7 +2,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from krkn_plugins import ClusterView, Duration, Json, NetworkKind, PositiveDuration, Size, at_least, shaped
+from krkn_plugins import ClusterView, Duration, Json, PeerKind, PositiveDuration, Size, at_least, shaped
 
 Rate = Annotated[
     str,
@@ -11,7 +11,7 @@ Rate = Annotated[
 ]
 
 
-class NetworkBandwidth(NetworkKind):
+class NetworkBandwidth(PeerKind):
     """Limits the rate at which pods send."""
 
     rate: Rate = Field(description="As tc reads it: 1mbit is a megabit a second, and 1mbps a megabyte.")

@@ -2,10 +2,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from krkn_plugins import ClusterView, Duration, Json, NetworkKind, Percent, PositiveDuration, refuse
+from krkn_plugins import ClusterView, Duration, Json, PeerKind, Percent, PositiveDuration, refuse
 
 
-class NetworkDelay(NetworkKind):
+class NetworkDelay(PeerKind):
     """Delays the packets that pods send."""
 
     latency: PositiveDuration = Field(description="What is added to each packet, such as 100ms.")

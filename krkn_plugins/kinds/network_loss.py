@@ -1,9 +1,9 @@
 from pydantic import Field
 
-from krkn_plugins import ClusterView, Json, NetworkKind, Percent
+from krkn_plugins import ClusterView, Json, PeerKind, Percent
 
 
-class NetworkLoss(NetworkKind):
+class NetworkLoss(PeerKind):
     """Drops a share of the packets that pods send."""
 
     percent: Percent = Field(gt=0, description="Such as 30 or 0.5%.")

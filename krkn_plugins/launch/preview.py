@@ -9,6 +9,7 @@ from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.coordination.stop_signal import stop_reason
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.faults.in_pod.containers import PULL_SECRET_ADVICE
+from krkn_plugins.faults.in_pod.inject import Inject
 from krkn_plugins.launch.checks import held_without_workflow, needs_of
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.options import RunnerName, RunOptions
@@ -114,11 +115,17 @@ def _fill(shown: StepPreview, guards: Guards, bundle: Bundle, view: ClusterView,
         for each in decision.allowed
     ]
     shown.guards = [*decision.held_back, *decision.warnings]
+    if scenario.starts_pods:
+        shown.guards.append("it also starts a short-lived pod, from which requests leave")
+    needed = {name for each in decision.allowed if isinstance(each, Inject) for name in each.capabilities}
+    if needed and view.admission.assigned_user:
+        wanted = f"root and {', '.join(sorted(needed))}"
+        shown.guards.append(f"OpenShift refuses the injector unless a security context constraint allows {wanted}")
     shown.problems = [f"refused: {each}" for each in decision.denials]
     for namespace in sorted(decision.namespaces - {scenario.namespace}):
         if reason := stop_reason(api, namespace, fail_closed=True):
             shown.problems.append(f"blocked by {reason}")
-    if not (shown.matches or shown.guards or scenario.spec.read_only):
+    if not (shown.matches or decision.held_back or decision.warnings or scenario.spec.read_only):
         shown.problems.append("no target: nothing live matches")
 
 

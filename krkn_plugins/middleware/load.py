@@ -1,3 +1,4 @@
+import math
 from typing import TYPE_CHECKING, Annotated, Self
 from urllib.parse import urlsplit
 
@@ -83,6 +84,15 @@ class Load(Middleware, Tls):
         return Limits(self.max_error_rate, self.max_p99, self.max_outage)
 
     @property
+    def hung_after(self) -> float:
+        """With a duration, the default timeout is too long to show a request that hangs."""
+        return self._patience if self.duration and not self.requests.timeout else math.inf
+
+    @property
+    def _patience(self) -> float:
+        return max(5, 2 * (self.max_p99 or 0))
+
+    @property
     def has_limits(self) -> bool:
         return self.limits != Limits(None, None, None)
 
@@ -128,7 +138,7 @@ class Load(Middleware, Tls):
             users=self.vus,
             fresh_share={Connections.REUSE: 0, Connections.FRESH: 1}.get(self.connections),
             seconds=self.duration,
-            timeout=requests.timeout or (30 if self.duration else max(5, 2 * (self.max_p99 or 0))),
+            timeout=requests.timeout or (30 if self.duration else self._patience),
         )
 
     def wrapper(self, context: Context, dry_run: bool) -> Wrapper:

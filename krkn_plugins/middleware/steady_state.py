@@ -61,6 +61,10 @@ class _Steady(Wrapper):
         with reading(probes, None, context, scope.measured.leftovers, scope.measured.dry_run) as read:
             if problem := _record(_read(probes, read, context), "steadyState.before", context):
                 raise ChaosError(f"not steady before the fault, so none was injected: {problem}")
+        if all(each.origin is Origin.HERE for each in probes):
+            # A pod that cannot start must show before the fault.
+            with reading(self.spec.after, None, context, scope.measured.leftovers, scope.measured.dry_run):
+                pass
 
     def _await_health(self, scope: TickScope) -> str | None:
         context, spec = scope.context, self.spec

@@ -102,14 +102,19 @@ def _readiness(evidence: Evidence) -> Iterator[str]:
 def _causes(evidence: Evidence) -> Iterator[str]:
     """The likeliest first."""
     measured, errors, warnings = evidence.measured, evidence.measured.load_errors, evidence.warnings
+    if errors and errors.earlier:
+        yield f"the app, and not the fault: {errors.earlier} requests had failed before it began"
+    bystanders = []
     for pod in evidence.restarted:
         who, own = pod.owner or pod.target, [each.message for each in warnings if each.about == str(pod.target)]
         if "OOMKilled" in pod.last_exit:
             yield f"{who} ran out of memory"
         elif any(each.startswith("Liveness probe") for each in own):
             yield f"the liveness probe of {who} failed under the fault, so the kubelet restarted it"
-        else:
+        elif any(each.target == pod.target for each in measured.started):
             yield f"{who} crashed under the fault: {pod.last_exit}"
+        else:
+            bystanders.append(f"{who} crashed during the fault: {pod.last_exit}")
     if any(each.not_recovered for each in measured.faults):
         yield from (f"a new pod could not start: {each.message}" for each in warnings if each.reason in _CANNOT_START)
     if errors and errors.never_ended:
@@ -128,6 +133,8 @@ def _causes(evidence: Evidence) -> Iterator[str]:
             yield f"the app passed the fault on to its callers as {main}, with no retry or fallback"
     if any(each.startswith("maxP99") for each in measured.failed_checks):
         yield "requests waited for the part that was slow, as when a call to it has no timeout or too long a one"
+    # Nothing links these to the fault.
+    yield from bystanders
 
 
 def _lifted_at(measured: Measurements) -> float | None:

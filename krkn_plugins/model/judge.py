@@ -39,7 +39,7 @@ def _judge_faults(measured: Measurements) -> TickResult:
         return _without_fault(measured)
     if doubts := [each for wave in waves for each in _doubts(wave)]:
         return TickResult(Outcome.INCONCLUSIVE, some(doubts, 3))
-    remarks = dict.fromkeys(each for wave in waves for each in _remarks(wave))
+    remarks = dict.fromkeys([*measured.remarks, *(each for wave in waves for each in _remarks(wave))])
     short = f", though count is {measured.count}" * measured.is_short
     return TickResult(
         Outcome.PASSED, "; ".join(filter(None, (f"hit {counted(hit, 'target')}{short}", some(remarks, 3))))
@@ -71,18 +71,18 @@ def _failures(wave: WaveMeasurement) -> Iterator[str]:
 
 def _doubts(wave: WaveMeasurement) -> Iterator[str]:
     """Why the app having come through proves nothing."""
-    held = _held(wave)
+    held, first = _held(wave), [fault for fault in _held(wave) if not fault.joined]
     for fault in held:
-        short = fault.held_for is not None and fault.held_for < wave.hold - TOLERANCE_SECONDS
+        short = not fault.joined and fault.held_for is not None and fault.held_for < wave.hold - TOLERANCE_SECONDS
         if fault.early_end is EarlyEnd.UNDONE_BY_OTHERS or (short and not fault.early_end):
             advice = "pause whatever reconciles it, such as an autoscaler or a GitOps tool"
             yield f"{fault.ended_by or 'someone else'} undid the {fault} {_after(fault, wave)}; {advice}"
     if held and all(fault.early_end is EarlyEnd.TARGET_GONE and _was_brief(fault, wave) for fault in held):
         last = max(held, key=lambda fault: fault.ended_at or 0)
         yield f"{last.target} went away during the fault, {_after(last, wave)}, and no target was left to bear it"
-    elif len(held) > 1 and not _were_together(held, wave.hold):
-        together = f"for only {max(0, _together(held)):.2f}s of {Duration(wave.hold)}"
-        yield f"its {len(held)} targets bore the fault together {together}; give a longer duration"
+    elif len(first) > 1 and not _were_together(first, wave.hold):
+        together = f"for only {max(0, _together(first)):.2f}s of {Duration(wave.hold)}"
+        yield f"its {len(first)} targets bore the fault together {together}; give a longer duration"
     elif (idle := _idle(held)) and all(fault in idle or not fault.effect for fault in held):
         advice = "send it traffic with `load`, or aim it at what the app really uses"
         if idle[0].target.kind != "Pod":
@@ -98,9 +98,13 @@ def _remarks(wave: WaveMeasurement) -> Iterator[str]:
         yield "recovery was not awaited"
     if idle := _idle(held):
         yield f"it had no effect on {some((str(each.target) for each in idle), 3)}"
-    if len(held) > 1 and (together := _together(held)) < wave.hold:
+    if joined := [str(each.target) for each in held if each.joined]:
+        yield f"{some(joined, 3)} got it later"
+    elif len(held) > 1 and (together := _together(held)) < wave.hold:
         yield f"they bore the fault together for {together:.2f}s"
-    yield from (f"{each.target} went away during the fault, {_after(each, wave)}" for each in held if each.early_end)
+    for each in (each for each in held if each.early_end):
+        what = "was restarted" if each.early_end is EarlyEnd.RESTARTED else "went away"
+        yield f"{each.target} {what} during the fault, {_after(each, wave)}"
     yield from filter(None, (_overrun(fault, wave) for fault in held))
 
 

@@ -25,6 +25,8 @@ class FaultState(Enum):
 class EarlyEnd(Enum):
     UNDONE_BY_OTHERS = auto()
     TARGET_GONE = auto()
+    RESTARTED = auto()
+    """The container that bore it was restarted, as a liveness probe has a frozen one."""
 
 
 @dataclass(eq=False)
@@ -50,6 +52,8 @@ class FaultMeasurement:
     """What its target still lacked when the wait for it ended."""
     recovery_unseen: str = ""
     """Why the state of its target says nothing about its recovery."""
+    joined: bool = False
+    """Its pod was born while the other faults of its wave held."""
     over_at: float | None = None
     """When it had ended and its target was back."""
 
@@ -81,6 +85,8 @@ class LoadErrors:
     first_at: float
     last_at: float
     never_ended: bool
+    earlier: str = ""
+    """How many failed before the fault, if it made little difference."""
 
 
 @dataclass
@@ -89,6 +95,7 @@ class Measurements:
     errors: list[str] = field(default_factory=list)
     held_back: list[str] = field(default_factory=list)
     """Why a match was left alone."""
+    remarks: list[str] = field(default_factory=list)
     count: int = 0
     """How many targets were asked for by number, unless a floor or budget has kept some."""
     no_target: str = ""
@@ -131,4 +138,4 @@ class Measurements:
 
     @property
     def is_short(self) -> bool:
-        return 0 < len(self.started) < self.count
+        return 0 < sum(not each.joined for each in self.started) < self.count

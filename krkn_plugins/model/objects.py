@@ -79,12 +79,14 @@ class Pod:
     size: int = 0
     """Of its JSON, in bytes. It is measured only where ephemeral containers have made it grow."""
     grace_seconds: int = 30
+    named_ports: tuple[tuple[str, int], ...] = ()
 
     @classmethod
     def from_json(cls, pod: Json) -> Self:
         metadata, status = pod["metadata"], pod.get("status", {})
         conditions, ephemeral = status.get("conditions") or (), pod["spec"].get("ephemeralContainers", ())
         exit_at, exit_text = _last_exit(statuses := container_statuses(pod))
+        ports = (each for container in lasting_containers(pod) for each in container.get("ports", ()))
         ended = (each for each in status.get("ephemeralContainerStatuses", ()) if "terminated" in each["state"])
         return cls(
             name=metadata["name"],
@@ -106,6 +108,7 @@ class Pod:
             ended_ephemeral_containers=tuple(each["name"] for each in ended) if ephemeral else (),
             size=len(json.dumps(pod)) if ephemeral else 0,
             grace_seconds=pod["spec"].get("terminationGracePeriodSeconds", 30),
+            named_ports=tuple((each["name"], each["containerPort"]) for each in ports if "name" in each),
         )
 
     @property

@@ -5,10 +5,27 @@ from dataclasses import dataclass
 
 from krkn_plugins.model.objects import Json, Pod, container_statuses, lasting_containers
 
+_MESH_PROXIES = ("istio-proxy", "linkerd-proxy", "kuma-sidecar", "consul-dataplane", "envoy-sidecar")
+_MESH_USERS = (1337, 2102)
 _SUFFIXES = {
     **{suffix: 1000.0**power for power, suffix in enumerate(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), -3)},
     **{suffix: 1024.0**power for power, suffix in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)},
 }
+
+
+_MADE_BY_THE_KUBELET = {"configMap", "secret", "projected", "downwardAPI", "image"}
+
+
+@dataclass(frozen=True)
+class Mount:
+    name: str
+    """Its volume's."""
+    container: str
+    path: str
+    sub_path: str
+    writable: bool
+    of_the_node: bool
+    """Whether it takes from the node's own disk or memory, with no bound of its own."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +49,28 @@ class PodDetails:
         apps = [each["name"] for each in self.spec["containers"]]
         name = wanted or (apps[0] if len(apps) == 1 else None)
         return name if name in self.containers else None
+
+    @property
+    def mounts(self) -> list[Mount]:
+        volumes, found = {each["name"]: each for each in self.spec.get("volumes", ())}, []
+        for container, settings in self.containers.items():
+            for each in (each for each in settings.get("volumeMounts", ()) if each["name"] in volumes):
+                volume = volumes[each["name"]]
+                claimed_read_only = volume.get("persistentVolumeClaim", {}).get("readOnly")
+                writable = not (each.get("readOnly") or claimed_read_only or volume.keys() & _MADE_BY_THE_KUBELET)
+                scratch = volume.get("emptyDir")
+                bounded = scratch and scratch.get("medium") == "Memory" and scratch.get("sizeLimit")
+                of_the_node = "hostPath" in volume or (scratch is not None and not bounded)
+                found.append(
+                    Mount(each["name"], container, each["mountPath"], each.get("subPath", ""), writable, of_the_node)
+                )
+        return found
+
+    @property
+    def mesh_users(self) -> list[int]:
+        """Those under which a mesh's proxy runs in it."""
+        users = {name: self.identity_of(name)[0] for name in self.containers}
+        return sorted({user for name, user in users.items() if user and (name in _MESH_PROXIES or user in _MESH_USERS)})
 
     def limit(self, resource: str) -> float | None:
         """Of the pod as a whole, which has one only if it names it or every container does."""

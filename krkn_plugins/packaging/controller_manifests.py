@@ -32,6 +32,7 @@ FOR_ANY_WORKFLOW = {
     *may(resources.EVICTIONS, "create"),
     *may(resources.EPHEMERAL_CONTAINERS, "patch"),
     *may(resources.SERVICES, "list"),
+    *may(resources.ENDPOINT_SLICES, "list"),
     *may(resources.SECRETS, "create", "patch", "delete"),
     *may(resources.EVENTS, "create", "list"),
     *may(resources.NAMESPACES, "get"),

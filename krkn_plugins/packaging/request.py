@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.documents.bundle import Bundle, assemble
+from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.documents.definitions import once_by_default
 from krkn_plugins.documents.parameters import parse_settings_text
 from krkn_plugins.documents.reader import RawDocument, read_bytes, read_paths
@@ -86,7 +87,7 @@ class Given:
         if options.ticks != 1 and not settings.keys() & {"interval", "cron"}:
             limit = self._locate(("run", "for" if options.ticks is None else "ticks"))
             raise InputError(f"{limit}: to repeat, give an interval or a cron too")
-        if any(each.path[:2] == ("scenario", "matchers") for each in self.inputs):
+        if any(each.path[:2] == ("scenario", "matchers") for each in self.inputs) and _needs_matchers(kind):
             settings.setdefault("matchers", {})
         metadata = {"name": tag_of(kind)} | self._block("metadata")
         document = {"kind": kind, "metadata": metadata, "scenario": once_by_default(settings)}
@@ -115,6 +116,10 @@ class Given:
     def _locate(self, path: FieldPath) -> str:
         related = (each for each in self.inputs if each.path[: len(path)] == path[: len(each.path)])
         return ", ".join(map(self.spell, related)) if path else "the inputs"
+
+
+def _needs_matchers(kind_name: str) -> bool:
+    return bool((kind := find_kind(kind_name)) and kind.model_fields["matchers"].is_required())
 
 
 def require_kind(bundle: Bundle, kind: str) -> Bundle:

@@ -12,6 +12,9 @@ from krkn_plugins.model.status import Status, timestamp
 from krkn_plugins.model.verdicts import Phase, Verdict
 from krkn_plugins.model.words import counted, printable
 
+# Each single error is an outage too.
+_SHORTEST_LOGGED_OUTAGE = 0.25
+
 logger = logging.getLogger("krkn_plugins")
 _LEVELS = {Verdict.INCONCLUSIVE: logging.WARNING, Verdict.FAILED: logging.ERROR, Verdict.DIRTY: logging.ERROR}
 
@@ -81,7 +84,7 @@ def sentence(fact: Fact) -> str:
         case events.LoadStarted(method, url, rate):
             return f"load starts: {rate:g} requests a second, {method} {url}"
         case events.Outage(seconds):
-            return f"an outage of {seconds:.2f}s"
+            return f"an outage of {seconds:.2f}s" if seconds >= _SHORTEST_LOGGED_OUTAGE else ""
         case events.LoadEnded(requests, errors, _, kept_rate):
             return f"load ends: {requests} requests, {errors} failed" + (
                 "" if kept_rate else "; it could not keep its rate"

@@ -1,4 +1,4 @@
-"""Reads what happened in the namespace during a tick that did not pass."""
+"""Reads what happened in the namespace during a tick."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -35,3 +35,13 @@ def diagnose(measured: Measurements, context: Context) -> Diagnosis | None:
             pods, events = read(ClusterView(api, namespace).pods), read(lambda: warnings().items)
             return diagnosis_of(Evidence(measured, pods, events, api.now() - clock.now(), unread))
     return None
+
+
+def restarts_of_others(measured: Measurements, context: Context) -> list[str]:
+    """They do not fail a tick, but a pass must not hide them. The pods of a node's fault may not be readable."""
+    held = [each.target for each in measured.started if each.lifetime.is_held and each.target.kind != "Node"]
+    with suppress(Cancelled, ChaosError):
+        pods = context.cancel.interruptible(ClusterView(context.api, context.namespace).pods) if held else []
+        restarted = Evidence(measured, pods, (), context.api.now() - clock.now(), ()).restarted
+        return [f"{each.target} restarted meanwhile" for each in restarted if each.target not in held]
+    return []

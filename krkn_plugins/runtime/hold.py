@@ -22,6 +22,7 @@ class Observer:
         self._timeout = recovery_timeout
         self._check = check
         self._monitors: dict[AppliedFault, Monitor] = {}
+        self._begun: set[AppliedFault] = set()
         self._held: list[AppliedFault] = []
         self._recovering: list[tuple[clock.Deadline, AppliedFault]] = []
         """The earliest deadline first."""
@@ -30,25 +31,28 @@ class Observer:
         self._monitors |= dict.fromkeys(faults, monitor)
 
     def begin(self) -> None:
-        """Once the faults have started."""
-        started = [fault for fault in self._monitors if fault.started_at is not None]
-        self._held = [fault for fault in started if fault.in_place]
-        for fault in self._held:
+        """Once faults have started. It takes up those that it has not seen yet."""
+        started = [fault for fault in self._monitors if fault.started_at is not None and fault not in self._begun]
+        self._begun.update(started)
+        for fault in (each for each in started if each.in_place):
+            self._held.append(fault)
             self._monitors[fault].observe(fault)
         self._expect(
             (fault, fault.started_at or 0) for fault in started if not (fault.lifetime.is_held or fault.dropped)
         )
 
-    def hold(self, deadline: clock.Deadline | None) -> None:
-        """Until the deadline, or until none of the faults is in place any more."""
-        had_any = bool(self._held)
+    def hold(
+        self, deadline: clock.Deadline | None, upkeep: Callable[[], None] = lambda: None, follows: bool = False
+    ) -> None:
+        """Until the deadline or, unless it `follows` new pods, until none of the faults is in place any more."""
+        had_any = bool(self._held) and not follows
 
         def remaining() -> float:
             if had_any and not any(fault.in_place and not fault.injector_ended for fault in self._held):
                 return 0
             return deadline.remaining if deadline else _REVIEW_SECONDS
 
-        self._loop(remaining)
+        self._loop(remaining, upkeep)
 
     def await_recovery(self) -> None:
         def remaining() -> float:
@@ -76,7 +80,7 @@ class Observer:
         for monitor in self._monitors.values():
             monitor.close()
 
-    def _loop(self, remaining: Callable[[], float]) -> None:
+    def _loop(self, remaining: Callable[[], float], upkeep: Callable[[], None] = lambda: None) -> None:
         review_at, wait = clock.Deadline(_REVIEW_SECONDS), 0.0
         with self._cancel.calling(partial(self.inbox.put, lambda: None)):
             while True:
@@ -90,6 +94,8 @@ class Observer:
                     review_at = clock.Deadline(_REVIEW_SECONDS)
                     for monitor in dict.fromkeys(self._monitors.values()):
                         monitor.review()
+                    upkeep()
+                    left = remaining()
                 wait = min(left, review_at.remaining)
 
     def _may_yet_recover(self, fault: AppliedFault) -> bool:

@@ -85,6 +85,8 @@ class Needs:
         needed: defaultdict[str, set[Permission]] = defaultdict(set)
         for scenario in self.scenarios:
             needed[scenario.namespace] |= scenario.spec.permissions()
+            for namespace, permissions in scenario.spec.permissions_elsewhere().items():
+                needed[namespace] |= permissions
             for middleware in scenario.middlewares:
                 for namespace, permissions in middleware.permissions(scenario.namespace).items():
                     needed[namespace] |= permissions

@@ -23,10 +23,12 @@ from krkn_plugins.model.measurements import Measurements, WaveMeasurement
 from krkn_plugins.model.values import Amount, Duration
 from krkn_plugins.model.words import counted, some
 from krkn_plugins.runtime.baseline import ReadyBaseline
+from krkn_plugins.runtime.diagnosis import restarts_of_others
 from krkn_plugins.runtime.guards.decision import Decision, Guards, ScenarioState, waves_of
 from krkn_plugins.runtime.guards.rules import Rules, read_rules
 from krkn_plugins.runtime.hold import Observer
 from krkn_plugins.runtime.kube_events import post_events
+from krkn_plugins.runtime.upkeep import SHORTEST_SECONDS, Upkeep
 from krkn_plugins.runtime.wave import Wave
 
 _RULES_FRESH_FOR_SECONDS = 10
@@ -47,7 +49,7 @@ class Tick:
         self._guards = Guards(scenario, context.options, state)
         self._fail_closed = coordinator.is_guarded(scenario.namespace)
         self._timeout = scenario.spec.effective_recovery_timeout
-        self._plan = Plan()
+        self._plan, self._first_view = Plan(), self._fresh_view()
         self._later: list[Sequence[Action]] = []
         self._wave: Wave | None = None
         self._observer = Observer(context.cancel, 0)
@@ -69,7 +71,8 @@ class Tick:
             for gate in self._gates:
                 gate()
             decision, view = self._decide(lambda view: self._scenario.spec.plan(view, self._guards.state.rng))
-            self._plan = decision.plan
+            self._plan, self._first_view = decision.plan, view
+            self.measured.remarks = list(decision.plan.remarks)
             self.measured.count = 0 if decision.kept_by_floor else _count_of(self._scenario.spec)
             self.measured.no_target = f"no target: nothing live matches in {self._scenario.namespace}"
             if self.measured.dry_run or not decision.allowed:
@@ -93,6 +96,8 @@ class Tick:
         with self._measuring():
             self._end_wave()
         self.measured.ended_at = clock.now()
+        if self._goes_on:
+            self.measured.remarks += restarts_of_others(self.measured, self._context)
         with suppress(Cancelled):
             for task in self._posting:
                 self._context.cancel.interruptible(task.wait)
@@ -193,8 +198,7 @@ class Tick:
             wave.start(plan.in_order, partial(self._check_rules_again, replace(plan, actions=decision.allowed), view))
         finally:
             self._observer.begin()
-            if wave.started and not context.options.uncoordinated:
-                self._posting.append(Task(partial(post_events, [wave.actions[each] for each in wave.started], context)))
+            self._post_events(wave)
 
     def _retry_refused(self, wave: Wave, decision: Decision) -> None:
         """Each try goes through the guards anew, and the floor is free in between."""
@@ -227,10 +231,44 @@ class Tick:
 
     def _hold_wave(self) -> None:
         if self._goes_on and self._wave and (started := self._wave.started):
-            self._observer.hold(clock.Deadline(self._plan.hold, max(fault.confirmed_at for fault in started)))
+            plan = self._plan
+            deadline = clock.Deadline(plan.hold, max(fault.confirmed_at for fault in started))
+            if plan.again or plan.current_settings:
+                upkeep = Upkeep(plan, self._wave, self._first_view, self._context, self.measured, deadline)
+                join = partial(self._join, self._wave, deadline)
+                self._observer.hold(deadline, lambda: upkeep.step(self._fresh_view(), join), follows=bool(plan.again))
+            else:
+                self._observer.hold(deadline)
             self._coordinator.check_lease(self._context.namespace)
         elif self._goes_on and self._plan.observation:
             self._context.cancel.sleep(self._plan.hold)
+
+    def _join(self, wave: Wave, deadline: clock.Deadline, plan_from: Callable[[ClusterView], Plan]) -> None:
+        """Gives the fault to pods that were born during the hold."""
+
+        def check_again(waiting: Sequence[Action]) -> dict[int, str]:
+            if deadline.remaining < SHORTEST_SECONDS / 2:
+                return dict.fromkeys(map(id, waiting), "the fault was over before its injector was ready")
+            return self._check_rules_again(replace(decision.plan, actions=decision.allowed), view, waiting)
+
+        try:
+            decision, view = self._decide(plan_from)
+            late = Wave(self._scenario, decision, self._context, self.measured, self._check)
+            wave.take_in(late)
+            self.measured.waves[-1].faults += late.actions
+            late.add_monitors(self._observer, view, awaits_recovery=bool(self._timeout))
+            late.claim(in_order=False)
+            self._unlock_floor()
+            late.start(False, check_again)
+        finally:
+            self._unlock_floor()
+            self._observer.begin()
+        self._post_events(late)
+
+    def _post_events(self, wave: Wave) -> None:
+        if wave.started and not self._context.options.uncoordinated:
+            actions = [wave.actions[each] for each in wave.started]
+            self._posting.append(Task(partial(post_events, actions, self._context)))
 
     def _end_wave(self) -> None:
         wave, self._wave = self._wave, None

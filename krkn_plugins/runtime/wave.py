@@ -60,6 +60,12 @@ class Wave:
     def refused(self) -> list[AppliedFault]:
         return [fault for fault in self.actions if fault.refusal and fault.started_at is None]
 
+    def take_in(self, late: "Wave") -> None:
+        """Its faults are then undone with these."""
+        for fault in late.actions:
+            fault.joined = True
+        self.actions |= late.actions
+
     def try_again(self, decision: Decision) -> None:
         """With the refused actions as they are now. One that is no longer in the plan has gone by itself."""
         planned, allowed = (

@@ -7,6 +7,7 @@ import pytest
 from tests.command import eventually, krkn_plugins
 from tests.lab.proxy import Proxy
 from tests.lab.registry_front import RegistryFront
+from tests.lab.shop import build_shop
 from tests.lab.space import OFFLINE, REGISTRY, Space, shell
 from tests.lab.stand_ins import expiring_login, mesh, openshift, restricted
 
@@ -55,6 +56,11 @@ def repository(tmp_path_factory):
     build = ("images", "build", "--repository", f"{REGISTRY}/tested", "--push", *OFFLINE)
     once(tmp_path_factory, "images", lambda: krkn_plugins(*build).ends(0, timeout=900))
     return f"{REGISTRY}/tested"
+
+
+@pytest.fixture(scope="session")
+def shop_image(tmp_path_factory):
+    once(tmp_path_factory, "shop", build_shop)
 
 
 @pytest.fixture(params=["local", "docker", "pod"])

@@ -12,7 +12,7 @@ from tests.lab.space import is_ready
 _PROGRAM = r"""
 import socket, threading
 def datagrams(port, answer):
-    with socket.socket(type=socket.SOCK_DGRAM) as door:
+    with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as door:
         door.bind(("", port))
         while True:
             data, peer = door.recvfrom(2000)
@@ -29,7 +29,7 @@ def pour(client):
     except OSError: client.close()
 for port, answer in ((7000, bytes), (7001, bytes), (53, resolved)):
     threading.Thread(target=datagrams, args=(port, answer)).start()
-door = socket.create_server(("", 7000))
+door = socket.create_server(("", 7000), family=socket.AF_INET6, dualstack_ipv6=True)
 while True: threading.Thread(target=pour, args=(door.accept()[0],)).start()
 """
 

@@ -1,5 +1,7 @@
 """Starts in-pod faults, and finds their processes as the node sees them."""
 
+import os
+import signal
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,4 +35,24 @@ def summed(processes, file, key):
 
 def assert_nothing_is_left(space, pod="echo"):
     eventually(lambda: not processes_of_injectors(space, pod))
+    assert space.traces() == []
+
+
+def lift(run):
+    """The effect on its first target."""
+    run.signal(signal.SIGTERM).ends(1)
+    assert run.report["verdict"] == "aborted", run.output
+    return run.scenario["targets"][0]["effect"]
+
+
+def kill_run_and_injectors(space, run, pod="echo"):
+    run.signal(signal.SIGKILL)
+    for process in eventually(lambda: processes_of_injectors(space, pod)):
+        with suppress(ProcessLookupError):
+            os.kill(int(process.name), signal.SIGKILL)
+
+
+def recover(space):
+    space.age_leases()
+    space.steer("recover").ends(0)
     assert space.traces() == []

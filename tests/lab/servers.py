@@ -5,6 +5,7 @@ import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import urllib3
@@ -29,6 +30,18 @@ def text_at(url, timeout=1, **settings):
     with suppress(urllib3.exceptions.HTTPError), urllib3.PoolManager(cert_reqs="CERT_NONE") as pool:
         response = pool.request("GET", url, timeout=timeout, retries=False, **settings)
         return response.data.decode() if response.status == 200 else None
+
+
+def status_at(address, path="/", method="GET", port=9000, **request):
+    """None if the connection is closed with no answer."""
+    connection = HTTPConnection(address, port, timeout=10)
+    try:
+        connection.request(method, path, **request)
+        return connection.getresponse().status
+    except ConnectionError:
+        return None
+    finally:
+        connection.close()
 
 
 def serve_app(space, replicas=3, ready_after=1, drain_seconds=0):
@@ -72,7 +85,7 @@ def prometheus(folder, target, guarded=False):
 
 
 @contextmanager
-def http_server(answer):
+def http_server(answer, host="127.0.0.1", tls=None):
     """Its URL. `answer(request)` gives a status and a body."""
 
     class Request(BaseHTTPRequestHandler):
@@ -92,10 +105,12 @@ def http_server(answer):
     class Server(ThreadingHTTPServer):
         request_queue_size = 256
 
-    with Server(("127.0.0.1", 0), Request) as server:
+    with Server((host, 0), Request) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"{'https' if tls else 'http'}://{host}:{server.server_port}"
         finally:
             server.shutdown()
 

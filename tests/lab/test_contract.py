@@ -8,14 +8,14 @@ from random import Random
 import pytest
 import yaml
 
-from krkn_plugins import Context
+from krkn_plugins import Context, NetworkKind
 from krkn_plugins.authoring.kind import Undo
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.event_log import EventLog, Recorder
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.cluster.view import ClusterView
-from krkn_plugins.documents.catalog import all_kinds
+from krkn_plugins.documents.catalog import all_kinds, find_kind
 from krkn_plugins.faults.base.action import make_change
 from krkn_plugins.faults.base.applied import AppliedFault
 from krkn_plugins.faults.journal.store import record_change
@@ -34,8 +34,17 @@ FLAGS = ["--allow-node-faults"]
 
 def arranged(space, kind):
     document = example_of(space, kind)
-    space.deploy("cache" if "cache" in str(document) else "cart", 3 if "minAvailable" in document["scenario"] else 2)
+    deploy_with_a_volume(
+        space, "cache" if "cache" in str(document) else "cart", 3 if "minAvailable" in document["scenario"] else 2
+    )
     return document
+
+
+def deploy_with_a_volume(space, name, replicas):
+    template = space.workload_spec(name, replicas)["template"]
+    template["spec"]["volumes"] = [{"name": "data", "emptyDir": {"medium": "Memory", "sizeLimit": "8Mi"}}]
+    template["spec"]["containers"][0]["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
+    space.deploy(name, replicas, template=template)
 
 
 def example_of(space, kind):
@@ -66,7 +75,7 @@ def test_a_dry_run_writes_nothing_and_the_operator_needs_only_the_least_role(spa
     image = f"{repository}:{tag_of(document['kind'])}"
     log = run_as_the_operator(space, image, least, DOCUMENT=encoded(space, document), ALLOW_NODE_FAULTS="true")
     # Nothing here sends traffic, so a fault of the network is not felt.
-    unfelt = document["kind"].startswith(("Network", "Dns"))
+    unfelt = issubclass(find_kind(document["kind"]), NetworkKind)
     assert ("inconclusive" in log, '"resiliency_score": 100' in log) == (unfelt, not unfelt), log
     refused = {each["requestURI"] for each in made_by_the_account() if each["responseStatus"]["code"] == 403}
     assert {uri for uri in refused if not (document["kind"] == "DevDemo" and uri.endswith("-stop"))} == set()

@@ -145,3 +145,18 @@ def test_a_url_that_does_not_work_gets_no_fault(space):
 
             assert all(each in run.scenario["message"] for each in ("no fault was injected", cause))
     assert space.pods() == before
+
+
+@pytest.mark.parametrize(("heals_after", "status", "said"), [(8, 0, "passed"), (900, 1, "did not recover")])
+def test_the_load_waits_for_an_app_that_is_still_failing(space, heals_after, status, said):
+    space.deploy(replicas=2)
+    broken_until = [0]
+
+    with http_server(lambda _: (503 if time.monotonic() < broken_until[0] else 200, "")) as url:
+        document = space.document("ScaleDown", matchers=WEB, replicas=1, duration="2s")
+        run = space.run(document | {"load": {"url": url, "vus": 2}})
+        eventually(lambda: space.replicas() == 1)
+        broken_until[0] = time.monotonic() + heals_after
+
+        assert said in run.ends(status).output
+    assert run.report["verdict"] == ("failed" if status else "passed")

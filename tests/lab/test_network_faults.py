@@ -7,8 +7,9 @@ import pytest
 
 from tests.command import eventually
 from tests.lab.echo import Echo
-from tests.lab.injectors import ECHO, assert_nothing_is_left, processes_of_injectors, start
-from tests.lab.space import WEB, shell
+from tests.lab.injectors import ECHO, assert_nothing_is_left, lift, processes_of_injectors, start
+from tests.lab.relay import in_network_of
+from tests.lab.space import WEB
 
 
 @pytest.fixture
@@ -16,25 +17,9 @@ def echo(space, repository):
     return Echo(space, repository)
 
 
-def lift(run):
-    run.signal(signal.SIGTERM).ends(1)
-    assert run.report["verdict"] == "aborted", run.output
-
-
 def network_of(echo):
     """Its rules, queues, devices and routing rules."""
-    container = echo.pod["status"]["containerStatuses"][0]["containerID"].rpartition("/")[2]
-    pid = shell("sh", "-c", 'grep -ls "$0" /proc/[0-9]*/cgroup || true', container).split("/")[2]
-    return shell(
-        "nsenter",
-        "-t",
-        pid,
-        "-n",
-        f"--root=/proc/{pid}/root",
-        "sh",
-        "-ec",
-        "nft list ruleset; tc qdisc; ip -br link; ip rule",
-    )
+    return in_network_of(echo.space, echo.name, "nft list ruleset; tc qdisc; ip -br link; ip rule")
 
 
 def test_delay_and_loss_combine_and_each_removes_only_its_own(space, repository, echo):
@@ -69,6 +54,20 @@ def test_bandwidth(space, repository, echo):
     lift(run)
     assert echo.bits_a_second(0.5) > 2e7
     assert network_of(echo) == untouched
+
+
+def test_a_rate_that_is_never_reached_has_no_effect(space, repository, echo):
+    run = start(space, repository, "NetworkBandwidth", rate="1gbit")
+    assert echo.answers()
+    assert not lift(run)["observed"]
+
+
+def test_a_few_requests_to_a_probed_port_count(space, repository, echo):
+    [pod] = space.deploy(replicas=1, ready_after=1)
+    run = start(space, repository, "NetworkDelay", matchers=WEB, latency="10ms")
+    assert echo.can(f"socket.create_connection(('{space.get('pod', pod)['status']['podIP']}', 8080), 2)")
+    time.sleep(2)
+    assert 0 < lift(run)["count"] < 5
 
 
 def test_a_partition_cuts_only_what_it_names(space, repository, echo):
@@ -221,7 +220,7 @@ def test_the_packets_that_it_reports_are_those_that_were_lost(space, repository,
 
 @pytest.mark.parametrize(
     ("kind", "fields"),
-    [("NetworkDelay", {"latency": "300ms"}), ("NetworkPartition", {"cidrs": ["192.0.2.0/24"]}), ("DnsFailure", {})],
+    [("NetworkDelay", {"latency": "300ms"}), ("NetworkPartition", {"cidrs": ["0.0.0.0/0"]}), ("DnsFailure", {})],
 )
 def test_a_fault_that_meets_only_the_kubelets_probes_is_inconclusive(space, repository, kind, fields):
     space.deploy(replicas=1, ready_after=1)

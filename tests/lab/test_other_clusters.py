@@ -9,12 +9,11 @@ from krkn_plugins import NetworkKind
 from krkn_plugins.documents.catalog import all_kinds
 from tests.command import ROOT, Process, eventually
 from tests.lab.echo import Echo
-from tests.lab.injectors import start
+from tests.lab.injectors import lift, start
 from tests.lab.space import WEB, WRITES, experiment
 from tests.lab.stand_ins import FIRST_UID
-from tests.lab.test_contract import FLAGS, example_of
+from tests.lab.test_contract import FLAGS, deploy_with_a_volume, example_of
 from tests.lab.test_images import docker_run
-from tests.lab.test_network_faults import lift
 
 WAYS_OUT = {"restricted": "enforce=privileged", "openshift": "security context constraint that allows root"}
 
@@ -28,7 +27,7 @@ def changes_in(space):
 def test_each_kind_works_or_is_refused_with_the_way_out(space, repository, request, stand_in):
     made = request.getfixturevalue(stand_in)
     flags = [*FLAGS, "--repository", repository, *(["--kubeconfig", made(2)] if made else [])]
-    space.deploy("cart", 1)
+    deploy_with_a_volume(space, "cart", 1)
 
     for kind in all_kinds():
         document = example_of(space, kind.__name__)

@@ -1,12 +1,8 @@
 import pytest
 
-from tests.lab.conftest import once
-from tests.lab.shop import CAUSES, build_shop, deploy_shop, serving, try_scenario
+from tests.lab.shop import CAUSES, deploy_shop, serving, try_scenario
 
-
-@pytest.fixture(autouse=True, scope="session")
-def shop_image(tmp_path_factory):
-    once(tmp_path_factory, "shop", build_shop)
+pytestmark = pytest.mark.usefixtures("shop_image")
 
 
 def test_each_weakness_fails_with_its_cause(space, repository):

@@ -146,3 +146,14 @@ def test_an_images_pod_name_input_is_not_taken_for_its_own_pod(world, monkeypatc
     monkeypatch.setattr(view, "_own_identities", view._own_identities.__wrapped__)
 
     assert [each.name for each in world.run(killing(matchers={"podName": name})).ends("passed").effects] == [name]
+
+
+def test_a_pass_names_another_pod_that_restarted(world):
+    world.deploy()
+    [caller] = world.deploy("caller", 1)
+    run = world.run(network_loss("30s"))
+    world.sleep(10)
+
+    world.cluster.kubelet.end_container("shop", caller, 1, "Error")
+
+    run.ends("passed", f"Pod {caller} restarted meanwhile")

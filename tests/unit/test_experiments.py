@@ -21,7 +21,7 @@ def test_it_is_the_kind_in_another_spelling():
 
 
 def test_every_in_pod_action_has_its_fault_in_the_injector():
-    actions = [action for action, kind in offered_actions().items() if issubclass(kind, InPodKind)]
+    actions = [kind.action for kind in offered_actions().values() if issubclass(kind, InPodKind)]
 
     assert actions
     assert [find_effect(action).action for action in actions] == actions
@@ -33,11 +33,15 @@ def test_every_in_pod_action_has_its_fault_in_the_injector():
         (
             "network-delay",
             "aws-ec2-stop",
-            "file.yaml:13: spec.action.type: the action aws-ec2-stop is not offered; these are: container-kill, ",
+            "file.yaml:13: spec.action.type: the action aws-ec2-stop is not offered; these are: connection-reset, ",
         ),
         ("100ms", "100ms; reboot", "file.yaml:15: spec.action.parameters.latency: '100ms; reboot' is not a duration"),
         ("count:", "cout:", "spec.action.parameters.cout: unknown key; did you mean count?"),
         ("count:", "path:", "parameters.path: network-delay cannot be narrowed by path"),
+        *(
+            ("jitter:", f"{key}:", f"narrowed by {key}")
+            for key in ("targetPort", "excludePorts", "maxPods", "patterns")
+        ),
         ("kind: Pod ", "kind: Node", "spec.target.kind: should be Pod"),
         ("  duration: 1m\n", "", "spec.duration: is required"),
         ("{app: cart}", "", "is empty"),

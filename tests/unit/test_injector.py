@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from krkn_plugins.injector.effects.probe_traffic import packets_of_probes
 from krkn_plugins.injector.protocol import EXIT_FAILED_BUT_CLEAN, STAMP_VARIABLE, VERSION, GoRequest, InjectorRequest
 from tests.command import Process
 
@@ -114,3 +115,16 @@ def test_an_effect_that_crashes_is_removed(tmp_path):
 
 def test_a_missing_effect_is_named(tmp_path):
     assert "the image has no effect other" in Injector(tmp_path, action="other").process.ends(1).output
+
+
+@pytest.mark.parametrize(
+    ("connections", "expected"),
+    [
+        ([("192.0.2.1", 30)] * 20, 600),
+        ([("192.0.2.1", 5)] * 8 + [("192.0.2.1", 900), *[("192.0.2.9", 5)] * 20], 40),
+        ([("192.0.2.1", 5)] * 500, 36 * 5),
+        ([("192.0.2.2", 5)] * 8 + [("192.0.2.9", 5)] * 2 + [("192.0.2.8", 5)] * 500, 40),
+    ],
+)
+def test_probes_are_a_few_short_connections_from_one_address(connections, expected):
+    assert packets_of_probes({"periods": [1], "from": ["192.0.2.1"]}, 8, connections) == expected

@@ -1,5 +1,7 @@
 """A made-up load of 10 requests a second, around a fault from 10 s to 15 s."""
 
+import math
+
 import pytest
 
 from krkn_plugins.base.event_log import EventLog, Recorder
@@ -15,12 +17,12 @@ LIMITS = Limits(0.05, Duration(10), Duration(1))
 FINE = ("2xx", 0.01)
 
 
-def judged(answer, seconds=20, limits=LIMITS, late_by=0):
+def judged(answer, seconds=20, limits=LIMITS, late_by=0, hung_after=math.inf):
     """The breached limits, and the doubts."""
     fault = FaultMeasurement(Target("Pod", "web", "1"), "loss", Lifetime.TICK, started_at=10, ended_at=15)
     measured = Measurements([WaveMeasurement([fault])])
     fault.over_at = 15
-    results = LoadResults(Recorder(EventLog([]), Subject("Test", "test", "shop")), measured)
+    results = LoadResults(Recorder(EventLog([]), Subject("Test", "test", "shop")), measured, hung_after)
     ledger = Ledger(results.on_report)
     for at in (number / 10 for number in range(seconds * 10)):
         status, latency = answer(at)
@@ -72,3 +74,20 @@ def test_an_outage_runs_from_the_first_failure_to_the_next_success_in_order_of_s
     ledger.close(4.1)
 
     assert [each for each in reports if isinstance(each, Gap)] == [Gap(1, 2, ended=True)]
+
+
+def test_one_hung_replica_of_two_fails_though_the_timeout_is_long():
+    def answer(at):
+        return ("2xx", 16 - at) if 10 <= at < 15 and round(at * 10) % 2 else FINE
+
+    assert judged(answer, hung_after=5)[0] == ["maxErrorRate"]
+    assert judged(lambda at: ("2xx", 6) if round(at * 10) % 2 else FINE, hung_after=5)[0] == []
+
+
+def test_quick_errors_do_not_keep_a_limit_on_latency():
+    only_latency = Limits(None, Duration(1), None)
+    assert "add maxErrorRate" in judged(lambda at: ("5xx", 0.01) if 10 <= at < 15 else FINE, limits=only_latency)[1]
+
+
+def test_an_outage_that_never_ends_is_no_pass_without_a_limit():
+    assert "outlasted" in judged(lambda at: ("5xx", 0.01) if at > 11 else FINE, limits=Limits(None, None, None))[1]

@@ -148,15 +148,15 @@ class AppliedFault(FaultMeasurement):
         if self.in_place:
             self.ended_at, self.early_end = max(at, self.started_at or at), early
             # An injector that went with its pod has not said what it did.
-            if not self.effect and not (early and self.target.kind == "Pod"):
+            if not self.effect and not (early and early is not EarlyEnd.RESTARTED and self.target.kind == "Pod"):
                 self.effect = MeasuredEffect(round(self.ended_at - (self.felt_since or self.ended_at), 2), self.unit)
             if early:
-                what = (
-                    "its target went away"
-                    if early is EarlyEnd.TARGET_GONE
-                    else f"{self.ended_by or 'someone else'} undid it"
-                )
-                self.context.recorder.warn(f"the {self} ended early: {what}")
+                causes = {
+                    EarlyEnd.TARGET_GONE: "its target went away",
+                    EarlyEnd.RESTARTED: "its container was restarted",
+                }
+                cause = causes.get(early, f"{self.ended_by or 'someone else'} undid it")
+                self.context.recorder.warn(f"the {self} ended early: {cause}")
             self.context.recorder.record(FaultLifted(self.target, self.action, self.effect), self.ended_at)
 
     def leave(self, leftover: str) -> None:

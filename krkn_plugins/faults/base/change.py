@@ -44,6 +44,8 @@ class InjectorExit(NamedTuple):
     effect: MeasuredEffect | None = None
     flaw: str = ""
     """Why the fault cannot be said to have held."""
+    restarted: bool = False
+    """It went with the container whose processes it was working on."""
 
 
 class Change(Spec):

@@ -15,7 +15,7 @@ from krkn_plugins.faults.in_pod.containers import EphemeralContainer
 from krkn_plugins.injector.protocol import ACTION_NAME, EXIT_FAILED_BUT_CLEAN, InjectorRequest, InjectorStatus, State
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.events import MeasuredEffect
-from krkn_plugins.model.objects import Json, Pod
+from krkn_plugins.model.objects import Json, Pod, container_statuses
 
 _STOPPERS = 3
 _SLACK_SECONDS = 3
@@ -78,6 +78,9 @@ def stop_injector(remote: Remote, injector: EphemeralContainer) -> InjectorExit:
         return result._replace(held_for=placed and gone.at - placed.at)
     if not request.seconds and (ended or placed):  # It is over once it has happened.
         return result
+    if placed and ended and _has_lost_its_container(injector):
+        seconds = max(datetime.fromisoformat(ended["finishedAt"]).timestamp() - placed.at, 0) + 0.5
+        return result._replace(held_for=seconds, restarted=True)
     if ended and ended["exitCode"] in (0, EXIT_FAILED_BUT_CLEAN):
         return result._replace(flaw=f"its injector failed: {failed.detail}" if failed else "")
     if not ended and not _is_due_a_stopper(injector, placed, request):
@@ -86,6 +89,13 @@ def stop_injector(remote: Remote, injector: EphemeralContainer) -> InjectorExit:
     if not ended and State.GONE in injector.statuses():
         raise NotYet("its last report has only just come")
     return result._replace(flaw=injector.death() or "")
+
+
+def _has_lost_its_container(injector: EphemeralContainer) -> bool:
+    if not (container_id := injector.request.settings.get("container")):
+        return False
+    running = (each for each in container_statuses(injector.pod) if "running" in each["state"])
+    return not any(each.get("containerID", "").endswith(container_id) for each in running)
 
 
 def _is_due_a_stopper(injector: EphemeralContainer, placed: InjectorStatus | None, request: InjectorRequest) -> bool:

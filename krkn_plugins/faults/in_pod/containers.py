@@ -105,4 +105,6 @@ def adding(pod: Json, container: Json) -> Json:
 
 def as_argument(request: InjectorRequest | GoRequest) -> str:
     # Kubernetes would expand $(NAME).
-    return json.dumps(request._asdict()).replace("$", "\\u0024")
+    return json.dumps({key: value for key, value in request._asdict().items() if value is not None}).replace(
+        "$", "\\u0024"
+    )

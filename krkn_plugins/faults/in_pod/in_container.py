@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from krkn_plugins.cluster.admission import read_admission
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.in_pod.inject import Inject
 from krkn_plugins.faults.in_pod.privileges import security_context
+from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.pod_details import PodDetails
@@ -33,9 +35,23 @@ class InjectIntoContainer(Inject):
         container_id = pod.status_of(self.container)["containerID"].rpartition("/")[2]
         return self.settings | {"name": self.container, "container": container_id}
 
+    @staticmethod
+    def to_trace(admission: Admission) -> tuple[str, ...]:
+        """The capabilities for ptrace. Where they are refused, the container's own identity does on most nodes."""
+        return () if admission.limits_privileges else ("SYS_PTRACE", "KILL")
+
     def _privileges(self, pod: PodDetails, context: Context) -> Json:
-        user, _ = pod.identity_of(self.container)
-        return {
-            "securityContext": security_context(self.capabilities, user or 0),
-            "targetContainerName": self.container,
-        }
+        user, group = pod.identity_of(self.container)
+        if user is None and not self.capabilities:
+            user = (
+                admission.user
+                if (admission := read_admission(context.api, context.namespace)).pod_security == "restricted"
+                else 0
+            )
+        security = security_context(self.capabilities, user or 0)
+        if not self.capabilities:
+            security |= {} if group is None else {"runAsGroup": group}
+            # Root may trace only a process that has no capability beyond its own.
+            if not user:
+                security["capabilities"] = pod.containers[self.container].get("securityContext", {}).get("capabilities")
+        return {"securityContext": security, "targetContainerName": self.container}

@@ -56,6 +56,10 @@ class Inject(PodAction, PreparedAction):
     settings: Json
     capabilities: Sequence[str] = ()
     caution: str | None = None
+    known_as: str | None = None
+    """To policies, if not by its action."""
+    until: float | None = None
+    """When it must end, by the API server's clock."""
 
     @staticmethod
     def permissions() -> set[Permission]:
@@ -64,6 +68,10 @@ class Inject(PodAction, PreparedAction):
     @property
     def verb(self) -> str:
         return self.action
+
+    @property
+    def policy_name(self) -> str:
+        return self.known_as or self.action
 
     @property
     def obstacle(self) -> str | None:
@@ -106,7 +114,9 @@ class Inject(PodAction, PreparedAction):
                 raise HeldBack(why)
             details = PodDetails(self.pod, pod)
             settings, more = self._settings(details), self._privileges(details, context)
-            request = InjectorRequest(VERSION, self.action, stamp.container, self.seconds, start_by, settings)
+            request = InjectorRequest(
+                VERSION, self.action, stamp.container, self.seconds, start_by, settings, self.until
+            )
             from_stamp = {"fieldRef": {"fieldPath": f"metadata.labels['{stamp.key}']"}}
             container = {
                 "name": stamp.container,
@@ -149,9 +159,35 @@ class Inject(PodAction, PreparedAction):
         at = min(max(status.at, fault.sent_at), clock.now())
         fault.start(at, status.detail, confirmed_at=at)
 
+    def update(self, fault: AppliedFault, settings: Json, number: int, deadline: clock.Deadline) -> None:
+        """Has a further container give these settings to the fault. It waits for that only until the deadline."""
+        context, suffix = fault.context, f"set{number}"
+        remote = _record_of(fault).remote(context.api)
+
+        def patch_for(pod: Json) -> Json:
+            injector = self._injector_in(pod, fault)
+            if why := _why_full(len(pod["spec"]["ephemeralContainers"]), len(json.dumps(pod))):
+                raise ChaosError(why)
+            start_by = context.api.now() + context.options.start_timeout
+            request = injector.request._replace(settings=settings, start_by=start_by)
+            return (
+                {}
+                if injector.companion(suffix).spec
+                else injector.copy_as(injector.companion(suffix), "update", as_argument(request))
+            )
+
+        remote.update(patch_for, EPHEMERAL_CONTAINERS)
+        while not deadline.passed:
+            updater = self._injector_in(remote.find(), fault).companion(suffix)
+            if State.IN_PLACE in unless_failed(updater):
+                return
+            if problem := updater.obstacle:
+                raise ChaosError(problem)
+            context.cancel.sleep(_POLL_SECONDS)
+
     def _settings(self, pod: PodDetails) -> Json:
         """Those of the effect."""
-        return self.settings | {"probes": _kubelet_probes(pod.json)}
+        return {"probes": _kubelet_probes(pod.json)} | self.settings
 
     def _privileges(self, pod: PodDetails, context: Context) -> Json:
         """What the injector's container needs for its effect."""
@@ -242,7 +278,8 @@ def _kubelet_probes(pod: Json) -> Json:
             if way := probe.get("httpGet") or probe.get("tcpSocket") or probe.get("grpc"):
                 ports.add(named.get(way["port"], way["port"]))
                 periods.append(probe.get("periodSeconds", 10))
-    return {"ports": sorted(each for each in ports if isinstance(each, int)), "periods": periods}
+    nodes = [each["ip"] for each in pod["status"].get("hostIPs", ())]
+    return {"ports": sorted(each for each in ports if isinstance(each, int)), "periods": periods, "from": nodes}
 
 
 def _why_full(containers: int, size: int) -> str | None:

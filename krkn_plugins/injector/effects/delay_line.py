@@ -19,7 +19,8 @@ from pathlib import Path
 from zlib import crc32
 
 from krkn_plugins.injector.effect import EffectError, tool
-from krkn_plugins.injector.effects.timed_table import DELAY_DEVICE, HIT_OUT, devices, load_table
+from krkn_plugins.injector.effects.peers import IF_TO_PEER, PeerEffect
+from krkn_plugins.injector.effects.timed_table import DELAY_DEVICE, devices, has_ipv6
 from krkn_plugins.injector.protocol import InjectorRequest
 
 _TUNSETIFF, _TUN_WITHOUT_HEADER = 0x400454CA, 0x1001
@@ -37,10 +38,7 @@ def _number(request: InjectorRequest) -> int:
 
 
 def _families() -> dict[socket.AddressFamily, str]:
-    # Only with an address beyond the link, whose scope is 00.
-    addresses = Path("/proc/net/if_inet6")
-    has_ipv6 = addresses.exists() and any(line.split()[3] == "00" for line in addresses.read_text().splitlines())
-    return {socket.AF_INET: "-4"} | ({socket.AF_INET6: "-6"} if has_ipv6 else {})
+    return {socket.AF_INET: "-4"} | ({socket.AF_INET6: "-6"} if has_ipv6() else {})
 
 
 def remove_routes(request: InjectorRequest) -> None:
@@ -64,8 +62,8 @@ class DelayLine:
     def running(self) -> bool:
         return bool(self._thread and self._thread.is_alive())
 
-    def open(self, request: InjectorRequest) -> None:
-        number = _number(request)
+    def open(self, effect: PeerEffect) -> None:
+        number = _number(effect.request)
         self._thread = threading.Thread(target=self._pass_on, args=(_open_device(),), daemon=True)
         self._thread.start()
         tool("ip", "link", "set", DELAY_DEVICE, "mtu", min(devices().values()), "txqueuelen", _DEVICE_QUEUE, "up")
@@ -81,8 +79,8 @@ class DelayLine:
             "ip6 daddr fe80::/10",
             "icmpv6 type 133-137",
         ]
-        rules = [*(f"{each} accept" for each in passing), HIT_OUT]
-        load_table(request, {"type route hook output priority 0": rules}, f"meta mark set {number}")
+        rules = [*(f"{each} accept" for each in passing), IF_TO_PEER]
+        effect.load({"type route hook output priority 0": rules}, f"meta mark set {number}")
         if DELAY_DEVICE not in tool("ip", "route", "get", "192.0.2.1", "mark", number):
             raise EffectError("packets do not take the route to its delay line")
 

@@ -1,34 +1,41 @@
-"""Makes lookups time out. It drops the answers, since the sender of a dropped query would be told at once."""
+"""Makes lookups fail. It drops or rewrites the answers, since the sender of a dropped query would be told at once."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from krkn_plugins.injector.effect import Effect
-from krkn_plugins.injector.effects.timed_table import ARRIVAL, HIT_IN, load_table, packets_hit, remove_table
+from krkn_plugins.injector.effects.peers import IF_FROM_PEER, PeerEffect
+from krkn_plugins.injector.effects.timed_table import ARRIVAL, packets_hit
 from krkn_plugins.injector.protocol import Measure
 
 # Where a message starts, after the headers of UDP, of TCP, and of TCP with timestamps. TCP puts a length before it.
 _MESSAGE_OFFSETS = {"meta l4proto udp": 8, "tcp doff 5": 20 + 2, "tcp doff 8": 32 + 2}
+_CODES, _ANSWER_FLAGS = {"servfail": 2, "nxdomain": 3, "refused": 5}, 0x8180
 _NAME_OFFSET, _CODE_OFFSET, _NO_SUCH_NAME = 12, 3, 3
 # Older kernels reach no further into a packet.
 _LAST_BYTE = 255
 _LONGEST_BEFORE_SEARCHED = 64
 
 
-class Dns(Effect):
+class Dns(PeerEffect):
+    """Its peers are name servers."""
+
     action = "pod-dns-error"
+    # Its own lookups would count as the app's.
+    looks_up_again = False
 
     def place(self) -> str:
-        rules = list(_rules_for(self.settings["domains"])) if self.settings["domains"] else [HIT_IN]
+        rules = list(_rules_for(self.settings["domains"])) if self.settings["domains"] else [IF_FROM_PEER]
         only_dns = ["meta l4proto != { tcp, udp } accept", "th sport != 53 accept"]
-        load_table(self.request, {ARRIVAL: [*only_dns, *rules]}, "drop")
+        action = "drop"
+        if code := _CODES.get(self.settings.get("error", "")):
+            # The kernel mends the checksum. Over TCP a message need not start where a packet does.
+            action = f"meta l4proto udp @ih,16,16 set {_ANSWER_FLAGS | code} accept; drop"
+        self.load({ARRIVAL: [*only_dns, *rules]}, "drop", action_in=action)
         return "nftables"
 
     def measure(self, seconds: float) -> Measure:
-        return Measure(packets_hit(self.request, seconds), "lookups unanswered")
-
-    def remove(self) -> None:
-        remove_table(self.request)
+        unit = "lookups failed" if self.settings.get("error") in _CODES else "lookups unanswered"
+        return Measure(packets_hit(self.request, seconds), unit)
 
 
 def _rules_for(domains: list[str]) -> Iterator[str]:
@@ -42,13 +49,13 @@ def _rules_for(domains: list[str]) -> Iterator[str]:
     ]
     for header, message in _MESSAGE_OFFSETS.items():
         start = message + _NAME_OFFSET
-        yield from (f"{header} {_bytes_at(start, name)} {HIT_IN}" for name in exact)
+        yield from (f"{header} {_bytes_at(start, name)} {IF_FROM_PEER}" for name in exact)
         # A resolver tries other.test as other.test.corp.test first, and must hear that there is no such name.
         yield f"{header} @th,{(message + _CODE_OFFSET) * 8 + 4},4 == {_NO_SUCH_NAME} accept"
         for at in range(start + 1, _LAST_BYTE) if endings else ():
             fitting = (name for name, longest in endings if at - start <= longest and at + len(name) < _LAST_BYTE)
             yield f"{header} @th,{(at - 1) * 8},8 == 0 accept"
-            yield from (f"{header} {_bytes_at(at, name)} {HIT_IN}" for name in fitting)
+            yield from (f"{header} {_bytes_at(at, name)} {IF_FROM_PEER}" for name in fitting)
 
 
 def _as_resolvers_ask(name: str) -> list[str]:

@@ -4,14 +4,18 @@ A queue has no deadline of its own. So packets pass it by, unless a timed rule s
 """
 
 import json
+import re
+from collections.abc import Sequence
 from zlib import crc32
 
-from krkn_plugins.injector.effect import Effect, EffectError, tool
+from krkn_plugins.injector.effect import EffectError, tool
 from krkn_plugins.injector.effects.delay_line import DelayLine, remove_routes
-from krkn_plugins.injector.effects.timed_table import HIT_OUT, LEAVING, devices, load_table, packets_hit, remove_table
+from krkn_plugins.injector.effects.peers import IF_FROM_PEER, IF_TO_PEER, PeerEffect
+from krkn_plugins.injector.effects.timed_table import ARRIVAL, ARRIVING, LEAVING, devices, packets_hit, packets_in
 from krkn_plugins.injector.protocol import Measure
 
 _FEW_PACKETS = 100
+_SENT = {"type filter hook postrouting priority 0": [f"{LEAVING} {IF_TO_PEER}"]}
 _UNLIMITED = ("rate", "100gbit", "burst", "16mb", "cburst", "16mb", "quantum", 65536)
 
 
@@ -19,13 +23,17 @@ class _MissingQueue(EffectError):
     pass
 
 
-class _Shaping(Effect):
+class _Shaping(PeerEffect):
+    def port_fields(self, way: str) -> Sequence[str]:
+        return ("dport",) if self.settings.get("direction") else ("dport", "sport")
+
     @property
     def _handle(self) -> str:
         """Its own, so that it removes no other's queue. The kernel numbers from 8000 up."""
         return f"{0x100 + crc32(self.request.name.encode()) % 0x7E00:x}:"
 
-    def _queue(self, kind: str, *settings: object) -> None:
+    def _queue(self, kind: str, *settings: object) -> str:
+        """The action that sends a packet into it."""
         handle, inner = self._handle, f"{self._handle}1"
         for device in devices():
             if any(each["handle"] != "0:" for each in _roots(device)):
@@ -37,14 +45,13 @@ class _Shaping(Effect):
             _add("qdisc", device, ("parent", inner), kind, *settings)
             if f"qdisc {kind} " not in tool("tc", "qdisc", "show", "dev", device):
                 raise EffectError(f"its {kind} queue did not appear on {device}")
-        load_table(
-            self.request,
-            {"type filter hook postrouting priority 0": [f"{LEAVING} {HIT_OUT}"]},
-            f"meta priority set {inner}",
-        )
+        return f"meta priority set {inner}"
 
     def remove(self) -> None:
-        remove_table(self.request)
+        super().remove()
+        self._remove_queues()
+
+    def _remove_queues(self) -> None:
         for device in self._shaped_devices():
             tool("tc", "qdisc", "del", "dev", device, "root", "handle", self._handle)
         if self._shaped_devices():
@@ -75,18 +82,35 @@ def _microseconds(seconds: float) -> str:
     return f"{round(seconds * 1e6)}us"
 
 
+def _bytes_a_second(rate: str) -> int:
+    [(number, prefix, binary, unit)] = re.findall(r"([0-9.]+)([kmgt]?)(i?)(bit|bps)", rate)
+    scale = (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+    return max(1, round(float(number) * scale / (8 if unit == "bit" else 1)))
+
+
 class Bandwidth(_Shaping):
     action = "network-bandwidth"
 
     def place(self) -> str:
         rate, burst, latency = self.settings["rate"], self.settings["burst"], _microseconds(self.settings["latency"])
-        self._queue("tbf", "rate", rate, "burst", burst, "latency", latency)
-        return "tbf"
+        hooks, enqueue = dict[str, list[str]](), "accept"
+        if "out" in self.ways:
+            hooks, enqueue = dict(_SENT), self._queue("tbf", "rate", rate, "burst", burst, "latency", latency)
+        if "in" in self.ways:
+            hooks[ARRIVAL] = [f"{ARRIVING} {IF_FROM_PEER}"]
+        # What arrives has no queue to wait in.
+        self.load(
+            hooks, enqueue, action_in=f"limit rate over {_bytes_a_second(rate)} bytes/second counter name held drop"
+        )
+        return " and ".join({"out": "tbf", "in": "nftables limit"}[each] for each in self.ways)
 
     def measure(self, seconds: float) -> Measure:
-        dropped, waited = self._statistic("tbf", "drops"), self._statistic("tbf", "overlimits")
-        detail = f"{dropped} of them dropped" if dropped else "" if waited else "though the pod never reached the rate"
-        return Measure(packets_hit(self.request, seconds), "packets shaped", detail)
+        dropped = self._statistic("tbf", "drops") + packets_in(self.request, "held")
+        if not (dropped or self._statistic("tbf", "overlimits")):
+            return Measure(0, "packets shaped", "since the pod never reached the rate")
+        return Measure(
+            packets_hit(self.request, seconds), "packets shaped", f"{dropped} of them dropped" * bool(dropped)
+        )
 
 
 class Delay(_Shaping):
@@ -94,15 +118,21 @@ class Delay(_Shaping):
 
     _line: DelayLine | None = None
 
+    def port_fields(self, way: str) -> Sequence[str]:
+        """For calls that arrive, it is the answers that are held back."""
+        return {"egress": ("dport",), "ingress": ("sport",)}.get(
+            self.settings.get("direction") or "", ("dport", "sport")
+        )
+
     def place(self) -> str:
         latency, jitter, correlation = (self.settings[key] for key in ("latency", "jitter", "correlation"))
         spread = (_microseconds(jitter), f"{correlation}%") if jitter else ()
         try:
-            self._queue("netem", "limit", 100_000, "delay", _microseconds(latency), *spread)
+            self.load(_SENT, self._queue("netem", "limit", 100_000, "delay", _microseconds(latency), *spread))
         except _MissingQueue:
-            super().remove()
+            self._remove_queues()
             self._line = DelayLine(latency, jitter, correlation / 100)
-            self._line.open(self.request)
+            self._line.open(self)
             return "delay line"
         return "netem"
 
@@ -116,6 +146,7 @@ class Delay(_Shaping):
         return Measure(delayed, "packets delayed", detail, flaw)
 
     def check(self) -> None:
+        super().check()
         if self._line and not self._line.running:
             raise EffectError("its delay line broke")
 

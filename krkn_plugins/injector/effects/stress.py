@@ -94,16 +94,3 @@ class Memory(_Stress):
 
     def measure(self, seconds: float) -> Measure:
         return Measure(sum(each.resident_pages for each in self._running()) * mmap.PAGESIZE, "bytes resident")
-
-
-class Io(_Stress):
-    action = "pod-io-stress"
-
-    def _flags(self) -> list[object]:
-        return ["--hdd", 1, "--hdd-bytes", self._share, "--hdd-opts", "wr-seq,fsync"]
-
-    def _is_at_load(self, running: list[Process]) -> bool:
-        return sum(int(each.field("io", "wchar")) >= 2**16 for each in running) >= len(self._workers)
-
-    def measure(self, seconds: float) -> Measure:
-        return Measure(sum(int(each.field("io", "wchar")) for each in self._running()), "bytes written")

@@ -3,67 +3,102 @@
 import json
 import math
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 from krkn_plugins.injector.effect import EffectError, tool
+from krkn_plugins.injector.effects.probe_traffic import packets_of_probes
 from krkn_plugins.injector.protocol import InjectorRequest
 
 DELAY_DEVICE = "krkn-delay"
-LEAVING = f'oifname != {{ "lo", "{DELAY_DEVICE}" }}'
+ARRIVING, LEAVING = 'iifname != "lo"', f'oifname != {{ "lo", "{DELAY_DEVICE}" }}'
 """A packet that goes round the delay line must be counted once."""
 # A mesh redirects with NAT, at -100. Until then a packet bears the addresses that the app knows.
 ARRIVAL, DEPARTURE = "type filter hook prerouting priority -150", "type filter hook output priority -150"
-HIT_IN, HIT_OUT = "goto hit_in", "goto hit_out"
+# Without these an IPv6 pod would lose its gateway, and with it far more than was asked.
+KEEP_NEIGHBOURS = "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert } accept"
 # What the kernel sends by itself, such as a search for neighbours, is not the app's.
 _COUNT_THE_APPS = "meta l4proto { tcp, udp, sctp, icmp } counter name app"
-# The most packets that one probe of the kubelet's brings about, with those that are sent again.
-_PACKETS_A_PROBE = {"in": 3, "out": 8}
 _MARGIN_SECONDS = 0.3
 _FAMILIES = {"inet": ("nf_proto", "nfproto", "ipv4", "ipv6"), "netdev": ("ether_type", "protocol", "ip", "ip6")}
 
+_ADDRESS_TYPES = {"ip": "ipv4_addr", "ip6": "ipv6_addr"}
+# To ask nft makes it read every rule, which takes seconds for a large table.
+_loaded_families: dict[str, str] = {}
 
-def load_table(
-    request: InjectorRequest, chains: Mapping[str, Iterable[str]], action: str, family: str = "inet"
-) -> None:
-    """`chains` has the rules by hook and priority. What goes to HIT_IN or HIT_OUT is counted, and acted on."""
+Chains = Mapping[str, Iterable[str]]
+
+
+def load_table(request: InjectorRequest, hooks: Chains, named: Chains, family: str = "inet") -> None:
+    """`hooks` has rules by hook and priority. What goes to hit_in is counted and meets act_in, and so for out."""
     set_type, key, *protocols = _FAMILIES[family]
     hours, milliseconds = divmod(math.ceil((request.seconds + _MARGIN_SECONDS) * 1000), 3_600_000)
     elements = ", ".join(f"{each} timeout {hours}h{milliseconds}ms" for each in protocols)
     lines = [
         f"table {family} {request.name} {{",
         f"set due {{ type {set_type}; flags timeout; elements = {{ {elements} }}; }}",
+        *(f"counter {name} {{ }}" for name in ("app", "held")),
+        *(
+            f"set probed_{header} {{ type {address} . inet_service; flags dynamic; size 65535; }}"
+            for header, address in _ADDRESS_TYPES.items()
+        ),
     ]
     ports = ", ".join(str(int(port)) for port in request.settings.get("probes", {}).get("ports", ()))
-    lines.append("counter app { }")
-    for way, own_port in (("in", "dport"), ("out", "sport")):
-        probed = [f"tcp {own_port} {{ {ports} }} counter name probed_{way} goto act"] if ports else []
-        lines += [f"counter probed_{way} {{ }}", f"chain hit_{way} {{", *probed, _COUNT_THE_APPS, "goto act", "}"]
-    lines += ["chain act {", action, "}"]
-    for number, (hook, rules) in enumerate(chains.items()):
+    for way, own_port, address, port in (("in", "dport", "saddr", "sport"), ("out", "sport", "daddr", "dport")):
+        probed = (
+            f"tcp {own_port} {{ {ports} }} update @probed_{header} {{ {header} {address} . tcp {port} counter }}"
+            for header in _ADDRESS_TYPES
+            if ports
+        )
+        lines += [f"chain hit_{way} {{", *probed, _COUNT_THE_APPS, f"goto act_{way}", "}"]
+    for name, rules in named.items():
+        lines += [f"chain {name} {{", *rules, "}"]
+    for number, (hook, rules) in enumerate(hooks.items()):
         lines += [f"chain hook{number} {{ {hook};", f"meta {key} != @due accept", *rules, "}"]
     try:
         tool("nft", "-f", "-", stdin="\n".join([*lines, "}", ""]))
     except EffectError as error:
-        raise EffectError(
-            f"the node's kernel lacks nftables, or a part of it that this fault needs ({error})"
-        ) from None
-    if not _families_with(request):
-        raise EffectError("its nftables rules did not appear")
+        lack = "the node's kernel lacks nftables, or a part of it that this fault needs"
+        raise EffectError(f"{lack} ({error})") from None
+    _loaded_families[request.name] = family
 
 
-def packets_hit(request: InjectorRequest, seconds: float, share: float = 1) -> int:
-    """Without the kubelet's probes: no packet says that it is one, so as many as they could make are left out."""
-    [family] = _families_with(request)
-    listed = json.loads(tool("nft", "--json", "list", "counters", "table", family, request.name))["nftables"]
-    counts = {each["counter"]["name"]: each["counter"]["packets"] for each in listed if "counter" in each}
-    probes = sum(seconds / period + 1 for period in request.settings.get("probes", {}).get("periods", ()))
-    beyond = (counts[f"probed_{way}"] - math.ceil(probes * most * share) for way, most in _PACKETS_A_PROBE.items())
-    return int(counts["app"] + sum(max(0, each) for each in beyond))
+def replace_chains(request: InjectorRequest, chains: Chains) -> None:
+    """All in one step, so that no packet slips through between the old rules and the new."""
+    for family in families_with(request.name):
+        table, lines = f"{family} {request.name}", list[str]()
+        for name, rules in chains.items():
+            lines += [f"flush chain {table} {name}", *(f"add rule {table} {name} {rule}" for rule in rules)]
+        tool("nft", "-f", "-", stdin="\n".join([*lines, ""]))
+
+
+def packets_hit(request: InjectorRequest, seconds: float) -> int:
+    """Without the kubelet's probes."""
+    probes = request.settings.get("probes", {})
+    # The counter first: a probe that comes in between must not be in it alone.
+    counted = packets_in(request, "app")
+    sets = [_listed(request, "set", f"probed_{header}") for header in _ADDRESS_TYPES if probes.get("ports")]
+    elements = (each["elem"] for found in sets for each in found.get("elem", ()))
+    connections = [(each["val"]["concat"][0], each["counter"]["packets"]) for each in elements]
+    return max(0, counted - packets_of_probes(probes, seconds, connections))
+
+
+def packets_in(request: InjectorRequest, counter: str) -> int:
+    return int(_listed(request, "counter", counter)["packets"])
+
+
+def _listed(request: InjectorRequest, sort: str, name: str) -> Any:
+    shown = tool("nft", "--json", "list", sort, _loaded_families[request.name], request.name, name)
+    return json.loads(shown)["nftables"][-1][sort]
 
 
 def remove_table(request: InjectorRequest) -> None:
-    for family in _families_with(request):
+    with suppress(KeyError, EffectError):
+        tool("nft", "delete", "table", _loaded_families.pop(request.name), request.name)
+    for family in families_with(request.name):
         tool("nft", "delete", "table", family, request.name)
-    if _families_with(request):
+    if families_with(request.name):
         raise EffectError("its nftables rules are still there")
 
 
@@ -76,11 +111,17 @@ def devices() -> dict[str, int]:
     return found
 
 
-def _families_with(request: InjectorRequest) -> list[str]:
+def families_with(table: str) -> list[str]:
     try:
         listed = tool("nft", "list", "tables")
     except EffectError as error:
         if "not supported" not in str(error):
             raise
         return []  # A kernel without nftables has no table.
-    return [line.split()[1] for line in listed.splitlines() if line.split()[2:] == [request.name]]
+    return [line.split()[1] for line in listed.splitlines() if line.split()[2:] == [table]]
+
+
+def has_ipv6() -> bool:
+    """Whether the pod has an address beyond the link, whose scope is 00."""
+    addresses = Path("/proc/net/if_inet6")
+    return addresses.exists() and any(line.split()[3] == "00" for line in addresses.read_text().splitlines())

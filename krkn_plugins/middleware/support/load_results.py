@@ -1,5 +1,6 @@
 """Sets what a burst reports against the times of the fault."""
 
+import math
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -9,11 +10,13 @@ from krkn_plugins.base import clock
 from krkn_plugins.base.event_log import Recorder
 from krkn_plugins.middleware.support.ledger import Answered, Finished, Gap, LoadReport, Slice
 from krkn_plugins.model.events import LoadEnded, LoadSliced, Outage, Stage
-from krkn_plugins.model.latency import Traffic
+from krkn_plugins.model.latency import Traffic, seconds_of
 from krkn_plugins.model.measurements import LoadErrors, Measurements
 from krkn_plugins.model.values import Duration
 
 _LATE_SHARE = 0.05
+# With more errors than this, a percentile is that of the errors.
+_MOST_ERRORS_FOR_LATENCY = 0.05
 # Any shorter time without an answer may be chance.
 _STALL_SECONDS = 2
 
@@ -28,7 +31,9 @@ class Limits:
 
 
 class LoadResults:
-    def __init__(self, recorder: Recorder, measured: Measurements) -> None:
+    def __init__(self, recorder: Recorder, measured: Measurements, hung_after: float = math.inf) -> None:
+        """A request that takes `hung_after` counts as failed, unless some did so before the fault."""
+        self._hung_after = hung_after
         self._recorder = recorder
         self._measured = measured
         self._lock = threading.Lock()
@@ -68,10 +73,18 @@ class LoadResults:
         failing = [each for stage, each in self._slices if each.causes and stage in self._judged]
         if failing:
             causes = sum((each.causes for each in failing), Counter[str]())
-            never_ended = any(not gap.ended and gap.seconds >= 1 for gap in self._gaps)
-            self._measured.load_errors = LoadErrors(
-                causes, failing[0].at, failing[-1].at + failing[-1].seconds, never_ended
-            )
+            last_at, never_ended = failing[-1].at + failing[-1].seconds, bool(self.unended_outage())
+            self._measured.load_errors = LoadErrors(causes, failing[0].at, last_at, never_ended, self._earlier_errors())
+
+    @property
+    def is_failing(self) -> bool:
+        """Whether the latest requests that have ended include a stretch with no success."""
+        with self._lock:
+            latest = [each for _, each in self._slices[-4:]]
+            return any(each.causes and not each.first_answer_at for each in latest)
+
+    def unended_outage(self) -> Gap | None:
+        return next((gap for gap in self._judged_gaps() if not gap.ended and gap.seconds >= 1), None)
 
     def failures_so_far(self) -> tuple[float, Counter[str]]:
         """For how long it has been sending, and what went wrong."""
@@ -92,7 +105,7 @@ class LoadResults:
             when, worst = max(judged, key=lambda each: each[1].errors / each[1].requests)
             said = f"{worst.errors} of {worst.requests} requests failed{when}, and the limit is {limits.error_rate:.2%}"
             holds = worst.errors <= limits.error_rate * worst.requests
-            stall = self._stall() if holds and limits.error_rate < 1 else None
+            stall = self._stall() or self._hung(limits.error_rate) if holds and limits.error_rate < 1 else None
             yield "maxErrorRate", holds and not stall, stall or said
         if limits.p99:
             p99, when = max((found.percentile(0.99) or 0, when) for when, found in judged)
@@ -113,16 +126,20 @@ class LoadResults:
             if not each[1] and {"maxErrorRate": too_many, "maxOutage": True}.get(each[0])
         )
 
-    def doubts(self, limits: Limits) -> Iterator[str]:
-        started_at, finished_at, advice = self._measured.started_at, self.finished_at or 0, "leave out its `duration`"
+    def doubts(self, limits: Limits, advice: str = "leave out its `duration`") -> Iterator[str]:
+        """`advice` is for a load that ended too soon."""
+        started_at, finished_at = self._measured.started_at, self.finished_at or 0
+        during, judges_errors = self._traffic(Stage.DURING), (limits.error_rate, limits.outage) != (None, None)
         if started_at and finished_at <= started_at:
             yield f"the load ended before the fault began; {advice}"
         elif started_at and finished_at < self._over_at():
             yield f"the load ended {self._over_at() - finished_at:.1f}s before the fault and its recovery did; {advice}"
         elif started_at and not self._traffic(Stage.DURING).requests:
             yield "no request of the load met the fault; send more of them"
-        elif limits.outage is not None and any(not gap.ended and gap.seconds >= 1 for gap in self._judged_gaps()):
+        elif (started_at or limits.outage is not None) and self.unended_outage():
             yield "an outage outlasted the load, so its length is not known"
+        elif limits.p99 and not judges_errors and during.errors > _MOST_ERRORS_FOR_LATENCY * during.requests:
+            yield f"{during.errors} of {during.requests} requests failed, so their p99 says little; add maxErrorRate"
         if self._lost_rate() and (started_at or limits != Limits(None, None, None)):
             yield "the load could not keep its rate; lower it, or give the run more CPU"
 
@@ -163,6 +180,23 @@ class LoadResults:
         first = [each for stage, each in self._slices if stage is self._judged[0]]
         late, sent = sum(each.late for each in first), sum(each.statuses.total() for each in first)
         return any(each.skipped for each in judged) or late > _LATE_SHARE * sent
+
+    def _earlier_errors(self) -> str:
+        """Those before the fault, if it made them not even twice as frequent."""
+        before, during = self._traffic(Stage.BEFORE), self._traffic(Stage.DURING)
+        if before.errors and during.errors * before.requests < 2 * before.errors * during.requests:
+            return f"{before.errors} of {before.requests}"
+        return ""
+
+    def _hung(self, error_rate: float) -> str | None:
+        def slow(traffic: Traffic) -> int:
+            return sum(count for bucket, count in traffic.latencies.items() if seconds_of(bucket) > self._hung_after)
+
+        during = self._traffic(Stage.DURING)
+        if slow(during) > error_rate * during.requests and not slow(self._traffic(Stage.BEFORE)):
+            hung = f"{slow(during)} of {during.requests} requests hung for over {self._hung_after:g}s during the fault"
+            return f"{hung}; to allow that, give requests.timeout"
+        return None
 
     def _stall(self, longer_than: float = 0) -> str | None:
         """Requests that hang until the fault is lifted may then succeed, within a long timeout."""

@@ -18,6 +18,7 @@ from krkn_plugins.middleware.support.agent_pod import AgentPod
 from krkn_plugins.middleware.support.load_results import LoadResults
 from krkn_plugins.model.errors import Cancelled, ChaosError
 from krkn_plugins.model.events import CheckMade, LoadStarted
+from krkn_plugins.model.judge import judge_tick
 from krkn_plugins.model.measurements import Measurements
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.secret import shown_url
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from krkn_plugins.middleware.support.burst import Burst
 
 LEAD_SECONDS, TAIL_SECONDS = 3, 2
+# How long an app that is still failing gets to come back, such as through a circuit breaker.
+_PATIENCE_SECONDS, _PATIENCE_AFTER_A_BREACH_SECONDS = 30, 10
 # A URL that has given only failures for this long is not going to work.
 _HOPELESS_AFTER_SECONDS = 2
 _POLL_SECONDS = 0.02
@@ -61,9 +64,9 @@ class _TickLoad:
         self._spec = spec
         self._context = context
         self._measured = measured
-        self._results = LoadResults(context.recorder, measured)
+        self._results = LoadResults(context.recorder, measured, spec.hung_after)
         self._has_ended: Callable[[], bool] | None = None
-        self._whole = False
+        self._whole = self._gave_up = False
         self._request = ""
         self.running = ExitStack()
 
@@ -104,11 +107,21 @@ class _TickLoad:
         try:
             while not self._has_ended() and (self._spec.duration or not tail.passed):
                 self._context.cancel.sleep(_POLL_SECONDS)
+            if self._measured.started and self._results.is_failing:
+                self._await_success(self._has_ended)
         except Cancelled:
             if self._spec.has_limits:
                 raise
         else:
             self._whole = True
+
+    def _await_success(self, has_ended: Callable[[], bool]) -> None:
+        breached = not all(holds for _, holds, _ in self._results.checks(self._spec.limits))
+        longest = max(_PATIENCE_SECONDS, self._spec.max_outage or 0)
+        patience = clock.Deadline(_PATIENCE_AFTER_A_BREACH_SECONDS if breached else longest)
+        while self._results.is_failing and not (has_ended() or patience.passed):
+            self._context.cancel.sleep(_POLL_SECONDS)
+        self._gave_up = patience.passed
 
     def judge(self) -> None:
         spec, results, measured = self._spec, self._results, self._measured
@@ -121,13 +134,19 @@ class _TickLoad:
                 measured.stopped_by = measured.stopped_by or self._context.cancel.reason
         else:
             checks = results.checks(spec.limits)
-        doubts = [] if cut_short else list(results.doubts(spec.limits))
+        advice = "leave out its `duration`" if spec.duration else "the pod that sent it went away"
+        doubts = [] if cut_short else list(results.doubts(spec.limits, advice))
         measured.doubts += doubts
+        untried = doubts or judge_tick(measured).outcome is Outcome.INCONCLUSIVE
         for name, holds, message in checks if self.is_judged else ():
-            # A limit that a doubtful load has kept was not really tried.
-            if not (holds and doubts):
+            # A limit that was kept in an inconclusive tick was not really tried.
+            if not (holds and untried):
                 self._context.recorder.record(CheckMade(name, "load", holds, message))
             measured.failed_checks += [] if holds else [f"{name} is breached: {message}"]
+        if self._gave_up and not (cut_short or measured.failed_checks) and (outage := results.unended_outage()):
+            measured.failed_checks.append(
+                f"the app did not recover: every request failed in the last {outage.seconds:.0f}s"
+            )
 
     @contextmanager
     def _from_here(self, burst: "Burst") -> Iterator[Callable[[], bool]]:

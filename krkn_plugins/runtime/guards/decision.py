@@ -41,7 +41,7 @@ class Decision:
     @property
     def warnings(self) -> list[str]:
         cautions = filter(None, (each.caution for each in self.allowed))
-        return [*(f"audit: {each}" for each in self.audits), *dict.fromkeys(cautions)]
+        return [*(f"audit: {each}" for each in self.audits), *self.plan.remarks, *dict.fromkeys(cautions)]
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Guards:
                 actions=list(dict.fromkeys(action.policy_name for action in allowed)),
                 # Every match, not only those drawn: whether a run is refused should not depend on luck.
                 matched=_with_workloads([each for action in willing for each in touched[id(action)]], view, rules),
-                groups=_added_up([each for action in allowed for each in action.impacts(view)]),
+                groups=_added_up([each for action in (*allowed, *plan.beside) for each in action.impacts(view)]),
                 starts_at=now,
                 seconds=self._length(plan),
             )

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from ipaddress import ip_network
 from typing import TYPE_CHECKING
 
 from krkn_plugins.model.objects import Json
@@ -27,6 +28,7 @@ class Kubelet:
         self._running: set[tuple[str, str, str]] = set()
         self._go: dict[str, tuple[Request, float]] = {}
         self._stopped: set[str] = set()
+        self._addresses = iter(ip_network("10.0.0.0/8").hosts())
         self.pull_seconds: list[float] = []
         """How long the next injectors' images take, one entry each."""
         self.idle_pods: set[str] = set()
@@ -56,7 +58,8 @@ class Kubelet:
         before, later = write.before or {"metadata": {}, "spec": {}}, self._cluster.later
         address = (pod["metadata"]["namespace"], pod["metadata"]["name"])
         if not write.before:
-            self._store.patch("pods", *address, {"spec": {"restartPolicy": "Always"} | pod["spec"], "status": {}})
+            status = {"podIPs": [{"ip": str(next(self._addresses))}]}
+            self._store.patch("pods", *address, {"spec": {"restartPolicy": "Always"} | pod["spec"], "status": status})
         if pod["spec"].get("nodeName") and not before["spec"].get("nodeName"):
             later(START_SECONDS, partial(self._start_pod, address, pod))
         if "deletionTimestamp" in pod["metadata"].keys() - before["metadata"].keys():
@@ -123,6 +126,8 @@ class Kubelet:
         elif not permitted or self._clock.now() > order["start_by"]:
             report("failed", "it started after its time, by the node's clock, and did nothing")
             status = 3
+        elif command == "update":
+            report("in place")
         elif command == "go":
             self._go[order["name"]] = (request, order["at"])
         else:
@@ -150,7 +155,7 @@ class Kubelet:
         if order["action"] == "container-kill":
             self.end_container(*address)
         else:
-            clock.wait_until(is_over, order["seconds"])
+            clock.wait_until(is_over, order["until"] - clock.now() if "until" in order else order["seconds"])
             report("gone", measure=[0 if address[1] in self.idle_pods else 100, "packets dropped"])
         if effect:
             effect.ended_at = effect.ended_at or clock.now()

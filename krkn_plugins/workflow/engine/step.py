@@ -6,6 +6,7 @@ from dataclasses import replace
 from krkn_plugins.model.events import WorkflowChanged
 from krkn_plugins.model.judge import judge_workflow
 from krkn_plugins.model.verdicts import Phase, Result, Verdict
+from krkn_plugins.model.words import some
 from krkn_plugins.workflow.engine import messages
 from krkn_plugins.workflow.engine.flow import Flow
 from krkn_plugins.workflow.engine.messages import CancelStep, Close, Command, Input, Purpose, StartStep, Timer
@@ -133,6 +134,8 @@ def _finish(flow: Flow, problem: Result | None) -> None:
         if state.steps[name].phase is Phase.RUNNING:
             flow.end(name, *flow.outcome_of_group(name))
     phase, message = (state.ending.phase, state.ending.message) if state.ending else (Phase.COMPLETED, "all done")
+    if untried := [name for name, each in state.steps.items() if each.verdict is Verdict.INCONCLUSIVE]:
+        message = f"{message}; inconclusive: {some(untried)}"
     if state.first_failure and phase is not Phase.FAILED:
         failure = f"step {state.first_failure} failed: {state.steps[state.first_failure].message}"
         phase, message = Phase.FAILED, f"{failure}; {message}" if state.ending else failure

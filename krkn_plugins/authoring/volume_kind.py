@@ -1,0 +1,62 @@
+"""The base of the kinds that write to a volume of their target."""
+
+from pathlib import PurePosixPath
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from krkn_plugins.authoring.in_pod_kind import TimedKind
+from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.faults.in_pod.inject import Inject
+from krkn_plugins.faults.in_pod.on_volume import InjectOnVolume
+from krkn_plugins.model.objects import Json
+from krkn_plugins.model.pod_details import Mount, PodDetails
+from krkn_plugins.model.spec import AsInput, NeverBlank, refuse
+from krkn_plugins.model.values import ObjectName, shaped
+
+_Path = Annotated[str, shaped(r"(/(?!\.\.(/|$))[^/\x00-\x1f]*)+", 1000, "an absolute path: write one such as /data")]
+
+
+class VolumeKind(TimedKind):
+    """With neither field, its effect has the injector's own file system."""
+
+    path: Annotated[_Path | None, NeverBlank, AsInput(variable="VOLUME_PATH")] = Field(
+        None, description="A path in the app's container. The volume that holds it is used."
+    )
+    volume: Annotated[ObjectName | None, NeverBlank] = Field(
+        None, description="The pod's volume, by name, in place of path."
+    )
+
+    @model_validator(mode="after")
+    def _names_one_place(self) -> Self:
+        if self.path and self.volume:
+            refuse("volume", "cannot stand beside path; keep one")
+        return self
+
+    def mount_in(self, pod: PodDetails) -> Mount | None:
+        def fits(mount: Mount) -> bool:
+            return PurePosixPath(self.path).is_relative_to(mount.path) if self.path else mount.name == self.volume
+
+        # The innermost, and a writable one before the same for reading.
+        return max(
+            filter(fits, pod.mounts), key=lambda each: (len(each.path) * bool(self.path), each.writable), default=None
+        )
+
+    def why_unfit(self, pod: PodDetails) -> str | None:
+        if not (self.path or self.volume):
+            return None
+        if not (mount := self.mount_in(pod)):
+            writable = ", ".join(f"{each.name} at {each.path}" for each in pod.mounts if each.writable) or "none"
+            lack = f"{self.path} is on no volume" if self.path else f"it mounts no volume {self.volume}"
+            return f"{lack}; its writable volumes are: {writable}"
+        return None if mount.writable else f"its volume {mount.name} is read-only"
+
+    def inject(self, pod: PodDetails, settings: Json, view: ClusterView) -> Inject:
+        if not (mount := self.mount_in(pod)):
+            return super().inject(pod, settings, view)
+        # Where the app's user is not known, only root is sure to write wherever that may.
+        as_root = not pod.identity_of(mount.container)[0] and view.admission.pod_security != "restricted"
+        capabilities = ("DAC_OVERRIDE",) if as_root else ()
+        return InjectOnVolume(
+            pod.pod, self.action, self.duration, settings, capabilities, self.caution(pod), mount=mount
+        )

@@ -1,0 +1,76 @@
+"""The pod's open TCP connections with a fault's peers, and their destruction."""
+
+from collections.abc import Iterable
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import NamedTuple
+
+from krkn_plugins.injector.effect import EffectError, tool
+from krkn_plugins.injector.effects.peers import PeerEffect
+
+# A filter of `ss` has little room.
+_AT_ONCE = 100
+
+
+class Connection(NamedTuple):
+    own_address: IPv4Address | IPv6Address
+    own_port: int
+    address: IPv4Address | IPv6Address
+    port: int
+    user: int
+
+
+def open_with_peers(effect: PeerEffect, ways: Iterable[str]) -> set[Connection]:
+    """`out` is those that the pod has opened, and `in` those that it has accepted."""
+    listening = {_end(line.split()[3])[1] for line in tool("ss", "-Hltn").splitlines()}
+    groups, wanted = [*effect.groups(), *effect.host_groups()], set(ways)
+
+    def is_hit(each: Connection) -> bool:
+        accepted = each.own_port in listening
+        for networks, own_ports in groups:
+            if networks is not None and not any(each.address in network for network in networks):
+                continue
+            if own_ports:
+                fits = each.port in own_ports
+            else:
+                called = each.own_port if accepted else each.port
+                fits = ("in" if accepted else "out") in wanted and (not effect.ports or called in effect.ports)
+            if fits:
+                return True
+        return False
+
+    return {
+        each
+        for each in _established()
+        if each.address != each.own_address and not each.address.is_loopback and is_hit(each)
+    }
+
+
+def destroy(connections: set[Connection]) -> int:
+    """Both ends get an error at once, even if the connection is idle."""
+    conditions = [
+        f"( sport = :{each.own_port} and dst {_bracketed(each.address)}:{each.port} )" for each in connections
+    ]
+    for start in range(0, len(conditions), _AT_ONCE):
+        tool("ss", "-HKtn", "state", "established", " or ".join(conditions[start : start + _AT_ONCE]))
+    # Such a kernel says nothing.
+    if connections & _established():
+        raise EffectError("the node's kernel cannot destroy sockets: it lacks CONFIG_INET_DIAG_DESTROY")
+    return len(connections)
+
+
+def _established() -> set[Connection]:
+    found = set()
+    for _, _, own, other, *more in map(str.split, tool("ss", "-Htne", "state", "established").splitlines()):
+        user = next((int(each[4:]) for each in more if each.startswith("uid:")), 0)
+        found.add(Connection(*_end(own), *_end(other), user))
+    return found
+
+
+def _end(text: str) -> tuple[IPv4Address | IPv6Address, int]:
+    host, _, port = text.rpartition(":")
+    address = ip_address(host.partition("%")[0].strip("[]").replace("*", "::"))
+    return getattr(address, "ipv4_mapped", None) or address, int(port)
+
+
+def _bracketed(address: IPv4Address | IPv6Address) -> str:
+    return f"[{address}]" if address.version == 6 else str(address)

@@ -1,0 +1,127 @@
+"""The faults that write to a disk. Their files have no name, so the space comes back however this process ends."""
+
+import errno
+import os
+import shutil
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from krkn_plugins.injector.effect import Effect, EffectError
+from krkn_plugins.injector.protocol import InjectorRequest, Measure
+
+# By default a kubelet evicts pods when less than this share of a disk is free.
+_NODES_RESERVE = 0.15
+_LARGEST_STEP, _SMALLEST_STEP, _BLOCK = 2**28, 2**12, 2**16
+# The first lies on the runtime's disk, and the second on the kubelet's.
+_ON_THE_NODE = ("/", "/dev/termination-log")
+
+
+class _Disk(Effect):
+    def __init__(self, request: InjectorRequest) -> None:
+        super().__init__(request)
+        self.folder = self.settings.get("folder", "/tmp")
+        self.files: list[IO[bytes]] = []
+
+    def prepare(self) -> None:
+        try:
+            for _ in range(self.settings.get("workers", 1)):
+                self.files.append(tempfile.TemporaryFile(buffering=0, dir=self.folder))  # noqa: SIM115
+        except OSError as error:
+            raise EffectError(f"uid {os.getuid()} cannot write to the volume: {error.strerror}") from None
+        if self.settings["size"] is None and self._is_the_nodes():
+            raise EffectError("the volume lies on the node's own disk, so give a size and not a percent")
+        if (size := self.settings["size"] or 0) > max(0, self.room) and self.reserve:
+            kept = f"{_megabytes(max(0, self.room))} are free beyond the reserve of {_megabytes(self.reserve)}"
+            raise EffectError(f"size is {_megabytes(size)}, and only {kept}")
+
+    @property
+    def reserve(self) -> int:
+        if (given := self.settings.get("reserve")) is not None:
+            return int(given)
+        return int(shutil.disk_usage(self.folder).total * _NODES_RESERVE) if self._is_the_nodes() else 0
+
+    @property
+    def room(self) -> int:
+        return shutil.disk_usage(self.folder).free - self.reserve
+
+    def remove(self) -> None:
+        for file in self.files:
+            file.close()
+
+    def _is_the_nodes(self) -> bool:
+        """A local PersistentVolume may be just a folder of the node, which shows in its size."""
+        sizes = (shutil.disk_usage(each).total for each in _ON_THE_NODE if Path(each).exists())
+        return self.settings.get("ofTheNode") or shutil.disk_usage(self.folder).total in sizes
+
+
+class Fill(_Disk):
+    action = "disk-fill"
+    _taken = _least = 0
+
+    def place(self) -> str:
+        usage, step = shutil.disk_usage(self.folder), _LARGEST_STEP
+        wanted = self.settings["size"] or int((usage.used + usage.free) * self.settings["percent"] / 100) - usage.used
+        # In steps, since other pods may be taking from the same disk.
+        while (more := min(step, wanted - self._taken, self.room)) > 0 and step >= _SMALLEST_STEP:
+            try:
+                os.posix_fallocate(self.files[0].fileno(), self._taken, more)
+                self._taken += more
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                step //= 2
+        self._least = self._taken
+        return f"{_megabytes(shutil.disk_usage(self.folder).free)} left free"
+
+    def check(self) -> None:
+        if (lacking := -self.room) > 0 and self._least:
+            self._least = max(0, self._least - lacking)
+            self.files[0].truncate(self._least)
+
+    def measure(self, seconds: float) -> Measure:
+        given_back = f"{_megabytes(self._taken - self._least)} given back to keep the reserve"
+        return Measure(self._taken, "bytes taken", given_back * (self._least < self._taken))
+
+
+class Io(_Disk):
+    action = "pod-io-stress"
+
+    def __init__(self, request: InjectorRequest) -> None:
+        super().__init__(request)
+        self._written = [0] * self.settings["workers"]
+        self._failure: OSError | None = None
+        self._ended = threading.Event()
+
+    def place(self) -> str:
+        for number in range(len(self.files)):
+            threading.Thread(target=self._write, args=(number,), daemon=True).start()
+        return "writes with fsync"
+
+    def check(self) -> None:
+        if self._failure:
+            raise EffectError(f"a write failed: {self._failure.strerror}")
+
+    def measure(self, seconds: float) -> Measure:
+        return Measure(sum(self._written), "bytes written")
+
+    def remove(self) -> None:
+        self._ended.set()
+        super().remove()
+
+    def _write(self, number: int) -> None:
+        file, block = self.files[number], os.urandom(_BLOCK)
+        share = max(_BLOCK, self.settings["size"] // len(self.files) // _BLOCK * _BLOCK)
+        with suppress(ValueError):  # The file was closed.
+            try:
+                while not self._ended.is_set():
+                    self._written[number] += os.pwrite(file.fileno(), block, self._written[number] % share)
+                    os.fsync(file.fileno())
+            except OSError as error:
+                self._failure = error
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 2**20:,.0f} MiB"

@@ -1,0 +1,32 @@
+"""Tells the kubelet's probes from the app's traffic on a probed port. No packet says which it is."""
+
+import socket
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+# The kubelet reads only the start of an answer, and then closes the connection.
+_MOST_PACKETS_OF_A_PROBE = 64
+# It probes a container that is not Ready out of turn.
+_PROBES_A_PERIOD = 4
+
+
+def packets_of_probes(probes: dict[str, Any], seconds: float, connections: Iterable[tuple[str, int]]) -> int:
+    """`connections` has each one's other end and its packets. Probes are short, and all come from one address."""
+    most = int(sum(seconds / period + 1 for period in probes.get("periods", ())) * _PROBES_A_PERIOD)
+    short = defaultdict[str, list[int]](list)
+    for address, packets in connections:
+        if packets <= _MOST_PACKETS_OF_A_PROBE:
+            short[address].append(packets)
+    # Some networks give the node a further address that no pod can learn.
+    suspects = (
+        short.keys() & {*probes.get("from", ()), *_gateways()}
+        or sorted((each for each in short if len(short[each]) <= most), key=lambda each: len(short[each]))[-1:]
+    )
+    return sum(sum(sorted(short[each])[:most]) for each in suspects)
+
+
+def _gateways() -> Iterator[str]:
+    for route in Path("/proc/net/route").read_text().splitlines()[1:]:
+        yield socket.inet_ntoa(bytes.fromhex(route.split()[2])[::-1])

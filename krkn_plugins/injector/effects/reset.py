@@ -1,0 +1,28 @@
+"""Resets TCP connections: once, or for as long as the fault lasts."""
+
+from krkn_plugins.injector.effects.connections import destroy, open_with_peers
+from krkn_plugins.injector.effects.peers import IF_FROM_PEER, IF_TO_PEER, PeerEffect
+from krkn_plugins.injector.effects.timed_table import ARRIVAL, ARRIVING, DEPARTURE, LEAVING, packets_hit
+from krkn_plugins.injector.protocol import Measure
+
+# The fault's own resets must get through.
+_ONLY_TCP = ("meta l4proto != tcp accept", "tcp flags & rst != 0 accept")
+
+
+class Reset(PeerEffect):
+    action = "connection-reset"
+    _destroyed = 0
+
+    def place(self) -> str:
+        if self.settings["once"]:
+            self._destroyed = destroy(open_with_peers(self, self.ways))
+            return "sockets destroyed"
+        rules = {"in": (ARRIVAL, f"{ARRIVING} {IF_FROM_PEER}"), "out": (DEPARTURE, f"{LEAVING} {IF_TO_PEER}")}
+        hooks = {hook: [*_ONLY_TCP, rule] for hook, rule in map(rules.__getitem__, self.ways)}
+        self.load(hooks, "meta l4proto tcp reject with tcp reset")
+        return "nftables"
+
+    def measure(self, seconds: float) -> Measure:
+        if self.settings["once"]:
+            return Measure(self._destroyed, "connections destroyed")
+        return Measure(packets_hit(self.request, seconds), "resets sent")

@@ -1,0 +1,93 @@
+from dataclasses import replace
+from typing import Annotated, ClassVar, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from krkn_plugins import (
+    AlsoSpelt,
+    AsInput,
+    ClusterView,
+    CommaSeparated,
+    Direction,
+    Duration,
+    Inject,
+    Json,
+    NeverBlank,
+    PeerKind,
+    Percent,
+    PodDetails,
+    Port,
+    refuse,
+    shaped,
+)
+
+_GRPC_CODES = (
+    *("OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND", "ALREADY_EXISTS"),
+    *("PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION", "ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED"),
+    *("INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED"),
+)
+
+
+def _by_name(given: object) -> object:
+    return _GRPC_CODES.index(name) if (name := str(given).strip().upper()) in _GRPC_CODES else given
+
+
+Status = Annotated[int, Field(ge=200, le=599)]
+GrpcStatus = Annotated[int, Field(ge=1, le=16), BeforeValidator(_by_name)]
+Path = Annotated[str, shaped(r"/[^\s*?]*\*?", 500, "the start of a path: write one such as /api/cart, with no query")]
+Method = Annotated[str, shaped("[A-Za-z]+", 20, "a method: write one such as POST"), AfterValidator(str.upper)]
+
+
+class HttpFault(PeerKind):
+    """Fails or delays the HTTP and gRPC calls that pods make or serve."""
+
+    port: Annotated[Port | None, NeverBlank, AsInput(variable="SERVED_PORT")] = Field(
+        None, description="The pod's own port, for the calls that it serves. Without it, those that it makes to peers."
+    )
+    ports: Annotated[tuple[Port, ...], CommaSeparated, NeverBlank] = Field((), description="Only calls to these.")
+    status: Annotated[Status | None, AlsoSpelt("statusCode")] = Field(None, description="Answer with this status.")
+    grpc_status: Annotated[GrpcStatus | None, AsInput(type="string")] = Field(
+        None, title="gRPC status", description="Answer with this gRPC status, such as 14 or UNAVAILABLE."
+    )
+    abort: bool = Field(False, description="Close the connection with no answer.")
+    delay: Duration = Field(Duration(0), description="Hold the call this long first.")
+    path: Annotated[Path | None, NeverBlank, AsInput(variable="HTTP_PATH")] = Field(
+        None, description="Only calls whose path starts so. A gRPC method is /package.Service/Method."
+    )
+    method: Annotated[Method | None, NeverBlank] = Field(None, description="Only calls with this HTTP method.")
+    percent: Annotated[Percent, NeverBlank] = Field(100, gt=0, description="The share of such calls.")
+
+    action = "http-fault"
+    serves: ClassVar[dict[str, Json]] = {"pod-http-abort": {"status": 503}, "pod-http-delay": {}}
+    tools = ("nft", "ss", "haproxy")
+    capabilities = ("NET_ADMIN", "SETGID")
+
+    @model_validator(mode="after")
+    def _is_one_fault(self) -> Self:
+        if self._answers > 1 or not (self._answers or self.delay):
+            refuse("status", "give one of status, grpcStatus and abort, or a delay, or both")
+        if not (self.port or self.ports or self.has_peers):
+            refuse("services", "name the peers that the pod calls, or give the port that it serves")
+        if self.port and (self.ports or self.services):
+            refuse("port", "is for calls that the pod serves, and services and ports are for those that it makes")
+        if self.direction not in (None, Direction.INGRESS if self.port else Direction.EGRESS):
+            refuse("direction", "should be ingress with a port, and egress without one")
+        return self
+
+    @property
+    def _answers(self) -> int:
+        return sum(map(bool, (self.status, self.grpc_status, self.abort)))
+
+    def why_unfit(self, pod: PodDetails) -> str | None:
+        if self.port and pod.mesh_users:
+            return "its mesh encrypts the calls that it serves; put the fault on its callers, with services"
+        return None
+
+    def settings(self, view: ClusterView) -> Json:
+        side = {"direction": Direction.INGRESS, "ports": [self.port]} if self.port else {}
+        effects = {"status": self.status, "grpcStatus": self.grpc_status, "abort": self.abort, "delay": self.delay}
+        return side | effects | {"path": (self.path or "").rstrip("*"), "method": self.method, "percent": self.percent}
+
+    def inject(self, pod: PodDetails, settings: Json, view: ClusterView) -> Inject:
+        action = super().inject(pod, settings | {"sidecarUsers": pod.mesh_users}, view)
+        return replace(action, known_as="pod-http-abort" if self._answers else "pod-http-delay")

@@ -1,0 +1,116 @@
+"""Freezes, crashes and full disks."""
+
+import pytest
+
+from tests.command import eventually
+from tests.lab.echo import Echo
+from tests.lab.injectors import ECHO, assert_nothing_is_left, kill_run_and_injectors, lift, recover, start
+from tests.lab.servers import status_at
+from tests.lab.space import pod_spec
+
+VOLUMES = [
+    {"name": "data", "emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}},
+    {"name": "scratch", "emptyDir": {}},
+    {"name": "settings", "downwardAPI": {}},
+]
+
+
+@pytest.fixture(params=["plain", "restricted"])
+def either_level(request):
+    if request.param == "restricted":
+        request.getfixturevalue("restricted")
+
+
+@pytest.fixture
+def pod_with_volumes(space):
+    spec = pod_spec() | {"volumes": VOLUMES}
+    spec["containers"][0]["volumeMounts"] = [
+        {"name": each["name"], "mountPath": f"/{each['name']}"} for each in VOLUMES
+    ]
+    space.apply("v1", "Pod", "echo", spec=space.as_admitted(spec))
+    space.ready(1)
+
+
+def can_write(space, folder):
+    script = f"dd if=/dev/zero of={folder}/own bs=64k count=4 2>/dev/null; echo $?; rm -f {folder}/own"
+    return space.kubectl("exec", "echo", "-c", "web", "--", "sh", "-c", script).strip() == "0"
+
+
+def free_megabytes(space, folder):
+    return int(space.kubectl("exec", "echo", "-c", "web", "--", "df", "-Pm", folder).split()[-3])
+
+
+def test_every_thread_freezes_and_goes_on(space, repository, either_level):
+    echo = Echo(space, repository)
+
+    run = start(space, repository, "PodFreeze")
+    assert [echo.answers(port) for port in (7000, 7001)] == [False, False]
+    assert lift(run)["unit"] == "seconds frozen"
+    assert [echo.answers(port) for port in (7000, 7001)] == [True, True]
+
+    kill_run_and_injectors(space, start(space, repository, "PodFreeze"))
+    eventually(echo.answers, 10)
+    recover(space)
+    assert echo.pod["status"]["containerStatuses"][0]["restartCount"] == 0
+
+
+def test_a_liveness_probe_ends_a_freeze_and_the_other_container_runs_on(space, repository):
+    spec = pod_spec()
+    [web] = spec["containers"]
+    probe = {"httpGet": {"port": 8080}, "periodSeconds": 1, "initialDelaySeconds": 2, "failureThreshold": 3}
+    spec["containers"] = [web | {"livenessProbe": probe}, web | {"name": "side", "command": ["httpd", "-fp", "8081"]}]
+    space.apply("v1", "Pod", "echo", spec=spec)
+    space.ready(1)
+
+    run = start(space, repository, "PodFreeze", "1m", containerName="web")
+
+    assert status_at(space.get("pod", "echo")["status"]["podIP"], "/nothing", port=8081) == 404
+    assert "Pod echo was restarted during the fault" in run.ends(0).scenario["message"]
+    assert run.report["verdict"] == "passed"
+    assert_nothing_is_left(space)
+
+
+def test_sigkill_ends_pid_1(space, repository, either_level):
+    echo = Echo(space, repository)
+
+    space.inject("ContainerKill", flags=["--repository", repository], matchers=ECHO, signal="SIGKILL").ends(0)
+
+    [status] = echo.pod["status"]["containerStatuses"]
+    assert (status["restartCount"], status["lastState"]["terminated"]["exitCode"]) == (1, 137)
+
+
+def test_a_full_volume_refuses_writes_until_the_injector_ends(space, repository, either_level, pod_with_volumes):
+    run = start(space, repository, "DiskFill", path="/data/below", percent=100)
+    assert (can_write(space, "/data"), can_write(space, "/scratch")) == (False, True)
+    assert lift(run)["count"] == 16 * 2**20
+    assert can_write(space, "/data")
+
+    run = start(space, repository, "DiskFill", volume="data", percent=100, reserve="4M")
+    assert free_megabytes(space, "/data") == 4
+    kill_run_and_injectors(space, run)
+    eventually(lambda: free_megabytes(space, "/data") == 16, 10)
+    recover(space)
+
+
+def test_a_nodes_own_disk_keeps_its_reserve(space, repository, pod_with_volumes):
+    def refusal(**fields):
+        run = space.inject("DiskFill", flags=["--repository", repository], matchers=ECHO, duration="1m", **fields)
+        return run.ends(1).scenario["message"]
+
+    assert "give a size and not a percent" in refusal(path="/scratch", percent=50)
+    # Were the guard broken, this would take little.
+    assert "beyond the reserve" in refusal(
+        path="/scratch", size="500M", reserve=f"{free_megabytes(space, '/scratch')}M"
+    )
+    assert "is read-only" in refusal(volume="settings", size="1M")
+    assert "its writable volumes are: data at /data" in refusal(path="/var", size="1M")
+    assert_nothing_is_left(space)
+
+
+def test_io_stress_writes_to_the_named_volume(space, repository, pod_with_volumes):
+    run = start(space, repository, "IoStress", volume="data", size="8M", workers=2)
+
+    eventually(lambda: free_megabytes(space, "/data") == 8, 20)
+
+    assert lift(run)["count"] >= 7 * 2**20
+    assert free_megabytes(space, "/data") == 16
