@@ -115,7 +115,7 @@ def _causes(evidence: Evidence) -> Iterator[str]:
             yield f"{who} crashed under the fault: {pod.last_exit}"
         else:
             bystanders.append(f"{who} crashed during the fault: {pod.last_exit}")
-    if any(each.not_recovered for each in measured.faults):
+    if any(each.not_recovered for each in measured.faults) or (errors and errors.never_ended):
         yield from (f"a new pod could not start: {each.message}" for each in warnings if each.reason in _CANNOT_START)
     if errors and errors.never_ended:
         yield "the app did not get over the fault by itself, as when it never reconnects to a dependency"

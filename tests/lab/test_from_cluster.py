@@ -26,14 +26,16 @@ def test_the_pod_is_restricted_is_no_victim_and_needs_only_the_least_role(space,
     serve_app(space, replicas=1)
     before = space.pods()
     space.kubectl("label", "namespace", space.name, "pod-security.kubernetes.io/enforce=restricted")
-    load = {"url": "http://web:8080/?key=planted", "vus": 1} | FROM_CLUSTER
+    load = {"url": "http://web:8080/?key=planted", "vus": 1, "maxErrorRate": 0} | FROM_CLUSTER
     document = space.document("GorillaKill", matchers={"labels": "!none"}, recoveryTimeout=0) | {"load": load}
     flags = ["--repository", repository, "--kubeconfig", space.least_account(space.file(document))]
 
     run = space.run(document, flags=flags).until_it_says("starts the pod")
     assert "planted" not in json.dumps(eventually(lambda: agents(space)))
 
-    assert run.ends(0).victims == list(before)
+    # The namespace now refuses the app's own pods, so the app stays down.
+    assert run.ends(1).victims == list(before)
+    assert "a new pod could not start" in run.scenario["diagnosis"]["cause"]
     assert run.scenario["load"]["before"]["requests"] > 0 < run.scenario["load"]["total"]["errors"]
     assert agents(space) == []
     eventually(lambda: not space.get("secrets")["items"])

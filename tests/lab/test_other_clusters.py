@@ -15,7 +15,11 @@ from tests.lab.stand_ins import FIRST_UID
 from tests.lab.test_contract import FLAGS, deploy_with_a_volume, example_of
 from tests.lab.test_images import docker_run
 
-WAYS_OUT = {"restricted": "enforce=privileged", "openshift": "security context constraint that allows root"}
+WAYS_OUT = {
+    "restricted": "enforce=privileged",
+    "openshift": "security context constraint that allows root",
+    ("mesh", "HttpFault"): "put the fault on its callers",
+}
 
 
 def changes_in(space):
@@ -36,9 +40,10 @@ def test_each_kind_works_or_is_refused_with_the_way_out(space, repository, reque
         document["scenario"] |= {"matchers": {"deploymentName": "cart"}} if "matchers" in document["scenario"] else {}
         document["scenario"] |= {"replicas": 0} if "replicas" in document["scenario"] else {}
         document["scenario"] |= {"podSelector": "app=cart"} if "podSelector" in document["scenario"] else {}
-        if issubclass(kind, NetworkKind) and stand_in in WAYS_OUT:
+        way_out = WAYS_OUT.get((stand_in, kind.__name__)) or (issubclass(kind, NetworkKind) and WAYS_OUT.get(stand_in))
+        if way_out:
             before = changes_in(space)
-            assert WAYS_OUT[stand_in] in space.run(document, flags=flags).ends(1).scenario["message"]
+            assert way_out in space.run(document, flags=flags).ends(1).scenario["message"]
             assert changes_in(space) == before
         else:
             run = space.run(document, flags=flags).ends(0)
