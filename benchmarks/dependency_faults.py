@@ -16,7 +16,7 @@ from tests.lab.servers import text_at
 from tests.lab.shop import build_shop
 from tests.lab.space import REGISTRY, WEB, Space
 
-ROUNDS = 5
+ROUNDS = 21
 ELSEWHERE = {"cidrs": ["192.0.2.0/24"]}
 UNMATCHED = {
     "NetworkDelay": {"latency": "100ms"},
@@ -32,7 +32,7 @@ def unmatched_throughput(space: Space, repository: str, echo: Echo, twin: Echo) 
     """The twin has no fault, and the two take turns."""
     for kind, fields in UNMATCHED.items():
         run = start(space, repository, kind, **fields, **ELSEWHERE)
-        ratio = statistics.median(echo.bits_a_second(0.5) / twin.bits_a_second(0.5) for _ in range(ROUNDS))
+        ratio = statistics.median(echo.bits_a_second(0.5, 0.1) / twin.bits_a_second(0.5, 0.1) for _ in range(ROUNDS))
         lift(run)
         print(f"{kind}: unmatched traffic keeps {ratio:.2f} of its throughput")
 

@@ -117,6 +117,9 @@ def _causes(evidence: Evidence) -> Iterator[str]:
             bystanders.append(f"{who} crashed during the fault: {pod.last_exit}")
     if any(each.not_recovered for each in measured.faults) or (errors and errors.never_ended):
         yield from (f"a new pod could not start: {each.message}" for each in warnings if each.reason in _CANNOT_START)
+    slow = "requests waited for the part that was slow, as when a call to it has no timeout or too long a one"
+    if measured.failed_checks and all(each.startswith("maxP99") for each in measured.failed_checks):
+        yield slow
     if errors and errors.never_ended:
         yield "the app did not get over the fault by itself, as when it never reconnects to a dependency"
     if errors or any(each.startswith(("maxErrorRate", "maxOutage")) for each in measured.failed_checks):
@@ -132,7 +135,7 @@ def _causes(evidence: Evidence) -> Iterator[str]:
         elif main.startswith("5"):
             yield f"the app passed the fault on to its callers as {main}, with no retry or fallback"
     if any(each.startswith("maxP99") for each in measured.failed_checks):
-        yield "requests waited for the part that was slow, as when a call to it has no timeout or too long a one"
+        yield slow
     # Nothing links these to the fault.
     yield from bystanders
 

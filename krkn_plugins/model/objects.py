@@ -163,6 +163,9 @@ def _last_exit(statuses: Iterable[Json]) -> tuple[float, str]:
         if each["restartCount"] and (ended := each.get("lastState", {}).get("terminated")):
             at = datetime.fromisoformat(ended["finishedAt"]).timestamp() if ended.get("finishedAt") else 0.0
             exits.append((at, f"{each['name']} exited with {ended['exitCode']}, {ended.get('reason', 'Unknown')}"))
+        elif each["restartCount"] and (since := each.get("state", {}).get("running", {}).get("startedAt")):
+            # The kubelet may have cleared the dead container away, and its state with it.
+            exits.append((datetime.fromisoformat(since).timestamp(), f"{each['name']} ended for a reason that is lost"))
     return max(exits)
 
 

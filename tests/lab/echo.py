@@ -80,7 +80,7 @@ class Echo:
                         answered += 1
         return 100 - 100 * answered / count
 
-    def bits_a_second(self, seconds=4):
+    def bits_a_second(self, seconds=4, warm_up=1):
         with socket.create_connection((self.address, 7000)) as stream:
 
             def read_for(seconds):
@@ -89,7 +89,7 @@ class Echo:
                     total += len(stream.recv(2**20))
                 return total * 8 / (time.monotonic() - start)
 
-            read_for(1)
+            read_for(warm_up)
             return read_for(seconds)
 
     def run(self, *command):

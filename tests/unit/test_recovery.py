@@ -53,3 +53,13 @@ def test_a_surplus_pod_needs_no_replacement():
     assert after_killing(pod("a"), others=[pod("b")]).accept_size(1)
     assert not after_killing(pod("a"), others=[pod("b")]).accept_size(2)
     assert not after_killing(pod("a")).accept_size(0)
+
+
+def test_a_restart_is_dated_even_if_the_kubelet_has_lost_the_last_state():
+    status = {"name": "app", "restartCount": 1, "state": {"running": {"startedAt": "1970-01-01T00:01:00Z"}}}
+    pod = {
+        "metadata": {"name": "web", "uid": "1"},
+        "spec": {"containers": []},
+        "status": {"containerStatuses": [status]},
+    }
+    assert Pod.from_json(pod).last_exit_at == 60
