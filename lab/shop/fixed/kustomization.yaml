@@ -7,3 +7,6 @@ patches:
   - target: {kind: Deployment, name: catalog}
     patch: |
       - {op: add, path: /spec/template/spec/containers/0/lifecycle, value: {preStop: {sleep: {seconds: 2}}}}
+  - target: {kind: Deployment, name: cart}
+    patch: |
+      - {op: add, path: /spec/template/spec/containers/0/livenessProbe/timeoutSeconds, value: 5}
