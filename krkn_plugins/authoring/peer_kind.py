@@ -13,6 +13,7 @@ from krkn_plugins.authoring.kind import Plan
 from krkn_plugins.cluster.peers import Peers
 from krkn_plugins.cluster.resources import ENDPOINT_SLICES, PODS, SERVICES, Permission, may
 from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.faults.in_pod.inject import kubelet_probes
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.pod_details import PodDetails
@@ -110,6 +111,10 @@ class PeerKind(NetworkKind):
         whole = {network.version for network in map(ip_network, self.cidrs) if not network.prefixlen}
         if whole and (missed := {ip_network(each).version for each in pod.pod.addresses} - whole):
             return f"{pod.pod.target} stays reachable over IPv{missed.pop()}; for everything, write 0.0.0.0/0,::/0"
+        probed = set(self.ports).intersection(kubelet_probes(pod.json)["ports"])
+        if probed and not self.has_peers and self.direction is not Direction.EGRESS:
+            hit = f"the kubelet's probes of port {min(probed)} of {pod.pod.target} are hit too"
+            return f"{hit}; `direction: egress` spares them"
         return None
 
     def permissions(self) -> set[Permission]:

@@ -108,7 +108,13 @@ class Peers:
     def _add_service(
         self, name: str, found: Mapping[str, Json], routes: Sequence[Route], wanted: Sequence[int], namespace: str
     ) -> None:
-        chosen = [each for each in routes if each.is_among(wanted)]
+        # A number stands for a port of its pods only if the Service itself has no such port.
+        of_pods = set(wanted) - {each.port["port"] for each in routes}
+        chosen = [
+            each
+            for each in routes
+            if not wanted or each.port["port"] in wanted or (of_pods and each.is_among([*of_pods]))
+        ]
         if name not in found:
             self.missing.append(f"services: namespace {namespace} has no Service {name}; {suggestion(name, found)}")
         elif external := found[name]["spec"].get("externalName"):

@@ -85,6 +85,8 @@ def _doubts(wave: WaveMeasurement) -> Iterator[str]:
         yield f"its {len(first)} targets bore the fault together {together}; give a longer duration"
     elif (idle := _idle(held)) and all(fault in idle or not fault.effect for fault in held):
         advice = "send it traffic with `load`, or aim it at what the app really uses"
+        if idle[0].effect and idle[0].effect.unit == "bytes taken":
+            advice = "the volume was as full as its percent and reserve allow"
         if idle[0].target.kind != "Pod":
             advice = "no pod was seen to go in that time, so give a longer duration"
         yield f"the {some(map(str, idle), 3)} had no effect: {idle[0].effect}; {advice}"

@@ -123,6 +123,17 @@ def test_what_is_not_plain_http_passes_and_is_reported(space, repository, tmp_pa
     assert "2 connections that were not plain HTTP" in run.scenario["message"]
 
 
+def test_a_client_that_speaks_another_protocol_first_does_not_wait(space, repository):
+    pouring = Echo(space, repository, "db")
+    relay = start_relay(space, repository, {9000: (pouring.address, 7000)})
+    run = start(space, repository, "HttpFault", port=9000, status=503)
+
+    with socket.create_connection((relay, 9000), 2.5) as stream:
+        stream.sendall(b"PING")
+        assert stream.recv(1)
+    lift(run)
+
+
 def test_traffic_flows_when_the_proxy_dies(space, repository, web_port):
     relay = start_relay(space, repository, {9000: (BRIDGE, web_port)})
     run = start(space, repository, "HttpFault", port=9000, status=503)

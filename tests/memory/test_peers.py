@@ -100,3 +100,13 @@ def test_a_zone_outage_takes_every_pod_of_one_zone_and_no_other(world):
     node = run.report["message"].partition("the zone is of-")[2][:5]
     assert sorted(each.name for each in run.effects) == sorted(world.on_node("shop", node))
     world.run(scenario("ZoneOutage", zone="west", duration="5s")).ends("failed", "the zones are: of-node1")
+
+
+def test_a_number_that_is_a_port_of_the_service_means_only_that_port(world):
+    [target] = with_database(world)
+    ports = [{"port": 80, "targetPort": 8080}, {"port": 8080, "targetPort": 9090}]
+    world.store.patch("services", "shop", "db", {"spec": {"ports": ports}})
+
+    world.run(network_loss(services=["db:8080"])).ends("passed")
+
+    assert {port for _, port in peers_told_to(world, target)[0]} == {8080, 9090}

@@ -187,7 +187,7 @@ class Inject(PodAction, PreparedAction):
 
     def _settings(self, pod: PodDetails) -> Json:
         """Those of the effect."""
-        return {"probes": _kubelet_probes(pod.json)} | self.settings
+        return {"probes": kubelet_probes(pod.json)} | self.settings
 
     def _privileges(self, pod: PodDetails, context: Context) -> Json:
         """What the injector's container needs for its effect."""
@@ -269,7 +269,7 @@ def _record_of(fault: AppliedFault) -> Record:
     return fault.record
 
 
-def _kubelet_probes(pod: Json) -> Json:
+def kubelet_probes(pod: Json) -> Json:
     """Those that come over the network, so that the injector does not take them for the app's traffic."""
     ports, periods = set(), []
     for container in lasting_containers(pod):

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import threading
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
@@ -45,7 +46,13 @@ class _Disk(Effect):
 
     @property
     def room(self) -> int:
-        return shutil.disk_usage(self.folder).free - self.reserve
+        room = shutil.disk_usage(self.folder).free - self.reserve
+        return min(room, _spare_memory()) if self._is_in_memory else room
+
+    @cached_property
+    def _is_in_memory(self) -> bool:
+        mounts = (line.split() for line in Path("/proc/mounts").read_text().splitlines())
+        return any(sort == "tmpfs" and Path(self.folder).is_relative_to(at) for _, at, sort, *_ in mounts)
 
     def remove(self) -> None:
         for file in self.files:
@@ -83,7 +90,10 @@ class Fill(_Disk):
 
     def measure(self, seconds: float) -> Measure:
         given_back = f"{_megabytes(self._taken - self._least)} given back to keep the reserve"
-        return Measure(self._taken, "bytes taken", given_back * (self._least < self._taken))
+        size, free = self.settings["size"] or 0, shutil.disk_usage(self.folder).free
+        short = f"there was no room for all of {_megabytes(size)}" * (self._taken < size)
+        details = (f"{_megabytes(free)} left free", short, given_back * (self._least < self._taken))
+        return Measure(self._taken, "bytes taken", ", ".join(filter(None, details)))
 
 
 class Io(_Disk):
@@ -121,6 +131,12 @@ class Io(_Disk):
                     os.fsync(file.fileno())
             except OSError as error:
                 self._failure = error
+
+
+def _spare_memory() -> int:
+    """The free space of a volume in memory says nothing of what the node's processes use."""
+    kilobytes = {line.split(":")[0]: int(line.split()[1]) for line in Path("/proc/meminfo").read_text().splitlines()}
+    return int(1024 * (kilobytes["MemAvailable"] - _NODES_RESERVE * kilobytes["MemTotal"]))
 
 
 def _megabytes(size: int) -> str:

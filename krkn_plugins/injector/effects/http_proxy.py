@@ -18,6 +18,11 @@ from krkn_plugins.injector.effects.timed_table import has_ipv6
 GROUP = 61337
 """The proxy's, by which its own calls are told from the app's."""
 _ORIGINAL_IPV6_DESTINATION = 80
+# What starts with none of these is passed on without a wait for more.
+_METHODS = (
+    *("GET ", "POST", "PUT ", "HEAD", "DELETE", "PATCH", "OPTIONS", "PRI ", "TRACE", "CONNECT", "QUERY"),
+    *("PROPFIND", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH", "PURGE"),
+)
 _DRAIN_SECONDS = 0.7
 # HAProxy has no action that only waits. This one gives way when the fault ends.
 _DELAY = """
@@ -50,6 +55,8 @@ frontend door
   bind {folder}/ipv6 accept-proxy
   option accept-invalid-http-request
   tcp-request inspect-delay 3s
+  tcp-request content accept if !{{ req.payload(0,1),hex -m str {first_letters} }}
+  tcp-request content accept if !{{ req.payload(0,4),hex -m str {method_starts} }}
   tcp-request content switch-mode http proto h2 if {{ req.payload(0,14),hex -m str {h2_preface} }}
   tcp-request content switch-mode http if {{ req.proto_http }}
   http-request set-var(txn.read) bool(1)
@@ -133,6 +140,8 @@ class HttpProxy:
         return _CONFIG.format(
             folder=self._folder,
             door=self._door.fileno(),
+            first_letters=" ".join({_hex(each[0]) for each in _METHODS}),
+            method_starts=" ".join(_hex(each[:4]) for each in _METHODS),
             h2_preface=_hex("PRI * HTTP/2.0"),
             conditions=" ".join(self._conditions()),
             actions="\n".join(f"  {each}" for each in self._actions()),
