@@ -38,10 +38,7 @@ def test_every_in_pod_action_has_its_fault_in_the_injector():
         ("100ms", "100ms; reboot", "file.yaml:15: spec.action.parameters.latency: '100ms; reboot' is not a duration"),
         ("count:", "cout:", "spec.action.parameters.cout: unknown key; did you mean count?"),
         ("count:", "path:", "parameters.path: network-delay cannot be narrowed by path"),
-        *(
-            ("jitter:", f"{key}:", f"narrowed by {key}")
-            for key in ("targetPort", "excludePorts", "maxPods", "patterns")
-        ),
+        *(("count:", f"{key}:", f"narrowed by {key}") for key in ("targetPort", "excludePorts", "maxPods", "patterns")),
         ("kind: Pod ", "kind: Node", "spec.target.kind: should be Pod"),
         ("  duration: 1m\n", "", "spec.duration: is required"),
         ("{app: cart}", "", "is empty"),
