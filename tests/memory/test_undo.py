@@ -258,3 +258,27 @@ def test_a_pod_with_no_room_is_passed_over(world, padding):
     run = world.run(network_loss()).ends("skipped", "no safe room for an injector")
 
     assert (run.effects, world.traces()) == ([], [])
+
+
+def test_an_undo_outlasts_the_refusals_of_a_server_that_is_starting_again(world):
+    world.deploy()
+    run = world.run(scale_down())
+    world.until_effects()
+    world.fail("patch", "deployments", error=0, times=8)
+    world.fail("patch", "deployments", error=403, times=40)
+
+    run.ends("passed")
+    assert (world.replicas(), world.traces()) == (3, [])
+
+
+@pytest.mark.parametrize(("refusals", "verdict"), [(4, "passed"), (10_000, "failed")])
+def test_a_brief_refusal_does_not_end_the_wait_for_a_recovery(world, refusals, verdict):
+    world.deploy()
+    world.fail("watch", "*", error=403, times=10_000)
+    run = world.run(killing(recoveryTimeout="10m"))
+    world.until_effects()
+    began = world.clock.now()
+    world.fail("list", "pods", error=403, times=refusals)
+
+    run.ends(verdict)
+    assert world.clock.now() - began < 60

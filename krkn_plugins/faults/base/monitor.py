@@ -20,6 +20,8 @@ Inbox = clock.Queue[Callable[[], object]]
 
 _HOLD_POLL_SECONDS = 1
 _RECOVERY_POLL_SECONDS = 0.25
+# An API server that has just started refuses everyone until it has read its roles.
+_REFUSED_SECONDS = 5
 
 
 class Monitor(ABC):  # noqa: B024
@@ -28,10 +30,11 @@ class Monitor(ABC):  # noqa: B024
         self._followers: dict[object, Follower[Any]] = {}
         self.lost: Exception | None = None
         """Why the targets cannot be read just now."""
+        self._refused_since: float | None = None
 
     @property
     def denied(self) -> bool:
-        return isinstance(self.lost, ApiError) and self.lost.status in (403, 404)
+        return self._refused_since is not None and clock.now() - self._refused_since >= _REFUSED_SECONDS
 
     def observe(self, fault: AppliedFault) -> None:  # noqa: B027
         """Its hold has begun. A monitor ends a fault that it sees gone."""
@@ -68,6 +71,8 @@ class Monitor(ABC):  # noqa: B024
         def take(seen: Changed[Any] | Relisted[Any] | Lost) -> None:
             if not follower.closed:
                 self.lost = seen.error if isinstance(seen, Lost) else None
+                refused = isinstance(self.lost, ApiError) and self.lost.status in (403, 404)
+                self._refused_since = (self._refused_since or clock.now()) if refused else None
                 if not isinstance(seen, Lost):
                     on_seen(seen)
 

@@ -120,6 +120,7 @@ class _Undo:
         self._was_applied = was_applied
         self._restore = restore
         self._refusals = 0
+        self._met_outage = False
         self._intended: UndoResult | None = None
         """What its last write was for. The answer to that may have been lost."""
         self.result = UndoResult(record, UndoStatus.STUCK)
@@ -142,7 +143,9 @@ class _Undo:
     def _may_pass(self, error: Exception) -> bool:
         if isinstance(error, InputError) or (isinstance(error, ApiError) and error.status in (401, 403)):
             self._refusals += 1
-            return self._refusals < _REFUSED_ROUNDS
+            # On a busy machine, a server that comes back takes longer than those rounds to read its roles.
+            return self._met_outage or self._refusals < _REFUSED_ROUNDS
+        self._met_outage |= isinstance(error, ApiError) and error.status == 0
         return isinstance(error, NotYet) or (isinstance(error, ApiError) and (error.transient or error.status == 409))
 
     def _restore_object(self) -> UndoResult:
