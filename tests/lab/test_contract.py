@@ -51,7 +51,7 @@ def example_of(space, kind):
     example = yaml.safe_load((ROOT / f"examples/{tag_of(kind)}.yaml").read_text())["scenario"]
     # Once, briefly, and with nothing that disturbs other tests.
     changes = {"duration": "1s", "nodeSelector": "kubernetes.io/os", "key": space.name, "effect": "PreferNoSchedule"}
-    changes |= {"size": "8M", "load": 5} | ({"duration": "4s"} if kind == "ScaleDown" else {})
+    changes |= {"size": "8M", "load": 5} | ({"duration": "10s"} if kind == "ScaleDown" else {})
     kept = {key: value for key, value in example.items() if key not in ("interval", "cron", "wait")}
     return space.document(kind, **{key: changes.get(key, value) for key, value in kept.items()})
 

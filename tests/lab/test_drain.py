@@ -53,7 +53,8 @@ def test_the_action_cordons_evicts_everywhere_and_uncordons(space, spare_node):
         spec = pod_spec() | {"nodeName": spare_node, "terminationGracePeriodSeconds": 0}
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "annotations": annotations}, "spec": spec}
         shell(*far, "create", "-f", "-", stdin=json.dumps(pod))
-    spec = {"target": {"kind": "Node", "names": [spare_node]}, "action": {"type": "node-drain"}, "duration": "1h"}
+    action = {"type": "node-drain", "parameters": {"force": True}}  # These pods have no controller.
+    spec = {"target": {"kind": "Node", "names": [spare_node]}, "action": action, "duration": "1h"}
     document = {"kind": "ChaosExperiment", "metadata": {"name": "drain", "namespace": space.name}, "spec": spec}
     assert "--allow-node-faults" in space.run(document).ends(2).output
     least = ["--kubeconfig", space.least_account(space.file(document))]

@@ -181,7 +181,8 @@ def test_stop_ends_every_run_and_blocks_new_ones(space):
 
     space.steer("stop", "--reason", "incident: checkout").ends(0)
 
-    assert (space.replicas(), space.traces()) == (2, ["krkn-plugins-stop", "krkn-plugins/record"])
+    of_the_stop = ["krkn-plugins-stop", "krkn-plugins/record", "krkn-plugins/reason", "krkn-plugins/stopped-by"]
+    assert (space.replicas(), space.traces()) == (2, of_the_stop)
     for run in (*runs, space.inject("Killing", matchers=WEB)):
         assert run.ends(1).report["verdict"] == "aborted"
         assert "incident: checkout" in run.output

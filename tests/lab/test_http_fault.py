@@ -145,6 +145,8 @@ def test_traffic_flows_when_the_proxy_dies(space, repository, web_port):
     # With the injector stopped, nothing but the kernel can take the redirect away.
     os.kill(min(names), signal.SIGSTOP)
     os.kill(proxy, signal.SIGKILL)
+    # To end, it needs the CPU, of which an ephemeral container gets the least.
+    eventually(lambda: str(proxy) not in [each.name for each in processes_of_injectors(space)])
 
     eventually(lambda: status_at(relay) == 200, 10)
     os.kill(min(names), signal.SIGCONT)
