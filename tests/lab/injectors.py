@@ -1,6 +1,7 @@
 """Starts in-pod faults, and finds their processes as the node sees them."""
 
 import os
+import re
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,10 @@ ECHO = {"podName": "echo"}
 def start(space, repository, kind, duration="10m", matchers=ECHO, **scenario):
     """Returns once the fault is said to be in place."""
     run = space.inject(kind, flags=["--repository", repository], matchers=matchers, duration=duration, **scenario)
-    assert "ERROR" not in run.until_it_says(" Pod ").output, run.output
+    # A warning can name the pod before that.
+    eventually(lambda: re.search(r"(INFO|ERROR) .* Pod ", run.output) or run.popen.poll() is not None, timeout=300)
+    assert " Pod " in run.output, run.output
+    assert "ERROR" not in run.output, run.output
     return run
 
 

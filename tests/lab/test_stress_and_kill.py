@@ -44,9 +44,9 @@ def test_stress_is_seen_on_the_node_and_ends(space, repository, restricted_pod, 
 
 
 def test_stress_ends_with_nobody_there(space, repository, restricted_pod):
-    start(space, repository, "CpuStress", "25s", load=10).signal(signal.SIGKILL)
+    start(space, repository, "CpuStress", "15s", load=10).signal(signal.SIGKILL)
     assert eventually(lambda: processes_of_injectors(space))
-    eventually(lambda: not processes_of_injectors(space), 60)
+    eventually(lambda: not processes_of_injectors(space), 30)
 
     start(space, repository, "MemoryStress", size="8M").signal(signal.SIGKILL)
     injector = min(eventually(lambda: processes_of_injectors(space)), key=lambda each: int(each.name))
