@@ -12,8 +12,12 @@ ECHO = {"podName": "echo"}
 
 
 def start(space, repository, kind, duration="10m", matchers=ECHO, **scenario):
+    flags = ["--repository", repository]
+    return in_place(space.inject(kind, flags=flags, matchers=matchers, duration=duration, **scenario))
+
+
+def in_place(run):
     """Returns once the fault is said to be in place."""
-    run = space.inject(kind, flags=["--repository", repository], matchers=matchers, duration=duration, **scenario)
     # A warning can name the pod before that.
     eventually(lambda: re.search(r"(INFO|ERROR) .* Pod ", run.output) or run.popen.poll() is not None, timeout=300)
     assert " Pod " in run.output, run.output

@@ -78,9 +78,10 @@ def test_metrics_have_chaos_zookoos_names_and_no_secret(space):
     space.deploy(replicas=1)
     address = f"127.0.0.1:{free_port()}"
     with http_server(lambda _: (200, "")) as url:
-        document = space.document("Killing", interval="1m", matchers=WEB) | {"load": load(f"{url}/?key=planted", "1s")}
+        # With no duration, the load covers the recovery however slow the machine is.
+        document = space.document("Killing", interval="1m", matchers=WEB) | {"load": {"url": f"{url}/?key=planted"}}
         run = space.run(document, flags=["--log-format", "json"], env={"METRICS_ADDR": address})
-        run.until_it_says("tick 1 passed").until_it_says("load ends")
+        assert "tick 1 passed" in run.until_it_says("tick 1 ").output
         page = eventually(lambda: text_at(f"http://{address}/metrics"))
 
     module = f'kind="Killing",name="test",namespace="{space.name}"'

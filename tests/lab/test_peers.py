@@ -6,7 +6,7 @@ import pytest
 
 from tests.command import eventually
 from tests.lab.echo import Echo
-from tests.lab.injectors import ECHO, assert_nothing_is_left, lift, start
+from tests.lab.injectors import ECHO, assert_nothing_is_left, in_place, lift, start
 from tests.lab.relay import give_ipv6, start_relay
 from tests.lab.servers import text_at
 from tests.lab.space import WEB, shell
@@ -53,7 +53,7 @@ def test_a_service_of_another_namespace_is_cut_on_every_way_to_it(space, other_s
         )
         roles = space.command("rbac", space.file(document), "--service-account", f"{space.name}:least").ends(0).output
         shell("kubectl", "apply", "-f", "-", stdin=roles)
-        run = space.run(document, flags=["--repository", repository, "--kubeconfig", least]).until_it_says(" Pod ")
+        run = in_place(space.run(document, flags=["--repository", repository, "--kubeconfig", least]))
 
         assert [way for way in ways if connects(echo, *way)] == []
         assert (connects(echo, other.address), connects(other, *ways[0])) == (True, True)

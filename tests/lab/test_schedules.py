@@ -31,7 +31,8 @@ def test_for_starts_no_tick_after_its_time(space):
 def test_a_signal_is_the_normal_end_of_an_unbounded_schedule(space):
     space.deploy(replicas=1)
 
-    run = space.inject("Killing", interval="1h", matchers=WEB).until_it_says("tick 1 passed")
+    run = space.inject("Killing", interval="1h", matchers=WEB).until_it_says("tick 1 ")
+    assert "tick 1 passed" in run.output
 
     assert run.signal(signal.SIGTERM).ends(0).report["verdict"] == "passed"
 
