@@ -1,7 +1,11 @@
-"""Reads a map of another tool's file, and keeps account of what was not read."""
+"""Reads a map of another tool's file, so that no key of it is dropped in silence.
+
+A reader does one of four things with each key: it reads the value and honours it, declares it `harmless`, has it
+`left_out` with a note, or refuses it. Last, it calls `refuse_unread` on the root, which covers every block under it.
+"""
 
 import re
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable
 from functools import cache
 from typing import Any, NoReturn, TypeVar, cast, overload
 
@@ -13,6 +17,7 @@ from krkn_plugins.model.spec import Blank, Locator, Spec, parse
 from krkn_plugins.model.words import folded, kebab, suggestion
 
 T = TypeVar("T")
+F = TypeVar("F", bound="Fields")
 
 # To ignore a key with one of these words could widen a fault, move it, or let it start when it should not.
 _AIMING = re.compile(
@@ -33,6 +38,11 @@ class Fields:
             raise InputError(f"{locate(())}: should be a map of keys and values")
         self._data: dict[str, Any] = data if isinstance(data, dict) else {}
         self._asked: dict[str, str] = {}
+        self._read: set[str] = set()
+        self._settled: set[str] = set()
+        self._blocks: dict[str, Fields] = {}
+        self._lists: dict[str, list[Fields]] = {}
+        self._adopted: list[Fields] = []
         self.locate = locate
         self.notes = notes
 
@@ -41,7 +51,9 @@ class Fields:
         return cls(source.data, source.locate, [])
 
     def __contains__(self, key: str) -> bool:
-        return not _is_unset(self.raw(key))
+        """To ask this does not count as reading the key."""
+        self._asked[folded(key)] = key
+        return not _is_unset(self._data.get(self._spelt(key)))
 
     def __bool__(self) -> bool:
         return bool(self._data)
@@ -51,6 +63,7 @@ class Fields:
 
     def raw(self, key: str) -> Any:
         self._asked[folded(key)] = key
+        self._read.add(self._spelt(key))
         return self._data.get(self._spelt(key))
 
     @overload
@@ -93,11 +106,22 @@ class Fields:
         return [each.strip() for each in self.get(key, list[str], [])]
 
     def block(self, key: str) -> "Fields":
-        return Fields(self.raw(key), lambda path: self.locate((self._spelt(key), *path)), self.notes)
+        if (spelt := self._spelt(key)) not in self._blocks:
+            self._blocks[spelt] = Fields(self.raw(key), lambda path: self.locate((spelt, *path)), self.notes)
+        return self._blocks[spelt]
 
-    def blocks(self, key: str) -> Iterator["Fields"]:
-        for index, each in enumerate(self.get(key, list[Any], [])):
-            yield Fields(each, RawDocument(None, self.locate).at(self._spelt(key), index), self.notes)
+    def blocks(self, key: str) -> list["Fields"]:
+        if (spelt := self._spelt(key)) not in self._lists:
+            self._lists[spelt] = [
+                Fields(each, RawDocument(None, self.locate).at(spelt, index), self.notes)
+                for index, each in enumerate(self.get(key, list[Any], []))
+            ]
+        return self._lists[spelt]
+
+    def adopt(self, other: F) -> F:
+        """Has `refuse_unread` cover a map that the reader put together, such as from a list of variables."""
+        self._adopted.append(other)
+        return other
 
     def place(self, key: str) -> str:
         return self.locate((self._spelt(key),))
@@ -119,20 +143,48 @@ class Fields:
         for key in (each for each in keys or self._data if isinstance(self._data.get(self._spelt(each)), Blank)):
             self.refuse(key, "has no value; give one or remove the key")
 
-    def drop_any(self, *keys: str) -> None:
-        """For what only tunes a fault."""
+    def harmless(self, *keys: str, why: str) -> None:
+        """These keys, with all that is under them, change nothing about what is hit, how hard, when, or the verdict."""
+        if not why:
+            raise ValueError("a harmless key needs its reason")
+        self._asked |= {folded(each): each for each in keys}
+        self._settled |= set(map(self._spelt, keys))
+
+    def left_out(self, *keys: str, why: str = "has no equivalent, and is left out") -> None:
+        """The user is told `why`. It is for what neither widens nor weakens a fault or a check."""
         for key in (each for each in keys if each in self):
-            self.note(key, "has no equivalent, and is left out")
+            self.note(key, why)
+        self.harmless(*keys, why=why)
+
+    def undeclared(self) -> list[str]:
+        """Of this map alone. Where the tool's source shows that it ignores these too, they may be `left_out`."""
+        known = self._read | self._settled
+        return [key for key, value in self._data.items() if key not in known and not _is_unset(value)]
+
+    def refuse_unread(self) -> None:
+        """Refuses a key that the reader did nothing with, here or in any block that came from here."""
+        for key in self.undeclared():
+            if (same := self._asked.get(folded(key))) and self._spelt(same) != key:
+                self.refuse(key, f"is given twice, also as {self._spelt(same)}")
+            if same:
+                self.refuse(key, "cannot be honoured beside the other keys here")
+            self.refuse(key, f"unknown key; {suggestion(key, self._asked.values())}")
+        under = [block for key, block in self._blocks.items() if key not in self._settled]
+        under += (block for key, blocks in self._lists.items() if key not in self._settled for block in blocks)
+        for block in (*under, *self._adopted):
+            block.refuse_unread()
+
+    def drop_any(self, *keys: str) -> None:
+        self.left_out(*keys)
 
     def ignore(self, *keys: str) -> None:
-        """For what has no meaning here."""
         self._asked |= {folded(each): each for each in keys}
 
     def unread(self) -> list[str]:
         return [key for key, value in self._data.items() if folded(key) not in self._asked and not _is_unset(value)]
 
     def finish(self, *harmless: str, strictly: bool = False) -> None:
-        """Refuses or notes each key that was not asked for."""
+        """Superseded by `refuse_unread`, as are `drop_any`, `ignore` and `unread` by the methods above."""
         self.ignore(*harmless)
         for key in self.unread():
             hint = suggestion(key, self._asked.values())
