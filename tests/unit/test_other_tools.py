@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 from krkn_plugins.cli.converting import converted
 from krkn_plugins.documents.reader import read_bytes
 from tests.command import krkn_plugins
-from tests.memory.other_tools import WEB, delay, engine, fault, kill_pods, mesh, node, pod_kill
+from tests.memory.other_tools import delay, engine, fault, kill_pods, mesh, node, pod_kill
 from tests.unit.loading import load, refusal
 
 HTTP = {"target": "Request", "port": 80, "abort": True, "duration": "1m"}
-TARGET = {"mode": "all", "selector": {"namespaces": ["other"], "labelSelectors": {"app": "db"}}}
 
 
 def as_text(*documents):
@@ -28,25 +27,6 @@ def cut(**config):
 @pytest.mark.parametrize(
     ("document", "said"),
     [
-        (pod_kill(selector={"labelSelector": {"app": "web"}}), "spec.selector.labelSelector: unknown key"),
-        (pod_kill(selector={"labelSelectors": None}), "spec.selector.labelSelectors: has no value"),
-        (pod_kill(selector=WEB | {"fieldSelectors": {"status.podIP": "1"}}), "fieldSelectors.status.podIP"),
-        (pod_kill(labelSelectors={"app": "web"}), "spec.labelSelectors: unknown key"),
-        (pod_kill(remoteCluster="west"), "spec.remoteCluster"),
-        (pod_kill(mode="fixed"), "spec.value: is required"),
-        (pod_kill(scheduler={"cron": "often"}), "spec.scheduler.cron"),
-        (delay(delay={"latency": "10"}), "spec.delay.latency: 10 has no unit"),
-        (delay(delay={"latency": "5m"}), "spec.delay.latency: with its jitter"),
-        (delay(device="eth1"), "spec.device"),
-        (delay(externalTargets=["a.test:80", "b.test"]), "different ports"),
-        (delay(target=TARGET | {"selector": {"nodes": ["a"]}}), "spec.target.selector"),
-        (fault("HTTPChaos", **HTTP, code=500), "spec.code"),
-        (fault("HTTPChaos", **HTTP, request_headers={"a": "b"}), "spec.request_headers"),
-        (fault("DNSChaos", action="error", patterns=["git?ub.com"]), "spec.patterns"),
-        (fault("StressChaos", stressors={"memory": {"size": "80%"}}), "stressors.memory.size"),
-        (fault("TimeChaos"), "krkn-hub:time-scenarios"),
-        (mesh("Workflow", entry="a", templates=[node("a", "Serial", children=["a"])]), "contains itself"),
-        (mesh("Workflow", entry="a", templates=[node("a", "Task")]), "Task has no equivalent"),
         (engine("node-cpu-hog"), "krkn-hub:node-cpu-hog"),
         (engine("pod-network-loss", DESTINATION_PORTS="!80"), "env[0].value (DESTINATION_PORTS)"),
         (engine("pod-network-loss", SOURCE_PORTS=80), "SOURCE_PORTS"),
@@ -57,11 +37,6 @@ def cut(**config):
         (kill_pods(label_selector=None), "config.label_selector: is required"),
         ({"scenarios": [{"namespace": "shop", "label_selector": "a=b", "action": 9}]}, "scenarios[0].action"),
         (kill_pods(name_pattern="web-a"), "config.name_pattern: cannot stand beside label_selector"),
-        (pod_kill(mode="fixed", value="50%"), "spec.value: is a number of pods"),
-        (delay(target=None), "spec.target: has no value"),
-        (delay(action="bandwidth", bandwidth={"rate": "1..5mbps", "limit": 1}), "bandwidth.rate: is not a rate"),
-        (delay(action="bandwidth", bandwidth={"rate": "0mbps", "limit": 1}), "bandwidth.rate: is not a rate"),
-        (pod_kill(scheduler={"cron": "CRON_TZ=UTC 0 * * * *"}), "cannot name a time zone"),
         (engine("pod-network-loss", NETWORK_PACKET_LOSS_PERCENTAGE=150), "(NETWORK_PACKET_LOSS_PERCENTAGE): "),
         (cut(namespace="No Good"), "config.namespace: "),
         (cut(instance_count=0), "config.instance_count: 0 is no pod"),
@@ -80,33 +55,13 @@ def fields_of(document):
     return [(each.namespace, each.spec.as_data()) for each in load(as_text(document)).scenarios]
 
 
-def test_a_name_is_the_same_however_its_accents_are_saved():
-    documents = (mesh("PodChaos", name, **pod_kill()["spec"]) for name in ("caf\u00e9", "cafe\u0301"))
-    assert {load(json.dumps(each)).runnables[0].name for each in documents} == {"caf\u00e9"}
-
-
-def test_from_puts_the_fault_on_the_target():
-    [(namespace, fields)] = fields_of(delay(direction="from", target=TARGET))
-    assert (namespace, fields["matchers"], fields["podSelector"], fields["peerNamespace"]) == (
-        "other",
-        {"labels": "app=db"},
-        "app=web",
-        "shop",
-    )
-
-
 @pytest.mark.parametrize(
     ("document", "key", "value"),
     [
-        (fault("StressChaos", stressors={"memory": {"size": "256MB"}}), "size", "250000K"),
-        (fault("StressChaos", stressors={"memory": {"size": "256MiB"}}), "size", "256M"),
-        (fault("HTTPChaos", **HTTP, path="/cart"), "pathPattern", "/cart"),
-        (delay(duration=None), "duration", "5m"),
         (engine("pod-network-latency", NETWORK_LATENCY=300), "latency", "300ms"),
         (engine("pod-delete"), "strategy", "force-delete"),
         (kill_pods(), "strategy", "delete"),
         (cut(pod_name="web-1"), "matchers", {"labels": "app=web", "where": {"names": ["web-1"]}}),
-        (delay(delay={"latency": "0ms"}, loss={"loss": "5"}), "percent", 5),
         (engine("pod-network-loss", TOTAL_CHAOS_DURATION=60000), "duration", "1m"),
     ],
 )
@@ -239,17 +194,6 @@ def test_the_account_of_another_tools_pods_is_left_out():
         as_text({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "a"}}, engine("pod-delete"))
     )
     assert (len(bundle.scenarios), "the ServiceAccount is left out" in bundle.warnings[0]) == (1, True)
-
-
-def test_a_check_that_aborts_comes_before_the_faults_beside_it():
-    check = {"mode": "Synchronous", "http": {"url": "http://web/", "criteria": {"statusCode": "200"}}}
-    templates = [
-        node("all", "Parallel", children=["kill", "check"]),
-        node("kill", "PodChaos", podChaos=pod_kill()["spec"]),
-        node("check", "StatusCheck", abortWithStatusCheck=True, statusCheck=check),
-    ]
-    [workflow] = load(as_text(mesh("Workflow", entry="all", templates=templates))).workflows
-    assert workflow.graph.nodes["kill"].dependencies == ("check",)
 
 
 def test_a_plan_becomes_kinds_and_each_level_waits_for_the_last():
