@@ -93,6 +93,8 @@ def _starts(scenario: Scenario, context: Context) -> Iterator[None]:
             if next_round.remaining >= rounds.remaining or spec.dry_run or options.dry_run:
                 break
             context.cancel.sleep(next_round.remaining)
+            if rounds.passed:  # A slow round has used up the time.
+                break
 
 
 def _wrapped(scenario: Scenario, coordinator: RunCoordinator, seed: int, wrappers: Sequence[Wrapper]) -> Inner:
