@@ -60,18 +60,19 @@ def with_token_file(connection: Connection, path: Path) -> Connection:
     return replace(connection, authorization=file.authorization, renew=file.renew)
 
 
-def from_kubeconfig(paths: Sequence[Path], context_name: str | None) -> Connection:
+def from_kubeconfig(paths: Sequence[Path], context_name: str | None, logs_in: bool = True) -> Connection:
+    """Unless it `logs_in`, it only tells which cluster is meant, and runs no credential plugin."""
     present = [path for path in paths if path.exists()] if len(paths) > 1 else paths
     described = "the kubeconfig " + ", ".join(map(str, present or paths))
     try:
         files = {path: yaml.load(read_file(path, "kubeconfig"), yaml.CSafeLoader) for path in present or paths}
-        return _connect({path: config for path, config in files.items() if config}, context_name, described)
+        return _connect({path: config for path, config in files.items() if config}, context_name, described, logs_in)
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
         # The parser's own message could quote a credential.
         raise InputError(f"{described} is not a valid kubeconfig; try `kubectl config view` on it") from None
 
 
-def _connect(files: dict[Path, Json], context_name: str | None, described: str) -> Connection:
+def _connect(files: dict[Path, Json], context_name: str | None, described: str, logs_in: bool) -> Connection:
     def find(section: str, name: str) -> _Entry:
         entries: dict[str, _Entry] = {}
         for path, config in files.items():
@@ -87,7 +88,8 @@ def _connect(files: dict[Path, Json], context_name: str | None, described: str) 
         raise InputError(f"{described} has no current context; name one with --context")
     context = find("context", context_name)
     cluster = find("cluster", context.settings["cluster"])
-    user = find("user", name) if (name := context.settings.get("user")) else _Entry({}, context.file)
+    name = context.settings.get("user")
+    user = find("user", name) if name and logs_in else _Entry({}, context.file)
     if not cluster.settings.get("server"):
         raise InputError(f"{described} gives no server for the context {context_name!r}")
     connection = Connection(
