@@ -25,7 +25,7 @@ from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.model.reach import Reach
 from krkn_plugins.model.spec import AsInput, Choice, NeverBlank, refuse
-from krkn_plugins.model.values import Amount, Duration, Name, PositiveDuration
+from krkn_plugins.model.values import Amount, Duration, Name, Namespace, PositiveDuration
 from krkn_plugins.model.verdicts import Result
 
 _READS = ("get", "list", "watch")
@@ -89,6 +89,8 @@ class Kind(Schedule):
     paused: Annotated[bool, NeverBlank, _ONLY_IN_FILES] = False
     repeat_every: Annotated[PositiveDuration | None, _ONLY_IN_FILES] = None
     repeat_for: Annotated[PositiveDuration | None, _ONLY_IN_FILES] = None
+    namespace_shares: Annotated[dict[Namespace, Amount] | None, _ONLY_IN_FILES] = None
+    """Set by a run that has split the scenario: the count in each of its namespaces."""
 
     @model_validator(mode="after")
     def _repeats_to_an_end(self) -> Self:
@@ -157,6 +159,10 @@ class Kind(Schedule):
     def reaches_beyond_namespace(self) -> bool:
         return any(not each.resource.namespaced and each.verb not in _READS for each in self.permissions())
 
+    def why_one_namespace(self) -> str | None:
+        """What would be multiplied if it ran in several side by side."""
+        return None
+
     def warnings(self) -> list[str]:
         return []
 
@@ -200,6 +206,13 @@ class PodKind(Kind):
     @property
     def floor(self) -> Amount:
         return self.min_available
+
+    def why_one_namespace(self) -> str | None:
+        return "oneAtATime holds within one namespace" if self.one_at_a_time else None
+
+    @property
+    def has_count(self) -> bool:
+        return isinstance(getattr(self, "count", None), Amount)
 
     def permissions(self) -> set[Permission]:
         # A percentage is of the workload's size, and the owner of a matched pod can be of any kind.
@@ -266,6 +279,13 @@ class Scenario:
 
     def once(self) -> Self:
         return replace(self, spec=self.spec.once())
+
+    def part_in(self, namespace: str) -> Self:
+        """What it does in one of its namespaces."""
+        spec, share = self.spec, (self.spec.namespace_shares or {}).get(namespace)
+        if isinstance(spec, PodKind) and spec.has_count and share:
+            spec = spec.model_copy(update={"count": share, "count_from": None, "min_matches": 0})
+        return replace(self, namespace=namespace, reach=None, spec=spec)
 
     def as_document(self) -> Json:
         """It holds secrets: pass it through `without_secrets` before it leaves this process."""

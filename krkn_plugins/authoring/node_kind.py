@@ -56,6 +56,9 @@ class NodeKind(Kind):
     def lifetime(self) -> Lifetime:
         return Lifetime.WORKFLOW if self.until_workflow_ends else super().lifetime
 
+    def why_one_namespace(self) -> str | None:
+        return "nodes belong to no namespace, so each would draw its own count of them"
+
     def select(self, view: ClusterView) -> list[Node]:
         if self.nodes_of:
             hosts = {pod.node for pod in self.nodes_of.select(view)}

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -14,7 +14,6 @@ from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.cli.flags import PATHS, SCOPE, SET, flags, given_by, load_bundle, run_inputs_named
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.http_api import HttpApi
-from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.documents.run_options import split_options
 from krkn_plugins.documents.stored import without_cluster
@@ -52,7 +51,7 @@ def validate(paths: tuple[str, ...], settings: tuple[str, ...], **parsed: Any) -
     bundle = load_bundle(sources, given_by([SCOPE], parsed), settings, without_cluster)
     if problems := list(held_without_workflow(bundle, options)):
         raise InputError(*problems)
-    _warn(bundle)
+    _warn(bundle.warnings)
     for each in bundle.runnables:
         reach = each.reach if isinstance(each, Scenario) else None
         click.echo(
@@ -60,6 +59,8 @@ def validate(paths: tuple[str, ...], settings: tuple[str, ...], **parsed: Any) -
         )
     for policy in bundle.policies:
         click.echo(f"valid: {POLICY_KIND} {policy.name}")
+    for why in bundle.left_out:
+        click.echo(f"left out: {printable(why)}")
 
 
 @click.command(params=[PATHS, SET, *flags(_PLAN_INPUTS)])
@@ -76,8 +77,8 @@ def plan(paths: tuple[str, ...], settings: tuple[str, ...], output: str, **parse
             raise InputError("there is no workflow to draw")
         click.echo(as_mermaid(bundle.workflows))
         return
-    _warn(bundle)
     shown = preview(bundle, given.options(), HttpApi(connect(given.access(), os.environ)))
+    _warn(shown.warnings)
     if output == "json":
         data = asdict(shown, dict_factory=lambda pairs: {to_camel(key): value for key, value in pairs})
         click.echo(json.dumps(data, indent=2))
@@ -86,8 +87,8 @@ def plan(paths: tuple[str, ...], settings: tuple[str, ...], output: str, **parse
     sys.exit(0 if shown.would_start else 1)
 
 
-def _warn(bundle: Bundle) -> None:
-    for warning in bundle.warnings:
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
         click.echo(f"warning: {printable(warning)}", err=True)
 
 

@@ -32,6 +32,8 @@ class Bundle:
     """The workflows if there are any, and otherwise the scenarios. They run side by side."""
     policies: Sequence[Policy] = ()
     warnings: Sequence[str] = ()
+    left_out: Sequence[str] = ()
+    """What was asked for and will not run, which a strict run refuses."""
 
     @property
     def workflows(self) -> list[Workflow]:
@@ -71,6 +73,7 @@ class _Assembly:
         self._settings = settings
         self._problems: list[str] = []
         self._warnings: list[str] = []
+        self._left_out: list[str] = []
         self._policies: list[Policy] = []
         self._runnables: list[Scenario | Workflow] = []
         self._workflows: dict[tuple[str, str], Definition] = {}
@@ -105,7 +108,7 @@ class _Assembly:
             raise InputError(*dict.fromkeys(self._problems))
         if unknown := [name for name in self._settings if name not in self._declared]:
             raise InputError(*(f"no parameter is named {name}; {suggestion(name, self._declared)}" for name in unknown))
-        return Bundle(self._runnables, self._policies, list(dict.fromkeys(self._warnings)))
+        return Bundle(self._runnables, self._policies, list(dict.fromkeys(self._warnings)), self._left_out)
 
     def _sort(self, sources: Sequence[RawDocument]) -> tuple[list[RawDocument], list[RawDocument]]:
         workflows, others = [], []
@@ -132,7 +135,10 @@ class _Assembly:
             if not found:
                 self._problems += self._libraries[0].problems[position]
             elif in_workflows and all(position not in each.used for each in self._libraries):
-                self._warnings.append(f"{source.locate(())}: no workflow uses {found[0].name}; it will not run")
+                advice = "to run it beside them, give it `metadata.standalone: true`"
+                self._left_out.append(
+                    f"{source.locate(())}: no workflow uses {found[0].name}, so it will not run; {advice}"
+                )
 
     def _workflow(self, source: RawDocument, others: Sequence[RawDocument]) -> Workflow:
         from krkn_plugins.documents.workflow_document import declared_parameters

@@ -51,7 +51,9 @@ def expand(paths: Iterable[str]) -> list[str]:
             continue
         # Editors and macOS leave hidden files with the same suffix.
         visible = (each for each in sorted(Path(path).iterdir()) if not each.name.startswith("."))
-        found = [str(each) for each in visible if each.suffix.lower() in (".yaml", ".yml") and each.is_file()]
+        named = (each for each in visible if each.suffix.lower() in (".yaml", ".yml"))
+        # A link that leads nowhere is kept, so that reading it fails.
+        found = [str(each) for each in named if each.is_file() or not each.exists()]
         if not found:
             raise InputError(f"{path}: this folder has no .yaml or .yml file")
         files += found

@@ -61,6 +61,9 @@ class ZoneOutage(NetworkKind):
         zones = _zones(view)
         return [pod for pod in super().candidates(view, rng) if pod.node in zones and zones[pod.node] == self.zone]
 
+    def why_one_namespace(self) -> str | None:
+        return super().why_one_namespace() if self.zone else "with no `zone`, each namespace would lose another one"
+
     def why_unfit(self, pod: PodDetails) -> str | None:
         return "it has hostNetwork, so its whole node would be cut off" if pod.pod.host_network else None
 

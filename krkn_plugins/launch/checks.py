@@ -10,10 +10,11 @@ from krkn_plugins.authoring.kind import PodKind, Scenario
 from krkn_plugins.cluster.resources import CONFIG_MAPS, WORKLOADS, Permission, may
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.documents.reader import expand
-from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.model.pod_state import PULL_SECRET_ADVICE
+from krkn_plugins.model.words import some
 from krkn_plugins.runtime.needs import Needs
 from krkn_plugins.workflow.resolved import ImageStep, Workflow
 
@@ -68,6 +69,11 @@ def check_options(bundle: Bundle, options: RunOptions) -> None:
         except OSError as error:
             who = f"as uid {os.geteuid()}"
             raise InputError(f"cannot write the report {path} {who}: {error.strerror}") from None
+
+
+def refuse_left_out(bundle: Bundle, options: RunOptions) -> None:
+    if options.strict and bundle.left_out:
+        raise ChaosError(f"a strict run leaves nothing out: {some(bundle.left_out, 3)}")
 
 
 def refuse_to_overwrite(paths: Iterable[str], options: RunOptions) -> None:

@@ -18,6 +18,7 @@ from krkn_plugins.model.pod_state import PULL_SECRET_ADVICE
 from krkn_plugins.model.words import some
 from krkn_plugins.runtime.guards.decision import Guards, ScenarioState
 from krkn_plugins.runtime.guards.rules import judge_unknown_action, read_rules
+from krkn_plugins.runtime.guards.together import decide_together
 from krkn_plugins.workflow.resolved import ImageStep, Step, Workflow, seed_of_step
 from krkn_plugins.workflow.runners.images import Images
 from krkn_plugins.workflow.runners.runner import FOREIGN_WARNING
@@ -51,6 +52,7 @@ class Preview:
     steps: list[StepPreview]
     missing_permissions: list[str]
     problems: list[str]
+    warnings: list[str]
 
     @property
     def would_start(self) -> bool:
@@ -94,7 +96,7 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
                     shown.guards += _without_pull_secret(shown, view)
         except ChaosError as error:
             shown.problems.append(str(error))
-    return Preview(seed, steps, missing, problems)
+    return Preview(seed, steps, missing, problems, [*bundle.warnings, *bundle.left_out])
 
 
 def _steps(bundle: Bundle, seed: int, options: RunOptions) -> Iterator[tuple[str | None, Step, int, RunOptions]]:
@@ -112,7 +114,7 @@ def _fill(shown: StepPreview, guards: Guards, bundle: Bundle, view: ClusterView,
     scenario = guards.scenario
     # A guard that may not be read is already listed among the missing permissions.
     rules = read_rules(api, scenario, bundle.policies, fail_closed=False)
-    decision = guards.decide(scenario.spec.plan(view, guards.state.rng), view, rules, api.now())
+    decision = decide_together(guards, scenario.spec.plan(view, guards.state.rng), view, rules, api.now())
     shown.matches = sorted(str(action.target) for action in decision.plan.actions)
     shown.victims = [
         Victim(each.target.kind, each.target.name, each.verb, each.irreversible, each.namespace)

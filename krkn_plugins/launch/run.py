@@ -18,7 +18,7 @@ from krkn_plugins.coordination.run_key import RunKey
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.base.record import Record
-from krkn_plugins.launch.checks import check_options, needs_of
+from krkn_plugins.launch.checks import check_options, needs_of, refuse_left_out
 from krkn_plugins.launch.metrics_endpoint import serve_metrics
 from krkn_plugins.launch.outputs import print_event, print_summary, write_reports
 from krkn_plugins.launch.spreading import spread
@@ -158,7 +158,9 @@ class _Run:
 
     def _enter(self) -> None:
         bundle, prepare = self._bundle, partial(self._runner.prepare, self._bundle.steps)
-        for warning in (*bundle.warnings, *self._cancel.interruptible(prepare)):
+        if not self._earlier:  # It may have faults to lift.
+            refuse_left_out(bundle, self._options)
+        for warning in (*bundle.warnings, *bundle.left_out, *self._cancel.interruptible(prepare)):
             self._recorder.warn(warning)
         if self._earlier:
             self._recorder.note("continues as soon as the run's last process is dead or has detached")

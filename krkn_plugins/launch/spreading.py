@@ -6,6 +6,7 @@ from dataclasses import replace
 from krkn_plugins.authoring.kind import PodKind, Scenario
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import NAMESPACES, everywhere
+from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.documents.bundle import UNRESOLVED_NAMESPACE, Bundle, assemble
 from krkn_plugins.documents.reader import RawDocument
@@ -19,16 +20,22 @@ from krkn_plugins.workflow.resolved import Workflow, escaped
 
 def spread(bundle: Bundle, options: RunOptions, api: Api | None, seed: int | None) -> Bundle:
     """Without an `api` nothing is drawn, and every namespace that is named is kept."""
+    warnings, left_out = list(bundle.warnings), list(bundle.left_out)
 
     def parts_of(scenario: Scenario) -> list[Scenario]:
         if not scenario.reach or scenario.spec.paused:
             return [scenario]
         namespaces = _namespaces_of(scenario, api)
-        if len(namespaces) > 1 and not options.allow_many_namespaces:
-            flag = flag_and_variable("allow-many-namespaces")
-            raise InputError(f"{scenario.name} reaches {some(namespaces)}: more than one namespace needs {flag}")
-        parts = [replace(scenario, namespace=each, reach=None) for each in namespaces]
-        return parts if not api or seed is None or len(parts) == 1 else _sharing_the_count(parts, api, seed)
+        if len(namespaces) > 1:
+            _check_several(scenario, namespaces, options)
+        if not api or seed is None or len(namespaces) == 1:
+            return list(map(scenario.part_in, namespaces))
+        parts, empty = _sharing_the_count(scenario, namespaces, api, seed)
+        if empty:
+            # A pattern is expected to take in namespaces that do not run the app.
+            said = warnings if scenario.reach.pattern else left_out
+            said.append(f"{scenario.name} leaves out {some(empty, 20)}, where no pod matches")
+        return parts
 
     runnables: list[Scenario | Workflow] = []
     for each in bundle.runnables:
@@ -38,13 +45,17 @@ def spread(bundle: Bundle, options: RunOptions, api: Api | None, seed: int | Non
             steps = each.experiments.items()
             parts = {name: parts_of(step) for name, step in steps if isinstance(step, Scenario) and step.reach}
             runnables.append(_with_steps(each, parts) if parts else each)
-    return replace(bundle, runnables=runnables)
+    return replace(bundle, runnables=runnables, warnings=warnings, left_out=left_out)
 
 
 def _namespaces_of(scenario: Scenario, api: Api | None) -> list[str]:
     reach = scenario.reach
     assert reach
-    if not (reach.pattern and api):
+    if not api:
+        return list(reach.names)
+    if not reach.pattern:
+        if missing := [each for each in reach.names if _is_missing(each, api)]:
+            raise InputError(f"{scenario.name}: there is no namespace {some(missing)}")
         return list(reach.names)
     every = api.list(everywhere(NAMESPACES), None, lambda each: str(each["metadata"]["name"])).items
     if not (found := sorted(filter(reach.includes, every))):
@@ -52,25 +63,47 @@ def _namespaces_of(scenario: Scenario, api: Api | None) -> list[str]:
     return found
 
 
-def _sharing_the_count(parts: list[Scenario], api: Api, seed: int) -> list[Scenario]:
-    """A count is of all the namespaces together, so it is drawn once how many each gives."""
-    spec = parts[0].spec
-    if not isinstance(spec, PodKind) or not isinstance(count := getattr(spec, "count", None), Amount):
-        return parts
-    if spec.one_at_a_time:
-        raise InputError(f"{parts[0].name}: oneAtATime holds within one namespace; give -n, or name only one")
-    rng = stream(seed, spec.draw_key or parts[0].name)
-    pool = [each.namespace for each in parts for _ in spec.matchers.select(ClusterView(api, each.namespace))]
-    shares = Counter(rng.sample(pool, spec.how_many(count, len(pool), rng)))
-    if not shares:
+def _is_missing(namespace: str, api: Api) -> bool:
+    try:
+        return api.find(NAMESPACES, None, namespace) is None
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return False  # The check of the run's rights says so, if it needs this one.
+
+
+def _check_several(scenario: Scenario, namespaces: list[str], options: RunOptions) -> None:
+    reaches = f"{scenario.name} reaches {some(namespaces)}"
+    why = "a search takes one namespace" if scenario.conduct else scenario.spec.why_one_namespace()
+    if why:
+        raise InputError(f"{reaches}, but {why}; give -n, or name only one")
+    if not options.allow_many_namespaces:
+        raise InputError(f"{reaches}: more than one namespace needs {flag_and_variable('allow-many-namespaces')}")
+
+
+def _sharing_the_count(
+    scenario: Scenario, namespaces: list[str], api: Api, seed: int
+) -> tuple[list[Scenario], list[str]]:
+    """The parts, and the namespaces that have no match. A count is of all together, so each one's is drawn once."""
+    spec = scenario.spec
+    if not (isinstance(spec, PodKind) and spec.has_count):
+        return _parts(scenario, dict.fromkeys(namespaces, ALL)), []
+    count, rng = getattr(spec, "count"), stream(seed, spec.draw_key or scenario.name)  # noqa: B009
+    pool = [each for each in namespaces for _ in spec.matchers.select(ClusterView(api, each))]
+    drawn = Counter(rng.sample(pool, spec.how_many(count, len(pool), rng)))
+    empty = sorted(set(namespaces) - set(pool))
+    if not drawn:
         # It finds no target, and says so.
-        return [replace(parts[0], spec=spec.model_copy(update={"paused": bool(pool)}))]
+        alone = replace(scenario, spec=spec.model_copy(update={"paused": bool(pool)})).part_in(namespaces[0])
+        return [alone], empty
+    takes_all = count == ALL and spec.count_from is None
+    shares = {each: ALL if takes_all else Amount(drawn[each]) for each in namespaces if drawn[each]}
+    return _parts(scenario, shares), empty
 
-    def with_its_share(part: Scenario) -> Scenario:
-        own = ALL if count == ALL and spec.count_from is None else Amount(shares[part.namespace])
-        return replace(part, spec=spec.model_copy(update={"count": own, "count_from": None, "min_matches": 0}))
 
-    return [with_its_share(each) for each in parts if shares[each.namespace]]
+def _parts(scenario: Scenario, shares: dict[str, Amount]) -> list[Scenario]:
+    whole = replace(scenario, spec=scenario.spec.model_copy(update={"namespace_shares": shares}))
+    return list(map(whole.part_in, shares))
 
 
 def _with_steps(workflow: Workflow, parts: dict[str, list[Scenario]]) -> Workflow:

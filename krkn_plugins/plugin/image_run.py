@@ -12,7 +12,7 @@ from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.cluster.token_relay import relaying_token
 from krkn_plugins.coordination.runs import recover_when_silent
 from krkn_plugins.documents.bundle import Bundle
-from krkn_plugins.launch.checks import check_options
+from krkn_plugins.launch.checks import check_options, refuse_left_out
 from krkn_plugins.model.engine_settings import EngineSettings
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.image import (
@@ -80,7 +80,8 @@ def _run(environment: Mapping[str, str], on_scored: Callable[[], object]) -> int
     sections = engine.config_sections(given.section("engine", EngineSettings), environment)
     connection = connect(given.access(), environment)
     check_options(bundle, options)
-    for warning in bundle.warnings:
+    refuse_left_out(bundle, options)
+    for warning in (*bundle.warnings, *bundle.left_out):
         logger.warning("%s", warning)
     try:
         folder = Path(tempfile.mkdtemp(prefix="krkn-plugins-"))

@@ -52,6 +52,7 @@ class ScenarioRecord:
     verdict: Verdict = Verdict.FAILED
     message: str = "it never reported an end"
     ticks: int = 0
+    targets: int = 0
     short: bool = False
     retried: bool = False
     """A later attempt of its step decides in its place."""
@@ -79,6 +80,7 @@ class ScenarioRecord:
                     hit := Hit(target, action, event.at, dry_run, detail, effect)
                 )
                 self._keep(self.hits, hit)
+                self.targets += 1
             case events.FaultLifted(target, action, effect):
                 # A workflow lifts what a step was holding after that step's tick has ended.
                 hits = (each for each in self._awaited.get(target) or reversed(self.hits) if each.target == target)

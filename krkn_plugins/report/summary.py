@@ -8,6 +8,7 @@ from krkn_plugins.model.events import Event, Subject
 from krkn_plugins.model.judge import fails_the_run, judge_run
 from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Result, Verdict
+from krkn_plugins.model.words import counted, some
 from krkn_plugins.report.scenario_record import ScenarioRecord
 
 _MOST_WARNINGS = 100
@@ -76,8 +77,10 @@ class Summary:
 
     @property
     def result(self) -> Result:
-        parts = [Result(each.verdict, each.message) for each in self.scenarios if not each.retried]
-        return judge_run([*parts, *(Result(each.verdict, each.overall.message) for each in self.workflows.values())])
+        records = [each for each in self.scenarios if not each.retried]
+        parts = [Result(each.verdict, each.message) for each in records]
+        result = judge_run([*parts, *(Result(each.verdict, each.overall.message) for each in self.workflows.values())])
+        return result if self.workflows or len(records) < 2 else _counting_all(result, records)
 
     @property
     def verdict(self) -> Verdict:
@@ -97,3 +100,20 @@ class Summary:
     def exit_status(self) -> int:
         by_scenario = any(self.fails(each) for each in self.scenarios if not each.retried)
         return int(by_scenario or any(map(self.fails, self.workflows.values())))
+
+
+def _counting_all(result: Result, records: list[ScenarioRecord]) -> Result:
+    """One scenario's message would understate what several have hit."""
+    dry_run = all(each.dry_run for each in records)
+    hitting = [each for each in records if each.targets and each.dry_run == dry_run]
+    if not hitting:
+        return result
+    total = counted(sum(each.targets for each in hitting), "target")
+    namespaces = some(dict.fromkeys(each.subject.namespace for each in hitting))
+    hit = "dry run: would hit" if dry_run else "hit"
+    in_all = f"{hit} {total} in {namespaces}"
+    with_more = [each for each in records if each.message != f"{hit} {counted(each.targets, 'target')}"]
+    if result.verdict is not (Verdict.SKIPPED if dry_run else Verdict.PASSED):
+        return Result(result.verdict, f"{result.message}; in all, {in_all}")
+    remarks = some((f"{each.subject.namespace}/{each.subject.name}: {each.message}" for each in with_more), 3)
+    return Result(result.verdict, "; ".join(filter(None, (in_all, remarks))))

@@ -26,6 +26,7 @@ from krkn_plugins.runtime.diagnosis import restarts_of_others
 from krkn_plugins.runtime.exits import await_exits
 from krkn_plugins.runtime.guards.decision import Decision, Guards, ScenarioState, waves_of
 from krkn_plugins.runtime.guards.rules import Rules, read_rules
+from krkn_plugins.runtime.guards.together import decide_together
 from krkn_plugins.runtime.hold import Observer
 from krkn_plugins.runtime.kube_events import post_events
 from krkn_plugins.runtime.wave import SHORTEST_SECONDS, Wave
@@ -151,7 +152,7 @@ class Tick:
 
     def _guard(self, plan: Callable[[], Plan], view: ClusterView, rules: Rules) -> Decision:
         now = self._context.api.now()
-        decision = self._context.cancel.interruptible(lambda: self._guards.decide(plan(), view, rules, now))
+        decision = self._context.cancel.interruptible(lambda: decide_together(self._guards, plan(), view, rules, now))
         for warning in (each for each in decision.warnings if each not in self._warned):
             self._warned.add(warning)
             self._context.recorder.warn(warning)

@@ -46,7 +46,11 @@ def as_search(scenario: Scenario, vary: str) -> Scenario:
         scale = replace(scale, mild=scale.harsh, harsh=scale.mild)
 
     def conduct(owner: Scenario, context: Context, run: RunScenario) -> Result:
-        return _Search(key, scale, variant, Trials(owner, context, run)).run()
+        def in_its_namespace(text: str) -> Scenario:
+            """One that is named by a list or a pattern is known only now."""
+            return variant(text).part_in(owner.namespace)
+
+        return _Search(key, scale, in_its_namespace, Trials(owner, context, run)).run()
 
     # The run's rights and flags are checked against the harshest.
     return replace(variant(scale.text_of(scale.harsh)), conduct=conduct)

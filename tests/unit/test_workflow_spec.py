@@ -59,7 +59,7 @@ def test_beside_a_workflow_documents_are_only_its_steps():
 
     assert [each.name for each in bundle.runnables] == ["drill"]
     assert [(each.name, each.namespace) for each in bundle.scenarios] == [("churn", "shop")]
-    assert ["no workflow uses spare" in each for each in bundle.warnings] == [True]
+    assert ["no workflow uses spare" in each for each in bundle.left_out] == [True]
 
 
 def branching(expression):

@@ -21,7 +21,7 @@ class Floor:
         self._minimum = minimum
         self._view = view
         self._ready = Counter(
-            pod.floor_group for pod in view.pods() if pod.available and _stamps(pod) <= (pod.target in own)
+            pod.floor_group for pod in view.pods() if pod.available and stamps_on(pod) <= (pod.target in own)
         )
         present = (pod for pod in view.pods() if pod.live or (pod.terminating and not pod.owner))
         largest_sizes |= Counter(pod.floor_group for pod in present)
@@ -46,6 +46,6 @@ class Floor:
         return self._minimum.to_keep(self._sizes[owner])
 
 
-def _stamps(pod: Pod) -> int:
+def stamps_on(pod: Pod) -> int:
     """A pod that bears a fault may be Ready and yet cut off."""
     return sum(key.startswith(STAMP_PREFIX) for key in pod.labels)
