@@ -13,6 +13,8 @@ class Block:
         """Set once the fault is in place, or once the run has ended without one."""
         self.end = Cancel()
         """Requested when the caller's code has ended."""
+        self.failure: str | None = None
+        """What that code raised. It is set before the end is requested."""
 
     @property
     def is_over(self) -> bool:

@@ -18,6 +18,8 @@ from krkn_plugins.model.options import Access, RunOptions
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.python_api.report import Report
 
+_EXIT_POLL_SECONDS = 0.1
+
 
 class BackgroundRun:
     def __init__(self, bundle: Bundle, options: RunOptions, access: Access) -> None:
@@ -29,8 +31,9 @@ class BackgroundRun:
     def running(self, on_done: Callable[[], object] = lambda: None) -> Iterator[None]:
         """Leaves only once the run has ended. An exception that passes through aborts the run."""
         with _exit_on_signals():
-            task = Task(self._run, on_done)
+            task, left = Task(self._run, on_done), threading.Event()
             try:
+                _ExitWatcher(left, partial(self._abort, task, "the exit of the program that started it")).start()
                 yield
                 task.result()
             except BaseException as error:
@@ -38,6 +41,8 @@ class BackgroundRun:
                 if self.report is not None and self.report.verdict is Verdict.DIRTY:
                     error.add_note(_left_behind(self.report))
                 raise
+            finally:
+                left.set()
         if self.report is not None and self.report.verdict is Verdict.DIRTY:
             raise ChaosError(_left_behind(self.report))
 
@@ -57,6 +62,25 @@ class BackgroundRun:
                 task.wait()
             except BaseException:  # A second Ctrl-C must not leave the fault in place.
                 continue
+
+
+class _ExitWatcher(threading.Thread):
+    """Python exits without unwinding a daemon thread, so this one holds the exit up until the fault is lifted.
+
+    `atexit` would be too late: from Python 3.12 on, it may not start the threads that an undo needs.
+    """
+
+    def __init__(self, left: threading.Event, abort: Callable[[], None]) -> None:
+        super().__init__(daemon=False)
+        self._left = left
+        self._abort = abort
+
+    def run(self) -> None:
+        while not self._left.wait(_EXIT_POLL_SECONDS):
+            programs = (each for each in threading.enumerate() if not (each.daemon or isinstance(each, _ExitWatcher)))
+            if not any(each.is_alive() for each in programs):
+                self._abort()
+                return
 
 
 def _left_behind(report: Report) -> str:

@@ -1,6 +1,7 @@
 """`run` and `fault`."""
 
 import os
+import traceback
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,9 +14,12 @@ from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.documents.stored import in_cluster
 from krkn_plugins.launch.checks import refuse_to_overwrite
 from krkn_plugins.model.errors import ChaosError, InputError
+from krkn_plugins.model.words import printable
 from krkn_plugins.python_api.background import BackgroundRun
 from krkn_plugins.python_api.keywords import checked_namespace, request_from, settings_from
 from krkn_plugins.python_api.report import Report
+
+_LONGEST_ERROR = 300
 
 
 class FaultWarning(UserWarning):
@@ -77,7 +81,7 @@ def fault(kind: str, /, *, namespace: str, **fields: object) -> Iterator[HeldFau
             raise
         except BaseException as error:  # What `pytest.fail` raises is no Exception.
             # The run goes on to await the recovery, so that the next test finds the app whole.
-            raised = error
+            raised, block.failure = error, f"the `with` block raised {_first_line(error)}"
         block.end.request("the end of the block")
     if raised:
         raise raised
@@ -85,3 +89,7 @@ def fault(kind: str, /, *, namespace: str, **fields: object) -> Iterator[HeldFau
         raise ChaosError(f"the fault was not put in place: {held.report.message}")
     if not held.report.passed:
         warnings.warn(FaultWarning(f"{kind} ended {held.report.verdict}: {held.report.message}"), stacklevel=3)
+
+
+def _first_line(error: BaseException) -> str:
+    return printable(traceback.format_exception_only(error)[0].splitlines()[0][:_LONGEST_ERROR])

@@ -14,6 +14,7 @@ from krkn_plugins.model.events import ScenarioEnded, ScenarioStarted, TickEnded
 from krkn_plugins.model.judge import Tally, judge_scenario, judge_tick
 from krkn_plugins.model.measurements import FaultState, Measurements
 from krkn_plugins.model.verdicts import Outcome, Result, TickResult, Verdict
+from krkn_plugins.runtime.block_result import AwaitsBlock
 from krkn_plugins.runtime.diagnosis import diagnose
 from krkn_plugins.runtime.guards.decision import ScenarioState
 from krkn_plugins.runtime.tick import Tick
@@ -30,6 +31,8 @@ def run_scenario(scenario: Scenario, context: Context, coordinator: RunCoordinat
     if conduct := scenario.conduct or (spec.conduct if spec.conducts else None):
         return _conducted(partial(conduct, scenario, context, partial(run_scenario, coordinator=coordinator)), context)
     wrappers = [each.wrapper(context, dry_run) for each in scenario.middlewares]
+    if scenario.block:
+        wrappers.insert(0, AwaitsBlock(scenario.block))
     tally, aborted_by, recoverable = Tally(), None, False
     diagnosis, latest = None, Measurements()
     try:

@@ -21,6 +21,25 @@ with krkn_plugins.fault("ScaleDown", namespace=sys.argv[1], matchers=web, replic
     time.sleep(3600)
 """
 
+HOLD_IN_A_DAEMON = """
+import sys, threading, time, krkn_plugins
+begun, web = threading.Event(), {"deploymentName": "web"}
+def hold():
+    with krkn_plugins.fault("ScaleDown", namespace=sys.argv[1], matchers=web, replicas=0, duration="1h"):
+        begun.set()
+        time.sleep(3600)
+threading.Thread(target=hold, daemon=True).start()
+assert begun.wait(90)
+"""
+
+
+def test_a_program_that_exits_lifts_the_fault_of_its_daemon_thread(space):
+    space.deploy(replicas=1)
+
+    Process(sys.executable, "-c", HOLD_IN_A_DAEMON, space.name).ends(0)
+
+    assert (space.replicas(), space.traces()) == (1, [])
+
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGALRM], ids=lambda each: each.name)
 def test_a_signal_or_a_timeout_lifts_the_fault(space, number):

@@ -69,8 +69,8 @@ def test_a_scale_down_is_not_felt_while_its_pods_still_run(world, tmp_path, exit
 @pytest.mark.parametrize(
     ("error", "verdict"),
     [
-        (AssertionError, "passed"),
-        (pytest.fail.Exception, "passed"),
+        (AssertionError, "failed"),
+        (pytest.fail.Exception, "failed"),
         (KeyboardInterrupt, "aborted"),
         (SystemExit, "aborted"),
     ],
@@ -81,6 +81,33 @@ def test_whatever_ends_the_block_lifts_the_fault_and_is_raised_again(world, erro
         raise error
 
     assert (held.report.verdict, world.replicas(), world.traces()) == (verdict, 3, [])
+
+
+@pytest.mark.parametrize("seconds", [0, 2, 60])
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [("ScaleDown", SQUEEZE | {"duration": "10s"}), ("Killing", {"namespace": "shop", "matchers": WEB})],
+)
+def test_a_block_that_raises_is_a_failure_in_every_report(world, tmp_path, kind, fields, seconds):
+    files = {key: tmp_path / key for key in ("junit", "report", "html")}
+
+    with pytest.raises(ValueError, match="no tea"), krkn_plugins.fault(kind, **fields, **files) as held:
+        world.sleep(seconds)
+        raise ValueError("no tea")
+
+    said = "the `with` block raised ValueError: no tea"
+    assert (held.report.verdict, held.report.message, held.report.exit_status) == ("failed", said, 1)
+    assert json.loads(files["report"].read_text()) == held.report
+    assert 'failures="1"' in files["junit"].read_text()
+    assert "ValueError: no tea" in files["html"].read_text()
+    assert (ready(world), world.traces()) == (3, [])
+
+
+def test_a_stop_does_not_wait_for_a_block_that_outlasts_its_kill(world):
+    warned = pytest.warns(krkn_plugins.FaultWarning, match="aborted")
+    with warned, krkn_plugins.fault("Killing", namespace="shop", matchers=WEB):
+        world.sleep(30)
+        assert world.stop().wait().exit_status == 0
 
 
 def test_a_block_that_outlasts_its_fault_is_no_pass(world):
