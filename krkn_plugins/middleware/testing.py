@@ -76,6 +76,15 @@ class Testing(Middleware, Login):
     def has_limits(self) -> bool:
         return True
 
+    def warnings(self) -> list[str]:
+        # chaos_zookoo asks for a range of this length and judges only its last sample, which is the value now.
+        return [
+            f"testing: {check.name or check.query}: timeWindow is unused, since only the value at the time of the "
+            f"check is judged; put the window in the query, as in max_over_time(...[{check.time_window}])"
+            for check in self.specs
+            if "time_window" in check.model_fields_set
+        ]
+
     def misfit(self, schedule: Schedule) -> tuple[FieldPath, str] | None:
         for index, check in enumerate(self.specs):
             if schedule.interval and check.wait > schedule.interval:

@@ -22,6 +22,12 @@ def test_testing_wraps_load_whatever_their_order_and_the_kind_is_unchanged():
     assert scenario.spec == only(KILLING).spec
 
 
+def test_a_time_window_is_warned_of_as_unused():
+    [warning] = load(KILLING + TESTING.replace("up", "up, timeWindow: 5m")).warnings
+    assert "up: timeWindow is unused" in warning
+    assert load(KILLING + TESTING).warnings == []
+
+
 @pytest.mark.parametrize(
     ("block", "message"),
     [
