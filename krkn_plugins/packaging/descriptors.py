@@ -43,7 +43,10 @@ def descriptors(inputs: Iterable[Input]) -> list[dict[str, str]]:
 
 
 def grouped(inputs: Iterable[Input], suffix: str = "group") -> list[dict[str, str]]:
-    """Each group's own entry, then its fields. A name may stand once in an image, so the labels differ in `suffix`."""
+    """Each group's own entry, then its fields. A name may stand once in an image, so the labels differ in `suffix`.
+
+    krknctl knows the type `group` from 0.12.1 on, which makes that the oldest release that can read an image.
+    """
     fields, found = [each for each in inputs if not each.hidden], []
     for title, description in _GROUPS.items():
         name = f"{title.lower()}-{suffix}"
