@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from krkn_plugins.audit.kind import Audit
 from krkn_plugins.audit.proving import plan_lines
 from krkn_plugins.audit.rule import all_rules
+from krkn_plugins.base.files import read_at_most
 from krkn_plugins.cli.flags import PATHS, SET, flags, given_by, load_bundle, starting_with
 from krkn_plugins.cli.reach import say
 from krkn_plugins.cli.running import RUN_INPUTS, start
@@ -102,7 +103,9 @@ def compare(old: str, new: str) -> None:
 
 def _report_in(path: str) -> shape.Report:
     try:
-        return TypeAdapter(shape.Report).validate_python(json.loads(Path(path).read_bytes()))
+        return TypeAdapter(shape.Report).validate_python(
+            json.loads(read_at_most(Path(path), comparing.LARGEST_REPORT_MIB))
+        )
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except ValidationError as error:

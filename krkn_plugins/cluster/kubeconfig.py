@@ -13,6 +13,7 @@ from pathlib import Path
 
 import yaml
 
+from krkn_plugins.base.files import read_at_most
 from krkn_plugins.cluster.connection import Connection, single_context
 from krkn_plugins.cluster.credentials import CredentialPlugin, TokenFile
 from krkn_plugins.model.errors import InputError
@@ -20,6 +21,8 @@ from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import KIND_VARIABLE
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.words import suggestion
+
+_LARGEST_FILE_MIB = 16
 
 
 @frozen
@@ -38,7 +41,7 @@ class _Entry:
 
 def read_file(path: Path, what: str) -> bytes:
     try:
-        return path.read_bytes()
+        return read_at_most(path, _LARGEST_FILE_MIB)
     except FileNotFoundError:
         raise InputError(f"the {what} {path} does not exist") from None
     except IsADirectoryError:

@@ -8,6 +8,7 @@ from pathlib import Path
 from docker import auth
 from docker.errors import DockerException
 
+from krkn_plugins.base.files import read_at_most
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json
 
@@ -52,6 +53,6 @@ def _for_repository(logins: Json, image: str) -> Json:
 
 def _read(path: str | None) -> Json | None:
     try:
-        return dict(json.loads(Path(path).read_bytes().strip() or "{}")) if path else None
+        return dict(json.loads(read_at_most(Path(path), mebibytes=16).strip() or "{}")) if path else None
     except OSError:
         return None

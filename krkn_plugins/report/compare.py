@@ -10,6 +10,7 @@ from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report import shape
 
+LARGEST_REPORT_MIB = 256
 # A run gives one value of each, so both a factor and a difference must be passed.
 _FACTOR = 1.5
 _LEAST_SECONDS = {"the longest outage": 1, "the time's worth of failed requests": 1, "the slowest recovery": 3}
