@@ -6,7 +6,7 @@ from ipaddress import ip_network
 from random import Random
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from krkn_plugins.authoring.in_pod_kind import NetworkKind
 from krkn_plugins.authoring.kind import Plan
@@ -19,7 +19,7 @@ from krkn_plugins.model.objects import Json
 from krkn_plugins.model.pod_details import PodDetails
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import AlsoSpelt, AsInput, Choice, NeverBlank, refuse
-from krkn_plugins.model.values import DNS_LABEL, CommaSeparated, Namespace, PositiveAmount, shaped
+from krkn_plugins.model.values import DNS_LABEL, CommaSeparated, PositiveAmount, shaped
 from krkn_plugins.model.words import some
 
 _PORT = r"[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]"
@@ -36,6 +36,19 @@ _Service = Annotated[
 _Host = Annotated[
     str, shaped(r"(?a)[-\w]{1,63}(\.[-\w]{1,63})*\.?", 253, "a host's name: write one such as api.example.com")
 ]
+# Linux allows more characters, but these need no quoting in a rule.
+_Device = Annotated[str, shaped(r"(?a)\w[-.\w]*", 15, "a network device's name: write one such as eth0")]
+
+
+def _with_commas(given: object) -> object:
+    return ",".join(map(str, given)) if isinstance(given, list | tuple) else given
+
+
+_Namespaces = Annotated[
+    str,
+    BeforeValidator(_with_commas, json_schema_input_type=str | list[str]),
+    shaped(rf"{DNS_LABEL}( *, *{DNS_LABEL})*", 4096, "a namespace's name or several: use a-z, 0-9 and inner hyphens"),
+]
 
 
 class Direction(Choice):
@@ -51,8 +64,9 @@ class PeerKind(NetworkKind):
         (), description="Peers by Service, such as db, db.other-namespace or db:5432."
     )
     pod_selector: Annotated[Selector | None, NeverBlank] = Field(None, description="Peers by label.")
-    peer_namespace: Annotated[Namespace | None, NeverBlank] = Field(
-        None, description="Where services and podSelector look, if not in the targets' namespace."
+    peer_namespace: Annotated[_Namespaces | None, NeverBlank] = Field(
+        None,
+        description="Where services and podSelector look, if not in the targets' namespace. podSelector takes several.",
     )
     peer_count: Annotated[PositiveAmount | None, NeverBlank, AsInput(hidden=True)] = None
     hosts: Annotated[tuple[_Host, ...], CommaSeparated, NeverBlank] = Field(
@@ -67,11 +81,16 @@ class PeerKind(NetworkKind):
     direction: Annotated[Direction | None, NeverBlank] = Field(
         None, description="Packets from the peers, to them, or both. Default: all that the pod sends them."
     )
+    device: Annotated[_Device | None, NeverBlank, AsInput(variable="NETWORK_DEVICE")] = Field(
+        None, description="Only traffic over this network device of the pod, such as eth0. Default: all."
+    )
 
     @model_validator(mode="after")
     def _narrows_as_it_seems_to(self) -> Self:
         if self.peer_namespace and not self._looks_in_the_cluster:
             refuse("peerNamespace", "give services or podSelector too; `podSelector: {}` is all of its pods")
+        if len(self._peer_namespaces) > 1 and (bare := [each for each in self.services if not _parts(each)[1]]):
+            refuse("services", f"peerNamespace names several, so say in which {bare[0]} is, as in db.other-namespace")
         if (
             not self.has_peers
             and (emptied := self.model_fields_set & {"services", "hosts", "cidrs"})
@@ -87,6 +106,11 @@ class PeerKind(NetworkKind):
     @property
     def _looks_in_the_cluster(self) -> bool:
         return bool(self.services) or self.pod_selector is not None
+
+    @property
+    def _peer_namespaces(self) -> list[str | None]:
+        """None is the targets' own."""
+        return [*dict.fromkeys(map(str.strip, self.peer_namespace.split(",")))] if self.peer_namespace else [None]
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
         if (peers := self._find_peers(view)).missing:
@@ -104,6 +128,7 @@ class PeerKind(NetworkKind):
             "hosts": hosts,
             "ports": self.ports,
             "direction": self.direction,
+            "device": self.device,
         }
         # The kubelet is no pod, Service or host, so there are no probes to leave out of the count.
         return own | ({"probes": {}} if self.has_peers and not self.cidrs else {}) | self.settings(view)
@@ -135,18 +160,25 @@ class PeerKind(NetworkKind):
         """The namespaces to look in, each with its Services and their wanted ports."""
         places = defaultdict[str | None, dict[str, list[int]]](dict)
         if self.pod_selector is not None:
-            places[self.peer_namespace] = {}
+            places.update({each: {} for each in self._peer_namespaces})
         for service in self.services:
-            text, _, port = service.partition(":")
-            name, namespace, *_ = [*text.split("/")[::-1], None] if "/" in text else [*text.split("."), None]
-            wanted = [int(port)] if port else list(self.ports)
-            earlier = places[namespace or self.peer_namespace].get(str(name), wanted)
-            places[namespace or self.peer_namespace][str(name)] = earlier and wanted and earlier + wanted
+            name, namespace, port = _parts(service)
+            wanted, named = [int(port)] if port else list(self.ports), places[namespace or self._peer_namespaces[0]]
+            earlier = named.get(name, wanted)
+            named[name] = earlier and wanted and earlier + wanted
         return places
 
     def _find_peers(self, view: ClusterView) -> Peers:
         peers = Peers()
+        if self.pod_selector is not None:
+            peers.add_pods([view.elsewhere(each) for each in self._peer_namespaces], self.pod_selector, self.peer_count)
         for where, services in self._places().items():
-            selector = self.pod_selector if where == self.peer_namespace else None
-            peers.add(view.elsewhere(where), services, selector, self.ports, self.peer_count)
+            peers.add_services(view.elsewhere(where), services, self.ports)
         return peers
+
+
+def _parts(service: str) -> tuple[str, str, str]:
+    """Its name, namespace and port. The last two may be empty."""
+    text, _, port = service.partition(":")
+    name, namespace, *_ = text.split("/")[::-1] if "/" in text else [*text.split("."), ""]
+    return name, namespace, port

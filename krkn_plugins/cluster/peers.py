@@ -10,7 +10,9 @@ from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.values import Amount
-from krkn_plugins.model.words import suggestion
+from krkn_plugins.model.words import some, suggestion
+
+_PodsByLabel = Mapping[tuple[str, str], Sequence[Pod]]
 
 
 class Endpoint(NamedTuple):
@@ -64,18 +66,29 @@ class Peers:
         whole = [{"cidrs": sorted(self.addresses)}] if self.addresses else []
         return [*whole, *({"cidrs": addresses, "ports": list(ports)} for ports, addresses in groups.items())]
 
-    def add(
-        self,
-        view: ClusterView,
-        services: Mapping[str, Sequence[int]],
-        selector: Selector | None,
-        ports: Sequence[int],
-        count: Amount | None = None,
-    ) -> None:
-        """Those of one namespace. `services` has the wanted ports of each; none is all."""
-        # A pod that is being deleted still serves its connections.
-        pods = [pod for pod in view.pods() if pod.addresses and pod.phase not in ("Succeeded", "Failed")]
-        selected = self._add_pods(pods, selector, count) if selector is not None else set()
+    def add_pods(self, views: Sequence[ClusterView], selector: Selector, count: Amount | None) -> None:
+        matches = {view.namespace: [pod for pod in _serving(view) if selector.matches(pod.labels)] for view in views}
+        chosen = [pod for pods in matches.values() for pod in pods]
+        if not selector.requirements and not all(pod.host_network for pod in chosen):
+            # A whole namespace often has a node's agent in it.
+            if shared := sorted(str(pod.target) for pod in chosen if pod.host_network):
+                self.open_ways.append(f"peers with hostNetwork stay reachable: {some(shared, 3)}")
+            chosen = [pod for pod in chosen if not pod.host_network]
+        if count:
+            # Uids are random, and the same each time that the peers are looked at.
+            chosen = sorted(chosen, key=lambda pod: pod.uid)[: count.to_keep(len(chosen))]
+        if empty := [namespace for namespace, pods in matches.items() if not (pods and chosen)]:
+            lack = f"podSelector: no running pod matches {str(selector) or '{}'} in namespace {some(empty, 3)}"
+            (self.open_ways if chosen else self.missing).append(lack)
+        for pod in chosen:
+            if pod.host_network:
+                self.missing.append(f"podSelector: {pod.target} has hostNetwork, so its address is its whole node's")
+            else:
+                self.addresses.update(pod.addresses)
+
+    def add_services(self, view: ClusterView, services: Mapping[str, Sequence[int]], ports: Sequence[int]) -> None:
+        """Those of one namespace that are named, or lead to the added pods. A name with no ports means all."""
+        pods, selected = _by_label(_serving(view)), self.addresses
         found = {each["metadata"]["name"]: each for each in view.objects(SERVICES)}
         routes = [route for service in found.values() for route in _routes(service, pods, view, services)]
         for name, wanted in services.items():
@@ -100,20 +113,6 @@ class Peers:
             if hit and route.port.get("nodePort"):
                 self.open_ways.append(f"the peers stay reachable through the node port of Service {route.name}")
 
-    def _add_pods(self, pods: Sequence[Pod], selector: Selector, count: Amount | None) -> set[str]:
-        chosen = [pod for pod in pods if selector.matches(pod.labels)]
-        if count:
-            # Uids are random, and the same each time that the peers are looked at.
-            chosen = sorted(chosen, key=lambda pod: pod.uid)[: count.to_keep(len(chosen))]
-        if not chosen:
-            self.missing.append(f"podSelector: no running pod matches {selector}")
-        shared = (pod for pod in chosen if pod.host_network)
-        self.missing += (
-            f"podSelector: {pod.target} has hostNetwork, so its address is its whole node's" for pod in shared
-        )
-        self.addresses |= (own := {each for pod in chosen if not pod.host_network for each in pod.addresses})
-        return own
-
     def _add_service(
         self, name: str, found: Mapping[str, Json], routes: Sequence[Route], wanted: Sequence[int], namespace: str
     ) -> None:
@@ -136,11 +135,26 @@ class Peers:
         self.endpoints |= {each for route in chosen for each in route.fronts | route.backends}
 
 
-def _routes(service: Json, pods: Sequence[Pod], view: ClusterView, named: Mapping[str, object]) -> Iterator[Route]:
+def _serving(view: ClusterView) -> list[Pod]:
+    """A pod that is being deleted still serves its connections."""
+    return [pod for pod in view.pods() if pod.addresses and pod.phase not in ("Succeeded", "Failed")]
+
+
+def _by_label(pods: Sequence[Pod]) -> _PodsByLabel:
+    """So that a large namespace's pods are not all compared with each of its Services."""
+    found = defaultdict[tuple[str, str], list[Pod]](list)
+    for pod in pods:
+        for label in pod.labels.items():
+            found[label].append(pod)
+    return found
+
+
+def _routes(service: Json, pods: _PodsByLabel, view: ClusterView, named: Mapping[str, object]) -> Iterator[Route]:
     """From the pods where it can, since their addresses show before any EndpointSlice has them."""
     name, spec = service["metadata"]["name"], service["spec"]
-    selector = spec.get("selector")
-    behind = [pod for pod in pods if selector and selector.items() <= pod.labels.items()]
+    selector = spec.get("selector") or {}
+    fewest = min((pods.get(label, ()) for label in selector.items()), key=len, default=())
+    behind = [pod for pod in fewest if selector.items() <= pod.labels.items()]
     slices = (
         view.objects(ENDPOINT_SLICES, Selector.parse(f"kubernetes.io/service-name={name}"))
         if name in named and not selector

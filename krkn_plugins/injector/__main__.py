@@ -38,7 +38,7 @@ def main(command: str, text: str) -> int:
     try:
         if command == "go":
             return _send_go(GoRequest(**given))
-        request = InjectorRequest(**given)
+        request = InjectorRequest(**given).unpacked()
         return {"inject": _inject, "update": _update, "lift": _request_stop}[command](
             find_effect(request.action)(request)
         )

@@ -2,18 +2,24 @@
 
 import json
 import time
+import zlib
+from base64 import b64decode, b64encode
 from contextlib import suppress
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
-VERSION = 2
-"""An injector of version 1 acts at once. One of version 2 says "ready", and acts only on "go"."""
+VERSION = 3
+"""An injector of version 1 acts at once. One of version 2 says "ready", and acts only on "go".
+
+One of version 3 reads packed settings, and knows some that narrow a fault, which an older one would pass over.
+"""
 # With a dot and a digest, it must fit a label's value.
 ACTION_NAME = "[a-z][-a-z0-9]{0,21}"
 LONGEST_START_DELAY_SECONDS = 10
 COMMAND = "krkn-plugins-injector"
 STAMP_VARIABLE = "KRKN_PLUGINS_STAMP"
 EXIT_FAILED_BUT_CLEAN = 3
+_LONGEST_PLAIN_SETTINGS = 8192
 
 
 class InjectorRequest(NamedTuple):
@@ -27,6 +33,16 @@ class InjectorRequest(NamedTuple):
     settings: dict[str, Any]
     until: float | None = None
     """It ends by then however late it starts. This is for a pod that joins a fault."""
+
+    def packed(self) -> Self:
+        """A request stays in its pod's spec, and the addresses of a large namespace would soon fill that."""
+        if len(text := json.dumps(self.settings)) <= _LONGEST_PLAIN_SETTINGS:
+            return self
+        return self._replace(settings={"zlib+base64": b64encode(zlib.compress(text.encode())).decode()})
+
+    def unpacked(self) -> Self:
+        packed = self.settings.get("zlib+base64")
+        return self._replace(settings=json.loads(zlib.decompress(b64decode(packed)))) if packed else self
 
 
 class GoRequest(NamedTuple):

@@ -36,10 +36,14 @@ def start_relay(space, repository, routes, name="echo"):
     return space.get("pod", name)["status"]["podIP"]
 
 
+def _process_of(space, pod):
+    container = space.get("pod", pod)["status"]["containerStatuses"][0]["containerID"].rpartition("/")[2]
+    return shell("sh", "-c", 'grep -ls "$0" /proc/[0-9]*/cgroup || true', container).split("/")[2]
+
+
 def in_network_of(space, pod, script):
     """Runs it with the pod's tools and network, and with every capability."""
-    container = space.get("pod", pod)["status"]["containerStatuses"][0]["containerID"].rpartition("/")[2]
-    pid = shell("sh", "-c", 'grep -ls "$0" /proc/[0-9]*/cgroup || true', container).split("/")[2]
+    pid = _process_of(space, pod)
     return shell("nsenter", "-t", pid, "-n", f"--root=/proc/{pid}/root", "sh", "-ec", script)
 
 
@@ -49,3 +53,11 @@ def give_ipv6(space, *pods):
     for pod, address in zip(pods, addresses, strict=True):
         in_network_of(space, pod, f"ip address add {address}/64 dev eth0 nodad")
     return addresses
+
+
+def give_second_network(space, pod, other):
+    """Joins the two by a device net1 of each, as Multus would. The other's address there."""
+    in_network_of(space, pod, f"ip link add net1 type veth peer name net1 netns {_process_of(space, other)}")
+    for number, each in enumerate((pod, other), 1):
+        in_network_of(space, each, f"ip address add 198.51.100.{number}/24 dev net1; ip link set net1 up")
+    return "198.51.100.2"

@@ -7,7 +7,7 @@ import pytest
 from tests.command import eventually
 from tests.lab.echo import Echo
 from tests.lab.injectors import ECHO, assert_nothing_is_left, in_place, lift, start
-from tests.lab.relay import give_ipv6, start_relay
+from tests.lab.relay import give_ipv6, give_second_network, start_relay
 from tests.lab.servers import text_at
 from tests.lab.space import WEB, shell
 
@@ -95,6 +95,25 @@ def test_each_kind_spares_other_addresses_over_ipv4_and_ipv6(space, repository):
         run = start(space, repository, kind, cidrs=[hit for hit, _ in pairs], **fields)
         echo.run("python3", "-c", f"{_MEASURES}\nfor hit, spared in {pairs}: assert {holds}, ('{kind}', hit)")
         assert lift(run)["observed"], kind
+
+
+def test_only_the_traffic_over_the_named_device_is_hit(space, repository):
+    echo, database = Echo(space, repository), Echo(space, repository, "db")
+    at = {"eth0": database.address, "net1": give_second_network(space, "echo", "db")}
+    cases = [
+        ("NetworkDelay", {"latency": "800ms"}, "net1", "eth0", "0.8 < trip(hit) < 1.6 and trip(spared) < 0.7"),
+        ("NetworkPartition", {"ports": [7000]}, "eth0", "net1", "trip(hit) > 2 and trip(spared) < 2"),
+    ]
+
+    for kind, fields, hit, spared, holds in cases:
+        run = start(space, repository, kind, device=hit, **fields)
+        echo.run("python3", "-c", f"{_MEASURES}\nhit, spared = {at[hit], at[spared]}\nassert {holds}, '{kind}'")
+        assert lift(run)["observed"], kind
+
+    flags = ["--repository", repository]
+    run = space.inject("NetworkLoss", flags=flags, matchers=ECHO, device="net2", percent=100, duration="1m")
+    assert "the pod has no network device net2; it has eth0, net1" in run.ends(1).scenario["message"]
+    assert_nothing_is_left(space)
 
 
 def test_a_host_is_looked_up_as_the_pod_would(space, repository):

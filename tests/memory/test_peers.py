@@ -1,10 +1,16 @@
 """Peers stay current, and pods that are born get the fault through the same guards."""
 
 import json
+from ipaddress import ip_address
+from random import Random
 
 import pytest
 
+from krkn_plugins.faults.in_pod.containers import as_argument
+from krkn_plugins.injector.protocol import VERSION, InjectorRequest
+from krkn_plugins.model.errors import InputError
 from tests.memory.documents import network_loss, policy, scenario
+from tests.memory.world import bundle_of
 
 
 def with_database(world):
@@ -110,3 +116,80 @@ def test_a_number_that_is_a_port_of_the_service_means_only_that_port(world):
     world.run(network_loss(services=["db:8080"])).ends("passed")
 
     assert {port for _, port in peers_told_to(world, target)[0]} == {8080, 9090}
+
+
+def addresses_told_to(world, pod):
+    container = world.store.get("pods", "shop", pod)["spec"]["ephemeralContainers"][0]
+    settings = InjectorRequest(**json.loads(container["args"][1])).unpacked().settings
+    return {address for group in settings["peers"] for address in group["cidrs"]}
+
+
+def put_pods(world, namespace, count, first="10.8.0.1", **spec):
+    """Their addresses."""
+    addresses = [str(ip_address(first) + 3 * number) for number in range(count)]
+    spec |= {"containers": [{"name": "app"}], "nodeName": "node1"}
+    for address in addresses:
+        metadata = {"name": f"at-{address}", "namespace": namespace, "labels": {"app": "far"}}
+        status = {"phase": "Running", "podIP": address, "podIPs": [{"ip": address}]}
+        world.put({"kind": "Pod", "metadata": metadata, "spec": spec, "status": status})
+    return set(addresses)
+
+
+@pytest.mark.parametrize("namespaces", [["east", "west", "idle"], "east, west,idle"])
+def test_whole_namespaces_are_peers_and_what_is_not_covered_is_named(world, namespaces):
+    [target] = world.deploy(replicas=1)
+    peers = put_pods(world, "east", 2) | put_pods(world, "west", 2, "10.9.0.1")
+    put_pods(world, "west", 1, "192.0.2.1", hostNetwork=True)
+    put_pods(world, "north", 1, "10.7.0.1")
+
+    run = world.run(network_loss(podSelector={}, peerNamespace=namespaces)).ends("passed", "in namespace idle")
+
+    assert "peers with hostNetwork stay reachable: Pod at-192.0.2.1" in run.report["message"]
+    assert addresses_told_to(world, target) == peers
+
+
+def test_a_count_of_peers_is_of_all_their_namespaces_together(world):
+    [target] = world.deploy(replicas=1)
+    peers = put_pods(world, "east", 2) | put_pods(world, "west", 2, "10.9.0.1")
+
+    world.run(network_loss(podSelector="app=far", peerNamespace=["east", "west"], peerCount=3)).ends("passed")
+
+    assert len(addresses_told_to(world, target) & peers) == 3
+
+
+def test_namespaces_that_hold_no_peer_are_refused(world):
+    world.deploy(replicas=1)
+    run = world.run(network_loss(podSelector={}, peerNamespace=["east", "west"]))
+    assert run.ends("failed", "no running pod matches").effects == []
+
+
+def test_the_addresses_of_a_large_namespace_take_little_room_in_the_pod(world):
+    [target] = world.deploy(replicas=1)
+    peers = put_pods(world, "east", 600, "10.200.100.1")
+
+    world.run(network_loss("1s", podSelector={}, peerNamespace="east")).ends("passed")
+
+    assert addresses_told_to(world, target) == peers
+    assert len(json.dumps(world.store.get("pods", "shop", target))) < len(json.dumps([*peers]))
+
+
+def test_as_many_addresses_as_the_manual_says_fit_an_argument():
+    drawn = Random(0).sample(range(2**16), 30_000)
+    settings = {"peers": [{"cidrs": sorted(str(ip_address("10.244.0.0") + each) for each in drawn)}]}
+
+    argument = as_argument(InjectorRequest(VERSION, "network-loss", "name", 1, 0, settings))
+
+    assert InjectorRequest(**json.loads(argument)).unpacked().settings == settings
+
+
+@pytest.mark.parametrize(
+    ("fields", "why"),
+    [
+        ({"services": ["db"], "peerNamespace": ["east", "west"]}, "say in which db is"),
+        ({"podSelector": {}, "peerNamespace": []}, "is not a namespace's name"),
+        ({"device": 'eth0" drop'}, "is not a network device's name"),
+    ],
+)
+def test_what_is_unclear_is_refused(fields, why):
+    with pytest.raises(InputError, match=why):
+        bundle_of(network_loss(**fields))

@@ -12,9 +12,12 @@ from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.injector.protocol import COMMAND, GoRequest, InjectorRequest, InjectorStatus, State
+from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.pod_state import PULL_SECRET_ADVICE, with_advice
+
+_LONGEST_ARGUMENT = 128 * 1024
 
 
 @frozen
@@ -35,7 +38,7 @@ class EphemeralContainer:
 
     @property
     def request(self) -> InjectorRequest:
-        return InjectorRequest(**json.loads(self.spec["args"][-1]))
+        return InjectorRequest(**json.loads(self.spec["args"][-1])).unpacked()
 
     def state(self, name: str) -> Json | None:
         found: Json | None = self.status.get("state", {}).get(name)
@@ -99,7 +102,9 @@ def adding(pod: Json, container: Json) -> Json:
 
 
 def as_argument(request: InjectorRequest | GoRequest) -> str:
+    fields = (request.packed() if isinstance(request, InjectorRequest) else request)._asdict()
     # Kubernetes would expand $(NAME).
-    return json.dumps({key: value for key, value in request._asdict().items() if value is not None}).replace(
-        "$", "\\u0024"
-    )
+    text = json.dumps({key: value for key, value in fields.items() if value is not None}).replace("$", "\\u0024")
+    if len(text) >= _LONGEST_ARGUMENT:
+        raise ChaosError("its settings pass the 128 KiB that Linux allows an argument; name fewer peers, or use cidrs")
+    return text

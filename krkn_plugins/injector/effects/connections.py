@@ -41,7 +41,10 @@ def open_with_peers(effect: PeerEffect, ways: Iterable[str]) -> set[Connection]:
     return {
         each
         for each in _established()
-        if each.address != each.own_address and not each.address.is_loopback and is_hit(each)
+        if each.address != each.own_address
+        and not each.address.is_loopback
+        and is_hit(each)
+        and effect.is_over_its_device(each.own_address, each.address)
     }
 
 

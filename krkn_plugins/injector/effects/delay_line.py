@@ -20,7 +20,7 @@ from zlib import crc32
 
 from krkn_plugins.injector.effect import EffectError, tool
 from krkn_plugins.injector.effects.peers import IF_TO_PEER, PeerEffect
-from krkn_plugins.injector.effects.timed_table import DELAY_DEVICE, devices, has_ipv6
+from krkn_plugins.injector.effects.timed_table import DELAY_DEVICE, has_ipv6
 from krkn_plugins.injector.protocol import InjectorRequest
 
 _TUNSETIFF, _TUN_WITHOUT_HEADER = 0x400454CA, 0x1001
@@ -66,7 +66,9 @@ class DelayLine:
         number = _number(effect.request)
         self._thread = threading.Thread(target=self._pass_on, args=(_open_device(),), daemon=True)
         self._thread.start()
-        tool("ip", "link", "set", DELAY_DEVICE, "mtu", min(devices().values()), "txqueuelen", _DEVICE_QUEUE, "up")
+        tool(
+            "ip", "link", "set", DELAY_DEVICE, "mtu", min(effect.devices().values()), "txqueuelen", _DEVICE_QUEUE, "up"
+        )
         for family, flag in _families().items():
             sender = socket.socket(family, socket.SOCK_RAW, socket.IPPROTO_RAW)
             sender.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, _DELAYED_MARK)

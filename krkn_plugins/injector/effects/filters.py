@@ -13,7 +13,6 @@ from krkn_plugins.injector.effects.timed_table import (
     DEPARTURE,
     KEEP_NEIGHBOURS,
     LEAVING,
-    devices,
     packets_hit,
 )
 from krkn_plugins.injector.protocol import Measure
@@ -40,7 +39,7 @@ class Loss(_Filter):
         on_devices = {
             f'type filter hook {hook} device "{name}" priority 0': [KEEP_NEIGHBOURS, f"{some} {match}"]
             for hook, match in map(sides.__getitem__, self.ways)
-            for name in devices()
+            for name in self.devices()
         }
         try:
             self.load(on_devices, _LOSE_SILENTLY, "netdev", action_in="drop")

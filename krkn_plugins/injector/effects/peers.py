@@ -1,5 +1,6 @@
 """The base of the effects that touch only the traffic with certain peers."""
 
+import json
 import socket
 import threading
 from collections.abc import Iterator, Sequence
@@ -7,8 +8,8 @@ from contextlib import suppress
 from ipaddress import collapse_addresses, ip_network
 from typing import Any, NamedTuple
 
-from krkn_plugins.injector.effect import Effect, EffectError
-from krkn_plugins.injector.effects.timed_table import Chains, load_table, remove_table, replace_chains
+from krkn_plugins.injector.effect import Effect, EffectError, tool
+from krkn_plugins.injector.effects.timed_table import Chains, devices, load_table, remove_table, replace_chains
 from krkn_plugins.injector.protocol import InjectorRequest
 
 IF_FROM_PEER, IF_TO_PEER = "goto peers_in", "goto peers_out"
@@ -30,6 +31,7 @@ class PeerEffect(Effect):
     def __init__(self, request: InjectorRequest) -> None:
         super().__init__(request)
         self.ports = [int(each) for each in self.settings.get("ports", ())]
+        self.device: str | None = self.settings.get("device")
         self._addresses: dict[str, set[str]] = {each["name"]: set() for each in self.settings.get("hosts", ())}
         self._ended = threading.Event()
         self._problem: EffectError | None = None
@@ -53,7 +55,23 @@ class PeerEffect(Effect):
         hosts = self.settings.get("hosts", ())
         return [Group(list(map(ip_network, self._addresses[each["name"]])), each["ports"]) for each in hosts]
 
+    def devices(self) -> dict[str, int]:
+        """The MTU of each whose traffic is hit."""
+        found = devices()
+        if self.device and self.device not in found:
+            raise EffectError(f"the pod has no network device {self.device}; it has {', '.join(found)}")
+        return {self.device: found[self.device]} if self.device else found
+
+    def is_over_its_device(self, own_address: object, address: object) -> bool:
+        """For a connection that is open already."""
+        if not self.device:
+            return True
+        [route] = json.loads(tool("ip", "-json", "route", "get", address, "from", own_address))
+        return bool(route["dev"] == self.device)
+
     def prepare(self) -> None:
+        if self.device:
+            self.devices()
         self._look_up()
         if unknown := [name for name, addresses in self._addresses.items() if not addresses]:
             raise EffectError(f"the pod cannot resolve {', '.join(unknown)}")
@@ -76,7 +94,11 @@ class PeerEffect(Effect):
         remove_table(self.request)
 
     def _peer_chains(self) -> dict[str, list[str]]:
-        return {f"peers_{way}": [*self._rules(self.groups(), way), f"goto hosts_{way}"] for way in ("in", "out")}
+        chains, groups = {}, self.groups()
+        for way, key in (("in", "iifname"), ("out", "oifname")):
+            other_devices = [f'{key} != "{self.device}" accept'] if self.device else []
+            chains[f"peers_{way}"] = [*other_devices, *self._rules(groups, way), f"goto hosts_{way}"]
+        return chains
 
     def _host_chains(self) -> dict[str, list[str]]:
         return {f"hosts_{way}": list(self._rules(self.host_groups(), way)) for way in ("in", "out")}

@@ -35,7 +35,7 @@ class _Shaping(PeerEffect):
     def _queue(self, kind: str, *settings: object) -> str:
         """The action that sends a packet into it."""
         handle, inner = self._handle, f"{self._handle}1"
-        for device in devices():
+        for device in self.devices():
             if any(each["handle"] != "0:" for each in _roots(device)):
                 raise EffectError(
                     f"{device} has a queue already, another fault's or the pod's own, which is left alone"
