@@ -1,14 +1,14 @@
 """When a scenario ticks."""
 
 import math
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from krkn_plugins.authoring.released_names import ReleasedNames
 from krkn_plugins.model.cron import ScheduleCron
 from krkn_plugins.model.options import RunOptions
-from krkn_plugins.model.spec import Choice, Spec, refuse
+from krkn_plugins.model.spec import AsInput, Choice, Spec, refuse
 from krkn_plugins.model.values import Duration, PositiveDuration
 
 
@@ -22,6 +22,8 @@ class Schedule(Spec, ReleasedNames):
     interval: PositiveDuration | None = Field(None, description="Start a period this often, such as 5m.")
     cron: ScheduleCron | None = Field(None, description="Tick at these local times, in cron's fields, or `@every 90s`.")
     wait: Duration = Field(Duration(0), description="Inject this long after a period starts.")
+    catch_up: Annotated[bool, AsInput(hidden=True)] = False
+    catch_up_within: Annotated[PositiveDuration | None, AsInput(hidden=True)] = None
 
     @model_validator(mode="after")
     def _has_one_schedule(self) -> Self:
@@ -35,6 +37,10 @@ class Schedule(Spec, ReleasedNames):
             refuse("wait", f"{self.wait} should be less than the interval of {self.interval}")
         if self.cron and self.start_delay:
             refuse("wait", "cannot stand beside cron; put the time in the cron schedule")
+        if self.catch_up and self.interval:
+            refuse("catchUp", "belongs beside cron, and not beside interval")
+        if self.catch_up_within and not self.catch_up:
+            refuse("catchUpWithin", "give `catchUp: true` too")
         return self
 
     @property
@@ -59,12 +65,17 @@ class Schedule(Spec, ReleasedNames):
         return self.model_copy(update={"when": When.ONCE, "interval": None, "cron": None})
 
     def next_period(self, origin: float, previous: float | None, now: float) -> float | None:
-        """When the next period starts. One whose start passed during the last tick is dropped."""
-        if self.cron:
-            return self.cron.next_after(max(now, previous or now))
+        """When the next period starts. One whose start passed during the last tick is dropped, or caught up."""
+        if self.cron and previous is None:
+            return self.cron.next_after(now)
         if previous is None:
             return origin
-        if not self.interval:
+        if self.cron and self.catch_up:
+            earliest = max(previous, now - self.catch_up_within) if self.catch_up_within else previous
+            return max(now, self.cron.next_after(earliest))
+        if self.cron and not self.cron.every:
+            return self.cron.next_after(max(now, previous))
+        if not (length := self.cron.every if self.cron else self.interval):
             return None
-        following = round((previous - origin) / self.interval) + 1
-        return origin + max(following, math.ceil((now - origin) / self.interval)) * self.interval
+        following = round((previous - origin) / length) + 1
+        return origin + max(following, math.ceil((now - origin) / length)) * length

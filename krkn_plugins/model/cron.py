@@ -72,6 +72,10 @@ class ScheduleCron(Cron):
             raise ValueError("@every needs a period above 0")
         return cls(f"@every {period}")
 
-    def next_after(self, moment: float) -> float:
+    @property
+    def every(self) -> Duration | None:
         period = self.expression.partition("@every ")[2]
-        return moment + Duration.parse(period) if period else super().next_after(moment)
+        return Duration.parse(period) if period else None
+
+    def next_after(self, moment: float) -> float:
+        return moment + self.every if self.every else super().next_after(moment)
