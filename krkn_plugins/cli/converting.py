@@ -38,7 +38,7 @@ def convert(paths: tuple[str, ...], **parsed: Any) -> None:
 
 
 def converted(sources: list[RawDocument], namespace: str | None) -> str:
-    found = [_in_our_own_kinds(each, namespace) for each in translate_all(sources)]
+    found = [_in_our_own_kinds(each, namespace) for each in translate_all(sources, namespace)]
     # What is printed must run. A document with no namespace gets one later, from -n.
     assemble([each.document for each in found], namespace, stored=without_cluster, fallback=_ANY_NAMESPACE)
     return "---\n".join(_as_text(each) for each in found)

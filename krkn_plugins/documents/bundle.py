@@ -81,7 +81,7 @@ class _Assembly:
         self._declared: set[str] = set()
 
     def assemble(self, sources: Sequence[RawDocument]) -> Bundle:
-        translated = translate_all(sources)
+        translated = translate_all(sources, self._namespace)
         self._warnings += notes_of(translated)
         workflows, others = self._sort([each.document for each in translated])
         for source in [each for each in others if workflows and _is_standalone(each)]:

@@ -28,6 +28,8 @@ _USUAL_CAUSES = {
 class RawDocument:
     data: Any
     locate: Locator
+    namespace: str | None = None
+    """For the reader of another tool's file: the one that the run was given, as by `-n`."""
 
     def at(self, *path: str | int) -> Locator:
         return lambda rest: self.locate(path + rest)

@@ -61,8 +61,9 @@ def _is_foreign_kind(source: RawDocument) -> bool:
     return source.kind.endswith("Chaos") and source.get("spec") is not None
 
 
-def translate_all(sources: Sequence[RawDocument]) -> list[Translated]:
+def translate_all(sources: Sequence[RawDocument], namespace: str | None = None) -> list[Translated]:
     """Our own documents stay as they are, but for steps in another format."""
+    sources = [RawDocument(each.data, each.locate, namespace) for each in sources]
     flows: dict[int, Flow] = {}
     problems: list[str] = []
     for position, source in enumerate(sources):
@@ -140,7 +141,7 @@ def _with_steps(workflow: RawDocument, named: dict[str, Flow], used: list[Flow])
         return Translated(workflow)
     templates, notes, locators = list(given), list[str](), dict[int, Locator]()
     for index, template in enumerate(RawDocument(each, spec.at("templates", at)) for at, each in enumerate(given)):
-        if not (flow := _flow_in(template, named)):
+        if not (flow := _flow_in(template, named, workflow.namespace)):
             continue
         used.append(flow)
         notes += flow.notes
@@ -166,8 +167,8 @@ def _with_steps(workflow: RawDocument, named: dict[str, Flow], used: list[Flow])
     return Translated(RawDocument(data, locate), list(dict.fromkeys(notes)))
 
 
-def _flow_in(template: RawDocument, named: dict[str, Flow]) -> Flow | None:
-    inline = RawDocument(template.get("experiment"), template.at("experiment"))
+def _flow_in(template: RawDocument, named: dict[str, Flow], namespace: str | None) -> Flow | None:
+    inline = RawDocument(template.get("experiment"), template.at("experiment"), namespace)
     # A file that names other files, as Krkn's config does, is not for a workflow that a cluster may hold.
     if inline.get("apiVersion") or _is_foreign_kind(inline):
         return _flow_of(inline)
