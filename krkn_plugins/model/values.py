@@ -13,6 +13,13 @@ from pydantic_core import CoreSchema, core_schema
 from krkn_plugins.model.spec import AsInput
 
 LONGEST_DURATION = timedelta(days=3650)
+_LARGEST_SIZE = 2**60
+_LONGEST_NUMBER = 64
+
+
+def _require_short(text: str, noun: str) -> None:
+    if len(text) > _LONGEST_NUMBER:
+        raise ValueError(f"has {len(text):,} characters, which is too long for a {noun}")
 
 
 class TextValue:
@@ -54,16 +61,22 @@ class Duration(TextValue, float):
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        _require_short(text, "duration")
         if re.fullmatch(r"[0-9.]+", text) and text != "0":
             raise ValueError(f"{text} has no unit; write {text}s for seconds or {text}m for minutes")
         if not re.fullmatch(cls._SYNTAX, text):
             raise ValueError(f"{text!r} is not a duration; write one such as 500ms, 90s or 1h30m")
-        length = durationpy.from_str(text)
+        try:
+            length = durationpy.from_str(text)
+        except (OverflowError, durationpy.DurationError):
+            length = timedelta.max
         if length > LONGEST_DURATION:
             raise ValueError(f"{text} is longer than the limit of ten years")
         return cls(length.total_seconds())
 
     def __str__(self) -> str:
+        if abs(self) > LONGEST_DURATION.total_seconds():  # It may not fit a timedelta, and `parse` will refuse it.
+            return f"{self:.0f}s"
         return str(durationpy.to_str(timedelta(seconds=self))) if self else "0s"
 
 
@@ -80,6 +93,7 @@ class Amount(TextValue):
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        _require_short(text, "number")
         match = re.fullmatch(r"([0-9]{1,9}) ?(%?)", text)
         if not match or (match[2] and int(match[1]) > 100):
             raise ValueError(f"{text!r} should be a whole number such as 2, or a percentage up to 100%")
@@ -155,9 +169,13 @@ class Size(TextValue, int):
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        _require_short(text, "size")
         if not (match := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?(?:([kmgt])i?)?(b|bit)?", text.lower())):
             raise ValueError(f"{text!r} is not a size; write one such as 32kb, 256M or 1G")
-        return cls(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ") / (8 if match[3] == "bit" else 1))
+        size = cls(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ") / (8 if match[3] == "bit" else 1))
+        if size > _LARGEST_SIZE:
+            raise ValueError(f"{text} is larger than the limit of {cls(_LARGEST_SIZE)}")
+        return size
 
     def __str__(self) -> str:
         power = max(each for each in range(5) if self % 1024**each == 0)

@@ -2,8 +2,11 @@
 
 import pytest
 
+from krkn_plugins import Port
 from krkn_plugins.documents.formats.fields import Fields
+from krkn_plugins.documents.formats.flow import Flow, Step, in_turn
 from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.values import Amount, Duration, Size
 
 
 def fields(data):
@@ -47,3 +50,42 @@ def test_what_is_left_out_is_told_and_covers_its_block():
     top.left_out("logs", "absent", why="is not written here")
     top.refuse_unread()
     assert top.notes == ["logs: is not written here"]
+
+
+def test_one_refusal_names_every_key_that_cannot_be_honoured():
+    top = fields({"body": "x", "colour": "red", "spec": {"tls": {"key": "k"}, "size": 1}})
+    top.refuse_later("body", "absent", why="has no equivalent")
+    top.block("spec").refuse_later("tls", why="has no equivalent")
+    with pytest.raises(InputError) as caught:
+        top.refuse_unread()
+    assert [each.partition(":")[0] for each in caught.value.problems] == ["body", "colour", "spec.tls", "spec.size"]
+
+
+@pytest.mark.parametrize("digits", [30, 400, 5000])
+@pytest.mark.parametrize(
+    ("sort", "unit"), [(int, ""), (float, ""), (Duration, "h"), (Size, "T"), (Amount, ""), (Port, "")]
+)
+def test_a_huge_number_is_refused_briefly_and_by_name(digits, sort, unit):
+    with pytest.raises(InputError, match=r"^length: .{10,150}$"):
+        fields({"length": "9" * digits + unit}).get("length", sort)
+
+
+def test_a_duration_that_a_reader_computed_too_long_is_refused_when_it_is_read():
+    with pytest.raises(ValueError, match="longer than the limit"):
+        Duration.parse(str(Duration(2**63)))
+
+
+def steps(count, **settings):
+    return [Step("kill", "Killing", settings, fields({})) for _ in range(count)]
+
+
+def test_two_large_groups_in_a_row_are_linked_through_one_step():
+    first, second = steps(1000), steps(1000)
+    flow = Flow("test", in_turn([first, second]), [])
+    [join] = {earlier for each in second for earlier in each.after}
+    assert (join.after, join.fields, len({each.name for each in flow.steps})) == (first, {"duration": 0}, 2001)
+
+
+def test_a_large_step_cannot_be_repeated_without_end():
+    with pytest.raises(InputError, match="limit of 1 MiB"):
+        Flow("test", steps(1000, names=["web"] * 1000), [])

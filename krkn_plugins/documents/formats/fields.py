@@ -5,8 +5,9 @@ A reader does one of four things with each key: it reads the value and honours i
 """
 
 import re
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
 from functools import cache
+from itertools import islice
 from typing import Any, NoReturn, TypeVar, cast, overload
 
 from pydantic import create_model
@@ -18,6 +19,9 @@ from krkn_plugins.model.words import folded, kebab, suggestion
 
 T = TypeVar("T")
 F = TypeVar("F", bound="Fields")
+
+_MOST_PROBLEMS = 20
+_LARGEST_NUMBER = 2**63 - 1
 
 # To ignore a key with one of these words could widen a fault, move it, or let it start when it should not.
 _AIMING = re.compile(
@@ -40,6 +44,7 @@ class Fields:
         self._asked: dict[str, str] = {}
         self._read: set[str] = set()
         self._settled: set[str] = set()
+        self._refused: dict[str, str] = {}
         self._blocks: dict[str, Fields] = {}
         self._lists: dict[str, list[Fields]] = {}
         self._adopted: list[Fields] = []
@@ -82,6 +87,9 @@ class Fields:
             lambda path: self.locate((self._spelt(key), *path[1:])),
         )
         value: T = vars(found)["value"]
+        # Readers compute with these, and a float cannot hold every whole number.
+        if isinstance(value, int | float) and abs(value) > _LARGEST_NUMBER:
+            self.refuse(key, "is too large a number")
         return value
 
     def require(self, key: str, sort: type[T]) -> T:
@@ -135,8 +143,13 @@ class Fields:
     def refuse_any(
         self, *keys: str, why: str = "cannot be honoured here, and to drop it could widen the fault"
     ) -> None:
-        for key in (each for each in keys if each in self):
-            self.refuse(key, why)
+        if problems := [f"{self.place(each)}: {why}" for each in keys if each in self]:
+            raise InputError(*problems)
+
+    def refuse_later(self, *keys: str, why: str) -> None:
+        """`refuse_unread` refuses those that are there, so that one refusal can name all that a file lacks here."""
+        self._refused |= {each: f"{self.place(each)}: {why}" for each in keys if each in self}
+        self.harmless(*keys, why=why)
 
     def refuse_blanks(self, *keys: str) -> None:
         """A key that has lost its value, such as to wrong indentation, would select everything."""
@@ -162,17 +175,25 @@ class Fields:
         return [key for key, value in self._data.items() if key not in known and not _is_unset(value)]
 
     def refuse_unread(self) -> None:
-        """Refuses a key that the reader did nothing with, here or in any block that came from here."""
-        for key in self.undeclared():
-            if (same := self._asked.get(folded(key))) and self._spelt(same) != key:
-                self.refuse(key, f"is given twice, also as {self._spelt(same)}")
-            if same:
-                self.refuse(key, "cannot be honoured beside the other keys here")
-            self.refuse(key, f"unknown key; {suggestion(key, self._asked.values())}")
-        under = [block for key, block in self._blocks.items() if key not in self._settled]
-        under += (block for key, blocks in self._lists.items() if key not in self._settled for block in blocks)
-        for block in (*under, *self._adopted):
-            block.refuse_unread()
+        """Refuses each key that the reader did nothing with, here or in any block that came from here."""
+        if problems := list(islice(self._problems(), _MOST_PROBLEMS)):
+            raise InputError(*problems)
+
+    def _problems(self, is_settled: bool = False) -> Iterator[str]:
+        yield from self._refused.values()
+        for key in () if is_settled else self.undeclared():
+            same = self._asked.get(folded(key))
+            if same and self._spelt(same) != key:
+                yield f"{self.place(key)}: is given twice, also as {self._spelt(same)}"
+            elif same:
+                yield f"{self.place(key)}: cannot be honoured beside the other keys here"
+            else:
+                yield f"{self.place(key)}: unknown key; {suggestion(key, self._asked.values())}"
+        under = [*self._blocks.items(), *((key, block) for key, blocks in self._lists.items() for block in blocks)]
+        for key, block in under:
+            yield from block._problems(is_settled or key in self._settled)
+        for block in self._adopted:
+            yield from block._problems(is_settled)
 
     def drop_any(self, *keys: str) -> None:
         self.left_out(*keys)

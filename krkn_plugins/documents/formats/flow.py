@@ -1,9 +1,9 @@
 """What a reader makes of a file: steps of our own kinds, and their order."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -21,6 +21,10 @@ from krkn_plugins.workflow.spec import MOST_TEMPLATES
 DEFAULT_DURATION = Duration(300)
 HUB = "quay.io/krkn-chaos/krkn-hub"
 EVERYONE = ["0.0.0.0/0", "::/0"]
+MOST_CHARACTERS = 2**20
+TOO_LARGE = f"with each repeat written out, the steps pass the limit of {MOST_CHARACTERS // 2**20} MiB"
+# Beyond this, two groups in a row are linked through one empty step, and not each step to each.
+_MOST_DIRECT_LINKS = 25
 
 
 @dataclass(eq=False)
@@ -66,15 +70,33 @@ def in_turn(parts: Iterable[Sequence[Step]]) -> list[Step]:
     steps: list[Step] = []
     last: list[Step] = []
     for part in filter(None, parts):
-        for each in (each for each in part if not each.after):
+        first = [each for each in part if not each.after]
+        if min(len(first), len(last)) > 1 and len(first) * len(last) > _MOST_DIRECT_LINKS:
+            last = [Step("join", "", {"duration": Duration(0)}, part[0].source, after=last)]
+            steps += last
+        for each in first:
             each.after = last
-        awaited = {earlier for each in part for earlier in each.after}
+        # Steps that start together share one list.
+        lists = {id(each.after): each.after for each in part}
+        awaited = {earlier for after in lists.values() for earlier in after}
         last = [each for each in part if each not in awaited]
-        if len(steps := [*steps, *part]) > MOST_TEMPLATES:
-            raise InputError(
-                f"{part[0].source.locate(())}: it comes to more than the limit of {MOST_TEMPLATES:,} steps"
-            )
+        steps += part
+        _require_few(steps)
     return steps
+
+
+def _require_few(steps: Sequence[Step]) -> None:
+    if len(steps) > MOST_TEMPLATES:
+        raise InputError(f"{steps[-1].source.locate(())}: it comes to more than the limit of {MOST_TEMPLATES:,} steps")
+
+
+def _require_small(steps: Sequence[Step]) -> None:
+    """A small file can repeat a large step many times."""
+    size = 0
+    for step in steps:
+        size += len(str(_plain([step.fields, step.place, step.blocks]))) + sum(len(each.name) for each in step.after)
+        if size > MOST_CHARACTERS:
+            raise InputError(f"{step.source.locate(())}: {TOO_LARGE}")
 
 
 def on_the_same_pods(steps: Sequence[Step]) -> list[Step]:
@@ -112,10 +134,15 @@ class Flow:
     """The other files that it runs."""
 
     def __post_init__(self) -> None:
-        taken = set[str]()
+        _require_few(self.steps)
+        _require_small(self.steps)
+        taken, uses = set[str](), Counter[str]()
         for step in self.steps:
             plain = re.sub(r"[^\w.-]+", "-", normalize("NFC", step.name)).strip("-")[:200] or "step"
-            step.name = next(name for number in count(1) if (name := plain + f"-{number}" * (number > 1)) not in taken)
+            step.name = plain
+            while step.name in taken:
+                uses[plain] += 1
+                step.name = f"{plain}-{uses[plain] + 1}"
             taken.add(step.name)
 
     @property
