@@ -72,6 +72,7 @@ REPLICA_SETS = Resource("apps", "replicasets", "ReplicaSet")
 NODES = Resource("", "nodes", "Node", namespaced=False)
 # A Role can grant the reading of its own namespace.
 NAMESPACES = Resource("", "namespaces", "Namespace")
+CLAIMS = Resource("", "persistentvolumeclaims", "PersistentVolumeClaim")
 CONFIG_MAPS = Resource("", "configmaps", "ConfigMap")
 LEASES = Resource("coordination.k8s.io", "leases", "Lease")
 ACCESS_REVIEWS = Resource("authorization.k8s.io", "selfsubjectaccessreviews", "SelfSubjectAccessReview")
@@ -87,3 +88,10 @@ WORKFLOWS = Resource(_CHAOSPLANE_GROUPS[0], "chaosworkflows", "ChaosWorkflow", "
 WORKFLOW_STATUSES = replace(WORKFLOWS, plural="chaosworkflows/status")
 
 WORKLOADS = {each.kind: each for each in (DEPLOYMENTS, DAEMON_SETS, STATEFUL_SETS, REPLICA_SETS)}
+_OTHER_OWNERS = (
+    Resource("batch", "jobs", "Job"),
+    Resource("batch", "cronjobs", "CronJob"),
+    Resource("argoproj.io", "rollouts", "Rollout", "v1alpha1"),
+)
+OWNERS = WORKLOADS | {each.kind: each for each in _OTHER_OWNERS}
+"""Those whose opt-out spares their pods."""

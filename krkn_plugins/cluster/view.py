@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 
 from krkn_plugins.cluster.admission import read_admission
 from krkn_plugins.cluster.api import Api, Listing
-from krkn_plugins.cluster.resources import NAMESPACES, NODES, PODS, SERVICES, WORKLOADS, Resource, everywhere
+from krkn_plugins.cluster.resources import NAMESPACES, NODES, OWNERS, PODS, SERVICES, WORKLOADS, Resource, everywhere
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.image import KIND_VARIABLE, STEP_LABEL
@@ -25,6 +25,7 @@ from krkn_plugins.model.objects import (
     Target,
     Workload,
     by_owner,
+    controller_of,
     opts_out,
 )
 from krkn_plugins.model.pod_details import PodDetails
@@ -58,6 +59,7 @@ class ClusterView:
         self._system_too = system_too
         self._others: dict[str, ClusterView] = {}
         self._residents: dict[Target, list[Resident]] = {}
+        self._owners: dict[Owner, Json] = {}
         self._readings: dict[object, object] = {}
         self._fail_closed = fail_closed
         self._api = api
@@ -142,6 +144,27 @@ class ClusterView:
 
     def workload(self, owner: Owner) -> Workload:
         return Workload(owner.kind, self._api.get(WORKLOADS[owner.kind], self.namespace, owner.name))
+
+    def opted_out(self, owner: Owner) -> Owner | None:
+        """This owner of pods, or the CronJob that made it, if that opts out."""
+        if owner.kind not in OWNERS:
+            return None
+        metadata = self._metadata_of(owner)
+        if opts_out(metadata):
+            return owner
+        maker = controller_of(metadata)
+        return self.opted_out(maker) if maker and maker.kind == "CronJob" and owner.kind == "Job" else None
+
+    def _metadata_of(self, owner: Owner) -> Json:
+        if owner not in self._owners:
+            try:
+                found = self._api.find(OWNERS[owner.kind], self.namespace, owner.name)
+            except ApiError as error:
+                if self._fail_closed or error.status != 403:
+                    raise
+                found = None
+            self._owners[owner] = found["metadata"] if found else {}
+        return self._owners[owner]
 
     def may_target(self, pod: Pod) -> bool:
         # Deleting the mirror of a static pod stops nothing, so it would pass for a fault that never was.

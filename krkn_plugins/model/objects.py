@@ -93,7 +93,7 @@ class Pod:
             name=metadata["name"],
             uid=metadata["uid"],
             labels=metadata.get("labels", {}),
-            owner=_owner(metadata),
+            owner=controller_of(metadata),
             node=pod["spec"].get("nodeName", ""),
             phase=status.get("phase", "Pending"),
             ready=any(each["type"] == "Ready" and each["status"] == "True" for each in conditions),
@@ -170,7 +170,7 @@ def _last_exit(statuses: Iterable[Json]) -> tuple[float, str]:
     return max(exits)
 
 
-def _owner(metadata: Json) -> Owner | None:
+def controller_of(metadata: Json) -> Owner | None:
     controller = next((each for each in metadata.get("ownerReferences", ()) if each.get("controller")), None)
     if controller is None:
         return None
@@ -267,6 +267,8 @@ class Node:
     taints: frozenset[tuple[str, str]]
     """Keys and effects."""
     cordoned: bool
+    version: str = ""
+    """Its kubelet's, such as v1.34.1."""
 
     @classmethod
     def from_json(cls, node: Json) -> Self:
@@ -276,6 +278,7 @@ class Node:
             Touched("Node", metadata["name"], metadata.get("labels", {}), opts_out(metadata)),
             frozenset((each["key"], each["effect"]) for each in node["spec"].get("taints", ())),
             node["spec"].get("unschedulable", False),
+            node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", ""),
         )
 
 

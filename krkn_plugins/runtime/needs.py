@@ -4,9 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
 
-from krkn_plugins.authoring.kind import Scenario
+from krkn_plugins.authoring.kind import Kind, PodKind, Scenario
+from krkn_plugins.authoring.matchers import WorkloadMatchers
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.resources import CONFIG_MAPS, EVENTS, LEASES, NAMESPACES, PODS, POLICIES, Permission, may
+from krkn_plugins.cluster.resources import (
+    CONFIG_MAPS,
+    EVENTS,
+    LEASES,
+    NAMESPACES,
+    OWNERS,
+    PODS,
+    POLICIES,
+    Permission,
+    everywhere,
+    may,
+    may_need,
+)
 from krkn_plugins.cluster.rights import missing_rights
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.coordination.coordinator import Namespaces, RunCoordinator
@@ -98,7 +111,7 @@ class Needs:
                 for namespace, permissions in middleware.permissions(scenario.namespace).items():
                     needed[namespace] |= permissions
             if not scenario.spec.only_reads and not self.options.uncoordinated:
-                needed[scenario.namespace] |= may(EVENTS, "create", "list")
+                needed[scenario.namespace] |= may(EVENTS, "create", "list") | _for_opt_outs_of_owners(scenario.spec)
             if scenario.keeps_records:
                 needed[scenario.namespace] |= may(CONFIG_MAPS, "create", "delete")
         for namespace in self.guarded:
@@ -120,6 +133,17 @@ def _for_guards(namespace: str) -> set[Permission]:
     stop_and_records = may(CONFIG_MAPS, "get", name=STOP_NAME) | may(CONFIG_MAPS, "list")
     opt_outs = may(NAMESPACES, "get", name=namespace) | may(PODS, "list")
     return from_leases | policies | stop_and_records | opt_outs
+
+
+def _for_opt_outs_of_owners(spec: Kind) -> set[Permission]:
+    """Only the owners of the pods that are drawn are read. Matchers may read the workloads that they name."""
+    if isinstance(getattr(spec, "matchers", None), WorkloadMatchers):
+        return set()
+    if isinstance(spec, PodKind) and spec.matchers.labels is None and not spec.matchers.names:
+        return set()
+    reaches_all = Permission(everywhere(PODS), "list") in spec.permissions()
+    owners = (everywhere(each) if reaches_all else each for each in OWNERS.values())
+    return set[Permission]().union(*(may_need(each, "get") for each in owners))
 
 
 def _installed_only(api: Api, permissions: Iterable[Permission]) -> list[Permission]:

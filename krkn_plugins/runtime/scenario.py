@@ -17,6 +17,7 @@ from krkn_plugins.model.verdicts import Outcome, Result, TickResult, Verdict
 from krkn_plugins.runtime.block_result import AwaitsBlock
 from krkn_plugins.runtime.diagnosis import diagnose
 from krkn_plugins.runtime.guards.decision import ScenarioState
+from krkn_plugins.runtime.guards.rules import refuse_closed_namespace
 from krkn_plugins.runtime.tick import Tick
 
 _DIAGNOSED = (Verdict.FAILED, Verdict.INCONCLUSIVE)
@@ -29,7 +30,12 @@ def run_scenario(scenario: Scenario, context: Context, coordinator: RunCoordinat
     if spec.paused:
         return _conducted(lambda: Result(Verdict.SKIPPED, "it is paused, so nothing was done"), context)
     if conduct := scenario.conduct or (spec.conduct if spec.conducts else None):
-        return _conducted(partial(conduct, scenario, context, partial(run_scenario, coordinator=coordinator)), context)
+
+        def conduct_if_open() -> Result:
+            _refuse_if_closed(scenario, context, coordinator)
+            return conduct(scenario, context, partial(run_scenario, coordinator=coordinator))
+
+        return _conducted(conduct_if_open, context)
     wrappers = [each.wrapper(context, dry_run) for each in scenario.middlewares]
     if scenario.block:
         wrappers.insert(0, AwaitsBlock(scenario.block))
@@ -114,7 +120,24 @@ def _wrapped(scenario: Scenario, coordinator: RunCoordinator, seed: int, wrapper
     run_tick: Inner = bare
     for wrapper in reversed(wrappers):
         run_tick = partial(_through, wrapper, run_tick)
-    return run_tick
+
+    def if_open(scope: TickScope) -> TickResult:
+        try:
+            _refuse_if_closed(scenario, scope.context, coordinator)
+        except ChaosError as error:
+            scope.measured.errors.append(explain(error))
+            return judge_tick(scope.measured)
+        return run_tick(scope)
+
+    return if_open if wrappers else run_tick
+
+
+def _refuse_if_closed(scenario: Scenario, context: Context, coordinator: RunCoordinator) -> None:
+    """The guards would refuse the fault too, but only after a load or a probe has begun."""
+    fail_closed = coordinator.is_guarded(scenario.namespace)
+    context.cancel.interruptible(
+        partial(refuse_closed_namespace, context.api, scenario, coordinator.policies, fail_closed)
+    )
 
 
 def _through(wrapper: Wrapper, inner: Inner, scope: TickScope) -> TickResult:

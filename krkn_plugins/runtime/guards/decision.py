@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import field, replace
 from functools import cache
 from itertools import groupby
@@ -77,9 +77,11 @@ class Guards:
             else:
                 willing.append(action)
         wanted = len(plan.actions) if plan.take is None else plan.take
-        allowed = [
-            each for wave in waves_of(plan, willing) for each in self._within_floor(view, wave, wanted, breaches)
-        ][: wanted if plan.pod_by_pod else None]
+        allowed: list[Action] = []
+        for wave in waves_of(plan, willing):
+            if plan.pod_by_pod and len(allowed) == wanted:
+                break
+            allowed += self._within_floor(view, _unless_owners_opt_out(wave, view, reasons), wanted, breaches)
         held_back = [*plan.spared, *dict.fromkeys(reasons + breaches if len(allowed) < wanted else ())]
         if not allowed:
             return Decision(plan, held_back=held_back)
@@ -116,13 +118,13 @@ class Guards:
         for action in waiting:
             pod = pods_in(action.namespace).get(action.target)
             now = replace(action, pod=pod) if pod and isinstance(action, PodAction) else action
-            if reason := _opt_out(now.touches(view)):
+            if reason := _opt_out(touched := now.touches(view)) or _opt_out_of_owners(touched, view):
                 refused[id(action)] = reason
             elif minimum and pod and now.takes_down and (breach := floor_in(action.namespace).spend(pod)):
                 refused[id(action)] = breach
         return refused
 
-    def _within_floor(self, view: ClusterView, wave: Sequence[Action], wanted: int, reasons: list[str]) -> list[Action]:
+    def _within_floor(self, view: ClusterView, wave: Iterable[Action], wanted: int, reasons: list[str]) -> list[Action]:
         minimum = self.scenario.spec.floor
         floor_in = cache(lambda namespace: Floor(minimum, view.elsewhere(namespace), self.state.group_sizes))
         allowed: list[Action] = []
@@ -161,6 +163,22 @@ def waves_of(plan: Plan, actions: Sequence[Action]) -> list[Sequence[Action]]:
 
 def _opt_out(touched: Sequence[Touched]) -> str | None:
     return next((f"{each} opts out with {OPT_OUT_ANNOTATION}" for each in touched if each.opts_out), None)
+
+
+def _opt_out_of_owners(touched: Sequence[Touched], view: ClusterView) -> str | None:
+    for each in touched:
+        if owner := view.elsewhere(each.namespace).opted_out(Owner(each.kind, each.name)):
+            return f"{owner} opts out with {OPT_OUT_ANNOTATION}"
+    return None
+
+
+def _unless_owners_opt_out(actions: Sequence[Action], view: ClusterView, reasons: list[str]) -> Iterator[Action]:
+    """One by one, since each owner costs a request and most matches are never drawn."""
+    for action in actions:
+        if reason := _opt_out_of_owners(action.touches(view), view):
+            reasons.append(reason)
+        else:
+            yield action
 
 
 def _with_workloads(matched: list[Touched], view: ClusterView, rules: Rules) -> list[Touched]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.cluster.api import Api
@@ -11,7 +12,7 @@ from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION, Json, opts_out
-from krkn_plugins.model.policy import POLICY_KIND, Enforcement, Impact, Policy, PolicySpec
+from krkn_plugins.model.policy import POLICY_KIND, Enforcement, Impact, Policy, PolicySpec, TimeWindows
 from krkn_plugins.model.spec import parse
 from krkn_plugins.model.words import some
 
@@ -41,6 +42,18 @@ def read_rules(api: Api, scenario: Scenario, from_files: Sequence[Policy], fail_
     if scenario.spec.only_reads:
         return Rules((), namespace_opts_out=False)
     return _read(api, scenario.namespace, from_files, fail_closed)
+
+
+def refuse_closed_namespace(api: Api, scenario: Scenario, from_files: Sequence[Policy], fail_closed: bool) -> None:
+    """Where no fault could be allowed, no pod may be started and no request sent for one."""
+    rules = read_rules(api, scenario, from_files, fail_closed)
+    impact = Impact(scenario.namespace, scenario.labels, scenario.kind, (), (), (), api.now(), 0)
+    # A window may open before the fault is due.
+    timeless = [
+        replace(each, spec=each.spec.model_copy(update={"time_windows": TimeWindows()})) for each in rules.policies
+    ]
+    if denials := replace(rules, policies=timeless).judge(impact)[0]:
+        raise ChaosError(f"refused: {some(denials, 3)}")
 
 
 def judge_unknown_action(api: Api, namespace: str, from_files: Sequence[Policy], fail_closed: bool) -> list[str]:
