@@ -69,6 +69,7 @@ DEPLOYMENTS = Resource("apps", "deployments", "Deployment")
 DAEMON_SETS = Resource("apps", "daemonsets", "DaemonSet")
 STATEFUL_SETS = Resource("apps", "statefulsets", "StatefulSet")
 REPLICA_SETS = Resource("apps", "replicasets", "ReplicaSet")
+JOBS = Resource("batch", "jobs", "Job")
 NODES = Resource("", "nodes", "Node", namespaced=False)
 # A Role can grant the reading of its own namespace.
 NAMESPACES = Resource("", "namespaces", "Namespace")

@@ -12,6 +12,7 @@ from krkn_plugins.model.words import counted, some
 
 # Requests and container starts take time, so no fault lasts exactly its duration.
 TOLERANCE_SECONDS = 1
+_EARLY_ENDS: dict[EarlyEnd | None, str] = {EarlyEnd.RESTARTED: "was restarted", EarlyEnd.FINISHED: "finished its work"}
 
 
 def judge_tick(measured: Measurements) -> TickResult:
@@ -105,7 +106,7 @@ def _remarks(wave: WaveMeasurement) -> Iterator[str]:
     elif len(held) > 1 and (together := _together(held)) < wave.hold:
         yield f"they had the fault together for {together:.2f}s"
     for each in (each for each in held if each.early_end):
-        what = "was restarted" if each.early_end is EarlyEnd.RESTARTED else "went away"
+        what = _EARLY_ENDS.get(each.early_end, "went away")
         yield f"{each.target} {what} during the fault, {_after(each, wave)}"
     yield from filter(None, (_overrun(fault, wave) for fault in held))
 

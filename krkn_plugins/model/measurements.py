@@ -26,6 +26,8 @@ class FaultState(Enum):
 class EarlyEnd(Enum):
     UNDONE_BY_OTHERS = auto()
     TARGET_GONE = auto()
+    FINISHED = auto()
+    """The pod that bore it has done its work, as a Job's does."""
     RESTARTED = auto()
     """The container that bore it was restarted, as a liveness probe has a frozen one."""
 

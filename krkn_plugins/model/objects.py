@@ -81,6 +81,8 @@ class Pod:
     """Of its JSON, in bytes. It is measured only where ephemeral containers have made it grow."""
     grace_seconds: int = 30
     named_ports: tuple[tuple[str, int], ...] = ()
+    finished: bool = False
+    """It was meant to end, as a Job's pod is, and has done so with success before anyone removed it."""
 
     @classmethod
     def from_json(cls, pod: Json) -> Self:
@@ -110,6 +112,7 @@ class Pod:
             size=len(json.dumps(pod)) if ephemeral else 0,
             grace_seconds=pod["spec"].get("terminationGracePeriodSeconds", 30),
             named_ports=tuple((each["name"], each["containerPort"]) for each in ports if "name" in each),
+            finished=_has_finished(pod),
         )
 
     @property
@@ -156,6 +159,15 @@ def container_statuses(pod: Json) -> list[Json]:
         return found
     lasting = {each["name"] for each in lasting_containers(pod)}
     return [*found, *(each for each in status["initContainerStatuses"] if each["name"] in lasting)]
+
+
+def _has_finished(pod: Json) -> bool:
+    status = pod.get("status", {})
+    if pod["spec"].get("restartPolicy", "Always") == "Always" or "deletionTimestamp" in pod["metadata"]:
+        return False
+    # The phase follows only once the kubelet has stopped the sidecars and the injectors too.
+    codes = {each["state"].get("terminated", {}).get("exitCode") for each in status.get("containerStatuses", ())}
+    return status.get("phase") == "Succeeded" or (status.get("phase") == "Running" and codes == {0})
 
 
 def _last_exit(statuses: Iterable[Json]) -> tuple[float, str]:

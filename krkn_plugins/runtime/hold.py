@@ -1,5 +1,6 @@
 """The loop that runs while faults hold and their targets recover: observe, check the guards and deadlines, wait."""
 
+import math
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 
@@ -74,11 +75,16 @@ class Observer:
         def remaining() -> float:
             while awaited and not self._may_yet_recover(awaited[-1][1]):
                 awaited.pop()
-            return awaited[-1][0].remaining if awaited else 0
+            return awaited[-1][0].remaining if awaited else self._left_to_settle()
 
         self._expect_the_ended()
         awaited = list(self._recovering)
         self._loop(remaining)
+
+    def _left_to_settle(self) -> float:
+        back = ((deadline, fault) for deadline, fault in self._recovering if fault.recovered_after is not None)
+        ends = (min(limit.remaining, self._monitors[fault].settles_at(fault) - clock.now()) for limit, fault in back)
+        return max(ends, default=0)
 
     def _give_up_the_overdue(self) -> None:
         """However the tick ends: a deadline that has passed is missed, even if a signal came after it."""
@@ -86,6 +92,8 @@ class Observer:
             monitor = self._monitors[fault]
             if deadline.passed or monitor.denied:
                 fault.give_up_recovery(explain(monitor.lost) if monitor.lost else fault.lacks)
+            if deadline.passed and fault.recovered_after is not None and math.isinf(monitor.settles_at(fault)):
+                fault.rule_out_recovery("it was back, but has failed again")
 
     def catch_up(self, timeout: float = 0) -> None:
         for work in clock.take_all(self.inbox, timeout):

@@ -153,6 +153,7 @@ class AppliedFault(FaultMeasurement):
             if early:
                 causes = {
                     EarlyEnd.TARGET_GONE: "its target went away",
+                    EarlyEnd.FINISHED: "its pod has finished its work",
                     EarlyEnd.RESTARTED: "its container was restarted",
                 }
                 cause = causes.get(early, f"{self.ended_by or 'someone else'} undid it")
@@ -178,6 +179,11 @@ class AppliedFault(FaultMeasurement):
 
     def give_up_recovery(self, why: str) -> None:
         if self.awaited:
+            self.rule_out_recovery(why)
+
+    def rule_out_recovery(self, why: str) -> None:
+        """Also if its target had seemed to be back."""
+        if self.started_at is not None and not self.not_recovered:
             self.not_recovered = why
             self.context.recorder.record(TargetNotRecovered(self.target, why))
 

@@ -54,6 +54,10 @@ class Monitor(ABC):  # noqa: B024
         """Its recovery has begun. False if there is none to await."""
         return False
 
+    def settles_at(self, fault: AppliedFault) -> float:
+        """Until when a target that is back must still be watched. It is infinite while that is down again."""
+        return 0
+
     def review(self) -> None:  # noqa: B027
         """Called every second."""
 

@@ -1,6 +1,5 @@
 """Sees pods that stayed through a fault become Ready again, and those that went away be replaced."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 from krkn_plugins.cluster.follower import Changed, Relisted
@@ -23,12 +22,9 @@ class SamePodMonitor(PodMonitor):
         self._latest: dict[str, Pod | None] = {pod.uid: pod for pod in victims.values()}
         self._healthy_since = {fault: 0.0 for fault in victims if fault.lifetime.is_held}
         self._restarts_before = {fault: pod.restarts for fault, pod in victims.items()}
-        self._on_pod: defaultdict[str, list[AppliedFault]] = defaultdict(list)
-        for fault, pod in victims.items():
-            self._on_pod[pod.uid].append(fault)
 
     def expect(self, fault: AppliedFault) -> bool:
-        if fault.early_end is EarlyEnd.TARGET_GONE:
+        if fault.early_end is EarlyEnd.TARGET_GONE or fault.target.uid in self._finished_at:
             return super().expect(fault)
         self._judge(fault)
         return True
@@ -43,7 +39,7 @@ class SamePodMonitor(PodMonitor):
         for uid, pod in changed.items():
             if self._latest.get(uid):
                 self._latest[uid] = pod = pod if pod and pod.live else None
-                for fault in self._on_pod[uid]:
+                for fault in self._faults_on[uid]:
                     self._see_victim(fault, pod, seen.at)
 
     def _see_victim(self, fault: AppliedFault, pod: Pod | None, at: float) -> None:

@@ -66,8 +66,7 @@ class Replacements:
         return list(waited)
 
     def _update(self, pod: Pod, at: float, deleted: bool) -> None:
-        finished_job = self._owner.kind == "Job" and pod.phase == "Succeeded" and not pod.terminating
-        healthy = (pod.available or finished_job) and not deleted and pod.uid not in self._victims
+        healthy = (pod.available or pod.finished) and not deleted and pod.uid not in self._victims
         if deleted:
             self._pods.pop(pod.uid, None)
         else:
