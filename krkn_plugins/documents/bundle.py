@@ -34,6 +34,8 @@ class Bundle:
     warnings: Sequence[str] = ()
     left_out: Sequence[str] = ()
     """What was asked for and will not run, which a strict run refuses."""
+    kubeconfigs: Sequence[tuple[str, str]] = ()
+    """Each one that a document names, and the place where it does."""
 
     @property
     def workflows(self) -> list[Workflow]:
@@ -79,6 +81,7 @@ class _Assembly:
         self._workflows: dict[tuple[str, str], Definition] = {}
         self._libraries: list[Library] = []
         self._declared: set[str] = set()
+        self._kubeconfigs: dict[str, str] = {}
 
     def assemble(self, sources: Sequence[RawDocument]) -> Bundle:
         translated = translate_all(sources, self._namespace)
@@ -108,7 +111,8 @@ class _Assembly:
             raise InputError(*dict.fromkeys(self._problems))
         if unknown := [name for name in self._settings if name not in self._declared]:
             raise InputError(*(f"no parameter is named {name}; {suggestion(name, self._declared)}" for name in unknown))
-        return Bundle(self._runnables, self._policies, list(dict.fromkeys(self._warnings)), self._left_out)
+        warnings, kubeconfigs = list(dict.fromkeys(self._warnings)), list(self._kubeconfigs.items())
+        return Bundle(self._runnables, self._policies, warnings, self._left_out, kubeconfigs)
 
     def _sort(self, sources: Sequence[RawDocument]) -> tuple[list[RawDocument], list[RawDocument]]:
         workflows, others = [], []
@@ -124,6 +128,7 @@ class _Assembly:
                     definition = define(source)
                     assert isinstance(definition.spec, PolicySpec)
                     self._policies.append(Policy(definition.name, definition.spec))
+                    self._note_kubeconfig(definition)
                 else:
                     others.append(source)
         return workflows, others
@@ -152,6 +157,7 @@ class _Assembly:
         assert not isinstance(spec, Kind | PolicySpec)
         namespace = self._namespace_of(definition)
         self._check_reach(definition, namespace)
+        self._note_kubeconfig(definition)
         check_unique(definition, self._workflows.setdefault((namespace, definition.name), definition))
         parameters = {name: value for name, value in declared.items() if value is not None}
         graph = build_graph(spec, parameters, source.at("spec"))
@@ -190,6 +196,7 @@ class _Assembly:
                 raise InputError(f"{definition.source.locate(('metadata',))}: is for {reach}, not {self._namespace}")
             namespace, reach = self._namespace, None
         self._check_reach(definition, namespace)
+        self._note_kubeconfig(definition)
         self._warnings += definition.warnings
         own = [
             each
@@ -211,6 +218,10 @@ class _Assembly:
                 ("spec", "target", "namespace") if definition.target_namespace else ("metadata", "namespace")
             )
             raise InputError(f"{place}: is {namespace}, but this run was told to stay in {self._namespace}")
+
+    def _note_kubeconfig(self, definition: Definition) -> None:
+        if definition.kubeconfig:
+            self._kubeconfigs.setdefault(definition.kubeconfig, definition.source.locate(("metadata", "kubeconfig")))
 
     @contextmanager
     def _collecting(self) -> Iterator[None]:

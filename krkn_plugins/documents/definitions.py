@@ -39,6 +39,8 @@ class Definition:
     reach: Reach | None = None
     standalone: bool = False
     """It runs beside workflows, and not only when one names it."""
+    kubeconfig: str | None = None
+    """It may run only against the cluster of this file's current context."""
 
 
 def define(source: RawDocument, step: str | None = None, in_workflow: bool = False) -> Definition:
@@ -78,7 +80,7 @@ def define(source: RawDocument, step: str | None = None, in_workflow: bool = Fal
     if metadata.reach and not isinstance(spec, Kind):
         raise InputError(f"{source.locate(('metadata',))}: only a scenario can have several namespaces")
     own = Definition(name, envelope.namespace, envelope.labels, spec, source, metadata.generation, middlewares)
-    return replace(own, reach=metadata.reach, standalone=metadata.standalone)
+    return replace(own, reach=metadata.reach, standalone=metadata.standalone, kubeconfig=metadata.kubeconfig)
 
 
 def once_by_default(settings: Json) -> Json:

@@ -29,6 +29,7 @@ class Metadata(Spec):
     namespaces: Annotated[tuple[Namespace, ...], CommaSeparated, NeverBlank] = ()
     namespace_pattern: Annotated[Pattern | None, NeverBlank] = None
     standalone: bool = False
+    kubeconfig: Annotated[Name | None, NeverBlank] = None
     labels: dict[str, str] | None = None
     generation: int = 1
     # The rest is what Kubernetes adds, so that the output of `kubectl get` can be run.
@@ -48,6 +49,14 @@ class Metadata(Spec):
     def _has_one_place(self) -> Self:
         if sum(map(bool, (self.namespace, self.namespaces, self.namespace_pattern))) > 1:
             refuse("namespace", "give only one of namespace, namespaces and namespacePattern")
+        return self
+
+    @model_validator(mode="after")
+    def _is_not_aborted(self) -> Self:
+        annotations = self.annotations if isinstance(self.annotations, dict) else {}
+        for key in (each for each in ("chaosplane.io/abort", "chaosplane.dev/abort") if each in annotations):
+            if str(annotations[key]).lower() == "true":
+                refuse("annotations", f"{key} says that it is aborted; remove the annotation to run it")
         return self
 
     @property

@@ -20,6 +20,7 @@ from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.base.record import Record
 from krkn_plugins.launch.checks import check_options, needs_of, refuse_left_out
 from krkn_plugins.launch.metrics_endpoint import serve_metrics
+from krkn_plugins.launch.named_cluster import refuse_other_cluster
 from krkn_plugins.launch.outputs import print_event, print_summary, write_reports
 from krkn_plugins.launch.spreading import spread
 from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, explain
@@ -42,6 +43,7 @@ if TYPE_CHECKING:  # Only a workflow has progress, and a lone scenario starts so
 
 def launch(bundle: Bundle, options: RunOptions, api: Api, cancel: Cancel, *, prints: bool = True) -> Summary:
     """Unless it `prints`, it writes only to the log and to the report files."""
+    refuse_other_cluster(bundle, api.connection)
     earlier = None
     if options.run_id or options.continue_run:
         from krkn_plugins.launch.continuation import earlier_run

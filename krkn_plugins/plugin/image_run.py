@@ -13,6 +13,7 @@ from krkn_plugins.cluster.token_relay import relaying_token
 from krkn_plugins.coordination.runs import recover_when_silent
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.launch.checks import check_options, refuse_left_out
+from krkn_plugins.launch.named_cluster import refuse_other_cluster
 from krkn_plugins.model.engine_settings import EngineSettings
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.image import (
@@ -79,6 +80,7 @@ def _run(environment: Mapping[str, str], on_scored: Callable[[], object]) -> int
     bundle, options = given.bundle(kind), _with_image_outputs(given.options().bounded(), kind)
     sections = engine.config_sections(given.section("engine", EngineSettings), environment)
     connection = connect(given.access(), environment)
+    refuse_other_cluster(bundle, connection)  # What is rendered for the engine names no kubeconfig.
     check_options(bundle, options)
     refuse_left_out(bundle, options)
     for warning in (*bundle.warnings, *bundle.left_out):
