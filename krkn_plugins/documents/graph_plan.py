@@ -1,12 +1,14 @@
 """A krknctl graph plan, read as a ChaosWorkflow of image steps."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.spec import FieldPath, Spec, parse
 from krkn_plugins.model.values import DNS_LABEL
+from krkn_plugins.model.words import folded
 from krkn_plugins.workflow.resolved import escaped
 
 
@@ -29,7 +31,8 @@ def is_graph_plan(source: RawDocument) -> bool:
 def has_only_nodes(source: RawDocument) -> bool:
     """A node may have any name, even one that marks a file of another format."""
     nodes = [node for name, node in source.data.items() if name[:1] != "_"] if is_graph_plan(source) else [None]
-    return all(isinstance(node, dict) and node.keys() <= _Node.model_fields.keys() for node in nodes)
+    keys = set(map(folded, _Node.model_fields))
+    return all(isinstance(node, dict) and keys.issuperset(map(folded, node)) for node in nodes)
 
 
 def as_workflow(source: RawDocument, namespace: str | None) -> tuple[RawDocument, list[str]]:
@@ -42,12 +45,14 @@ def as_workflow(source: RawDocument, namespace: str | None) -> tuple[RawDocument
         for name in nodes
         if linked and name not in linked
     ]
+    warnings += _unused_parts(source, nodes)
     templates = [
         {
             "name": name,
             "type": "experiment",
             "dependencies": _level_above(name, nodes),
-            **node.model_dump(include={"image", "env", "volumes"}),
+            **node.model_dump(include={"image", "volumes"}),
+            "env": node.env or {},
         }
         for name, node in ((name, nodes[name]) for name in names)
     ]
@@ -60,6 +65,15 @@ def as_workflow(source: RawDocument, namespace: str | None) -> tuple[RawDocument
     metadata = {"name": "graph-plan", "namespace": namespace or _shared_namespace(nodes)}
     document = {"kind": WORKFLOW_KIND, "metadata": metadata, "spec": {"templates": escaped(templates)}}
     return RawDocument(document, locate), warnings
+
+
+def _unused_parts(source: RawDocument, nodes: dict[str, _Node]) -> Iterator[str]:
+    for name, given in source.data.items():
+        if name not in nodes and isinstance(given, dict) and "image" in given:
+            yield f"{source.locate((name,))}: its name starts with _, so it is a comment and will not run"
+    for name, node in nodes.items():
+        if node.resiliency_weight or node.resiliency_config_path:
+            yield f"{source.locate((name,))}: its resiliency settings are left out, since the plan gets no score here"
 
 
 def _level_above(name: str, nodes: dict[str, _Node]) -> list[str]:

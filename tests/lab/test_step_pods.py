@@ -135,7 +135,7 @@ def test_a_krknctl_plan_runs_as_it_is(space, foreign, repository):
 
     assert victim not in space.pods()
     assert "step leaf is Failed: its container exited with 3" in output
-    assert "[hi|2.5||||]" in output
+    assert "[hi|||||]" in output
 
 
 def test_a_registry_that_only_the_nodes_may_read_is_left_to_them(space, repository, registry_front):

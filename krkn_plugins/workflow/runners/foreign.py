@@ -21,7 +21,7 @@ def payload_of(step: ImageStep, labels: Mapping[str, str]) -> Payload:
             raise ChaosError(f"it has no label {SCENARIO_LABEL}, so it is not a Krkn scenario")
         filling = _Filling([*shared, *own])
         filling.fill(step)
-        filling.fill_defaults(own)
+        filling.fill_defaults(own, as_in_a_plan=step.template.env is not None and step.template.inputs is None)
     except ChaosError as error:
         raise ChaosError(f"step {step.name}: {step.image}: {error}") from None
     if filling.problems:
@@ -55,12 +55,12 @@ class _Filling:
                 elif value or field.type == "string":
                     self._set_from_input(field, value)
 
-    def fill_defaults(self, own: list[InputField]) -> None:
-        """Like krknctl, it leaves the global ones to the image."""
+    def fill_defaults(self, own: list[InputField], as_in_a_plan: bool) -> None:
+        """Like krknctl, it leaves the global ones to the image, and in a plan all of them."""
         for field in (each for each in own if each.variable not in self._given):
             # An image must not choose which of this machine's files it is given.
             default = None if field.type in _LARGEST else field.default
-            if default:
+            if default and not as_in_a_plan:
                 self._set(field, default)
             elif field.required and default is None:
                 self.problems.append(f"{field.name}: is required")
