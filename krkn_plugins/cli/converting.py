@@ -18,6 +18,8 @@ from krkn_plugins.model.spec import Blank
 from krkn_plugins.model.words import folded, printable
 
 _ANY_NAMESPACE = "any"
+# The rest of `metadata` is Kubernetes's own.
+_KEPT = ("name", "namespace", "namespaces", "namespacePattern", "standalone", "kubeconfig", "labels", "annotations")
 
 
 class _Dumper(yaml.SafeDumper):
@@ -50,17 +52,14 @@ def _in_our_own_kinds(given: Translated, namespace: str | None) -> Translated:
         return as_kinds(source, namespace)
     if folded(source.kind) == folded(EXPERIMENT_KIND) and source.get("spec"):
         document, target, warnings = translate(source, in_workflow=False)
-        own = {
-            key: value
-            for key, value in (document.data["metadata"] or {}).items()
-            if value and key in ("name", "namespace", "labels")
-        }
+        own = {key: value for key, value in (document.data["metadata"] or {}).items() if value and key in _KEPT}
         metadata = own | ({"namespace": target} if target else {})
         rest = {key: value for key, value in document.data.items() if value and key != "metadata"}
         if target in (None, own.get("namespace")) and not _holds_until_the_end(source):
             return Translated(
                 RawDocument({"kind": rest["kind"], "metadata": metadata} | rest, document.locate), list(warnings)
             )
+        return Translated(source, list(translate(source, in_workflow=True).warnings))
     return given
 
 

@@ -1,5 +1,6 @@
 """ChaosPlane's ChaosExperiment, as a second spelling of the kinds."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pydantic import Field
@@ -14,7 +15,7 @@ from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.selectors import Selector
-from krkn_plugins.model.spec import Choice, FieldPath, Spec, parse
+from krkn_plugins.model.spec import Choice, FieldPath, Locator, Spec, parse
 from krkn_plugins.model.values import ALL, Duration, Namespace, ObjectName
 from krkn_plugins.model.words import folded, suggestion
 
@@ -91,6 +92,7 @@ def translate(source: RawDocument, in_workflow: bool) -> Translated:
     known, warnings = _parameters(spec, kind, source)
     settings = {"when": "once", "count": str(ALL), **kind.serves[action], **known}
     settings |= {**_selection(spec, kind, source), "duration": str(_duration(spec, source))}
+    warnings += _unused_keys(spec, at)
     if not spec.rollback.enabled:
         if in_workflow and issubclass(kind, NodeKind):
             settings["untilWorkflowEnds"] = True
@@ -107,6 +109,17 @@ def translate(source: RawDocument, in_workflow: bool) -> Translated:
     document = {**envelope.model_dump(include={"name", "metadata"}), "kind": kind.__name__, "scenario": settings}
     document |= {key: block.data for key, block in blocks.items()}
     return Translated(RawDocument(document, locate), spec.target.namespace, tuple(warnings))
+
+
+def _unused_keys(spec: ExperimentSpec, at: Locator) -> Iterator[str]:
+    if spec.rollback.timeout is not None:
+        yield f"{at(('rollback', 'timeout'))}: is ignored, as in ChaosPlane"
+    if spec.execution and spec.execution.parallelism is not None:
+        yield f"{at(('execution', 'parallelism'))}: is ignored, as in ChaosPlane; the parameter `count` limits the hits"
+    if spec.target.names and spec.target.label_selector is not None:
+        yield f"{at(('target', 'labelSelector'))}: is ignored beside names, as in ChaosPlane"
+    if None not in (spec.duration, spec.action.duration) and spec.duration != spec.action.duration:
+        yield f"{at(('duration',))}: is ignored beside action.duration"
 
 
 def _served_by(given: str, place: str) -> tuple[str, type[Kind]]:
