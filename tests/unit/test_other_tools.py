@@ -211,7 +211,7 @@ def test_a_plan_becomes_kinds_and_each_level_waits_for_the_last():
 
     [workflow] = load(output).workflows
     assert {name: step.subject.kind for name, step in workflow.experiments.items()} == {
-        "kill": "Killing",
+        "kill.kill-pods": "Killing",
         "hog": "Image",
         "last": "Image",
     }

@@ -49,12 +49,22 @@ def _readers() -> list[Reader]:
     return found
 
 
-def _flow_of(source: RawDocument) -> Flow | None:
+def _needs_no_reader(source: RawDocument) -> bool:
     version = source.get("apiVersion")
     is_ours = source.kind and (str(version).strip() in API_VERSIONS or (not version and not _is_foreign_kind(source)))
-    return (
-        None if is_ours or has_only_nodes(source) else next(filter(None, (read(source) for read in _readers())), None)
-    )
+    return bool(is_ours) or has_only_nodes(source)
+
+
+def _flow_of(source: RawDocument) -> Flow | None:
+    return None if _needs_no_reader(source) else next(filter(None, (read(source) for read in _readers())), None)
+
+
+def _of_no_reader(source: RawDocument) -> str | None:
+    if _needs_no_reader(source):
+        return None
+    from krkn_plugins.documents.formats.foreign import problem_with
+
+    return problem_with(source)
 
 
 def _is_foreign_kind(source: RawDocument) -> bool:
@@ -65,15 +75,19 @@ def translate_all(sources: Sequence[RawDocument], namespace: str | None = None) 
     """Our own documents stay as they are, but for steps in another format."""
     sources = [RawDocument(each.data, each.locate, namespace) for each in sources]
     flows: dict[int, Flow] = {}
-    problems: list[str] = []
+    problems: dict[int, Sequence[str]] = {}
     for position, source in enumerate(sources):
         try:
             flows |= {position: flow} if (flow := _flow_of(source)) else {}
         except InputError as error:
-            problems += error.problems
-    if problems:
-        raise InputError(*problems)
-    set_aside = _join_nameless(flows, sources) | _access_objects(flows, sources)
+            problems[position] = error.problems
+    set_aside = _named_by_others(flows, sources)
+    set_aside |= _join_nameless(flows) | _access_objects(flows, sources, bool(problems))
+    for position, source in enumerate(sources):
+        if position not in flows and position not in problems and (problem := _of_no_reader(source)):
+            problems[position] = [problem]
+    if said := [each for position in sorted(problems.keys() - set_aside) for each in problems[position]]:
+        raise InputError(*dict.fromkeys(said))
     workflows = {position for position, each in enumerate(sources) if folded(each.kind) == folded(WORKFLOW_KIND)}
     named = {flow.name: flow for flow in flows.values()}
     used: list[Flow] = []
@@ -92,31 +106,40 @@ def translate_all(sources: Sequence[RawDocument], namespace: str | None = None) 
     return list(map(_standalone, found)) if beside_workflow else found
 
 
-def _join_nameless(flows: dict[int, Flow], sources: Sequence[RawDocument]) -> set[int]:
+def _named_by_others(flows: dict[int, Flow], sources: Sequence[RawDocument]) -> set[int]:
+    """Such a file runs where it is named, and as the type that it is given there."""
+    if not (named := {file.resolve() for each in flows.values() for file in each.files}):
+        return set()
+    from krkn_plugins.documents.formats.flow import file_of
+
+    found = {position for position, each in enumerate(sources) if file_of(each).resolve() in named}
+    found -= {position for position, flow in flows.items() if flow.files}
+    for position in found:
+        flows.pop(position, None)
+    return found
+
+
+def _join_nameless(flows: dict[int, Flow]) -> set[int]:
     """Into the first of them. It returns the positions of the others."""
     nameless = {position: flows.pop(position) for position in list(flows) if flows[position].is_nameless}
     if not nameless:
         return set()
-    from krkn_plugins.documents.formats.flow import file_of, in_turn
+    from krkn_plugins.documents.formats.flow import in_turn
 
-    named_by_others = {file.resolve() for each in nameless.values() for file in each.files}
-    own = {
-        position: each
-        for position, each in nameless.items()
-        if file_of(sources[position]).resolve() not in named_by_others
-    }
-    if own:
-        steps, notes = (
-            in_turn(each.steps for each in own.values()),
-            [note for each in own.values() for note in each.notes],
-        )
-        flows[min(own)] = replace(own[min(own)], steps=steps, notes=notes)
+    flows[min(nameless)] = replace(
+        nameless[min(nameless)],
+        steps=in_turn(each.steps for each in nameless.values()),
+        notes=[note for each in nameless.values() for note in each.notes],
+        goes_on_after_failure=all(each.goes_on_after_failure for each in nameless.values()),
+    )
     return nameless.keys() - flows.keys()
 
 
-def _access_objects(flows: dict[int, Flow], sources: Sequence[RawDocument]) -> set[int]:
+def _access_objects(flows: dict[int, Flow], sources: Sequence[RawDocument], any_refused: bool) -> set[int]:
     """Another tool's file often holds the account that its own pods ran as."""
-    found = {position: each for position, each in enumerate(sources) if flows and each.kind in _ACCESS_KINDS}
+    found = {position: each for position, each in enumerate(sources) if each.kind in _ACCESS_KINDS}
+    if not flows:
+        return set(found) if any_refused else set()
     for each in found.values():
         flows[min(flows)].notes.append(
             f"{each.locate(())}: the {each.kind} is left out; `rbac` prints what a run needs"
