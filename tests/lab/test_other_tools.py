@@ -89,6 +89,7 @@ def test_an_http_path_without_a_wildcard_is_the_whole_path(space, repository):
             selector={"labelSelectors": {"app": "echo"}},
             port=9000,
             path="/v?/*/cart",
+            target="Response",
             replace={"code": 503},
         )
         run = space.run(placed(space, chaos), flags=["--repository", repository]).until_it_says(" Pod ")

@@ -1,215 +1,104 @@
 """Chaos Mesh's kinds of fault."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from ipaddress import ip_network
+from collections.abc import Callable
 
-from krkn_plugins.documents.formats.chaos_mesh_targets import Targets, targets_of
+from krkn_plugins.documents.formats.chaos_mesh_network import network_steps
+from krkn_plugins.documents.formats.chaos_mesh_targets import (
+    DEFAULT_DEVICE,
+    Chaos,
+    names_in,
+    refuse_emptied,
+    targets_of,
+)
 from krkn_plugins.documents.formats.fields import Fields
-from krkn_plugins.documents.formats.flow import DEFAULT_DURATION, EVERYONE, Step, in_turn, on_the_same_pods
-from krkn_plugins.injector.effects.shaping import bytes_a_second
-from krkn_plugins.model.frozen import frozen
+from krkn_plugins.documents.formats.flow import HUB, Step, on_the_same_pods
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.values import Duration, Size
 
-_PACKET_BYTES = 1514
+_IMAGES = {"TimeChaos": "time-scenarios"}
+_WEAKER = "has no equivalent here, and the fault would be weaker without it"
+_RAW = "holds arguments for stress-ng, which have no equivalent here"
 
 
-@frozen
-class Chaos:
-    name: str
-    spec: Fields
-    home: str
-    targets: Targets
-    deadline: float | None
-    """In a workflow."""
-
-    @property
-    def duration(self) -> Duration:
-        limits = [each for each in (self.spec.get("duration", Duration), self.deadline) if each is not None]
-        if not limits:
-            self.spec.note(
-                "duration", f"is not given, so the fault lasts {DEFAULT_DURATION} and not until it is deleted"
-            )
-        return Duration(min(limits, default=DEFAULT_DURATION))
-
-    @property
-    def containers(self) -> list[str]:
-        return self.spec.texts("containerNames") or self.spec.texts("containerName")
-
-    def step(self, kind: str, origins: dict[str, str] | None = None, **fields: object) -> Step:
-        """`origins` has the place in the file of some fields."""
-        keys = {key: self.spec.place(own) for key, own in (("matchers", "selector"), ("duration", "duration"))}
-        return Step(
-            self.name,
-            kind,
-            self.targets.as_fields() | fields,
-            self.spec,
-            self.targets.place,
-            keys=keys | (origins or {}),
-        )
-
-
-def fault_steps(kind: str, name: str, spec: Fields, home: str, deadline: float | None = None) -> list[Step]:
-    spec.refuse_any("remoteCluster", why="aims at another cluster; choose that with --context, and remove this")
-    steps = FAULTS[kind](Chaos(name, spec, home, targets_of(spec, home), deadline))
-    spec.finish("duration", "scheduler")
-    return steps
+def fault_steps(
+    holder: Fields, kind_key: str, name: str, spec: Fields, home: str, deadline: float | None = None
+) -> list[Step]:
+    """There are none if the kind is refused, which `refuse_unread` then tells with all else that is missing."""
+    if (kind := holder.require(kind_key, str).strip()) not in _FAULTS:
+        image = f"; an `image:` step could run {HUB}:{_IMAGES[kind]}" if kind in _IMAGES else ""
+        holder.refuse_later(kind_key, why=f"{kind} has no equivalent here{image}. These have one: {', '.join(_FAULTS)}")
+        holder.harmless(*holder.names(), why="its kind is refused")
+        return []
+    spec.refuse_later("remoteCluster", why="aims at another cluster; choose that with --context, and remove this")
+    return _FAULTS[kind](Chaos(name, spec, home, targets_of(spec, home), deadline))
 
 
 def _pod(chaos: Chaos) -> list[Step]:
-    spec, names = chaos.spec, chaos.containers
-    action, grace = (
-        spec.choice("action", ("pod-kill", "pod-failure", "container-kill")),
-        spec.get("gracePeriod", int, 0),
-    )
+    spec = chaos.spec
+    action = spec.choice("action", ("pod-kill", "pod-failure", "container-kill"))
+    unused = f"is not used by {action}, in Chaos Mesh either"
+    if (grace := spec.get("gracePeriod", int, 0)) and action != "pod-kill":
+        spec.note("gracePeriod", unused)
+    if action != "container-kill":
+        spec.left_out("containerNames", "containerName", why=unused)
+    if action == "pod-failure":
+        return _pod_failure(chaos)
+    if spec.get("duration", Duration) is not None and not chaos.deadline:
+        spec.note("duration", "repeats nothing: the kill comes once, in Chaos Mesh too")
     watching = Duration(chaos.deadline) if chaos.deadline else None
     if action == "pod-kill":
         how = {"strategy": "delete", "gracePeriodSeconds": grace} if grace else {"strategy": "force-delete"}
         return [chaos.step("Killing", {"gracePeriodSeconds": spec.place("gracePeriod")}, **how, duration=watching)]
-    if action == "pod-failure":
-        spec.note(
-            "action", "one container is frozen with its ports open; Chaos Mesh replaces them all, which closes those"
-        )
-        which = {"containerName": names[0]} if names else {"firstContainer": True}
-        return [chaos.step("PodFreeze", None, **which, duration=chaos.duration)]
-    if not names:
+    if not (names := chaos.containers):
         spec.refuse("containerNames", "is required")
-    steps = [chaos.step("ContainerKill", containerName=each, signal="SIGKILL") for each in names]
-    steps[-1].fields["duration"] = watching
-    if len(names) > 1:
-        spec.note("containerNames", "they are killed one after the other")
-    return in_turn([each] for each in on_the_same_pods(steps))
-
-
-def _network(chaos: Chaos) -> list[Step]:
-    spec, own = chaos.spec, chaos.targets
-    action = spec.choice("action", ("delay", "loss", "bandwidth", "partition", "netem", "duplicate", "corrupt"))
-    spec.refuse_blanks("target", "externalTargets")
-    direction, outside = spec.choice("direction", ("to", "from", "both"), "to"), _outside(spec)
-    if action in ("duplicate", "corrupt"):
-        spec.refuse("action", f"{action} has no equivalent here")
-    for key in (each for each in ("device", "targetDevice") if spec.text(each, "eth0") != "eth0"):
-        spec.refuse(key, "cannot be honoured: a fault here is on all of a pod's devices")
-    other = targets_of(block := spec.block("target"), chaos.home) if "target" in spec else None
-    if other:
-        block.finish(strictly=True)
-        spec.note("target", "calls to these pods through a Service are hit too, which Chaos Mesh misses")
-        if "ports" in outside:
-            spec.refuse("externalTargets", "a port here would apply to the target too; write two experiments")
-    peers, duration = (other.as_peers(own) if other else {}) | outside, chaos.duration
-    if action == "partition":
-        spec.drop_any("delay", "loss", "bandwidth", "rate", "duplicate", "corrupt")
-        way = {"to": "egress", "from": "ingress", "both": "both"}[direction]
-        return [
-            chaos.step("NetworkPartition", None, **(peers or {"cidrs": EVERYONE}), direction=way, duration=duration)
+    origins = {"containerName": spec.place("containerNames")}
+    return on_the_same_pods(
+        [
+            chaos.step("ContainerKill", origins, containerName=each, signal="SIGKILL", duration=watching)
+            for each in names
         ]
-    if direction != "to" and not other:
-        spec.note("direction", f"{direction} needs a target in Chaos Mesh; here the fault is on the selected pods")
-        peers["direction"] = "ingress" if direction == "from" else "both"
-    elif "ports" in peers:
-        peers["direction"] = "egress"
-    sides = [(chaos, peers)] if direction != "from" or not other else []
-    if other and direction != "to":
-        sides.append((replace(chaos, name=chaos.name + "-back" * bool(sides), targets=other), own.as_peers(other)))
-    shapes = list(_shapes(spec, action))
-    return [
-        step
-        for side, its_peers in sides
-        for step in on_the_same_pods(
-            [side.step(kind, keys, **fields, **its_peers, duration=duration) for kind, fields, keys in shapes]
-        )
-    ]
+    )
 
 
-def _outside(spec: Fields) -> Json:
-    found: Json = {"cidrs": [], "hosts": []}
-    ports = set()
-    for each in spec.texts("externalTargets"):
-        with_port = re.fullmatch(r"\[?([^:]+|.*(?=\]))\]?:([0-9]+)", each)
-        address, port = with_port.groups() if with_port else (each, "")
-        ports.add(port)
-        try:
-            found["cidrs"].append(str(ip_network(address, strict=False)))
-        except ValueError:
-            found["hosts"].append(address)
-    if len(ports) > 1:
-        spec.refuse("externalTargets", "its entries have different ports; write one experiment for each port")
-    return {key: value for key, value in (found | {"ports": list(map(int, filter(None, ports)))}).items() if value}
-
-
-def _shapes(spec: Fields, action: str) -> Iterator[tuple[str, Json, dict[str, str]]]:
-    """Any action but bandwidth applies every block that is there."""
-    present = ["bandwidth"] if action == "bandwidth" else [each for each in ("delay", "loss", "rate") if each in spec]
-    if action != "netem" and action not in spec:
-        spec.refuse(action, "is required")
-    if not present:
-        spec.refuse("action", "netem needs one of delay, loss and rate")
-    spec.drop_any("duplicate", "corrupt", *({"delay", "loss", "rate", "bandwidth"} - {*present}))
-    # A template often fills the blocks that it does not use with zeros.
-    for name in [each for each in present if not _is_zero(spec.block(each), each)] or present:
-        block = spec.block(name)
-        if name == "delay":
-            block.drop_any("reorder")
-            fields: Json = {
-                "latency": block.require("latency", Duration),
-                "jitter": block.get("jitter", Duration) or None,
-            }
-            fields["correlation"] = block.get("correlation", float) or None
-            yield "NetworkDelay", fields, {key: block.place(key) for key in fields}
-        elif name == "loss":
-            if block.text("correlation", "0") != "0":
-                block.drop_any("correlation")
-            yield "NetworkLoss", {"percent": block.require("loss", str)}, {"percent": block.place("loss")}
-        else:
-            yield "NetworkBandwidth", _bandwidth(block), {"rate": block.place("rate"), "burst": block.place("buffer")}
-        block.finish()
-
-
-def _is_zero(block: Fields, name: str) -> bool:
-    keys = {"delay": ("latency", "jitter"), "loss": ("loss",)}.get(name, ())
-    return bool(keys) and all(re.fullmatch(r"[0.]*[a-z]*", block.text(each)) for each in keys)
-
-
-def _bandwidth(block: Fields) -> Json:
-    if not (
-        given := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *([kmgt]?)(bps|bit)", block.require("rate", str).strip().lower())
-    ) or not float(given[1]):
-        block.refuse("rate", "is not a rate; write one such as 1mbps")
-    # Its bytes are counted in 1,024s.
-    rate = f"{given[1]}{given[2]}{'i' * bool(given[2] and given[3] == 'bps')}{given[3]}"
-    limit, buffer = block.get("limit", int), block.get("buffer", int)
-    block.drop_any("peakrate", "minburst")
-    waiting = Duration(max(0.001, round(limit / bytes_a_second(rate), 3))) if limit else None
-    return {"rate": rate, "burst": buffer and max(buffer, _PACKET_BYTES), "latency": waiting}
+def _pod_failure(chaos: Chaos) -> list[Step]:
+    chaos.spec.note(
+        "action", "one container is frozen with its ports open; Chaos Mesh replaces them all, which closes those"
+    )
+    return [chaos.step("PodFreeze", None, firstContainer=True, duration=chaos.duration)]
 
 
 def _stress(chaos: Chaos) -> list[Step]:
-    spec, names, duration = chaos.spec, chaos.containers, chaos.duration
+    spec, names = chaos.spec, chaos.containers
     stressors, steps = spec.block("stressors"), []
-    raw = "holds arguments for stress-ng, which have no equivalent here"
-    spec.refuse_any("stressngStressors", why=raw)
-    if names:
+    spec.refuse_any("stressngStressors", why=_RAW)
+    if len(names) > 1:
+        spec.refuse_later("containerNames", why="each would get the whole stress; write an experiment for each")
+    elif names:
         spec.note("containerNames", "the stress runs beside that container, within the limits of the whole pod")
-    common = chaos.targets.as_fields(container=names[0] if names else None) | {"duration": duration}
+    common = chaos.targets.as_fields(container=names[0] if names else None) | {"duration": chaos.duration}
     for name, block in ((each, stressors.block(each)) for each in ("cpu", "memory") if each in stressors):
-        block.refuse_any("options", why=raw)
-        own = {"load": block.get("load", int)} if name == "cpu" else {"size": _memory(block)}
-        fields = common | {"workers": block.get("workers", int)} | own
-        steps.append(
-            chaos.step(f"{name.capitalize()}Stress", {key: block.place(key) for key in ("workers", *own)}, **fields)
-        )
-        block.drop_any("oomScoreAdj")
-        block.finish()
-    stressors.finish(strictly=True)
+        if (workers := block.get("workers", int)) == 0:
+            stressors.left_out(name, why="has no workers, so it does nothing, in Chaos Mesh either")
+            continue
+        if workers is None:
+            block.note("workers", "is taken as 1, though Chaos Mesh requires it")
+        block.refuse_later("options", why=_RAW)
+        own: Json = {"load": block.get("load", int)} if name == "cpu" else {"size": _memory(block)}
+        if own.get("load") == 0:
+            block.refuse("load", "0 leaves the workers idle; write 1 to 100")
+        origins = {key: block.place(key) for key in ("workers", *own)}
+        steps.append(chaos.step(f"{name.capitalize()}Stress", origins, **common, workers=workers, **own))
     if not steps:
-        spec.refuse("stressors", "is required, with cpu or memory")
+        stressors.refuse_unread()
+        spec.refuse("stressors", "is required, with workers for cpu or memory")
     return on_the_same_pods(steps)
 
 
 def _memory(block: Fields) -> Size:
-    if not (size := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", block.text("size").lower())):
+    if block.get("oomScoreAdj", int):
+        block.note("oomScoreAdj", "is left out, so the kernel may end another process when memory runs out")
+    if not (size := re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", block.text("size").lower())):
         block.refuse("size", "should be a size such as 256MB; a share of the node's memory cannot be honoured")
     return Size(float(size[1]) * (1024 if size[3] else 1000) ** " kmgt".index(size[2] or " "))
 
@@ -217,56 +106,65 @@ def _memory(block: Fields) -> Size:
 def _dns(chaos: Chaos) -> list[Step]:
     spec = chaos.spec
     if spec.choice("action", ("error", "random")) == "random":
-        spec.refuse("action", "random answers have no equivalent here; `error` has")
-    spec.refuse_any("containerNames", why="cannot be honoured: the lookups of the whole pod would fail")
-    domains = [] if "*" in (patterns := spec.texts("patterns")) else patterns
-    return [
-        chaos.step(
-            "DnsFailure",
-            {"domains": spec.place("patterns")},
-            domains=domains,
-            error="servfail",
-            duration=chaos.duration,
-        )
-    ]
+        spec.refuse_later("action", why="random answers have no equivalent here; `error` has")
+    spec.refuse_later("containerNames", why="cannot be honoured: the lookups of the whole pod would fail")
+    refuse_emptied(spec, "patterns")
+    patterns = names_in(spec, "patterns")
+    for each in patterns:
+        if "*" in each[:-1]:
+            spec.refuse("patterns", f"Chaos Mesh takes a * only at the end, and not as in {each}")
+        # Here a name also covers its forms with the search domains.
+        if "*" not in each and (each.partition(".")[2] in ("", *chaos.targets.namespaces) or each.endswith(".svc")):
+            why = f"Chaos Mesh matches whole names, so {each} spares that Service; write it up to .svc.cluster.local"
+            spec.refuse_later("patterns", why=why)
+    fields = {"domains": [] if "*" in patterns else patterns, "error": "servfail", "duration": chaos.duration}
+    return [chaos.step("DnsFailure", {"domains": spec.place("patterns")}, **fields)]
 
 
 def _http(chaos: Chaos) -> list[Step]:
-    spec, replacing = chaos.spec, chaos.spec.block("replace")
-    spec.refuse_any("request_headers", "response_headers", "tls")
-    spec.refuse_any(
+    spec = chaos.spec
+    spec.refuse_later(
+        "request_headers", "response_headers", why="cannot be honoured here, and to drop it would widen the fault"
+    )
+    spec.refuse_later("tls", why="has no equivalent here: only plain HTTP can be changed")
+    spec.refuse_later(
         "code", why="picks the answers to change, which cannot be honoured; the status to send is replace.code"
     )
-    if spec.choice("target", ("Request", "Response"), "Request") == "Response":
-        spec.note("target", "the fault comes before the call, so the server does no work for one that fails")
-    abort, path = spec.get("abort", bool) or None, spec.text("path")
-    fields = {
-        "abort": abort,
-        "status": None if abort else replacing.get("code", int),
-        "delay": spec.get("delay", Duration),
-    }
-    if not any(fields.values()):
-        spec.refuse(
-            "replace" if "replace" in spec else "patch",
-            "of its actions, only abort, delay and replace.code have an equivalent",
-        )
-    spec.drop_any("patch")
-    replacing.drop_any(*(each for each in replacing.names() if each != "code"))
+    refuse_emptied(spec, "path", "method")
+    path, method = spec.text("path"), spec.text("method")
+    if method != method.upper():
+        spec.refuse("method", f"matches no call in Chaos Mesh; write {method.upper()}")
     is_prefix = re.fullmatch(r"/[^*?]*\*", path)
-    which = {"path": path[:-1]} if is_prefix else {"pathPattern": path if path not in ("", "*") else None}
-    keys = {"path": spec.place("path"), "pathPattern": spec.place("path"), "status": replacing.place("code")}
-    keys |= {key: spec.place(key) for key in ("port", "method")}
-    method = spec.text("method") or None
-    return [
-        chaos.step(
-            "HttpFault", keys, port=spec.require("port", int), **which, method=method, **fields, duration=chaos.duration
-        )
-    ]
+    fields: Json = {"port": spec.require("port", int), "method": method or None}
+    fields |= {"path": path[:-1]} if is_prefix else {"pathPattern": path if path not in ("", "*") else None}
+    origins = {key: spec.place(key) for key in ("port", "method", "path", "delay")}
+    origins |= {"pathPattern": spec.place("path"), "status": spec.block("replace").place("code")}
+    effects = _http_effects(spec)
+    return [chaos.step("HttpFault", origins, **fields, **effects, device=DEFAULT_DEVICE, duration=chaos.duration)]
 
 
-FAULTS: dict[str, Callable[[Chaos], list[Step]]] = {
+def _http_effects(spec: Fields) -> Json:
+    on_answers = spec.choice("target", ("Request", "Response")) == "Response"
+    if on_answers:
+        spec.note("target", "the fault comes before the call, so the server does no work for one that fails")
+    if spec.get("abort", bool):
+        spec.left_out("delay", "replace", "patch", why="is not used beside abort, in Chaos Mesh either")
+        return {"abort": True}
+    replacing, patching = spec.block("replace"), spec.block("patch")
+    for block, of_requests in ((replacing, ("path", "method", "queries")), (patching, ("queries",))):
+        block.refuse_later("body", "headers", why=_WEAKER)
+        if on_answers:
+            block.left_out(*of_requests, why="is not used on a Response, in Chaos Mesh either")
+        else:
+            block.refuse_later(*of_requests, why=_WEAKER)
+    if not on_answers:
+        replacing.refuse_later("code", why="does nothing to a Request in Chaos Mesh; write `target: Response`")
+    return {"status": replacing.get("code", int), "delay": spec.get("delay", Duration)}
+
+
+_FAULTS: dict[str, Callable[[Chaos], list[Step]]] = {
     "PodChaos": _pod,
-    "NetworkChaos": _network,
+    "NetworkChaos": network_steps,
     "StressChaos": _stress,
     "DNSChaos": _dns,
     "HTTPChaos": _http,

@@ -1,71 +1,131 @@
-"""Chaos Mesh's `selector`, `mode` and `value`."""
+"""What all of Chaos Mesh's faults have: `selector`, `mode`, `value` and `duration`."""
 
 from krkn_plugins.documents.formats.fields import Fields
-from krkn_plugins.documents.formats.flow import place_of
+from krkn_plugins.documents.formats.flow import DEFAULT_DURATION, Step, place_of
 from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.selectors import Requirement, Selector
-from krkn_plugins.model.values import Amount
+from krkn_plugins.model.values import Amount, Duration
 
+DEFAULT_DEVICE = "eth0"
 _MODES = ("one", "all", "fixed", "fixed-percent", "random-max-percent")
+_PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
 _BY_FIELD = {"metadata.name": "names", "spec.nodeName": "nodeNames", "status.phase": "phases"}
+_SELECTORS = (
+    *("namespaces", "labelSelectors", "expressionSelectors", "annotationSelectors", "fieldSelectors"),
+    *("podPhaseSelectors", "nodes", "nodeSelectors"),
+)
 
 
 @frozen
 class Targets:
     namespaces: list[str]
+    """None are known if neither the selector, the object nor the run names one."""
     labels: Selector
     where: Json
     amount: Json
     source: Fields
 
     @property
-    def place(self) -> Json:
-        return place_of(self.namespaces)
+    def takes_all(self) -> bool:
+        return self.amount["count"] == "100%" and "countFrom" not in self.amount
 
     def as_fields(self, **where: object) -> Json:
         conditions = {key: value for key, value in (self.where | where).items() if value}
         return {"matchers": {"labels": self.labels, "where": conditions or None}, **self.amount}
 
     def as_peers(self, seen_from: "Targets") -> Json:
-        if self.where or len(self.namespaces) > 1 or "countFrom" in self.amount:
-            why = "as peers, pods can be named only by labels, in one namespace, and not by random-max-percent"
+        # Only running pods are peers in any case.
+        if self.where.keys() - {"phases"} or "Running" not in self.where.get("phases", _PHASES):
+            self.source.refuse("selector", "as peers, pods can be chosen only by their labels and namespaces")
+        if "countFrom" in self.amount:
+            self.source.refuse("mode", "as peers, pods cannot be chosen by random-max-percent")
+        if seen_from.namespaces and not self.namespaces:
+            why = "names no namespace, so it means that of the object; name one here or as metadata.namespace"
             self.source.refuse("selector", why)
-        elsewhere = self.namespaces[0] if self.namespaces and self.namespaces != seen_from.namespaces else None
-        count = self.amount["count"]
-        return {"podSelector": self.labels, "peerNamespace": elsewhere, "peerCount": None if count == "100%" else count}
+        is_same = len(self.namespaces) < 2 and self.namespaces == seen_from.namespaces
+        return {
+            "podSelector": self.labels,
+            "peerNamespace": None if is_same else ",".join(self.namespaces),
+            "peerCount": None if self.takes_all else self.amount["count"],
+        }
+
+
+@frozen
+class Chaos:
+    name: str
+    spec: Fields
+    home: str
+    """The namespace of the object, if it has one."""
+    targets: Targets
+    deadline: float | None
+    """In a workflow."""
+
+    @property
+    def duration(self) -> Duration:
+        limits = [each for each in (self.spec.get("duration", Duration), self.deadline) if each is not None]
+        if not limits:
+            self.spec.note(
+                "duration", f"is not given, so the fault lasts {DEFAULT_DURATION} and not until it is deleted"
+            )
+        return Duration(min(limits, default=DEFAULT_DURATION))
+
+    @property
+    def containers(self) -> list[str]:
+        """Chaos Mesh 1 had a single `containerName`."""
+        return names_in(self.spec, "containerNames") or names_in(self.spec, "containerName")
+
+    def step(self, kind: str, origins: dict[str, str] | None = None, **fields: object) -> Step:
+        """`origins` has the place in the file of some fields."""
+        keys = {"matchers": self.targets.source.place("selector"), "duration": self.spec.place("duration")}
+        place = place_of(self.targets.namespaces)
+        return Step(self.name, kind, self.targets.as_fields() | fields, self.spec, place, keys=keys | (origins or {}))
+
+
+def names_in(holder: Fields, key: str) -> list[str]:
+    """An empty name matches nothing in Chaos Mesh, so it must not become "any" here."""
+    names = holder.texts(key)
+    if key in holder and not (names and all(names)):
+        holder.refuse(key, "has an empty entry; fill it in or remove it")
+    return list(dict.fromkeys(names))
+
+
+def refuse_emptied(holder: Fields, *keys: str) -> None:
+    """A template whose value is unset leaves a key with none, or with empty text."""
+    for key in (each for each in keys if isinstance(holder.raw(each), str) and each not in holder):
+        holder.refuse(key, "has no value; give one or remove the key")
 
 
 def targets_of(spec: Fields, home: str) -> Targets:
-    """`home` is the namespace of the object, if it has one."""
     selector, amount = spec.block("selector"), _amount(spec)
-    if spec.raw("selector") is None:
-        spec.refuse("selector", "is required")
+    if not isinstance(spec.raw("selector"), dict):
+        spec.refuse("selector", "is required; `selector: {}` is every pod of the namespace")
     if pods := selector.block("pods"):
-        names = {namespace: pods.texts(namespace) for namespace in pods.names()}
-        listed = [f"{namespace}/" * (len(names) > 1) + name for namespace in names for name in names[namespace]]
-        if not listed:
-            selector.refuse("pods", "names no pod")
-        return Targets(list(names), Selector(), {"names": listed}, amount, spec)
+        return _named_pods(spec, pods, amount)
     selector.refuse_blanks()
-    by_label = selector.get("labelSelectors", Selector, Selector())
-    by_expression = selector.get("expressionSelectors", tuple[Requirement, ...], ())
-    where = {
+    refuse_emptied(selector, "pods", *_SELECTORS)
+    where: Json = {
         "annotations": selector.get("annotationSelectors", dict[str, str]),
-        "phases": selector.texts("podPhaseSelectors"),
-        "nodeNames": selector.texts("nodes"),
-        "nodeSelector": selector.get("nodeSelectors", Selector),
+        "phases": _phases(selector),
+        "nodeNames": names_in(selector, "nodes"),
+        "nodeSelector": _labels(selector, "nodeSelectors") if "nodeSelectors" in selector else None,
     }
     if where["nodeNames"] and where["nodeSelector"]:
         selector.note("nodes", "a node must be among these and match nodeSelectors; Chaos Mesh takes either")
+    namespaces = names_in(selector, "namespaces") or [home] * bool(home)
     by_field = selector.block("fieldSelectors")
-    for path, key in (each for each in _BY_FIELD.items() if each[0] in by_field):
-        if where.get(key):
-            by_field.refuse(path, "cannot stand beside another selector of the same thing")
-        where[key] = [by_field.text(path)]
-    by_field.finish(strictly=True)
-    namespaces = selector.texts("namespaces") or [home] * bool(home)
-    selector.finish(strictly=True)
+    for path in by_field.names():
+        if not (value := by_field.text(path)) or path not in (*_BY_FIELD, "metadata.namespace"):
+            by_field.refuse(path, f"of fields, only a value of metadata.namespace, {', '.join(_BY_FIELD)} can select")
+        allowed = where.get(_BY_FIELD[path]) or [value] if path in _BY_FIELD else namespaces
+        if value not in allowed:
+            by_field.refuse(path, f"{value} is not among those that the rest of the selector allows")
+        if path in _BY_FIELD:
+            where[_BY_FIELD[path]] = [value]
+        else:
+            namespaces = [value]
+    by_label = _labels(selector, "labelSelectors")
+    by_expression = selector.get("expressionSelectors", tuple[Requirement, ...], ())
     try:
         labels = Selector(by_label.requirements + by_expression)
     except ValueError as error:
@@ -73,10 +133,36 @@ def targets_of(spec: Fields, home: str) -> Targets:
     return Targets(namespaces, labels, {key: value for key, value in where.items() if value}, amount, spec)
 
 
+def _named_pods(spec: Fields, pods: Fields, amount: Json) -> Targets:
+    selector = spec.block("selector")
+    names = {namespace: found for namespace in pods.names() if (found := names_in(pods, namespace))}
+    if not names or not all(names):
+        selector.refuse("pods", "should name a namespace, and under it some pods")
+    selector.left_out(*_SELECTORS, why="is not used beside `pods`, in Chaos Mesh either")
+    listed = [f"{namespace}/" * (len(names) > 1) + name for namespace in names for name in names[namespace]]
+    return Targets(list(names), Selector(), {"names": listed}, amount, spec)
+
+
+def _labels(selector: Fields, key: str) -> Selector:
+    # Only plain values pass, where a Selector would also take `matchLabels: {}` for every pod.
+    selector.get(key, dict[str, str])
+    return selector.get(key, Selector, Selector())
+
+
+def _phases(selector: Fields) -> list[str]:
+    """`!Pending` is any other phase."""
+    given = names_in(selector, "podPhaseSelectors")
+    wanted = [each for each in given if not each.startswith("!")] or _PHASES
+    phases = [each for each in _PHASES if each in wanted and f"!{each}" not in given]
+    if not phases:
+        selector.refuse("podPhaseSelectors", f"leaves none of {', '.join(_PHASES)}")
+    return phases if given else []
+
+
 def _amount(spec: Fields) -> Json:
     mode = spec.choice("mode", _MODES)
     if mode in ("one", "all"):
-        spec.raw("value")
+        spec.left_out("value", why=f"is not used in the mode {mode}, in Chaos Mesh either")
         return {"count": 1 if mode == "one" else "100%"}
     given = spec.require("value", Amount)
     if mode == "fixed" and given.percent:
