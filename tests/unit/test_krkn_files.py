@@ -97,6 +97,10 @@ def test_defaults_order_and_devices_are_krkns(document, keys, expected):
         (outage(pod_selector="a: b\n---\nc: d"), "pod_selector: should be one map"),
         (outage(pod_selector="# a: b"), "pod_selector: should be one map"),
         (outage(pod_selector=None, app="web"), "app: unknown key, and with no pod_selector"),
+        (
+            [kill_pods(name_pattern="w", kubeconfig_path="staging")[0] | {"id": "wait-for-pods"}, *kill_pods()],
+            "kubeconfig_path: would be left out",
+        ),
         (OUTAGE | FILL, "Krkn reads only one"),
         (OUTAGE | {"kubeconfig_path": "staging"}, "kubeconfig_path: is not read in this place"),
         (containers(namespace="*", pod_names=["a"]), "namespace: is required, and beside pod_names"),
