@@ -1,12 +1,33 @@
-"""Runs a command in a pod, through the kubernetes library's stream."""
+"""Runs commands in pods, through the kubernetes library's stream, and leaves none of them running."""
 
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlencode
 
-from krkn_plugins.cluster.connection import Connection
+from krkn_plugins.base import clock
+from krkn_plugins.base.tasks import Task
+from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.exec_guard import guarded
 from krkn_plugins.cluster.resources import POD_EXEC
-from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.errors import ChaosError, Unreachable
+
+if TYPE_CHECKING:
+    from krkn_plugins.cluster.exec_stream import ExecStream
 
 _LONGEST_OUTPUT = 200
+_POLL_SECONDS = 0.05
+_ENDING_SECONDS = 4
+_NOT_FOUND = 127
+_CTRL_C, _CTRL_D, _CTRL_BACKSLASH = "\x03", "\x04", "\x1c"
+
+
+class Place(NamedTuple):
+    namespace: str
+    pod: str
+    container: str
 
 
 def load_stream_library() -> None:
@@ -14,26 +35,87 @@ def load_stream_library() -> None:
     import krkn_plugins.cluster.exec_stream  # noqa: F401
 
 
-def run_in_pod(
-    connection: Connection, namespace: str, pod: str, container: str, command: list[str], timeout: float
-) -> tuple[int, str]:
-    """Its exit status, and the end of its standard error."""
-    from krkn_plugins.cluster.exec_stream import ExecStream
+class Commands:
+    """One that is past its timeout is ended in the background, so that its caller has the answer on time."""
 
-    query = urlencode({"container": container, "command": command, "stderr": "true"}, doseq=True)
-    try:
-        channel = ExecStream(connection, f"{POD_EXEC.path(namespace, pod)}?{query}", timeout)
-    except Exception as error:
-        # Its later parts quote the headers of the answer.
-        raise ChaosError(f"cannot run a command in Pod {pod}: {str(error).partition(' -+-')[0]}") from None
-    try:
-        channel.run_forever(timeout)
-        if channel.is_open():
-            raise ChaosError(f"its command in Pod {pod} timed out, and may still be running")
-        errors = str(channel.read_stderr(0)).strip()[-_LONGEST_OUTPUT:]
+    def __init__(self, api: Api, warn: Callable[[str], None]) -> None:
+        self._api = api
+        self._warn = warn
+        self._closed = False
+        self._tasks: set[Task[tuple[int, str]]] = set()
+
+    def run(self, place: Place, command: list[str], timeout: float) -> tuple[int, str]:
+        """Its exit status, and the end of its standard error."""
+        self._tasks.difference_update([each for each in list(self._tasks) if each.done()])
+        self._tasks.add(task := Task(partial(self._run, place, command, clock.Deadline(timeout))))
+        if not task.wait(timeout):
+            raise _timed_out(place)
+        return task.result()
+
+    def close(self) -> None:
+        """Ends those that still run."""
+        self._closed, deadline = True, clock.Deadline(_ENDING_SECONDS + 1)
+        for task in list(self._tasks):
+            task.wait(max(0, deadline.remaining))
+
+    def _run(self, place: Place, command: list[str], deadline: clock.Deadline) -> tuple[int, str]:
+        mark = f"krkn-plugins-probe-{secrets.token_hex(8)}"
+        with closing(self._open(place, guarded(command, mark), deadline, "stderr")) as stream:
+            self._await_end(stream, place, deadline, ["\n"])
+            if mark in stream.read_stdout(0):
+                status, errors = _result(stream, place, command, stream.read_stderr(0))
+                if status == _NOT_FOUND and mark in errors:  # The shell signs its own complaints.
+                    raise _not_started(place, command)
+                return status, errors
+        # With no shell, only a terminal can signal the command and its children.
+        with closing(self._open(place, command, deadline, "tty")) as stream:
+            _type(stream, _CTRL_D)
+            self._await_end(stream, place, deadline, [_CTRL_C, _CTRL_BACKSLASH])
+            return _result(stream, place, command, stream.read_stdout(0))
+
+    def _open(self, place: Place, command: list[str], deadline: clock.Deadline, stderr_or_tty: str) -> "ExecStream":
+        from krkn_plugins.cluster.exec_stream import ExecStream
+
+        if self._closed or deadline.passed:
+            raise _timed_out(place)
+        streams = dict.fromkeys(("stdin", "stdout", stderr_or_tty), "true")
+        query = urlencode({"container": place.container, "command": command, **streams}, doseq=True)
+        path = f"{POD_EXEC.path(place.namespace, place.pod)}?{query}"
         try:
-            return int(channel.returncode), errors
-        except (ValueError, KeyError, TypeError):
-            raise ChaosError(f"its command did not start in Pod {pod}; is {command[0]} in the image?") from None
-    finally:
-        channel.close()
+            return ExecStream(self._api.connection, path, deadline.remaining + _ENDING_SECONDS)
+        except Exception as error:
+            # Its later parts quote the headers of the answer.
+            raise ChaosError(f"cannot run a command in Pod {place.pod}: {str(error).partition(' -+-')[0]}") from None
+
+    def _await_end(self, stream: "ExecStream", place: Place, deadline: clock.Deadline, stops: Sequence[str]) -> None:
+        """`stops` are what to type, in turn, to end the command."""
+        while stream.is_open() and not (deadline.passed or self._closed):
+            stream.update(_POLL_SECONDS)
+        if not stream.is_open():
+            return
+        for stop in stops:
+            _type(stream, stop)
+            stream.run_forever(_ENDING_SECONDS / len(stops))
+        if stream.is_open():
+            self._warn(f"a probe's command in Pod {place.pod} was not seen to end, and may still be running")
+        raise _timed_out(place)
+
+
+def _type(stream: "ExecStream", text: str) -> None:
+    with suppress(Exception):  # The command may have just ended, and its stream with it.
+        stream.write_stdin(text)
+
+
+def _timed_out(place: Place) -> Unreachable:
+    return Unreachable(f"its command in Pod {place.pod} timed out")
+
+
+def _not_started(place: Place, command: list[str]) -> ChaosError:
+    return ChaosError(f"its command did not start in Pod {place.pod}; is {command[0]} in the image?")
+
+
+def _result(stream: "ExecStream", place: Place, command: list[str], errors: str) -> tuple[int, str]:
+    try:
+        return int(stream.returncode), errors.strip()[-_LONGEST_OUTPUT:]
+    except (ValueError, KeyError, TypeError):
+        raise _not_started(place, command) from None

@@ -10,6 +10,7 @@ from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import in_background
 from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.exec import Commands
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.middleware.support.agent_pod import Origin
@@ -41,9 +42,11 @@ class AbortCondition(Probe):
 
     aborts = True
 
-    def read(self, api: Api, namespace: str) -> Reading:
+    def read(self, api: Api, namespace: str, commands: Commands) -> Reading:
         """It holds unless it fires. Raises ChaosError if a probe that looks for trouble could not look."""
-        return _as_health(partial(super().read, api, namespace)) if self.k8s or self.exec else self.read_over_network()
+        if self.k8s or self.exec:
+            return _as_health(partial(super().read, api, namespace, commands))
+        return self.read_over_network()
 
     def read_over_network(self) -> Reading:
         if self.prometheus:

@@ -4,14 +4,13 @@ import math
 import socket
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from krkn_plugins.base.tasks import within
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.exec import load_stream_library, run_in_pod
+from krkn_plugins.cluster.exec import Commands, Place, load_stream_library
 from krkn_plugins.cluster.resources import DEPLOYMENTS, NODES, POD_EXEC, PODS, Permission, Resource, may
 from krkn_plugins.middleware.support.agent_pod import Origin, agent_permissions
 from krkn_plugins.middleware.support.fetch import Tls, cause_of, fetch, revealed_headers
@@ -161,7 +160,7 @@ class ExecProbe(Spec):
             refuse("labelSelector", "give exactly one of labelSelector and podName")
         return self
 
-    def read(self, api: Api, namespace: str, timeout: float) -> Reading:
+    def read(self, api: Api, namespace: str, commands: Commands, timeout: float) -> Reading:
         namespace, by_name = self.namespace or namespace, f"metadata.name={self.pod_name}" if self.pod_name else ""
         found = api.list(
             PODS, namespace, dict, labelSelector=_without_steps(self.label_selector), fieldSelector=by_name
@@ -170,13 +169,7 @@ class ExecProbe(Spec):
         if not (running := [each for each in pods if each[0].live and each[0].phase == "Running"]):
             return Reading(False, "no running pod matches")
         pod, first = min(running, key=lambda each: (not each[0].ready, each[0].name))
-        run = partial(
-            run_in_pod, api.connection, namespace, pod.name, self.container or first, list(self.command), timeout
-        )
-        try:
-            status, errors = within(timeout, run)
-        except TimeoutError:
-            raise Unreachable(f"its command in {pod.target} timed out") from None
+        status, errors = commands.run(Place(namespace, pod.name, self.container or first), list(self.command), timeout)
         return Reading(
             not status, f"its command in {pod.target} exited with {status}" + f": {errors}" * bool(status and errors)
         )
@@ -224,12 +217,12 @@ class Probe(Spec):
         has_own = self.aborts or self.model_fields_set & {"interval", "failure_threshold", "success_threshold"}
         return self.interval if has_own else usual
 
-    def read(self, api: Api, namespace: str) -> Reading:
+    def read(self, api: Api, namespace: str, commands: Commands) -> Reading:
         """Raises ChaosError if there was no answer."""
         if self.k8s:
             return self.k8s.read(api, namespace)
         if self.exec:
-            return self.exec.read(api, namespace, self.timeout)
+            return self.exec.read(api, namespace, commands, self.timeout)
         return self.read_over_network()
 
     def read_over_network(self) -> Reading:

@@ -1,9 +1,10 @@
 """Reads probes from wherever each is to leave."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 from krkn_plugins.base import clock
+from krkn_plugins.cluster.exec import Commands
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.middleware.support.agent_pod import AgentPod, Origin
 from krkn_plugins.middleware.support.probes import Probe, Reading, job_of
@@ -22,10 +23,11 @@ def reading(
     """A pod reads its probes every `interval`, or else once, and each call gives the latest that is new."""
     remote = [each for each in probes if each.origin is Origin.CLUSTER]
     readings: list[clock.Queue[Json]] = [clock.new_queue() for _ in remote]
+    commands = Commands(context.api, context.recorder.warn)
 
     def read(probe: Probe) -> Reading:
         if probe.origin is Origin.HERE:
-            return probe.read(context.api, context.namespace)
+            return probe.read(context.api, context.namespace, commands)
         if dry_run:
             return Reading(True, "it was not read, since a dry run starts no pod")
         queue = next(queue for each, queue in zip(remote, readings, strict=True) if each is probe)
@@ -41,8 +43,6 @@ def reading(
         if "probe" in message:
             readings[message["probe"]].put(message)
 
-    if remote and not dry_run:
-        with AgentPod(context, job_of(remote) | {"interval": interval}, on_message, leftovers):
-            yield read
-    else:
+    job = job_of(remote) | {"interval": interval}
+    with closing(commands), AgentPod(context, job, on_message, leftovers) if remote and not dry_run else nullcontext():
         yield read

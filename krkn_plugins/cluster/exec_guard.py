@@ -1,0 +1,48 @@
+"""The script that runs a command in a container, and kills all that it started once standard input has a line or ends.
+
+Kubernetes leaves a command running when its client goes, but it does close its input. The script uses only what a POSIX
+shell has built in, since an image may have nothing else.
+"""
+
+# $0 is a mark that is unique to this command. The runtime makes the script the leader of a session, and a process
+# that has left that session still has the mark in its environment.
+_SCRIPT = r"""
+has_mark() {
+  while IFS= read -r text || [ -n "$text" ]; do
+    case $text in *"$0"*) return 0;; esac
+  done <"$1"
+  return 1
+}
+kill_all() {
+  found=
+  for process in /proc/[0-9]*; do
+    read -r stat <"$process/stat" || continue
+    set -- ${stat##*) }
+    [ "$1" != Z ] || continue
+    [ "$4" = $$ ] || has_mark "$process/environ" || continue
+    has_mark "$process/cmdline" || { kill -9 "${process##*/}" && found=1; }
+  done
+}
+exec 3<&0 </dev/null
+(
+  read -r _ <&3
+  over= rounds=0
+  trap over=1 TERM
+  while kill_all; [ -n "$found" ] || [ -z "$over" ]; do
+    [ $((rounds += 1)) -lt 20 ] || break
+  done
+) >/dev/null 2>&1 &
+watcher=$!
+echo "$0"
+status=$({
+  { (export KRKN_PLUGINS_PROBE="$0"; exec "$@") 2>&1 >/dev/null 3<&- 4>&-; echo $? >&4; } 2>/dev/null |
+    while IFS= read -r text || [ -n "$text" ]; do printf '%s\n' "$text" >&2; done
+} 4>&1)
+{ kill "$watcher"; wait "$watcher"; } 2>/dev/null
+exit "${status:-1}"
+"""
+
+
+def guarded(command: list[str], mark: str) -> list[str]:
+    """It prints the mark first, which shows that there is a shell. That shell does not read the command's words."""
+    return ["sh", "-c", _SCRIPT, mark, *command]
