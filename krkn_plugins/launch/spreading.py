@@ -6,7 +6,6 @@ from dataclasses import replace
 from krkn_plugins.authoring.kind import PodKind, Scenario
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import NAMESPACES, everywhere
-from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.documents.bundle import UNRESOLVED_NAMESPACE, Bundle, assemble
 from krkn_plugins.documents.reader import RawDocument
@@ -15,6 +14,7 @@ from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.options import RunOptions, flag_and_variable
 from krkn_plugins.model.values import ALL, Amount
 from krkn_plugins.model.words import some
+from krkn_plugins.runtime.needs import missing_namespaces
 from krkn_plugins.workflow.resolved import Workflow, escaped
 
 
@@ -54,22 +54,13 @@ def _namespaces_of(scenario: Scenario, api: Api | None) -> list[str]:
     if not api:
         return list(reach.names)
     if not reach.pattern:
-        if missing := [each for each in reach.names if _is_missing(each, api)]:
+        if missing := missing_namespaces(api, reach.names):
             raise InputError(f"{scenario.name}: there is no namespace {some(missing)}")
         return list(reach.names)
     every = api.list(everywhere(NAMESPACES), None, lambda each: str(each["metadata"]["name"])).items
     if not (found := sorted(filter(reach.includes, every))):
         raise ChaosError(f"{scenario.name}: no namespace matches {reach.pattern}")
     return found
-
-
-def _is_missing(namespace: str, api: Api) -> bool:
-    try:
-        return api.find(NAMESPACES, None, namespace) is None
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return False  # The check of the run's rights says so, if it needs this one.
 
 
 def _check_several(scenario: Scenario, namespaces: list[str], options: RunOptions) -> None:

@@ -65,12 +65,16 @@ class Needs:
         return Namespaces(self.namespaces, self.guarded, [] if self.dry else self.guarded, self.homes)
 
     def check(self, api: Api, coordinator: RunCoordinator) -> None:
-        """Refuses, with nothing written, if a right is missing or a stop is set."""
+        """Refuses, with nothing written, if a right or a namespace is missing, or a stop is set."""
         writes = not self.dry and (self.guarded or self.options.uncoordinated)
         try:
             if writes and (missing := self.missing_rights(api)):
                 advice = "`krkn-plugins rbac` prints the Role that grants them"
                 raise ChaosError(f"missing permissions: {'; '.join(missing)}. {advice}")
+            # Where it takes a Lease, that shows it.
+            unleased = {each.namespace for each in self._active} - set(self.places.leased)
+            if absent := missing_namespaces(api, sorted(unleased)):
+                raise ChaosError(f"there is no namespace {some(absent)}")
             coordinator.check_stops()
         except ApiError as error:
             if error.status not in (0, 401):
@@ -125,6 +129,20 @@ class Needs:
         for namespace, permissions in self.permissions().items():
             missing += missing_rights(api, namespace, _installed_only(api, permissions))
         return list(dict.fromkeys(missing))
+
+
+def missing_namespaces(api: Api, names: Iterable[str]) -> list[str]:
+    """One that may not be read is taken to exist."""
+    missing = []
+    for name in names:
+        try:
+            api.get(NAMESPACES, None, name)
+        except ApiError as error:
+            if error.status == 404:
+                missing.append(name)
+            elif error.status != 403:
+                raise
+    return missing
 
 
 def _for_guards(namespace: str) -> set[Permission]:

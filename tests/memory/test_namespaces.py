@@ -134,6 +134,12 @@ def test_a_namespace_that_does_not_exist_is_refused_before_any_change(world, doc
     assert len(world.store.history) == writes
 
 
+@pytest.mark.parametrize("mistyped", [scenario("DevDemo", "shpo"), killing(namespace="shpo")])
+def test_so_is_a_lone_one_in_which_the_run_takes_no_lease(world, mistyped):
+    world.run(killing(namespace="a"), mistyped, uncoordinated=True).ends("failed", "there is no namespace shpo")
+    assert world.cluster.effects == []
+
+
 @pytest.mark.parametrize("wrap", [dict, as_step])
 @pytest.mark.parametrize("count", [1, "100%"])
 def test_a_named_namespace_with_no_match_is_named_and_fails_a_strict_run(world, count, wrap):
