@@ -255,6 +255,7 @@ spec:
                           type: object
                           properties:
                             minReady: {x-kubernetes-int-or-string: true}
+                            allReady: {description: Every one that matches must be Ready too., x-kubernetes-preserve-unknown-fields: true}
                           x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-preserve-unknown-fields: true
                     tcp:
@@ -340,6 +341,7 @@ spec:
                               type: object
                               properties:
                                 minReady: {x-kubernetes-int-or-string: true}
+                                allReady: {description: Every one that matches must be Ready too., x-kubernetes-preserve-unknown-fields: true}
                               x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-preserve-unknown-fields: true
                         tcp:
@@ -419,6 +421,7 @@ spec:
                               type: object
                               properties:
                                 minReady: {x-kubernetes-int-or-string: true}
+                                allReady: {description: Every one that matches must be Ready too., x-kubernetes-preserve-unknown-fields: true}
                               x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-preserve-unknown-fields: true
                         tcp:
@@ -498,6 +501,7 @@ spec:
                               type: object
                               properties:
                                 minReady: {x-kubernetes-int-or-string: true}
+                                allReady: {description: Every one that matches must be Ready too., x-kubernetes-preserve-unknown-fields: true}
                               x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-preserve-unknown-fields: true
                         tcp:

@@ -52,13 +52,14 @@ def test_litmus_takes_only_annotated_workloads_of_its_kind_and_probes_from_insid
         "httpProbe/inputs": inputs,
         "runProperties": {"retry": 3},
     }
-    spec = {"annotationCheck": "true", "appinfo": {"appns": "shop", "appkind": "deployment"}}
-    document = engine("pod-delete", [probe], spec, TOTAL_CHAOS_DURATION=1, PODS_AFFECTED_PERC=99, FORCE="false")
+    spec = {"annotationCheck": "true", "appinfo": {"appns": "shop", "applabel": "app!=db", "appkind": "deployment"}}
+    variables = {"TOTAL_CHAOS_DURATION": 1, "CHAOS_INTERVAL": 1, "PODS_AFFECTED_PERC": 99, "FORCE": "false"}
+    document = engine("pod-delete", [probe], spec, DEFAULT_HEALTH_CHECK="true", **variables)
 
     run = space.run(placed(space, document), flags=["--repository", repository]).ends(0)
 
     assert (len(run.victims), run.victims[0] in web, spared.keys() <= space.pods().keys()) == (1, True, True)
-    assert [each["passed"] for each in run.scenario["checks"]] == [True]
+    assert [each["passed"] for each in run.scenario["checks"]] == [True] * 3
 
 
 @pytest.mark.parametrize("image", ["killing", "workflow"])

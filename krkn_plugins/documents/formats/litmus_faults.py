@@ -1,25 +1,36 @@
-"""Litmus's experiments, by their variables. The defaults are those of its stock experiments."""
+"""Litmus's experiments, by their variables. The defaults in each function are those of litmus-go."""
 
 import re
 from collections.abc import Callable
-from difflib import get_close_matches
 from ipaddress import ip_network
-from typing import Self
 
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import EVERYONE, HUB, Step, place_of
-from krkn_plugins.model.frozen import frozen
+from krkn_plugins.documents.formats.litmus_targets import App, node, pods
+from krkn_plugins.documents.formats.litmus_variables import Variables
+from krkn_plugins.injector.effects.shaping import bytes_a_second
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.selectors import Selector
-from krkn_plugins.model.spec import FieldPath
-from krkn_plugins.model.values import Duration, Size
+from krkn_plugins.model.values import LONGEST_DURATION, Duration, Size
 
+# Where the stock ChaosExperiments differ from litmus-go.
+STOCK = {
+    "pod-delete": {"TOTAL_CHAOS_DURATION": "15", "CHAOS_INTERVAL": "5", "FORCE": "true"},
+    "pod-cpu-hog": {"CPU_CORES": "1"},
+    "pod-memory-hog": {"NUMBER_OF_WORKERS": "1"},
+    "pod-memory-hog-exec": {"TOTAL_CHAOS_DURATION": "60"},
+    "pod-io-stress": {"TOTAL_CHAOS_DURATION": "120"},
+    "pod-network-partition": {"TOTAL_CHAOS_DURATION": "60"},
+    "pod-http-latency": {"LATENCY": "2000"},
+}
 _IMAGES = {each: each for each in ("node-cpu-hog", "node-memory-hog")} | {"node-io-stress": "node-io-hog"}
 _IMAGES |= {"node-restart": "node-scenarios", "node-poweroff": "node-scenarios"}
-_NARROWING = ("TARGET_PODS", "TARGET_NODE", "NODE_LABEL", "DESTINATION_IPS", "DESTINATION_HOSTS", "DESTINATION_PORTS")
+_STATUSES = (200, 201, 202, 204, 300, 301, 302, 304, 307, 400, 401, 403, 404, 500, 501, 502, 503, 504)
 # For errors: the field that each variable becomes.
 _FIELDS = {
     "TOTAL_CHAOS_DURATION": "duration",
+    "TARGET_PODS": "matchers",
+    "TARGET_NODE": "nodeNames",
     "TARGET_CONTAINER": "containerName",
     "SIGNAL": "signal",
     "CPU_CORES": "workers",
@@ -27,6 +38,7 @@ _FIELDS = {
     "CPU_LOAD": "load",
     "MEMORY_CONSUMPTION": "size",
     "VOLUME_MOUNT_PATH": "path",
+    "NETWORK_INTERFACE": "device",
     "NETWORK_LATENCY": "latency",
     "JITTER": "jitter",
     "CORRELATION": "correlation",
@@ -39,265 +51,264 @@ _FIELDS = {
     "TARGET_SERVICE_PORT": "port",
     "TOXICITY": "percent",
     "LATENCY": "delay",
-    "STATUS_CODE": "status",
 }
 
-
-@frozen
-class App:
-    namespace: str
-    labels: Selector
-    where: Json
+_Fault = Callable[[Variables, App], Json]
 
 
-class Variables(Fields):
-    @classmethod
-    def among(cls, components: Fields) -> Self:
-        entries = {each.require("name", str): each for each in components.blocks("env")}
-        for each in entries.values():
-            each.refuse_any("valueFrom", why="is not read here; give the value itself")
-
-        def locate(path: FieldPath) -> str:
-            entry = entries.get(str(path[0])) if path else None
-            return (
-                f"{entry.place('value')} ({path[0]})"
-                if entry
-                else " ".join([components.place("env"), *map(str, path[:1])])
-            )
-
-        return cls({name: each.raw("value") for name, each in entries.items()}, locate, components.notes)
-
-    def seconds(self, key: str, default: float, per_second: int = 1) -> Duration:
-        if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", given := self.text(key, str(default))):
-            return self.require(key, Duration)
-        return Duration(float(given) / per_second)
-
-    def were_read(self) -> set[str]:
-        return set(self.names()) - set(self.unread())
-
-    def total(self, default: float) -> Duration:
-        seconds = self.seconds("TOTAL_CHAOS_DURATION", default)
-        if seconds >= 10_000 and not seconds % 1000 and self.text("TOTAL_CHAOS_DURATION").isdigit():
-            self.note("TOTAL_CHAOS_DURATION", "is taken as milliseconds, as early Litmus did; for seconds, add `s`")
-            return Duration(seconds / 1000)
-        return seconds
-
-    def refuse_near_misses(self) -> None:
-        """Litmus ignores unknown ones, but one that narrows another fault is likely meant to narrow this one."""
-        for name in self.unread():
-            if get_close_matches(name, (*_NARROWING, "PODS_AFFECTED_PERC", "TARGET_HOSTNAMES"), cutoff=0.9):
-                self.refuse(name, "is not read by this experiment, and to drop it could widen the fault")
-            if close := get_close_matches(name, self._asked.values(), cutoff=0.85):
-                self.note(name, f"is not read by this experiment; did you mean {close[0]}?")
-
-
-def fault_step(experiment: Fields, variables: Variables, app: App) -> Step:
-    name = experiment.require("name", str).strip()
-    if not (fault := _FAULTS.get(name.removesuffix("-exec"))):
+def require_equivalent(experiment: Fields, name: str) -> None:
+    if name == "disk-fill":
+        experiment.refuse("name", "disk-fill fills a container's own storage, and DiskFill here fills only a volume")
+    if name not in _FAULTS:
         image = f"; an `image:` step could run {HUB}:{_IMAGES[name]}" if name in _IMAGES else ""
-        if name == "disk-fill":
-            experiment.refuse(
-                "name", "disk-fill fills a container's own storage, and DiskFill here fills only a volume"
-            )
         experiment.refuse("name", f"{name} has no equivalent here{image}. These have one: {', '.join(_FAULTS)}")
-    kind, fields = fault(variables, app)
-    namespace = variables.text("APP_NAMESPACE", app.namespace)
-    variables.refuse_any("APP_LABEL", "APP_KIND", "TARGETS", why="is Litmus's own; give appinfo or selectors")
-    keys = {field: variables.place(each) for each, field in _FIELDS.items() if each in variables.were_read()}
-    return Step(name, kind, fields, experiment, place_of([namespace]), keys=keys)
 
 
-def _pods(variables: Variables, app: App, container: bool = False) -> Json:
-    where = app.where | {"nodeSelector": variables.get("NODE_LABEL", Selector)}
-    low, _, high = variables.text("PODS_AFFECTED_PERC", "0").rpartition("-")
-    if not re.fullmatch("[0-9]{0,3}-[0-9]{1,3}", f"{low}-{high}") or int(high) > 100:
-        variables.refuse("PODS_AFFECTED_PERC", "should be a whole percentage, or a range such as 20-50")
-    amount: Json = {"count": f"{high}%" if int(high) else 1, "countFrom": f"{max(1, int(low))}%" if low else None}
-    labels = app.labels
-    if names := variables.texts("TARGET_PODS"):
-        kept = {key: where.get(key) for key in ("ownerAnnotations", "nodeSelector")}
-        labels, where, amount = Selector(), kept | {"names": names}, {"count": "100%"}
-    if container and (name := variables.text("TARGET_CONTAINER")):
-        variables.note("TARGET_CONTAINER", "the stress runs beside that container, within the limits of the whole pod")
-        where["container"] = name
-    in_turn = variables.choice("SEQUENCE", ("parallel", "serial"), "parallel") == "serial" and amount["count"] != 1
-    conditions = {key: value for key, value in where.items() if value}
-    return {"matchers": {"labels": labels, "where": conditions or None}, **amount, "oneAtATime": in_turn or None}
+def fault_step(experiment: Fields, name: str, variables: Variables, app: App) -> Step:
+    kind, fault = _FAULTS[name]
+    fields = fault(variables, app)
+    variables.harmless("TARGET_CONTAINER", why="a fault that has not read it is on whole pods or nodes")
+    keys = {field: variables.place(each) for each, field in _FIELDS.items() if variables.was_read(each)}
+    # Litmus looks for named pods in the first namespace.
+    is_named = "nodeNames" in fields or "nodeSelector" in fields or "TARGET_PODS" in variables
+    place = place_of(app.namespaces[:1] if is_named else app.namespaces)
+    return Step(name, kind, fields, experiment, place, keys={"namespace": app.place, "matchers": app.place} | keys)
 
 
-def _lasting(variables: Variables, default: float = 60) -> Json:
-    return {"duration": variables.total(default)}
+def _container(variables: Variables) -> str:
+    if (name := variables.text("TARGET_CONTAINER")).lower() == "all" or "," in name:
+        variables.refuse("TARGET_CONTAINER", "only one container can be honoured")
+    return name
 
 
-def _rounds(variables: Variables, total: float, interval: float) -> Json:
-    if variables.get("RANDOMNESS", bool):
+def _lasting(variables: Variables, app: App, default: float = 60) -> Json:
+    return pods(variables, app, _container(variables)) | {"duration": variables.total(default)}
+
+
+def _kills(variables: Variables, app: App, total: float) -> Json:
+    """Litmus kills, waits for the interval and the recovery, and then looks at the clock."""
+    fields, length = pods(variables, app), variables.total(total)
+    if "-" in variables.text("CHAOS_INTERVAL"):
+        interval = Duration(min(variables.number("CHAOS_INTERVAL", 10), LONGEST_DURATION.total_seconds()))
+    else:
+        interval = variables.seconds("CHAOS_INTERVAL", 10)
+    if variables.flag("RANDOMNESS"):
         variables.note("RANDOMNESS", "the longest interval is taken every time")
-    longest = Variables({"CHAOS_INTERVAL": variables.text("CHAOS_INTERVAL").rpartition("-")[2]}, variables.locate, [])
-    every, length = longest.seconds("CHAOS_INTERVAL", interval), variables.total(total)
-    return {"repeatEvery": every or Duration(1), "repeatFor": length} if every < length else {}
+    between = variables.seconds("INTER_POD_KILL_INTERVAL_SECONDS", 0)
+    order = variables.choice("POD_TERMINATION_ORDER", ("random", "alphabetical", "reverse"), "random")
+    if fields["oneAtATime"] and order != "random" and "TARGET_PODS" not in variables:
+        variables.refuse("POD_TERMINATION_ORDER", "cannot be honoured: pods take their turns in a random order here")
+    if fields["oneAtATime"] and between:
+        variables.note("INTER_POD_KILL_INTERVAL_SECONDS", "is also waited after the last pod")
+    fields["duration"] = Duration(interval + (between if fields["oneAtATime"] else 0)) or None
+    return fields | ({"repeatEvery": interval or Duration(1), "repeatFor": length} if interval < length else {})
 
 
-def _pod_delete(variables: Variables, app: App) -> tuple[str, Json]:
-    strategy = "force-delete" if variables.get("FORCE", bool, True) else "delete"
-    fields = _pods(variables, app) | {"strategy": strategy, "expectReplacement": True} | _rounds(variables, 15, 5)
-    return "Killing", fields | ({"count": kills} if (kills := variables.get("KILL_COUNT", int)) else {})
+def _pod_delete(variables: Variables, app: App) -> Json:
+    strategy = "force-delete" if variables.flag("FORCE") else "delete"
+    return _kills(variables, app, 30) | {"strategy": strategy, "expectReplacement": True}
 
 
-def _container_kill(variables: Variables, app: App) -> tuple[str, Json]:
-    which = {"containerName": name} if (name := variables.text("TARGET_CONTAINER")) else {"firstContainer": True}
-    rounds = _rounds(variables, 20, 10)
-    # It keeps its pods from round to round.
-    fields = _pods(variables, app) | which | {"signal": variables.text("SIGNAL", "SIGKILL")} | rounds
-    return "ContainerKill", fields | {"samePodsEachRound": bool(rounds) or None}
+def _container_kill(variables: Variables, app: App) -> Json:
+    fields = _kills(variables, app, 20)
+    if fields["oneAtATime"] and "repeatFor" in fields:
+        variables.refuse(
+            "SEQUENCE",
+            "a series of kills for each pod in turn cannot be honoured; write parallel, or kill each pod once "
+            "with a CHAOS_INTERVAL as long as TOTAL_CHAOS_DURATION",
+        )
+    fields |= {"containerName": name} if (name := _container(variables)) else {"firstContainer": True}
+    return fields | {"signal": variables.text("SIGNAL", "SIGKILL"), "samePodsEachRound": "repeatFor" in fields or None}
 
 
-def _cpu(variables: Variables, app: App) -> tuple[str, Json]:
-    if not (cores := variables.get("CPU_CORES", int, 1)):
-        variables.note("CPU_CORES", "0 is one worker here, and not one for every core")
-    fields = {"workers": cores or 1, "load": variables.get("CPU_LOAD", int) or None}
-    return "CpuStress", _pods(variables, app, container=True) | fields | _lasting(variables)
+def _stress(variables: Variables, app: App, default: float = 60) -> Json:
+    if "TARGET_CONTAINER" in variables:
+        variables.note("TARGET_CONTAINER", "the stress runs beside that container, within the limits of the whole pod")
+    return _lasting(variables, app, default)
 
 
-def _memory(variables: Variables, app: App) -> tuple[str, Json]:
-    fields = {
-        "size": Size(variables.get("MEMORY_CONSUMPTION", int, 500) * 2**20),
-        "workers": variables.get("NUMBER_OF_WORKERS", int),
-    }
-    return "MemoryStress", _pods(variables, app, container=True) | fields | _lasting(variables)
+def _cpu(variables: Variables, app: App) -> Json:
+    if not (cores := variables.number("CPU_CORES", 0)):
+        variables.refuse("CPU_CORES", "0 or none means every core of the node, which cannot be honoured; give a number")
+    if not (load := variables.number("CPU_LOAD", 100)):
+        variables.refuse("CPU_LOAD", "0 leaves the CPU idle; give a percentage above 0")
+    return _stress(variables, app) | {"workers": cores, "load": load if load != 100 else None}
 
 
-def _io(variables: Variables, app: App) -> tuple[str, Json]:
-    gigabytes = variables.get("FILESYSTEM_UTILIZATION_BYTES", float)
-    if not gigabytes or variables.text("FILESYSTEM_UTILIZATION_PERCENTAGE", "0") != "0":
+def _by_exec(variables: Variables, app: App, default: float) -> Json:
+    variables.harmless("CHAOS_KILL_COMMAND", why="it only ends the stress")
+    variables.narrows_here_only("NODE_LABEL")
+    return _stress(variables, app, default)
+
+
+def _cpu_by_exec(variables: Variables, app: App) -> Json:
+    if variables.text("CHAOS_INJECT_COMMAND", "md5sum /dev/zero") != "md5sum /dev/zero":
+        variables.refuse("CHAOS_INJECT_COMMAND", "a command of your own cannot be run here")
+    return _by_exec(variables, app, 60) | {"workers": variables.number("CPU_CORES", 1)}
+
+
+def _size(variables: Variables) -> Json:
+    return {"size": Size(variables.number("MEMORY_CONSUMPTION", 500) * 2**20)}
+
+
+def _memory(variables: Variables, app: App) -> Json:
+    return _stress(variables, app) | _size(variables) | {"workers": variables.number("NUMBER_OF_WORKERS", 4)}
+
+
+def _io(variables: Variables, app: App) -> Json:
+    if variables.number("CPU_CORES", 0):
+        variables.refuse("CPU_CORES", "cannot be honoured in pod-io-stress; add a pod-cpu-hog")
+    gigabytes = variables.number("FILESYSTEM_UTILIZATION_BYTES", 0)
+    if variables.number("FILESYSTEM_UTILIZATION_PERCENTAGE", 0) or not gigabytes:
         variables.note(
             "FILESYSTEM_UTILIZATION_PERCENTAGE", "256 MiB are written over and over, and not a share of the disk"
         )
-        gigabytes = None
-    fields: Json = {
-        "size": Size(gigabytes * 2**30) if gigabytes else None,
-        "workers": variables.get("NUMBER_OF_WORKERS", int, 4),
+        gigabytes = 0
+    return _stress(variables, app) | {
+        "size": Size(gigabytes * 2**30) or None,
+        "workers": variables.number("NUMBER_OF_WORKERS", 4),
+        "path": variables.text("VOLUME_MOUNT_PATH") or None,
     }
-    fields |= {"path": variables.text("VOLUME_MOUNT_PATH") or None}
-    return "IoStress", _pods(variables, app, container=True) | fields | _lasting(variables, 120)
 
 
 def _peers(variables: Variables) -> Json:
     variables.refuse_any("SOURCE_PORTS")
-    if variables.text("NETWORK_INTERFACE", "eth0") != "eth0":
-        variables.refuse("NETWORK_INTERFACE", "cannot be honoured: a fault here is on all of a pod's devices")
-    if (ports := variables.texts("DESTINATION_PORTS")) and not all(each.isdigit() for each in ports):
-        variables.refuse("DESTINATION_PORTS", "only a list of ports can be honoured")
     entries = [each.split("|") for key in ("DESTINATION_IPS", "DESTINATION_HOSTS") for each in variables.texts(key)]
-    own_ports = {tuple(each[1:]) for each in entries}
+    ports, own_ports = variables.texts("DESTINATION_PORTS"), {tuple(each[1:]) for each in entries}
+    key = "DESTINATION_HOSTS" if "DESTINATION_HOSTS" in variables else "DESTINATION_IPS"
     if len(own_ports) > 1 or (ports and any(own_ports)):
-        variables.refuse("DESTINATION_HOSTS", "its entries have different ports; write one experiment for each")
-    peers: Json = {
-        "cidrs": [],
-        "hosts": [],
-        "services": [],
-        "ports": [*ports, *(port for each in own_ports for port in each)],
-    }
+        variables.refuse(key, "its entries have different ports; write one engine for each")
+    if ports and entries:
+        variables.note("DESTINATION_PORTS", "only these ports of those peers are hit; Litmus hits either")
+    peers: Json = {"cidrs": [], "hosts": [], "services": [], "ports": []}
+    for port in (*ports, *(port for each in own_ports for port in each)):
+        if not re.fullmatch("[0-9]{1,5}", port):
+            variables.refuse("DESTINATION_PORTS" if ports else key, "only a list of ports can be honoured")
+        peers["ports"].append(int(port))
     for name, *_ in entries:
         try:
             peers["cidrs"].append(str(ip_network(name, strict=False)))
         except ValueError:
             peers["services" if re.search(r"\.svc(\.|$)", name) else "hosts"].append(name)
-    peers["ports"] = [int(each) if each.isdigit() else each for each in peers["ports"]]
     return {key: value for key, value in peers.items() if value} | ({"direction": "egress"} if peers["ports"] else {})
 
 
-def _shaping(kind: str, own: Callable[[Variables], Json]) -> Callable[[Variables, App], tuple[str, Json]]:
-    return lambda variables, app: (
-        kind,
-        _pods(variables, app) | own(variables) | _peers(variables) | _lasting(variables),
-    )
+def _on_a_device(variables: Variables, app: App) -> Json:
+    return _lasting(variables, app) | {"device": variables.text("NETWORK_INTERFACE", "eth0")}
 
 
-def _latency(variables: Variables) -> Json:
-    jitter, correlation = variables.seconds("JITTER", 0, 1000), variables.get("CORRELATION", float)
-    return {
+def _latency(variables: Variables, app: App) -> Json:
+    own = {
         "latency": variables.seconds("NETWORK_LATENCY", 2000, 1000),
-        "jitter": jitter or None,
-        "correlation": correlation or None,
+        "jitter": variables.seconds("JITTER", 0, 1000) or None,
+        "correlation": variables.number("CORRELATION", 0) or None,
     }
+    return _on_a_device(variables, app) | own | _peers(variables)
 
 
-def _partition(variables: Variables, app: App) -> tuple[str, Json]:
+def _loss(variables: Variables, app: App) -> Json:
+    if variables.number("CORRELATION", 0):
+        variables.note("CORRELATION", "each packet is lost by its own chance, and not in bursts")
+    percent = variables.number("NETWORK_PACKET_LOSS_PERCENTAGE", 100)
+    return _on_a_device(variables, app) | {"percent": percent} | _peers(variables)
+
+
+def _rate_limit(variables: Variables, app: App) -> Json:
+    variables.left_out("PEAK_RATE", "MIN_BURST", why="is left out, so a burst is sent at full speed")
+    rate = variables.text("NETWORK_BANDWIDTH", "1mbit").lower()
+    if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,6})?([kmgt]i?)?(bit|bps)", rate):
+        variables.refuse("NETWORK_BANDWIDTH", "is not a rate; write one such as 1mbit")
+    queued = variables.get("LIMIT", Size, Size(2 * 2**20)) / bytes_a_second(rate)
+    own = {
+        "rate": rate,
+        "burst": variables.get("BURST", Size, Size(32 * 1024)),
+        "latency": Duration(min(max(0.001, round(queued, 3)), variables.total(60))),
+    }
+    return _on_a_device(variables, app) | own | _peers(variables)
+
+
+def _partition(variables: Variables, app: App) -> Json:
     variables.refuse_any(
         "POD_SELECTOR", "NAMESPACE_SELECTOR", "PORTS", why="names what stays allowed, which cannot be honoured"
     )
-    way = variables.choice("POLICY_TYPES", ("all", "ingress", "egress"), "all")
-    fields = _pods(variables, app) | {"count": "100%", "countFrom": None, "oneAtATime": None}
-    peers = _peers(variables) or {"cidrs": EVERYONE}
-    return "NetworkPartition", fields | peers | {"direction": way.replace("all", "both"), "callsOnly": True} | _lasting(
-        variables
+    variables.narrows_here_only("TARGET_PODS", "NODE_LABEL", "DESTINATION_PORTS")
+    variables.left_out("PODS_AFFECTED_PERC", why="is left out: as in Litmus, a partition is on all the app's pods")
+    variables.note(
+        "POLICY_TYPES",
+        "calls are cut even if a NetworkPolicy allows them or the pod's node makes them; not so in Litmus",
     )
+    matchers = app.by_label(names=variables.texts("TARGET_PODS"), nodeSelector=variables.get("NODE_LABEL", Selector))
+    way = variables.choice("POLICY_TYPES", ("all", "ingress", "egress"), "all").replace("all", "both")
+    fields = {"matchers": matchers, "count": "100%", "duration": variables.total(30)}
+    return fields | (_peers(variables) or {"cidrs": EVERYONE}) | {"direction": way, "callsOnly": True}
 
 
-def _dns(variables: Variables, app: App) -> tuple[str, Json]:
+def _dns(variables: Variables, app: App) -> Json:
+    variables.choice("CHAOS_TYPE", ("error",), "error")
+    variables.narrows_here_only("NODE_LABEL")
     names = variables.texts("TARGET_HOSTNAMES")
+    if any("*" in each for each in names):
+        variables.refuse("TARGET_HOSTNAMES", "Litmus knows no `*`, and no name has one; write whole names")
     if variables.choice("MATCH_SCHEME", ("exact", "substring"), "exact") == "substring" and names:
         variables.note("MATCH_SCHEME", "only these whole names fail")
-    return "DnsFailure", _pods(variables, app) | {"domains": names, "error": "servfail"} | _lasting(variables)
+    return _lasting(variables, app) | {"domains": names, "error": "servfail"}
 
 
-def _http(own: Callable[[Variables], Json]) -> Callable[[Variables, App], tuple[str, Json]]:
-    def read(variables: Variables, app: App) -> tuple[str, Json]:
-        fields = {
-            "port": variables.get("TARGET_SERVICE_PORT", int, 80),
-            **own(variables),
-            "percent": variables.get("TOXICITY", float),
-        }
-        return "HttpFault", _pods(variables, app) | fields | _lasting(variables)
-
-    return read
+def _http(variables: Variables, app: App) -> Json:
+    variables.harmless("PROXY_PORT", why="it is the port of Litmus's own proxy")
+    own = {"port": variables.get("TARGET_SERVICE_PORT", int, 80), "percent": variables.get("TOXICITY", float)}
+    return _on_a_device(variables, app) | own
 
 
-def _status(variables: Variables) -> Json:
-    if len(codes := variables.texts("STATUS_CODE")) != 1:
-        variables.note("STATUS_CODE", f"{[*codes, '500'][0]} is always taken, and none is drawn")
-    return {"status": [*codes, "500"][0]}
+def _http_latency(variables: Variables, app: App) -> Json:
+    return _http(variables, app) | {"delay": variables.seconds("LATENCY", 6000, 1000)}
 
 
-def _node(variables: Variables, app: App) -> Json:
-    if names := variables.texts("TARGET_NODE") or variables.texts("APP_NODE"):
-        variables.raw("NODE_LABEL")
-        return {"nodeNames": names} | _lasting(variables)
-    if (labels := variables.get("NODE_LABEL", Selector)) is not None:
-        return {"nodeSelector": labels, "count": 1} | _lasting(variables)
-    conditions = {key: value for key, value in app.where.items() if value}
-    return {"nodesOf": {"labels": app.labels, "where": conditions or None}, "count": 1} | _lasting(variables)
+def _http_reset(variables: Variables, app: App) -> Json:
+    return _http(variables, app) | {"abort": True, "delay": variables.seconds("RESET_TIMEOUT", 0, 1000) or None}
 
 
-def _taint(variables: Variables, app: App) -> tuple[str, Json]:
+def _http_status(variables: Variables, app: App) -> Json:
+    if variables.flag("MODIFY_RESPONSE_BODY", default=True):
+        variables.refuse_any("RESPONSE_BODY", why="cannot be honoured: an HttpFault's answer has no body of yours")
+    else:
+        variables.note("MODIFY_RESPONSE_BODY", "the call does not reach the app, so the answer lacks the app's body")
+    variables.harmless("RESPONSE_BODY", "CONTENT_TYPE", "CONTENT_ENCODING", why="they describe a body that is not sent")
+    given = variables.texts("STATUS_CODE")
+    if not (codes := [each for each in given or ["500"] if each in map(str, _STATUSES)]):
+        variables.refuse("STATUS_CODE", f"Litmus takes only these: {', '.join(map(str, _STATUSES))}")
+    if len(given) != 1:
+        variables.note("STATUS_CODE", f"{codes[0]} is always taken, and none is drawn")
+    return _http(variables, app) | {"status": int(codes[0])}
+
+
+def _drain(variables: Variables, app: App) -> Json:
+    return node(variables, app) | {"duration": variables.total(60), "cordon": True}
+
+
+def _taint(variables: Variables, app: App) -> Json:
     label, _, effect = variables.require("TAINTS", str).strip().partition(":")
-    key, _, value = label.partition("=")
-    return "NodeTaint", _node(variables, app) | {
-        "key": key,
-        "value": value or "node-taint",
-        "effect": effect or "NoExecute",
-    }
+    key, has_value, value = label.partition("=")
+    taint = {"key": key, "value": value if has_value else "node-taint", "effect": effect or "NoExecute"}
+    return node(variables, app) | {"duration": variables.total(60)} | taint
 
 
-_FAULTS: dict[str, Callable[[Variables, App], tuple[str, Json]]] = {
-    "pod-delete": _pod_delete,
-    "container-kill": _container_kill,
-    "pod-cpu-hog": _cpu,
-    "pod-memory-hog": _memory,
-    "pod-io-stress": _io,
-    "pod-network-latency": _shaping("NetworkDelay", _latency),
-    "pod-network-loss": _shaping(
-        "NetworkLoss", lambda each: {"percent": each.get("NETWORK_PACKET_LOSS_PERCENTAGE", float, 100)}
-    ),
-    "pod-network-rate-limit": _shaping(
-        "NetworkBandwidth",
-        lambda each: {"rate": each.text("NETWORK_BANDWIDTH", "1mbit"), "burst": each.text("BURST", "32kb")},
-    ),
-    "pod-network-partition": _partition,
-    "pod-dns-error": _dns,
-    "pod-http-latency": _http(lambda each: {"delay": each.seconds("LATENCY", 2000, 1000)}),
-    "pod-http-status-code": _http(_status),
-    "pod-http-reset-peer": _http(lambda each: {"abort": True, "delay": each.seconds("RESET_TIMEOUT", 0, 1000) or None}),
-    "node-drain": lambda variables, app: ("NodeDrain", _node(variables, app) | {"cordon": True}),
-    "node-taint": _taint,
+_FAULTS: dict[str, tuple[str, _Fault]] = {
+    "pod-delete": ("Killing", _pod_delete),
+    "container-kill": ("ContainerKill", _container_kill),
+    "pod-cpu-hog": ("CpuStress", _cpu),
+    "pod-cpu-hog-exec": ("CpuStress", _cpu_by_exec),
+    "pod-memory-hog": ("MemoryStress", _memory),
+    "pod-memory-hog-exec": ("MemoryStress", lambda variables, app: _by_exec(variables, app, 30) | _size(variables)),
+    "pod-io-stress": ("IoStress", _io),
+    "pod-network-latency": ("NetworkDelay", _latency),
+    "pod-network-loss": ("NetworkLoss", _loss),
+    "pod-network-rate-limit": ("NetworkBandwidth", _rate_limit),
+    "pod-network-partition": ("NetworkPartition", _partition),
+    "pod-dns-error": ("DnsFailure", _dns),
+    "pod-http-latency": ("HttpFault", _http_latency),
+    "pod-http-status-code": ("HttpFault", _http_status),
+    "pod-http-reset-peer": ("HttpFault", _http_reset),
+    "node-drain": ("NodeDrain", _drain),
+    "node-taint": ("NodeTaint", _taint),
 }

@@ -105,6 +105,7 @@ class Counted(Choice):
 
 class MinReady(Spec):
     min_ready: int = Field(ge=0)
+    all_ready: bool = Field(False, description="Every one that matches must be Ready too.")
 
 
 class KubernetesProbe(Spec):
@@ -120,11 +121,17 @@ class KubernetesProbe(Spec):
 
     def read(self, api: Api, namespace: str) -> Reading:
         query = {"labelSelector": _without_steps(self.label_selector), "fieldSelector": self.field_selector}
-        ready = sum(api.list(self.api_resource, self.namespace or namespace, self._ready, **query).items)
+        found = api.list(self.api_resource, self.namespace or namespace, self._counts, **query).items
+        ready, wanted = sum(each for each, _ in found), sum(each for _, each in found)
+        needed = max(self.condition.min_ready, wanted if self.condition.all_ready else 0)
         things = "replicas" if self.resource is Counted.DEPLOYMENTS else self.resource
-        return Reading(
-            ready >= self.condition.min_ready, f"{ready} {things} are Ready, of {self.condition.min_ready} needed"
-        )
+        return Reading(ready >= needed, f"{ready} {things} are Ready, of {needed} needed")
+
+    def _counts(self, found: Json) -> tuple[int, int]:
+        """How many are Ready, and how many should be."""
+        if self.resource is Counted.PODS:
+            return self._ready(found), Pod.from_json(found).live
+        return self._ready(found), found.get("spec", {}).get("replicas", 1)
 
     def _ready(self, found: Json) -> int:
         status = found.get("status", {})
