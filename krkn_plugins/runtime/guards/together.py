@@ -43,6 +43,17 @@ def decide_together(guards: Guards, plan: Plan, view: ClusterView, rules: Rules,
     return decision
 
 
+def refuse_trials_side_by_side(scenario: Scenario, rules: Rules, now: float) -> None:
+    """What a part's trials will hit, and when, is not known to the other parts."""
+    for policy in rules.policies:
+        limits = policy.spec.enforcement is Enforcement.ENFORCE and policy.spec.target_limits.max_targets is not None
+        if limits and len(covered := _covered(policy, scenario, now)) > 1:
+            raise ChaosError(
+                f"refused: policy {policy.name}: maxTargets cannot be kept by trials that run side by side in "
+                f"{some(covered)}; give -n, or name only one"
+            )
+
+
 def _covered(policy: Policy, scenario: Scenario, now: float) -> list[str]:
     return [
         namespace
