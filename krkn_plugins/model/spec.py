@@ -16,6 +16,9 @@ FieldPath = tuple[str | int, ...]
 Locator = Callable[[FieldPath], str]
 """Names a field's place as its author knows it: a file and line, a variable or a flag."""
 
+# Enough for any seed, and far from what overflows a float.
+_MOST_BITS = 256
+
 
 class Blank(str):
     """A YAML null. A field takes it as unset; as a user's own label it stays the text typed."""
@@ -94,6 +97,13 @@ class Spec(BaseModel):
         if problems:
             refuse_all(problems)
         return matched
+
+    @model_validator(mode="after")
+    def _has_no_huge_number(self) -> Self:
+        for name, value in vars(self).items():
+            if type(value) is int and value.bit_length() > _MOST_BITS:
+                refuse(str(type(self).model_fields[name].alias), "is too large a number")
+        return self
 
     def as_data(self) -> dict[str, Any]:
         """Plain data that parses back to an equal model."""

@@ -7,6 +7,7 @@ from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import Flow, Step, in_turn
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.values import Amount, Duration, Size
+from tests.unit.loading import KILLING, refusal
 
 
 def fields(data):
@@ -89,3 +90,8 @@ def test_two_large_groups_in_a_row_are_linked_through_one_step():
 def test_a_large_step_cannot_be_repeated_without_end():
     with pytest.raises(InputError, match="limit of 1 MiB"):
         Flow("test", steps(1000, names=["web"] * 1000), [])
+
+
+def test_a_huge_whole_number_in_our_own_document_is_refused():
+    load = f"load: {{vus: {'9' * 400}, duration: 1s, requests: {{url: 'http://web/'}}}}"
+    assert "load.vus: is too large a number" in refusal(KILLING + load)
