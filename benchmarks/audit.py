@@ -51,7 +51,7 @@ def weak_shop(repository: str) -> None:
     with scratch_space() as space:
         deploy_shop(space, "weak")
         began = time.monotonic()
-        run = finished_audit(space, repository, "--allow-outage", *_OPTIONAL)
+        run = finished_audit(space, repository, "--allow-outage", "--allow-data-loss", *_OPTIONAL)
         print(f"the weak shop's audit: {time.monotonic() - began:.0f} s; proved: {sorted(proved(run))}")
         seen = {(each["from"], each["to"], each["port"]) for each in run.report["dependencies"]}
         found, invented = len(seen & DEPENDENCIES), len(seen - DEPENDENCIES)

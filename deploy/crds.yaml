@@ -224,6 +224,7 @@ spec:
                         statuses: {type: string, description: 'In place of expectedStatus, such as 200-299,304.'}
                         body: {x-kubernetes-preserve-unknown-fields: true}
                         expectedBody: {type: string, description: An RE2 pattern.}
+                        followRedirects: {x-kubernetes-preserve-unknown-fields: true}
                       x-kubernetes-preserve-unknown-fields: true
                     prometheus:
                       type: object
@@ -310,6 +311,7 @@ spec:
                             statuses: {type: string, description: 'In place of expectedStatus, such as 200-299,304.'}
                             body: {x-kubernetes-preserve-unknown-fields: true}
                             expectedBody: {type: string, description: An RE2 pattern.}
+                            followRedirects: {x-kubernetes-preserve-unknown-fields: true}
                           x-kubernetes-preserve-unknown-fields: true
                         prometheus:
                           type: object
@@ -390,6 +392,7 @@ spec:
                             statuses: {type: string, description: 'In place of expectedStatus, such as 200-299,304.'}
                             body: {x-kubernetes-preserve-unknown-fields: true}
                             expectedBody: {type: string, description: An RE2 pattern.}
+                            followRedirects: {x-kubernetes-preserve-unknown-fields: true}
                           x-kubernetes-preserve-unknown-fields: true
                         prometheus:
                           type: object
@@ -470,6 +473,7 @@ spec:
                             statuses: {type: string, description: 'In place of expectedStatus, such as 200-299,304.'}
                             body: {x-kubernetes-preserve-unknown-fields: true}
                             expectedBody: {type: string, description: An RE2 pattern.}
+                            followRedirects: {x-kubernetes-preserve-unknown-fields: true}
                           x-kubernetes-preserve-unknown-fields: true
                         prometheus:
                           type: object

@@ -9,3 +9,4 @@ scenario:
   url: [http://front:8080/]     # without it, entry points are found
   optional: [recommendations]   # the shop should work without this Service
   allowOutage: false            # true also tries workloads that have one replica
+  allowDataLoss: false          # true also evicts pods whose state is on no persistent volume

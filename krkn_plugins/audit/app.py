@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from typing import Literal, NamedTuple
 
+from krkn_plugins.audit.state import STORE_PORTS, is_on_a_persistent_volume, keeps_state
 from krkn_plugins.model.frozen import frozen
-from krkn_plugins.model.objects import Json, Pod, Workload
+from krkn_plugins.model.objects import Json, Owner, Pod, Workload, controller_of, lasting_containers
+from krkn_plugins.model.pod_details import Mount, mounts_of
+from krkn_plugins.model.secret import shown_url
 from krkn_plugins.model.selectors import Selector
+from krkn_plugins.model.values import Amount
 
 # An HTTP request would only leave noise in their logs.
-_OTHER_PROTOCOLS = {
-    *(22, 25, 53, 389, 587, 636, 1433, 1521, 1883, 2181, 3306, 4222, 5432, 5671, 5672, 6379, 6432, 9042, 9092),
-    *(11211, 26257, 26379, 27017, 50051),
-}
+_OTHER_PROTOCOLS = STORE_PORTS | {22, 25, 53, 587, 50051}
 
 
 def may_speak_http(port: Json) -> bool:
@@ -26,6 +28,30 @@ def leads_to(service: Json, labels: Mapping[str, str]) -> bool:
     return bool(wanted := service["spec"].get("selector")) and wanted.items() <= labels.items()
 
 
+def selects(budget: Json, labels: Mapping[str, str]) -> bool:
+    selector = budget["spec"].get("selector")
+    return selector is not None and (not any(selector.values()) or Selector.from_data(selector).matches(labels))
+
+
+class Answer(NamedTuple):
+    """A GET that a workload was seen to answer with 200."""
+
+    host: str
+    port: int
+    """The pod's own."""
+    path: str
+    is_health_check: bool
+
+
+class HttpPort(NamedTuple):
+    service: Json
+    port: Json
+
+    @property
+    def origin(self) -> str:
+        return f"http://{self.service['metadata']['name']}:{self.port['port']}"
+
+
 @dataclass
 class Component:
     """A workload, with what belongs to it."""
@@ -35,9 +61,9 @@ class Component:
     services: list[Json]
     budgets: list[Json]
     autoscaler: Json | None = None
-    health_path: str | None = None
-    """One that was seen to answer on its first port."""
-    root_answers: bool = False
+    answers: list[Answer] = field(default_factory=list)
+    watched: bool = False
+    """Whether its connections were seen."""
 
     @property
     def name(self) -> str:
@@ -82,17 +108,74 @@ class Component:
 
     @property
     def port(self) -> int | str | None:
-        ports = (port for service in self.services for port in service["spec"].get("ports", ()))
+        """The first TCP port that a Service leads to."""
+        ports = (each for each in self.service_ports if each.get("protocol", "TCP") == "TCP")
         return next((each.get("targetPort", each["port"]) for each in ports), None)
+
+    @property
+    def service_ports(self) -> list[Json]:
+        return [port for service in self.services for port in service["spec"].get("ports", ())]
+
+    def number_of(self, service_port: Json) -> int | None:
+        """The pod's port that it leads to."""
+        if isinstance(target := service_port.get("targetPort", service_port["port"]), int):
+            return target
+        ports = (port for each in lasting_containers({"spec": self.pod_spec}) for port in each.get("ports", ()))
+        return next((each["containerPort"] for each in ports if each.get("name") == target), None)
 
     @property
     def grace_seconds(self) -> int:
         return int(self.pod_spec.get("terminationGracePeriodSeconds", 30))
 
     @property
+    def opts_out(self) -> bool:
+        every_pod = bool(self.pods) and all(each.opts_out for each in self.pods)
+        return every_pod or any(each.opts_out for each in self.workload.touched)
+
+    @property
+    def owner(self) -> Owner | None:
+        """An operator's object, from which its spec is written."""
+        return controller_of(self.workload.json["metadata"])
+
+    @cached_property
     def keeps_state(self) -> bool:
-        claims = any("persistentVolumeClaim" in each for each in self.pod_spec.get("volumes", ()))
-        return self.kind == "StatefulSet" or claims
+        return keeps_state(self.workload, self.services)
+
+    @property
+    def loses_state_with_a_pod(self) -> bool:
+        own = [each for each in self.mounts if each.container == self.container["name"]]
+        return self.keeps_state and not is_on_a_persistent_volume(own)
+
+    @property
+    def majority(self) -> int:
+        return self.replicas // 2 + 1
+
+    @property
+    def mounts(self) -> list[Mount]:
+        """A claim that a StatefulSet makes for each pod has the name of its template."""
+        names = (each["metadata"]["name"] for each in self.spec.get("volumeClaimTemplates", ()))
+        claims = [{"name": each, "persistentVolumeClaim": {"claimName": each}} for each in names]
+        return mounts_of(self.pod_spec | {"volumes": [*self.pod_spec.get("volumes", ()), *claims]})
+
+    @property
+    def stops_all_to_roll(self) -> bool:
+        strategy = self.spec.get("strategy", {})
+        away = Amount.from_data(strategy.get("rollingUpdate", {}).get("maxUnavailable", 0))
+        most_away = self.replicas * away.number // 100 if away.percent else away.number
+        return strategy.get("type") == "Recreate" or most_away >= self.replicas
+
+    @property
+    def needs_a_node_each(self) -> bool:
+        """Then there may be no room for a further pod."""
+        spec = self.pod_spec
+        ports = (port for each in spec["containers"] for port in each.get("ports", ()))
+        apart = (
+            spec.get("affinity", {}).get("podAntiAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution")
+        )
+        return bool(apart or spec.get("hostNetwork") or any("hostPort" in each for each in ports))
+
+    def budgets_of(self, pod: Pod) -> list[Json]:
+        return [each for each in self.budgets if selects(each, pod.labels)]
 
     def asking_probe(self, name: str) -> Json | None:
         """Unless it only opens a connection, which the kernel accepts whatever the app does."""
@@ -123,11 +206,15 @@ class Dependency:
 
 @frozen
 class Entry:
-    url: str
+    url: str = field(repr=False)
     workloads: tuple[str, ...]
     """Those that answer it. There are none if it leads through something unknown, such as an Ingress."""
     is_health_check: bool = False
     """Such an address may answer whatever becomes of the app's real requests."""
+
+    @property
+    def shown(self) -> str:
+        return shown_url(self.url)
 
 
 @dataclass
@@ -143,6 +230,23 @@ class App:
     busy_pods: list[str] = field(default_factory=list)
     """Those that were seen to be called, the busiest first."""
     unread: list[str] = field(default_factory=list)
+    claims: dict[str, Json] = field(default_factory=dict)
+    context: str | None = None
+    """The kubeconfig's, if there is one."""
+    oldest_kubelet: tuple[int, int] | None = None
+
+    def http_ports(self, components: Sequence[Component]) -> list[HttpPort]:
+        """Of the Services that lead to these and to no other."""
+        names = {each.name for each in components}
+        found: list[HttpPort] = []
+        for service in (each for each in self.services if each["spec"].get("clusterIP") != "None"):
+            if (behind := self.behind(service)) and all(each.name in names for each in behind):
+                found += (HttpPort(service, each) for each in service["spec"].get("ports", ()) if may_speak_http(each))
+        return found
+
+    def callers_of(self, callee: Component) -> list[Component]:
+        seen = (each.caller for each in self.dependencies if each.seen_on and each.callee == callee.name)
+        return [self.components[each] for each in dict.fromkeys(seen)]
 
     def behind(self, service: Json) -> list[Component]:
         return [each for each in self.components.values() if service in each.services]
@@ -170,11 +274,19 @@ class App:
         ]
 
     def reached_from(self, workloads: Iterable[str]) -> set[str]:
+        """Between two workloads of which neither was watched, the specs are all that is known."""
+        unwatched = {name for name, each in self.components.items() if not each.watched}
+        used = [each for each in self.dependencies if each.seen_on or {each.caller, each.callee} <= unwatched]
         reached = set(workloads)
-        while more := {each.callee for each in self.dependencies if each.seen_on and each.caller in reached} - reached:
+        while more := {each.callee for each in used if each.caller in reached} - reached:
             reached |= more
         return reached
 
     def entry_for(self, workload: str) -> Entry | None:
-        known = (each for each in self.entries if workload in self.reached_from(each.workloads))
+        is_called = any(each.seen_on and each.callee == workload for each in self.dependencies)
+        known = (
+            each
+            for each in self.entries
+            if workload in each.workloads or (is_called and workload in self.reached_from(each.workloads))
+        )
         return next(known, next((each for each in self.entries if not each.workloads), None))

@@ -3,50 +3,34 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from urllib.parse import urlsplit
 
-from krkn_plugins.audit.app import App, Dependency, Entry, may_speak_http
+from krkn_plugins.audit.app import Answer, App, Dependency, Entry, may_speak_http
+from krkn_plugins.audit.plan import WATCH, Step
+from krkn_plugins.audit.planned_actions import PlannedActions
 from krkn_plugins.audit.reading import service_at
-from krkn_plugins.authoring.in_pod_kind import TimedKind
-from krkn_plugins.authoring.kind import Scenario
-from krkn_plugins.cluster.view import ClusterView
-from krkn_plugins.faults.base.context import Context
-from krkn_plugins.middleware.support.probes import Probe
-from krkn_plugins.middleware.support.readers import reading
+from krkn_plugins.middleware.support.probes import Probe, Reading
+from krkn_plugins.middleware.support.readers import Read
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json, Pod
-from krkn_plugins.model.verdicts import Verdict
-from krkn_plugins.trials.trials import Stopped, Trials
 
-WATCH_SECONDS = 6
-_PODS_A_WORKLOAD = 3
 _REQUEST_INTERVAL = 0.1
 _HEALTH_PATHS = ("/healthz", "/health", "/readyz")
 _DNS_PORT = 53
 
 
-class ConnectionWatch(TimedKind):
-    """Notes whom pods talk to."""
-
-    action = "connection-watch"
-
-    def settings(self, view: ClusterView) -> Json:
-        return {}
-
-
-def discover(app: App, urls: Sequence[str], trials: Trials) -> None:
-    leftovers: list[str] = []
-    try:
-        app.entries = [_entry_at(app, url) for url in urls] or _answering(app, trials.context, leftovers)
-        with reading([_get(each.url) for each in app.entries], _REQUEST_INTERVAL, trials.context, leftovers, False):
-            _watch(app, trials)
-    finally:
-        if leftovers:
-            raise Stopped(Verdict.DIRTY, "; ".join(leftovers))
+def discover(app: App, actions: PlannedActions) -> None:
+    urls = actions.plan.urls
+    app.entries = [_entry_at(app, url) for url in urls] or _answering(app, actions)
+    probes = {each.url: _get(each.url) for each in app.entries}
+    with actions.reading(list(probes.values()), _REQUEST_INTERVAL) as read:
+        _watch(app, actions)
+        for url in (url for url, reading in _readings(probes if urls else {}, read, actions) if reading.holds):
+            _note_answer(app, url, is_health_check=False)
     if not urls:
         app.entries = _outermost(app)
 
@@ -57,40 +41,54 @@ def _entry_at(app: App, url: str) -> Entry:
 
 
 def _get(url: str) -> Probe:
-    return Probe.model_validate(
-        {"name": "entry", "type": "http", "from": "cluster", "timeout": "2s", "http": {"url": url}}
-    )
+    """A redirect may lead anywhere, and the load would not follow it either."""
+    request = {"url": url, "followRedirects": False}
+    return Probe.model_validate({"name": "entry", "type": "http", "from": "cluster", "timeout": "2s", "http": request})
 
 
-def _answering(app: App, context: Context, leftovers: list[str]) -> list[Entry]:
+def _readings(probes: dict[str, Probe], read: Read, actions: PlannedActions) -> Iterator[tuple[str, Reading]]:
+    for url, probe in probes.items():
+        with suppress(ChaosError):
+            yield url, actions.context.cancel.interruptible(partial(read, probe))
+
+
+def _answering(app: App, actions: PlannedActions) -> list[Entry]:
     """Of each Service, the first address that answers a GET with 200. A broken `/` stays, to fail the control."""
-    addresses = list(_addresses(app))
-    paths = {base: dict.fromkeys(("/", *_probed_paths(app, service), *_HEALTH_PATHS)) for service, base, _ in addresses}
-    probes = {base + path: _get(base + path) for base in paths for path in paths[base]}
-    readings = {}
-    with reading(list(probes.values()), None, context, leftovers, dry_run=False) as read:
-        for url, probe in probes.items():
-            with suppress(ChaosError):
-                readings[url] = context.cancel.interruptible(partial(read, probe))
+    ports = [each for each in app.http_ports(list(app.components.values())) if each.origin in actions.plan.origins]
+    paths = {each.origin: dict.fromkeys(("/", *_probed_paths(app, each.service), *_HEALTH_PATHS)) for each in ports}
+    probes = {origin + path: _get(origin + path) for origin in paths for path in paths[origin]}
+    with actions.reading(list(probes.values()), None) as read:
+        readings = dict(_readings(probes, read, actions))
     answering = {url for url, each in readings.items() if each.holds}
     broken = {url for url, each in readings.items() if re.search(r" answered 5\d\d, not ", each.message)}
     entries: dict[str, Entry] = {}
-    for service, base, port in addresses:
-        working = [path for path in paths[base] if base + path in answering]
-        for component in (each for each in app.behind(service) if each.port == port.get("targetPort")):
-            component.health_path = component.health_path or next((each for each in working if each != "/"), None)
-            component.root_answers |= "/" in working
+    for port in ports:
+        working = [path for path in paths[port.origin] if port.origin + path in answering]
+        for path in working:
+            _note_answer(app, port.origin + path, is_health_check=path != "/")
         if working:
-            path = "/" if f"{base}/" in broken else working[0]
-            entry = replace(_entry_at(app, base + path), is_health_check=path != "/")
-            entries.setdefault(service["metadata"]["name"], entry)
+            path = "/" if f"{port.origin}/" in broken else working[0]
+            entry = replace(_entry_at(app, port.origin + path), is_health_check=path != "/")
+            entries.setdefault(port.service["metadata"]["name"], entry)
     return list(entries.values())
 
 
-def _addresses(app: App) -> Iterator[tuple[Json, str, Json]]:
-    for service in (each for each in app.services if app.behind(each) and each["spec"].get("clusterIP") != "None"):
-        for port in filter(may_speak_http, service["spec"].get("ports", ())):
-            yield service, f"http://{service['metadata']['name']}:{port['port']}", port
+def _note_answer(app: App, url: str, is_health_check: bool) -> None:
+    """Only if it is known which workload and port gave it, and a probe could send the same."""
+    parts = urlsplit(url)
+    service = service_at(app, parts.hostname or "")
+    if (
+        not service
+        or parts.scheme != "http"
+        or parts.query
+        or parts.username
+        or len(behind := app.behind(service)) != 1
+    ):
+        return
+    for port in service["spec"].get("ports", ()):
+        is_called = port["port"] == (parts.port or 80) and port.get("protocol", "TCP") == "TCP"
+        if is_called and (number := behind[0].number_of(port)):
+            behind[0].answers.append(Answer(parts.netloc, number, parts.path or "/", is_health_check))
 
 
 def _probed_paths(app: App, service: Json) -> Iterator[str]:
@@ -108,20 +106,15 @@ def _outermost(app: App) -> list[Entry]:
     return kept
 
 
-def _watch(app: App, trials: Trials) -> None:
-    # On the node's network, a pod sees the connections of the whole node.
-    names = [
-        pod.name
-        for component in app.components.values()
-        for pod in [each for each in component.pods if each.ready and not each.host_network][:_PODS_A_WORKLOAD]
-    ]
-    if not names:
+def _watch(app: App, actions: PlannedActions) -> None:
+    components = [each for each in app.components.values() if Step(each.name, WATCH) in actions.plan.steps]
+    if not (report := actions.watch(components)):
         return
-    settings = {"when": "once", "matchers": {"podNames": names}, "count": "100%", "duration": f"{WATCH_SECONDS}s"}
-    report = trials.run(Scenario("connections", app.namespace, ConnectionWatch.model_validate(settings)))
     if not report["targets"]:
         app.unread.append(f"the pods' connections: {report['message']}")
     flows = {each["name"]: json.loads(effect["detail"]) for each in report["targets"] if (effect := each.get("effect"))}
+    for component in components:
+        component.watched = any(pod.name in flows for pod in component.pods)
     add_connections(app, flows)
 
 

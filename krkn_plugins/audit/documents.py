@@ -6,14 +6,18 @@ from pathlib import Path
 
 import yaml
 
+from krkn_plugins.audit.allowed import floor_of
 from krkn_plugins.audit.app import App, Entry
 from krkn_plugins.audit.findings import Finding
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import Trial
 from krkn_plugins.model.objects import Json
+from krkn_plugins.model.secret import Url
 from krkn_plugins.model.values import Duration
 
 _REQUESTS_A_USER = 10
+_URL_VARIABLE = "AUDIT_URL"
+_KEPT_SETTINGS = ("optional", "allowOutage", "allowDataLoss", "minAvailable", "rate")
 # An eviction may cost a few requests. A caller that keeps the old address goes on losing a share of them.
 _STUCK_LIMITS: Json = {"maxErrorRate": "10%"}
 
@@ -30,19 +34,16 @@ def load_on(entry: Entry, rate: int, timeout: float | None = None) -> Json:
     return {"url": entry.url, "from": "cluster", "vus": users, "connections": "fresh", **own}
 
 
-def floor_of(settings: AuditSettings) -> str:
-    return str(settings.min_available or int(not settings.allow_outage))
-
-
 def trial_document(trial: Trial, app: App, settings: AuditSettings, pod: str | None = None) -> Json:
     """Without a `pod`, the victims are drawn from the workload."""
     component = trial.component
-    fields: Json = {"matchers": {"podName": pod} if pod else {f"{component.kind.lower()}Name": component.name}}
+    # The rule's own fields cannot widen what the plan lists.
+    fields = trial.fields | {"matchers": {"podName": pod} if pod else {f"{component.kind.lower()}Name": component.name}}
     if trial.kind != "Rollout":
-        fields |= {"count": trial.pods, "minAvailable": floor_of(settings)}
+        fields |= {"count": trial.pods, "minAvailable": floor_of(component, settings)}
     if trial.hold:
         fields |= {"duration": f"{trial.hold}s", "allowRestarts": True}
-    fields |= trial.fields | {"recoveryTimeout": str(settings.recovery_timeout)}
+    fields |= {"recoveryTimeout": str(settings.recovery_timeout)}
     entry = app.entry_for(component.name)
     load = {"load": load_on(entry, settings.rate, trial.timeout) | {"maxErrorRate": "1%"}} if entry else {}
     return document(trial.kind, trial.title, app.namespace, **fields) | load
@@ -51,24 +52,30 @@ def trial_document(trial: Trial, app: App, settings: AuditSettings, pod: str | N
 def saved_document(finding: Finding, app: App, settings: AuditSettings) -> Json:
     """It fails for as long as the weakness is there."""
     rule, suspicion, trial, outcome = finding.rule, finding.suspicion, finding.trial, finding.outcome
-    assert trial and outcome
     callee = suspicion.dependency.callee if suspicion.dependency else ""
     name = "-".join(filter(None, (suspicion.component.name, rule.name, callee)))
     entry = app.entry_for(suspicion.component.name)
-    limits = _STUCK_LIMITS if outcome.stuck_caller == suspicion.component.name else rule.limits
-    if limits is None or not entry or not (limits is _STUCK_LIMITS or _clearly_breaks(finding)):
+    limits = _STUCK_LIMITS if outcome and outcome.stuck_caller == suspicion.component.name else rule.limits
+    if limits is None or not (trial and entry) or not (limits is _STUCK_LIMITS or _clearly_breaks(finding)):
         given = settings.as_data()
-        kept = {key: given[key] for key in ("optional", "allowOutage", "minAvailable", "rate") if key in given}
-        scope = {"rules": [rule.name], "workloads": [suspicion.component.name]} | (
-            {"url": [entry.url]} if entry else {}
-        )
-        return document("Audit", name, app.namespace, prove=True, retest=True, **scope, **kept)
+        fields: Json = {"rules": [rule.name], "workloads": [suspicion.component.name]}
+        fields |= {"url": [_saved_url(entry, settings)]} if entry else {}
+        fields |= {key: given[key] for key in _KEPT_SETTINGS if key in given}
+        return document("Audit", name, app.namespace, prove=True, retest=True, **fields)
     found = trial_document(trial, app, settings)
     found["metadata"] = document("", name, app.namespace)["metadata"]
-    found["load"] = load_on(entry, settings.rate, trial.timeout) | limits
+    found["load"] = load_on(entry, settings.rate, trial.timeout) | limits | {"url": _saved_url(entry, settings)}
     if not limits:
         del found["scenario"]["allowRestarts"]
     return found
+
+
+def _saved_url(entry: Entry, settings: AuditSettings) -> Json | str:
+    """A proof is meant for a repository, so it holds no login and no query."""
+    given: dict[str, Url] = dict(zip(settings.revealed_urls(), settings.url, strict=True))
+    if (url := given.get(entry.url)) and url.source != "text":
+        return {url.source: url.content}
+    return entry.url if entry.url == entry.shown else {"env": _URL_VARIABLE}
 
 
 def _clearly_breaks(finding: Finding) -> bool:
@@ -85,6 +92,9 @@ def save(finding: Finding, app: App, settings: AuditSettings) -> Path:
     found = saved_document(finding, app, settings)
     weakness = f"{finding.suspicion.component.name} has the weakness {finding.rule.name}"
     text = f"# Fails while {weakness}. Run it with --repository.\n"
+    entry = app.entry_for(finding.suspicion.component.name)
+    if entry and _saved_url(entry, settings) == {"env": _URL_VARIABLE}:
+        text += f"# Set {_URL_VARIABLE} to {entry.shown}, with the login or query that the audit was given.\n"
     text += yaml.safe_dump(found, sort_keys=False)
     names = (found["metadata"]["name"] + f"-{number}" * (number > 1) for number in count(1))
     paths = (Path(str(settings.save), f"{each}.yaml") for each in names)

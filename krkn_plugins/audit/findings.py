@@ -6,7 +6,7 @@ from typing import Any
 
 from krkn_plugins.audit.app import App, Component
 from krkn_plugins.audit.outcome import Outcome
-from krkn_plugins.audit.rule import NotTried, Rule, Suspicion, all_rules
+from krkn_plugins.audit.rule import Fix, NotTried, Rule, Suspicion, all_rules
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import Trial
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
@@ -54,6 +54,8 @@ class Finding:
 
     def as_json(self) -> shape.Finding:
         suspicion, fix = self.suspicion, self.rule.fix(self.suspicion)
+        if fix.command and (owner := suspicion.component.owner):
+            fix = Fix(f"{fix.advice} Make the change in {owner}, which owns it.")
         not_tried = self.reason and f"not tried: {self.reason}"
         found = shape.Finding(
             rule=self.rule.name,
@@ -81,6 +83,13 @@ def suspect(app: App, settings: AuditSettings, run: Callable[[Trial], Outcome]) 
     chosen = (each(app, run) for each in all_rules() if not rules or each.name in rules)
     components = [each for each in app.components.values() if not workloads or each.name in workloads]
     return [Finding(rule, each) for rule in chosen for component in components for each in suspicions(rule, component)]
+
+
+def suspicions_of(app: App, settings: AuditSettings) -> list[Finding]:
+    def never(trial: Trial) -> Outcome:
+        raise NotTried("this audit only reads")
+
+    return suspect(app, settings, never)
 
 
 def worst_first(findings: Sequence[Finding]) -> list[Finding]:

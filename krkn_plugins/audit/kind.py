@@ -9,12 +9,15 @@ from typing import ClassVar
 
 from krkn_plugins.audit.app import App
 from krkn_plugins.audit.documents import save
-from krkn_plugins.audit.findings import Finding, dependencies_of, workloads_of, worst_first
-from krkn_plugins.audit.proving import Proving, plan_lines, suspicions_of
+from krkn_plugins.audit.findings import Finding, dependencies_of, suspicions_of, workloads_of, worst_first
+from krkn_plugins.audit.left_failing import report_left_failing
+from krkn_plugins.audit.plan import AuditPlan, make_plan
+from krkn_plugins.audit.planned_actions import PlannedActions
+from krkn_plugins.audit.proving import Proving
 from krkn_plugins.audit.reading import AUDITED, read_app, reading_permissions
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.authoring.kind import Plan, RunScenario, Scenario, Undo
-from krkn_plugins.cluster.resources import ENDPOINT_SLICES, EVENTS, WORKLOADS, Permission, may
+from krkn_plugins.cluster.resources import CLAIMS, ENDPOINT_SLICES, EVENTS, WORKLOADS, Permission, may, may_need
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.in_pod.inject import Inject
@@ -59,12 +62,13 @@ class Audit(AuditSettings):
             return reading_permissions()
         changes = ("get", "patch", "watch") if self.allow_outage else ("get",)
         workloads = [*(may(each, *changes) for each in AUDITED), *(may(each, "get") for each in WORKLOADS.values())]
-        faults = Inject.permissions() | RemovePod.permissions(Strategy.EVICT) | agent_permissions({})
+        faults = Inject.permissions() | RemovePod.permissions(Strategy.EVICT) | agent_permissions(self.as_data())
+        faults |= may_need(CLAIMS, "get")
         return reading_permissions().union(faults, may(ENDPOINT_SLICES, "list"), may(EVENTS, "list"), *workloads)
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
         """For `plan`. Its own faults are planned one by one."""
-        return Plan(spared=list(plan_lines(self.read(view), self)) if self.prove else ())
+        return Plan(spared=list(make_plan(self.read(view), self).lines()) if self.prove else ())
 
     def read(self, view: ClusterView) -> App:
         if not (app := read_app(view)).components:
@@ -81,15 +85,23 @@ class Audit(AuditSettings):
         app.optional = self.optional
         return app
 
-    def conduct(self, scenario: Scenario, context: Context, run: RunScenario) -> Result:
+    def conduct(
+        self, scenario: Scenario, context: Context, run: RunScenario, agreed: AuditPlan | None = None
+    ) -> Result:
+        """`agreed` is the plan that the user was shown."""
         if own := [each.key() for each in scenario.middlewares if each.key() in ("load", "testing")]:
             raise ChaosError(f"an audit takes no `{own[0]}` block; give it a `url`")
         context.cancel.sleep(self.wait)
         app = context.cancel.interruptible(lambda: self.read(ClusterView(context.api, context.namespace)))
         if self.prove and not (self.dry_run or context.options.dry_run):
-            findings, result = self._prove(
-                app, Proving(app, self, scenario.middlewares, Trials(scenario, context, run))
-            )
+            plan = make_plan(app, self)
+            if agreed:
+                plan = plan.within(agreed)
+            else:
+                for line in plan.lines():
+                    context.recorder.note(f"plan: {line}")
+            actions = PlannedActions(plan, app, self, scenario.middlewares, Trials(scenario, context, run))
+            findings, result = self._prove(app, Proving(app, self, actions), context)
         else:
             findings = suspicions_of(app, self)
             suspected = counted(len(worst_first(findings)), "suspicion")
@@ -110,7 +122,7 @@ class Audit(AuditSettings):
             context.recorder.note(f"saved {save(finding, app, self)}")
         return result
 
-    def _prove(self, app: App, proving: Proving) -> tuple[list[Finding], Result]:
+    def _prove(self, app: App, proving: Proving, context: Context) -> tuple[list[Finding], Result]:
         stopped = None
         if self.save:
             _require_folder(Path(self.save))
@@ -122,6 +134,9 @@ class Audit(AuditSettings):
             stopped = Result(Verdict.ABORTED, f"ended early by {cancelled}")
         except ChaosError as error:
             stopped = Result(Verdict.INCONCLUSIVE, str(error))
+        if stopped and proving.runner.unrecovered:
+            pods = report_left_failing(proving.runner.unrecovered, app, context)
+            stopped = Result(stopped.verdict, f"{stopped.message}; {pods}")
         for each in (each for each in proving.findings if each.status == "suspected"):
             each.leave_untried("the audit stopped first")
         return proving.findings, self._judge(proving.findings, stopped, app)
@@ -136,12 +151,14 @@ class Audit(AuditSettings):
             return Result(stopped.verdict if stopped and not counts["proved"] else Verdict.FAILED, said)
         untried = [each.reason for each in findings if each.status == "not-tried"]
         # Whoever names rules wants an answer to each.
-        if untried and (self.rules or not counts["not-reproduced"]):
+        # A dry run says nothing of how the app takes a fault.
+        tried = any(each.outcome and each.status == "not-reproduced" for each in findings)
+        if untried and (self.rules or not tried or not app.entries):
             return Result(Verdict.INCONCLUSIVE, f"{said}: {some(dict.fromkeys(untried), 3)}")
         if unseen := [each for each in app.unread if each.startswith("the pods' connections")]:
             return Result(Verdict.INCONCLUSIVE, f"{said}; not looked at: {unseen[0]}")
         if app.entries and all(each.is_health_check for each in app.entries):
-            only = f"only health checks answered, such as {app.entries[0].url}"
+            only = f"only health checks answered, such as {app.entries[0].shown}"
             return Result(Verdict.INCONCLUSIVE, f"{said}; {only}, so name a real request with --url")
         return Result(Verdict.PASSED, said if findings else "no weakness is suspected, so no fault was made")
 

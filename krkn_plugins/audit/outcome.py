@@ -11,6 +11,7 @@ from krkn_plugins.model.objects import Pod
 from krkn_plugins.report import shape
 
 CLEAN_ERROR_RATE = 0.01
+_LAST_SLICES = 6
 
 
 @dataclass
@@ -55,6 +56,7 @@ class Outcome:
     events: Sequence[WarningEvent] = ()
     broken_for: float | None = None
     """For how long requests went on failing after the fault, if they never stopped by themselves."""
+    was_replaced: bool = False
     cured_by_replacement: bool = False
     stuck_caller: str | None = None
     """A workload whose requests failed from the fault on, until its own pods were replaced."""
@@ -105,6 +107,15 @@ class Outcome:
     @property
     def fewest_ready(self) -> int | None:
         return min((each["ready"] for each in self.report["timeline"]["ready"]), default=None)
+
+    @property
+    def ends_with_errors(self) -> bool:
+        return any(each["errors"] for each in self.slices()[-_LAST_SLICES:])
+
+    @property
+    def still_fails(self) -> bool:
+        """Whether the last requests failed though they left after the fault was over."""
+        return any(each["errors"] for each in self.slices()[-_LAST_SLICES:] if each["at"] > self.end + 1)
 
     @property
     def why_void(self) -> str | None:

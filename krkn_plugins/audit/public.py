@@ -2,7 +2,7 @@
 
 from krkn_plugins.audit.app import App, Component, Dependency, seconds_to_fail
 from krkn_plugins.audit.outcome import Outcome
-from krkn_plugins.audit.rule import DependencyRule, Fix, NotTried, Rule, Suspicion
+from krkn_plugins.audit.rule import BudgetRule, DependencyRule, Fix, NotTried, Rule, Suspicion
 from krkn_plugins.audit.trial import (
     LONGEST_HOLD,
     PATIENCE_SECONDS,
@@ -18,6 +18,7 @@ __all__ = [
     "LONGEST_HOLD",
     "PATIENCE_SECONDS",
     "App",
+    "BudgetRule",
     "Component",
     "Dependency",
     "DependencyRule",

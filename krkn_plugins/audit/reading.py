@@ -1,14 +1,15 @@
 """Reads a namespace for an audit. It never asks for a Secret."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import TypeVar
 
-from krkn_plugins.audit.app import App, Component, leads_to
+from krkn_plugins.audit.app import App, Component, leads_to, selects
 from krkn_plugins.cluster.resources import (
     AUTOSCALERS,
     BUDGETS,
+    CLAIMS,
     CONFIG_MAPS,
     DAEMON_SETS,
     DEPLOYMENTS,
@@ -22,20 +23,23 @@ from krkn_plugins.cluster.resources import (
 )
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.cluster.view import ClusterView
-from krkn_plugins.model.objects import Json, Workload, by_owner
-from krkn_plugins.model.selectors import Selector
+from krkn_plugins.model.objects import Json, Node, Workload, by_owner
 
 T = TypeVar("T")
 
 AUDITED = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
 _ZONE_LABEL = "topology.kubernetes.io/zone"
 _NAMES_A_HOST = re.compile("host|addr|url|uri|server|service|endpoint|upstream|backend|broker|target", re.IGNORECASE)
-_HOST = re.compile(r"(?P<before>//|@|/)?(?<![\w.-])(?P<host>[a-z0-9][-a-z0-9.]*)(?![\w.-]|://)(?::(?P<port>[0-9]+))?")
+_HOST = re.compile(
+    r"(?P<before>//|@|/)?(?<![\w.-])(?P<host>[a-z0-9][-a-z0-9.]*)(?![\w.-]|://)(?::(?P<port>[0-9]{1,6}))?"
+)
 
 
 def reading_permissions() -> set[Permission]:
     needed = set[Permission]().union(*(may(each, "list") for each in (*AUDITED, PODS, SERVICES, BUDGETS)))
-    return needed | may_need(AUTOSCALERS, "list") | may_need(CONFIG_MAPS, "get") | may_need(NODES, "list")
+    return needed.union(
+        may_need(CONFIG_MAPS, "get"), *(may_need(each, "list") for each in (AUTOSCALERS, CLAIMS, NODES))
+    )
 
 
 def read_app(view: ClusterView) -> App:
@@ -57,11 +61,12 @@ def read_app(view: ClusterView) -> App:
     for workload in (Workload(each.kind, found) for each in AUDITED for found in view.objects(each)):
         labels = workload.json["spec"]["template"]["metadata"].get("labels", {})
         own = [pod for pod in pods.get(workload.as_owner, ()) if pod.live]
+        labellings = [labels, *(pod.labels for pod in own)]
         component = Component(
             workload,
             own,
-            [each for each in services if leads_to(each, labels) or any(leads_to(each, pod.labels) for pod in own)],
-            [each for each in budgets if _selects(each["spec"].get("selector"), labels)],
+            [each for each in services if any(leads_to(each, found) for found in labellings)],
+            [each for each in budgets if any(selects(each, found) for found in labellings)],
             scaled.get((workload.kind, workload.name)),
         )
         if component.replicas and components.setdefault(workload.name, component) is not component:
@@ -71,6 +76,9 @@ def read_app(view: ClusterView) -> App:
         each.target.name: each.touched.labels.get(_ZONE_LABEL, "") for each in nodes if not each.cordoned
     }
     app = App(view.namespace, dict(sorted(components.items())), services, zones or None, unread=unread)
+    app.context, app.oldest_kubelet = view.context_name, _oldest_kubelet(nodes or [])
+    if any(mount.claim or mount.source == "ephemeral" for each in components.values() for mount in each.mounts):
+        app.claims = {each["metadata"]["name"]: each for each in if_allowed(partial(view.objects, CLAIMS)) or ()}
 
     @cache
     def config_map(name: str) -> Json:
@@ -83,8 +91,10 @@ def read_app(view: ClusterView) -> App:
     return app
 
 
-def _selects(selector: Json | None, labels: Json) -> bool:
-    return selector is not None and (not any(selector.values()) or Selector.from_data(selector).matches(labels))
+def _oldest_kubelet(nodes: Sequence[Node]) -> tuple[int, int] | None:
+    """No API server is older than one of its kubelets."""
+    versions = (re.match(r"v([0-9]+)\.([0-9]+)", each.version) for each in nodes)
+    return min(((int(each[1]), int(each[2])) for each in versions if each), default=None)
 
 
 def _hosts_of(app: App) -> dict[str, Json]:

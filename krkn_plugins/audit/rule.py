@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 from importlib.metadata import entry_points
 from typing import ClassVar, NamedTuple
-from urllib.parse import urlsplit
 
 from krkn_plugins.audit import rules
 from krkn_plugins.audit.app import App, Component, Dependency
@@ -16,7 +15,7 @@ from krkn_plugins.audit.outcome import Outcome
 from krkn_plugins.audit.trial import Trial
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.frozen import frozen
-from krkn_plugins.model.objects import Json
+from krkn_plugins.model.objects import Json, Pod
 
 ENTRY_POINT_GROUP = "krkn_plugins.rules"
 
@@ -71,22 +70,68 @@ class Rule(ABC):
         return outcome.why_void
 
     def kubectl(self, *arguments: object) -> str:
-        return shlex.join(["kubectl", "-n", self.app.namespace, *map(str, arguments)])
+        """Where the context has no known name, kubectl refuses the command until the user gives one."""
+        place = ["--context", self.app.context or "YOUR_CONTEXT", "-n", self.app.namespace]
+        return shlex.join(["kubectl", *place, *map(str, arguments)])
 
     def patch(self, kind: str, name: str, spec: Json) -> str:
         return self.kubectl("patch", kind.lower(), name, "-p", json.dumps({"spec": spec}, separators=(",", ":")))
 
-    def patch_pod(self, component: Component, container: Json | None = None, **pod_spec: object) -> str:
+    def patch_pod(self, component: Component, container: Json | None = None, **pod_spec: object) -> str | None:
+        """None if the rollout that it starts could do harm."""
+        if not _rolls_safely(component):
+            return None
         own = {"containers": [{"name": component.container["name"], **container}]} if container else {}
         return self.patch(component.kind, component.name, {"template": {"spec": own | pod_spec}})
 
     def http_check(self, component: Component) -> Json | None:
-        """One that calls no dependency, as far as is known."""
-        calls_nothing = not any(each.seen_on for each in self.app.dependencies_of(component))
-        own = [urlsplit(each.url).path or "/" for each in self.app.entries if component.name in each.workloads]
-        ordinary = [*own, *["/"] * component.root_answers] if calls_nothing else []
-        path = component.health_path or next(iter(ordinary), None)
-        return {"httpGet": {"path": path, "port": component.port}, "periodSeconds": 2} if path else None
+        """A request that was seen to succeed, and that calls no dependency as far as is known."""
+        calls_nothing = component.watched and not any(each.seen_on for each in self.app.dependencies_of(component))
+        fit = [each for each in component.answers if each.is_health_check or calls_nothing]
+        if not (answer := max(fit, key=lambda each: each.is_health_check, default=None)):
+            return None
+        # The kubelet would name the pod's address, which a server may refuse.
+        request = {"path": answer.path, "port": answer.port, "httpHeaders": [{"name": "Host", "value": answer.host}]}
+        return {"httpGet": request, "periodSeconds": 2, "timeoutSeconds": 2}
+
+    def open_port(self, component: Component) -> int | None:
+        """A TCP port on which it was seen to answer, or without which it could serve nobody."""
+        if component.answers:
+            return component.answers[0].port
+        ports = {(each.get("protocol", "TCP"), component.number_of(each)) for each in component.service_ports}
+        # A Service's selector may also match a worker that listens on nothing.
+        serves_alone = all(len(self.app.behind(each)) == 1 for each in component.services)
+        if len(ports) != 1 or not serves_alone:
+            return None
+        [(protocol, number)] = ports
+        return number if protocol == "TCP" else None
+
+
+def _rolls_safely(component: Component) -> bool:
+    if component.keeps_state:
+        # A Deployment's old and new pod would share one volume.
+        is_kept = component.kind == "StatefulSet" and not component.loses_state_with_a_pod
+        return is_kept and component.replicas > component.majority
+    return not component.stops_all_to_roll
+
+
+class BudgetRule(Rule):
+    """One that the spec and the dry run of an eviction settle, so that it needs no fault."""
+
+    needs_load = False
+
+    def pod_to_ask(self, component: Component) -> Pod:
+        return next(each for each in component.pods if not each.opts_out)
+
+    @abstractmethod
+    def settle(self, suspicion: Suspicion, refusal: str | None) -> str | None:
+        """The evidence, if it is proved."""
+
+    def trial(self, suspicion: Suspicion) -> Trial:
+        raise NotTried("it needs no fault")
+
+    def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
+        raise NotTried("it needs no fault")
 
 
 class DependencyRule(Rule):

@@ -7,37 +7,42 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from krkn_plugins.audit.rule import all_rules
 from krkn_plugins.authoring.kind import Kind
+from krkn_plugins.model.secret import Url
 from krkn_plugins.model.spec import AsInput, NeverBlank, refuse
-from krkn_plugins.model.values import Amount, CommaSeparated, Duration, ObjectName, shaped
+from krkn_plugins.model.values import Amount, CommaSeparated, Duration, ObjectName
 from krkn_plugins.model.words import suggestion
-
-_Url = Annotated[
-    str, shaped(r"https?://[^\s/@]+(/\S*)?", 2000, "a URL with no login: write one such as http://front:8080/")
-]
+from krkn_plugins.runtime.secret_values import reveal_url
 
 
 def _one_or_several(given: object) -> object:
     """A URL may have commas of its own."""
-    return re.split(r",(?=https?://)", given) if isinstance(given, str) else given
+    if isinstance(given, str):
+        return re.split(r",(?=https?://)", given)
+    return [given] if isinstance(given, dict) else given
 
 
 class AuditSettings(Kind):
     prove: Annotated[bool, NeverBlank] = Field(
         False, description="Try each suspicion with a fault. Otherwise it only reads."
     )
-    url: Annotated[tuple[_Url, ...], BeforeValidator(_one_or_several), NeverBlank] = Field(
+    url: Annotated[tuple[Url, ...], BeforeValidator(_one_or_several), NeverBlank] = Field(
         (), title="URL", description="Entry points, as a pod would call them. Default: the Services that answer a GET."
     )
     optional: Annotated[tuple[ObjectName, ...], CommaSeparated, NeverBlank] = Field(
         (), description="Services that the app is meant to work without."
     )
-    allow_outage: bool = Field(False, description="Allow proofs that hit every pod of a workload.")
+    allow_outage: bool = Field(
+        False, description="Allow proofs that hit every pod of a workload, or a majority where it keeps state."
+    )
+    allow_data_loss: bool = Field(
+        False, description="Allow proofs that remove or restart a pod whose state is on no persistent volume."
+    )
     min_available: Annotated[Amount, NeverBlank] = Field(
         Amount(0),
         description="Ready pods that must remain in each workload. One always does, unless an outage is allowed.",
     )
     workloads: Annotated[tuple[ObjectName, ...], CommaSeparated, NeverBlank] = Field(
-        (), description="Only these workloads."
+        (), description="Only these workloads get a fault, a watch or a request."
     )
     rules: Annotated[tuple[ObjectName, ...], CommaSeparated, NeverBlank] = Field((), description="Only these rules.")
     retest: bool = Field(
@@ -61,3 +66,6 @@ class AuditSettings(Kind):
         for name in (each for each in self.rules if each not in known):
             refuse("rules", f"{name} is not a rule; {suggestion(name, known)}")
         return self
+
+    def revealed_urls(self) -> list[str]:
+        return list(map(reveal_url, self.url))

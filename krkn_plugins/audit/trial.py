@@ -11,6 +11,11 @@ PATIENCE_SECONDS = 10
 """A call that hangs for this long is taken to have no timeout."""
 LONGEST_HOLD = 60
 _BRIEF = 4
+# These leave the app's processes and files as they are, unless a liveness probe fails.
+_KEEP_PROCESSES = {
+    *("ConnectionReset", "CpuStress", "DnsFailure", "HttpFault", "PodFreeze"),
+    *("NetworkBandwidth", "NetworkDelay", "NetworkLoss", "NetworkPartition"),
+}
 
 
 class Stage(IntEnum):
@@ -34,6 +39,8 @@ class Trial:
     dependency: Dependency | None = field(default=None, compare=False)
     timeout: float | None = field(default=None, compare=False)
     """Of a request, if requests are expected to hang. Fewer are then sent, so that they do not pile up."""
+    verb: str = field(default="", compare=False)
+    """What it does to its dependency."""
 
     @property
     def stage(self) -> Stage:
@@ -42,6 +49,15 @@ class Trial:
     @property
     def takes_it_down(self) -> bool:
         return self.pods >= self.component.fewest_behind_a_service
+
+    @property
+    def breaks_a_majority(self) -> bool:
+        return self.component.keeps_state and self.component.replicas - self.pods < self.component.majority
+
+    @property
+    def may_lose_data(self) -> bool:
+        is_probed = any("livenessProbe" in each for each in self.component.pod_spec["containers"])
+        return self.component.loses_state_with_a_pod and (is_probed or self.kind not in _KEEP_PROCESSES)
 
 
 def evict(component: Component, pods: int = 1) -> Trial:
@@ -55,7 +71,7 @@ def on_one_pod(title: str, component: Component, kind: str, hold: int = _BRIEF, 
 
 def on_dependency(verb: str, component: Component, dependency: Dependency, kind: str, **fields: object) -> Trial:
     title = f"{verb} from {component.name} to {dependency.callee}:{dependency.port}"
-    return Trial(title, component, kind, dependency.peers | fields, _BRIEF, dependency=dependency)
+    return Trial(title, component, kind, dependency.peers | fields, _BRIEF, dependency=dependency, verb=verb)
 
 
 def refuse(component: Component, dependency: Dependency) -> Trial:

@@ -1,52 +1,48 @@
-"""Runs one trial at a time on a healthy app, and leaves the app healthy."""
+"""Runs one trial at a time on a healthy app, and leaves the app healthy as far as the plan allows."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
 
 from krkn_plugins.audit.app import App, Component, Entry
-from krkn_plugins.audit.documents import document, floor_of, load_on, trial_document
-from krkn_plugins.audit.outcome import CLEAN_ERROR_RATE, Outcome, PodLife
+from krkn_plugins.audit.left_failing import Unrecovered
+from krkn_plugins.audit.outcome import Outcome, PodLife
+from krkn_plugins.audit.plan import HEALS_WITHIN_SECONDS, REPLACE, Step
+from krkn_plugins.audit.planned_actions import PlannedActions
 from krkn_plugins.audit.pod_lives import watching
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import LONGEST_HOLD, Trial
-from krkn_plugins.authoring.middleware import Middleware
 from krkn_plugins.base import clock
 from krkn_plugins.cluster.resources import EVENTS
 from krkn_plugins.cluster.view import ClusterView, pods_of
 from krkn_plugins.model.causes import WarningEvent
-from krkn_plugins.model.objects import Json, Pod
-from krkn_plugins.model.verdicts import Verdict
+from krkn_plugins.model.objects import Pod
 from krkn_plugins.report import shape
-from krkn_plugins.trials.trials import Trials, scenario_of
+from krkn_plugins.trials.trials import Stopped
 
-# Circuit breakers commonly stay open for up to this long.
-HEALS_WITHIN_SECONDS = 30
 _POLL_SECONDS = 0.2
 _SETTLE_SECONDS = 10
 
 
 class TrialRunner:
-    def __init__(self, app: App, settings: AuditSettings, guards: Sequence[Middleware], trials: Trials) -> None:
-        """`guards` go around every trial."""
-        self._app, self._settings, self._guards, self._trials = app, settings, guards, trials
-        self._context = trials.context
+    def __init__(self, app: App, settings: AuditSettings, actions: PlannedActions) -> None:
+        self._app, self._settings, self._actions = app, settings, actions
+        self._context = actions.context
         self._outcomes: dict[Trial, Outcome] = {}
         self._ready_at_first = {name: sum(pod.available for pod in each.pods) for name, each in app.components.items()}
         self._stuck: set[tuple[str, str]] = set()
         """The callers that were seen not to get over the loss of a callee."""
         self.unhealthy: str | None = None
-
-    def control(self, entry: Entry) -> str | None:
-        """What is wrong with no fault."""
-        load = load_on(entry, self._settings.rate) | {"maxErrorRate": CLEAN_ERROR_RATE}
-        report = self._run(document("DevDemo", "control", self._app.namespace) | {"load": load})
-        return None if report["verdict"] is Verdict.PASSED else report["message"]
+        self.unrecovered: Unrecovered | None = None
+        """Set from a fault until the app is seen to be healthy again."""
 
     def outcome_of(self, trial: Trial) -> Outcome:
         if trial not in self._outcomes:
             with watching(self._context, trial.component) as lives:
-                report = self._run(trial_document(trial, self._app, self._settings, self._pod_for(trial)))
+                try:
+                    report = self._actions.run_trial(trial, self._pod_for(trial))
+                except Stopped as stopped:
+                    self._note_fault(trial, stopped.report)
+                    raise
+                self._note_fault(trial, report)
                 if not trial.hold:
                     self._await_exits(trial, report, lives)
             self._outcomes[trial] = outcome = Outcome(report, list(lives.values()), self._warnings())
@@ -57,21 +53,21 @@ class TrialRunner:
     def forget(self, trial: Trial) -> None:
         self._outcomes.pop(trial, None)
 
-    def _run(self, given: Json) -> shape.Scenario:
-        scenario = scenario_of(given)
-        around = sorted((*scenario.middlewares, *self._guards), key=lambda each: each.depth)
-        return self._trials.run(replace(scenario, middlewares=tuple(around)))
+    def _note_fault(self, trial: Trial, report: shape.Scenario | None) -> None:
+        if report and report["targets"]:
+            hit = {each["uid"] for each in report["targets"]}
+            self.unrecovered = Unrecovered(trial, hit, failing=Outcome(report, ()).still_fails)
 
     def _pods_of(self, component: Component) -> list[Pod]:
-        return pods_of(self._context.api, self._app.namespace, component.workload)
+        return [each for each in pods_of(self._context.api, self._app.namespace, component.workload) if each.live]
 
-    def _pod_for(self, trial: Trial) -> str | None:
+    def _pod_for(self, trial: Trial) -> Pod | None:
         """One that is known to get the traffic. Connections that are kept alive may all lead to the same."""
         if trial.pods > 1 or trial.kind == "Rollout":
             return None
-        usable = {pod.name for pod in self._pods_of(trial.component) if pod.available and not pod.opts_out}
+        usable = {pod.name: pod for pod in self._pods_of(trial.component) if pod.available and not pod.opts_out}
         known = (*(trial.dependency.seen_on if trial.dependency else ()), *self._app.busy_pods)
-        return next((each for each in known if each in usable), None)
+        return next((usable[each] for each in known if each in usable), None)
 
     def _await_exits(self, trial: Trial, report: shape.Scenario, lives: dict[str, PodLife]) -> None:
         hit = {each["uid"] for each in report["targets"]}
@@ -85,54 +81,66 @@ class TrialRunner:
         ).items
 
     def _restore_health(self, trial: Trial, outcome: Outcome) -> None:
-        entry, dependency = self._app.entry_for(trial.component.name), trial.dependency
+        entry = self._app.entry_for(trial.component.name)
         problem = self._await_ready()
-        last_errors = any(each["errors"] for each in outcome.slices()[-6:])
-        if not problem and not (entry and last_errors):
-            return
-        pair = (trial.component.name, dependency.callee) if dependency else None
-        stuck_callers = [caller for caller, callee in self._stuck if callee == trial.component.name]
-        is_known = pair in self._stuck or stuck_callers
-        healed_by = outcome.end + (0 if is_known else HEALS_WITHIN_SECONDS)
-        if problem := problem or self._await_answers(entry, clock.Deadline(healed_by - clock.now())):
-            outcome.broken_for = clock.now() - outcome.end
-            # Those of which the trial is the likely ruin.
-            pods = [each.name for each in outcome.victims if trial.hold and not each.gone_at]
-            pods += (pod.name for each in stuck_callers for pod in self._pods_of(self._app.components[each]))
-            replaced = [self._replace(each) for each in pods]
-            if any(replaced):
-                problem = self._await_ready() or self._await_answers(entry, clock.Deadline(HEALS_WITHIN_SECONDS))
-                outcome.cured_by_replacement = not problem
-                self._stuck |= {pair} if pair and not problem else set()
-            if problem and not dependency and (caller := self._find_stuck_caller(trial.component, entry)):
-                outcome.stuck_caller, problem = caller, None
-                self._stuck.add((caller, trial.component.name))
-            if problem and not any(replaced):
-                deadline = clock.Deadline(self._settings.recovery_timeout)
-                problem = self._await_ready() or self._await_answers(entry, deadline)
+        if not problem and outcome.ends_with_errors:
+            is_known = self._pair_of(trial) in self._stuck or self._stuck_callers(trial.component)
+            healed_by = outcome.end + (0 if is_known else HEALS_WITHIN_SECONDS)
+            problem = self._await_answers(entry, clock.Deadline(healed_by - clock.now()))
         if problem:
-            self.unhealthy = f"the app did not become healthy again after the trial to {trial.title}: {problem}"
-            if callers := self._callers_of(trial.component):
-                self.unhealthy += f"; a restart of its callers may help: {', '.join(callers)}"
+            outcome.broken_for = clock.now() - outcome.end
+            problem = self._heal(trial, outcome, entry, problem)
+        if not problem:
+            self.unrecovered = None
+            return
+        self._note_failing()
+        self.unhealthy = f"the app did not become healthy again after the trial to {trial.title}: {problem}"
+        if callers := self._app.callers_of(trial.component):
+            self.unhealthy += f"; a restart of its callers may help: {', '.join(each.name for each in callers)}"
 
-    def _callers_of(self, callee: Component) -> list[str]:
-        seen = (each for each in self._app.dependencies if each.seen_on and each.callee == callee.name)
-        return list(dict.fromkeys(each.caller for each in seen))
+    def _heal(self, trial: Trial, outcome: Outcome, entry: Entry | None, problem: str | None) -> str | None:
+        """Replaces the pods of which the trial is the likely ruin. Returns what is still wrong."""
+        self._note_failing()
+        own = [each.last for each in outcome.victims if trial.hold and not each.gone_at]
+        replaced = [self._replace(trial.component, pod) for pod in own]
+        for caller in self._stuck_callers(trial.component):
+            replaced += (self._replace(caller, pod) for pod in self._pods_of(caller))
+        outcome.was_replaced = any(replaced)
+        if outcome.was_replaced:
+            problem = self._await_ready() or self._await_answers(entry, clock.Deadline(HEALS_WITHIN_SECONDS))
+            outcome.cured_by_replacement = not problem
+            if not problem and (pair := self._pair_of(trial)):
+                self._stuck.add(pair)
+        if problem and not trial.dependency and (stuck := self._find_stuck_caller(trial.component, entry)):
+            outcome.stuck_caller = stuck
+            self._stuck.add((stuck, trial.component.name))
+            return None
+        if problem and not outcome.was_replaced:
+            deadline = clock.Deadline(self._settings.recovery_timeout)
+            return self._await_ready() or self._await_answers(entry, deadline)
+        return problem
+
+    @staticmethod
+    def _pair_of(trial: Trial) -> tuple[str, str] | None:
+        return (trial.component.name, trial.dependency.callee) if trial.dependency else None
+
+    def _stuck_callers(self, callee: Component) -> list[Component]:
+        return [self._app.components[caller] for caller, called in sorted(self._stuck) if called == callee.name]
 
     def _find_stuck_caller(self, callee: Component, entry: Entry | None) -> str | None:
         """Replaces the pods of one caller after another, since one may have kept a dead connection or address."""
-        for name in self._callers_of(callee) if not self._await_ready() else ():
-            caller = self._app.components[name]
-            may_go = self._settings.allow_outage or caller.fewest_behind_a_service > 1
-            replaced = may_go and all(self._replace(pod.name) for pod in self._pods_of(caller) if pod.live)
+        for caller in self._app.callers_of(callee) if not self._await_ready() else ():
+            replaced = all(self._replace(caller, pod) for pod in self._pods_of(caller))
             if replaced and not (self._await_ready() or self._await_answers(entry, clock.Deadline(_SETTLE_SECONDS))):
-                return name
+                return caller.name
         return None
 
-    def _replace(self, pod: str) -> bool:
-        fields = {"matchers": {"podName": pod}, "minAvailable": floor_of(self._settings)}
-        self._context.recorder.note(f"the app has not recovered, so Pod {pod} is replaced")
-        return bool(self._run(document("Killing", f"replace {pod}", self._app.namespace, **fields))["targets"])
+    def _replace(self, component: Component, pod: Pod) -> bool:
+        return Step(component.name, REPLACE) in self._actions.plan.steps and self._actions.replace_pod(component, pod)
+
+    def _note_failing(self) -> None:
+        assert self.unrecovered
+        self.unrecovered.failing = True
 
     def _await_ready(self) -> str | None:
         deadline = clock.Deadline(self._settings.recovery_timeout)
@@ -152,6 +160,9 @@ class TrialRunner:
             self._context.cancel.sleep(1)
 
     def _await_answers(self, entry: Entry | None, deadline: clock.Deadline) -> str | None:
-        while (problem := self.control(entry) if entry else None) and not deadline.passed:
+        while entry and (problem := self._actions.control(entry)):
+            self._note_failing()
+            if deadline.passed:
+                return problem
             self._context.cancel.sleep(1)
-        return problem
+        return None

@@ -9,6 +9,7 @@ from krkn_plugins.authoring.peer_kind import Direction, PeerKind, Port
 from krkn_plugins.authoring.schedule import Schedule
 from krkn_plugins.authoring.volume_kind import VolumeKind
 from krkn_plugins.cluster.resources import (
+    CLAIMS,
     CONFIG_MAPS,
     EVENTS,
     LEASES,
@@ -56,6 +57,7 @@ from krkn_plugins.model.words import counted, some
 
 __all__ = [
     "ALL",
+    "CLAIMS",
     "CONFIG_MAPS",
     "EVENTS",
     "LEASES",

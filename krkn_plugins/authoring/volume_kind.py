@@ -6,11 +6,12 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from krkn_plugins.authoring.in_pod_kind import TimedKind
+from krkn_plugins.cluster.resources import CLAIMS
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.in_pod.inject import Inject
 from krkn_plugins.faults.in_pod.on_volume import InjectOnVolume
 from krkn_plugins.model.objects import Json
-from krkn_plugins.model.pod_details import Mount, PodDetails
+from krkn_plugins.model.pod_details import Mount, PodDetails, quantity
 from krkn_plugins.model.spec import AsInput, NeverBlank, refuse
 from krkn_plugins.model.values import Name, ObjectName, shaped
 
@@ -50,6 +51,14 @@ class VolumeKind(TimedKind):
         return max(
             filter(fits, pod.mounts), key=lambda each: (len(each.path) * bool(self.path), each.writable), default=None
         )
+
+    def capacity_in(self, pod: PodDetails, view: ClusterView) -> int | None:
+        """Of the volume's claim, in bytes. It takes the right to get CLAIMS."""
+        if not (mount := self.mount_in(pod)) or not (name := mount.claim_in(pod.pod)):
+            return None
+        claim = view.get(CLAIMS, name)
+        size = claim.get("status", {}).get("capacity") or claim["spec"]["resources"]["requests"]
+        return int(quantity(size["storage"]))
 
     def why_unfit(self, pod: PodDetails) -> str | None:
         if not self.names_a_volume:

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import click
 from pydantic import TypeAdapter, ValidationError
 
 from krkn_plugins.audit.kind import Audit
-from krkn_plugins.audit.proving import plan_lines
+from krkn_plugins.audit.plan import make_plan
 from krkn_plugins.audit.rule import all_rules
 from krkn_plugins.base.files import read_at_most
 from krkn_plugins.cli.flags import PATHS, SET, flags, given_by, load_bundle, starting_with
@@ -27,6 +28,7 @@ from krkn_plugins.model.image import AUDIT_KIND
 from krkn_plugins.packaging.inputs import global_inputs, image_inputs
 from krkn_plugins.report import compare as comparing
 from krkn_plugins.report import shape
+from krkn_plugins.runtime.guards.rules import refuse_closed_namespace
 from krkn_plugins.trials.search import as_search
 
 _NOT_FOR_ONE_AUDIT = ("when", "interval", "cron", "wait", "ticks", "for", "load", "testing")
@@ -56,11 +58,15 @@ def audit(yes: bool, **parsed: Any) -> None:
         if problems := list(needs_of(bundle, options).missing_flags()):
             raise InputError(*problems)
         api = HttpApi(connect(given.access(), os.environ))
-        click.echo(f"In namespace {scenario.namespace} on {api.connection.server}, this audit will:", err=True)
-        for line in plan_lines(spec.read(ClusterView(api, scenario.namespace)), spec):
+        app = spec.read(ClusterView(api, scenario.namespace))
+        refuse_closed_namespace(api, scenario, bundle.policies, fail_closed=False)
+        plan = make_plan(app, spec)
+        click.echo(f"In namespace {scenario.namespace} on {api.connection.server}, this audit may:", err=True)
+        for line in plan.lines():
             click.echo(f"  - {line}", err=True)
         if not (yes or options.dry_run):
             _ask()
+        bundle = replace(bundle, runnables=[replace(scenario, conduct=partial(spec.conduct, agreed=plan))])
     start(bundle, options, given)
 
 

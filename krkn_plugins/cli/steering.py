@@ -16,6 +16,7 @@ from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS
 from krkn_plugins.cluster.rights import own_name
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.coordination import runs
+from krkn_plugins.coordination.failing_pods import read_failing_pods
 from krkn_plugins.coordination.run_key import sweep_keys
 from krkn_plugins.coordination.stop_signal import clear_stop, set_stop, worded
 from krkn_plugins.faults.journal.store import read_records
@@ -100,6 +101,7 @@ def stop(reason: str, clear: bool, everywhere: bool = False, **parsed: Any) -> N
 def _stop(api: Api, namespace: str, reason: str, author: str) -> bool:
     """True if nothing is left there."""
     unstored = _stop_runs(api, namespace, reason, author)
+    ended_here = runs.read_runs(api, namespace)
     said = Task(lambda: None if unstored else say(f"{namespace} is stopped until `stop -n {namespace} --clear`"))
     cleanups = list(runs.recover_when_silent(api, namespace))
     said.wait()
@@ -110,9 +112,11 @@ def _stop(api: Api, namespace: str, reason: str, author: str) -> bool:
         *(f"run {run.run} has not ended yet: {run.about}" for run in cleanup.live),
         *beyond_a_stop(api, namespace),
     ]
-    for line in remaining:
+    failing = list(read_failing_pods(api, namespace))
+    for line in (*remaining, *(each.text for each in failing)):
         say(line)
-    return clean and not remaining
+    # The pods of an audit that ended earlier may have recovered since.
+    return clean and not remaining and not any(each.was_seen_failing and each.run in ended_here for each in failing)
 
 
 def _stop_runs(api: Api, namespace: str, reason: str, author: str) -> list[str]:

@@ -35,7 +35,9 @@ class Api(Protocol):
     def watch(self, resource: Resource, namespace: str | None, version: str, **query: str) -> Iterator[Json]:
         """The changes since `version`, for a few seconds. An expired version or a cut stream is an error."""
 
-    def create(self, resource: Resource, namespace: str | None, body: Json, parent: str = "") -> Json: ...
+    def create(
+        self, resource: Resource, namespace: str | None, body: Json, parent: str = "", dry_run: bool = False
+    ) -> Json: ...
 
     def patch(
         self, resource: Resource, namespace: str | None, name: str, merge: Json, dry_run: bool = False

@@ -40,6 +40,8 @@ class Connection:
     act_as_groups: tuple[str, ...] = ()
     act_as_uid: str | None = None
     act_as_extra: Mapping[str, Sequence[str]] = field(default_factory=dict, hash=False)
+    context: str | None = None
+    """Its name, if it came from a kubeconfig."""
 
     @classmethod
     def from_configuration(cls, configuration: Any) -> Self:

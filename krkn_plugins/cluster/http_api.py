@@ -66,8 +66,10 @@ class HttpApi(Api):
                 return Listing(items, page["metadata"]["resourceVersion"])
             position = {"continue": token}
 
-    def create(self, resource: Resource, namespace: str | None, body: Json, parent: str = "") -> Json:
-        return self._json(Call("create", resource, namespace, parent), body=body)
+    def create(
+        self, resource: Resource, namespace: str | None, body: Json, parent: str = "", dry_run: bool = False
+    ) -> Json:
+        return self._json(Call("create", resource, namespace, parent), {"dryRun": "All"} if dry_run else None, body)
 
     def patch(self, resource: Resource, namespace: str | None, name: str, merge: Json, dry_run: bool = False) -> Json:
         return self._json(Call("patch", resource, namespace, name), {"dryRun": "All"} if dry_run else None, merge)

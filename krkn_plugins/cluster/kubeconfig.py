@@ -107,6 +107,7 @@ def _connect(files: dict[Path, Json], context_name: str | None, described: str, 
         act_as_groups=tuple(user.settings.get("as-groups") or ()),
         act_as_uid=user.settings.get("as-uid"),
         act_as_extra=user.settings.get("as-user-extra") or {},
+        context=str(context_name),
     )
     if token_file := user.settings.get("tokenFile"):
         return with_token_file(connection, user.file.parent / token_file)

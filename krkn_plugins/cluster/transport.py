@@ -70,6 +70,11 @@ class ApiError(ChaosError):
         return self.status == 429 and "disruption budget" in self.detail
 
     @property
+    def has_several_budgets(self) -> bool:
+        """No eviction gets past two budgets that select the same pod."""
+        return self.status == 500 and "more than one PodDisruptionBudget" in self.detail
+
+    @property
     def refused_by_quota(self) -> bool:
         return self.status == 403 and "quota" in self.detail
 

@@ -66,6 +66,10 @@ class ClusterView:
         self.namespace = namespace
 
     @property
+    def context_name(self) -> str | None:
+        return self._api.connection.context
+
+    @property
     @_read_once
     def pod_listing(self) -> Listing[Pod]:
         # The pods of workflow steps are neither victims nor part of any floor.

@@ -2,7 +2,22 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from krkn_plugins import AsInput, ClusterView, Json, NeverBlank, Percent, PodDetails, Size, VolumeKind, at_least, refuse
+from krkn_plugins import (
+    CLAIMS,
+    AsInput,
+    ClusterView,
+    Inject,
+    Json,
+    NeverBlank,
+    Percent,
+    Permission,
+    PodDetails,
+    Size,
+    VolumeKind,
+    at_least,
+    may_need,
+    refuse,
+)
 
 
 class DiskFill(VolumeKind):
@@ -27,8 +42,11 @@ class DiskFill(VolumeKind):
         return self
 
     def why_unfit(self, pod: PodDetails) -> str | None:
-        if self.percent and (mount := self.mount_in(pod)) and mount.writable and mount.of_the_node:
+        mount = self.mount_in(pod)
+        if self.percent and mount and mount.writable and mount.of_the_node:
             return f"its volume {mount.name} takes from the node's own disk or memory, so give a size and not a percent"
+        if self.percent and mount and mount.writable and mount.has_no_known_size:
+            return f"its {mount.source} volume {mount.name} may hold others' files, so give a size and not a percent"
         return super().why_unfit(pod)
 
     def caution(self, pod: PodDetails) -> str | None:
@@ -40,3 +58,11 @@ class DiskFill(VolumeKind):
 
     def settings(self, view: ClusterView) -> Json:
         return {"size": self.size, "percent": self.percent, "reserve": self.reserve}
+
+    def inject(self, pod: PodDetails, settings: Json, view: ClusterView) -> Inject:
+        """Kubernetes does not enforce a claim's size, so the injector compares it with the file system's."""
+        own = {"capacity": self.capacity_in(pod, view)} if self.percent else {}
+        return super().inject(pod, settings | own, view)
+
+    def permissions(self) -> set[Permission]:
+        return super().permissions() | (may_need(CLAIMS, "get") if self.percent else set())

@@ -28,6 +28,17 @@ class Mount:
     claim: str | None
     of_the_node: bool
     """Whether it takes from the node's own disk or memory, with no bound of its own."""
+    source: str = "emptyDir"
+    """The volume's type, such as `nfs`."""
+
+    @property
+    def has_no_known_size(self) -> bool:
+        """A volume that the pod names directly, such as an NFS export, may hold anyone's files."""
+        return self.source not in ("emptyDir", "hostPath", "persistentVolumeClaim", "ephemeral")
+
+    def claim_in(self, pod: Pod) -> str | None:
+        """Also the one that is made for an `ephemeral` volume."""
+        return f"{pod.name}-{self.name}" if self.source == "ephemeral" else self.claim
 
 
 @frozen
@@ -54,28 +65,7 @@ class PodDetails:
 
     @property
     def mounts(self) -> list[Mount]:
-        volumes, found = {each["name"]: each for each in self.spec.get("volumes", ())}, []
-        for container, settings in self.containers.items():
-            for each in (each for each in settings.get("volumeMounts", ()) if each["name"] in volumes):
-                volume = volumes[each["name"]]
-                claimed_read_only = volume.get("persistentVolumeClaim", {}).get("readOnly")
-                writable = not (each.get("readOnly") or claimed_read_only or volume.keys() & _MADE_BY_THE_KUBELET)
-                claim = volume.get("persistentVolumeClaim", {}).get("claimName")
-                scratch = volume.get("emptyDir")
-                bounded = scratch and scratch.get("medium") == "Memory" and scratch.get("sizeLimit")
-                of_the_node = "hostPath" in volume or (scratch is not None and not bounded)
-                found.append(
-                    Mount(
-                        each["name"],
-                        container,
-                        each["mountPath"],
-                        each.get("subPath", ""),
-                        writable,
-                        claim,
-                        of_the_node,
-                    )
-                )
-        return found
+        return mounts_of(self.spec)
 
     @property
     def mesh_users(self) -> list[int]:
@@ -95,6 +85,27 @@ class PodDetails:
         running = self.status_of(container).get("user", {}).get("linux", {})
         asked = self.spec.get("securityContext", {}) | self.containers[container].get("securityContext", {})
         return running.get("uid", asked.get("runAsUser")), running.get("gid", asked.get("runAsGroup"))
+
+
+def mounts_of(pod_spec: Json) -> list[Mount]:
+    volumes, found = {each["name"]: each for each in pod_spec.get("volumes", ())}, []
+    for container in lasting_containers({"spec": pod_spec}):
+        for each in (each for each in container.get("volumeMounts", ()) if each["name"] in volumes):
+            volume = volumes[each["name"]]
+            claim, scratch = volume.get("persistentVolumeClaim", {}), volume.get("emptyDir")
+            bounded = scratch and scratch.get("medium") == "Memory" and scratch.get("sizeLimit")
+            mount = Mount(
+                name=each["name"],
+                container=container["name"],
+                path=each["mountPath"],
+                sub_path=each.get("subPath", ""),
+                writable=not (each.get("readOnly") or claim.get("readOnly") or volume.keys() & _MADE_BY_THE_KUBELET),
+                claim=claim.get("claimName"),
+                of_the_node="hostPath" in volume or (scratch is not None and not bounded),
+                source=next((key for key in volume if key != "name"), "emptyDir"),
+            )
+            found.append(mount)
+    return found
 
 
 def quantity(text: str) -> float:

@@ -20,8 +20,10 @@ from krkn_plugins.report.summary import Summary
 class Stopped(Exception):
     """No further trial may start."""
 
-    def __init__(self, verdict: Verdict, message: str) -> None:
+    def __init__(self, verdict: Verdict, message: str, report: shape.Scenario | None = None) -> None:
         self.result = Result(verdict, message)
+        self.report = report
+        """Of the trial that was cut short."""
 
 
 def scenario_of(document: Json) -> Scenario:
@@ -51,7 +53,7 @@ class Trials:
         report["trialOf"] = self._owner.name
         context.recorder.record(events.Reported("trials", dict(report)))
         if verdict in (Verdict.DIRTY, Verdict.ABORTED):
-            raise Stopped(verdict, message)
+            raise Stopped(verdict, message, report)
         return report
 
     def _pass_on(self, event: events.Event) -> None:

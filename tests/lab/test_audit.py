@@ -85,7 +85,7 @@ def test_an_app_that_fails_with_no_fault_gets_none(space, repository):
     Twin({"WORK": "call"}, budget=None).deploy(space, f"{repository}:audit", "weak")
     pods = space.ready(2)
 
-    run = audit(space, repository, *GENTLY, "--rules", "no-budget", "--allow-outage").ends(1, timeout=300)
+    run = audit(space, repository, *GENTLY, "--rules", "ignores-sigterm").ends(1, timeout=300)
 
     assert (run.report["verdict"], space.pods()) == ("inconclusive", pods)
     assert "the control was not clean" in run.report["message"]

@@ -29,8 +29,11 @@ def write():
     except OSError: return False
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
+        if env("LOGS"): print(self.headers["Host"], self.path, flush=True)
+        if self.path == "/" and env("REDIRECTS_TO"):
+            self.send_response(302); self.send_header("Location", env("REDIRECTS_TO")); return self.end_headers()
         work = {"call": call, "write": write}.get(env("WORK"), lambda: True)
-        if self.path == "/": works = time.sleep(float(env("TAKES", 0))) or work() or env("FALLS_BACK")
+        if self.path.partition("?")[0] == "/": works = time.sleep(float(env("TAKES", 0))) or work() or env("FALLS_BACK")
         else: works = self.path != env("DEEP") or call()
         try: self.send_response(200 if works else 500); self.end_headers()
         except OSError: pass
@@ -153,7 +156,8 @@ def deploy_pair(space, repository, rules):
         await_service(space, name)
     # Slow answers hold the rate down, so they need more users.
     rate = 200 if "TAKES" in twins["weak"].env else 40
-    return ["--workloads", "weak,fixed", "--rules", rules, "--rate", rate, *["--optional", "backend"] * has_backend]
+    own = ["--optional", "backend"] * has_backend + ["--allow-data-loss"] * (twins["weak"].kind == "StatefulSet")
+    return ["--workloads", "weak,fixed", "--rules", rules, "--rate", rate, *own]
 
 
 def await_service(space, name):

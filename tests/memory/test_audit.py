@@ -6,7 +6,7 @@ import pytest
 
 from krkn_plugins.audit.discovery import add_connections
 from krkn_plugins.audit.kind import Audit
-from krkn_plugins.audit.proving import plan_lines
+from krkn_plugins.audit.plan import make_plan
 from krkn_plugins.audit.reading import read_app
 from krkn_plugins.audit.rules.retry_storm import is_storm
 from krkn_plugins.cluster.view import ClusterView
@@ -53,6 +53,7 @@ def test_it_only_reads_and_lists_the_worst_first(world):
         ("DB_HOST", "db.other.svc", False),
         ("DB_HOST", "my-db:5432", False),
         ("DB_HOST", "db.example.com", False),
+        pytest.param("A", "db:" + "7" * 5000, False, id="a-huge-port"),
     ],
 )
 def test_a_declared_dependency_is_a_whole_host(world, name, value, is_declared):
@@ -107,10 +108,12 @@ def test_the_only_pod_behind_a_service_is_not_hit_unless_an_outage_is_allowed(wo
     settings = {"when": "once", "prove": True, "rules": "ignores-sigterm"}
 
     def evicts(**more):
-        return any("Evict" in each for each in plan_lines(read(world), Audit.model_validate(settings | more)))
+        return any(
+            each.action == "Killing" for each in make_plan(read(world), Audit.model_validate(settings | more)).steps
+        )
 
     assert evicts()
-    spec = {"selector": {"app": "db", "role": "primary"}, "ports": [{"port": 5432}]}
+    spec = {"selector": {"app": "db", "role": "primary"}, "ports": [{"port": 8080}]}
     world.store.create("services", "shop", {"metadata": {"name": "primary"}, "spec": spec})
     assert (evicts(), evicts(allowOutage=True)) == (False, True)
 

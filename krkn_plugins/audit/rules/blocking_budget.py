@@ -1,38 +1,54 @@
 from collections.abc import Iterator
 
-from krkn_plugins.audit.public import Component, Fix, Outcome, Rule, Suspicion, Trial, evict
-from krkn_plugins.model.objects import Json
+from krkn_plugins.audit.public import BudgetRule, Component, Fix, NotTried, Suspicion, evict
+from krkn_plugins.model.objects import Json, Pod, controller_of
 from krkn_plugins.model.values import Amount
 
 
-class BlockingBudget(Rule):
+class BlockingBudget(BudgetRule):
     name = "blocking-budget"
     severity = 5
-    needs_load = False
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
-        names = " and ".join(each["metadata"]["name"] for each in component.budgets)
-        if len(component.budgets) > 1:
-            yield Suspicion(component, f"the budgets {names} select the same pods, which no eviction gets past")
-        elif component.budgets and _allows_none(component.budgets[0], component.replicas):
-            yield Suspicion(component, f"the budget {names} allows no eviction of its {component.replicas} pods")
+        for pod in _blocked_pods(component)[:1]:
+            budgets = component.budgets_of(pod)
+            names = " and ".join(each["metadata"]["name"] for each in budgets)
+            if len(budgets) > 1:
+                yield Suspicion(component, f"the budgets {names} select the same pods, which no eviction gets past")
+            else:
+                yield Suspicion(component, f"the budget {names} allows no eviction of the pods that it selects")
 
-    def trial(self, suspicion: Suspicion) -> Trial:
-        return evict(suspicion.component)
+    def pod_to_ask(self, component: Component) -> Pod:
+        for pod in (each for each in _blocked_pods(component) if not each.opts_out):
+            return pod
+        raise NotTried("the pods that the budget selects opt out")
 
-    def why_void(self, outcome: Outcome) -> str | None:
-        """The refusal is the effect."""
-        return None if _was_refused(outcome) else outcome.why_void
-
-    def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
-        refused = f"with all {suspicion.component.replicas} pods Ready, an eviction was refused, so no drain can end"
-        return refused if _was_refused(outcome) else None
+    def settle(self, suspicion: Suspicion, refusal: str | None) -> str | None:
+        ready = f"with all {suspicion.component.replicas} pods Ready"
+        return refusal and f"{ready}, the dry run of an eviction was refused, so no drain can end"
 
     def fix(self, suspicion: Suspicion) -> Fix:
-        first, *others = (each["metadata"]["name"] for each in suspicion.component.budgets)
+        component = suspicion.component
+        budgets = component.budgets_of(_blocked_pods(component)[0])
+        first, *others = (each["metadata"]["name"] for each in budgets)
         if others:
             return Fix(f"Change the selectors of {', '.join([first, *others])}, so that only one covers each pod.")
+        if owner := controller_of(budgets[0]["metadata"]):
+            return Fix(f"Allow one pod to be away. Make the change in {owner}, which owns the budget.")
+        removal = evict(component)
+        covers_others = any(
+            budgets[0] in each.budgets for each in self.app.components.values() if each is not component
+        )
+        if removal.takes_it_down or removal.breaks_a_majority or removal.may_lose_data or covers_others:
+            return Fix("See that each workload under the budget can lose a pod, and then allow one pod to be away.")
         return Fix("Allow one pod to be away.", self.patch("pdb", first, {"minAvailable": None, "maxUnavailable": 1}))
+
+
+def _blocked_pods(component: Component) -> list[Pod]:
+    def is_blocked(budgets: list[Json]) -> bool:
+        return len(budgets) > 1 or any(_allows_none(each, component.replicas) for each in budgets)
+
+    return [each for each in component.pods if is_blocked(component.budgets_of(each))]
 
 
 def _allows_none(budget: Json, replicas: int) -> bool:
@@ -41,7 +57,3 @@ def _allows_none(budget: Json, replicas: int) -> bool:
     if "maxUnavailable" in spec:
         return not Amount.from_data(spec["maxUnavailable"])
     return bool(Amount.from_data(spec.get("minAvailable", 0)).to_keep(pods) >= pods)
-
-
-def _was_refused(outcome: Outcome) -> bool:
-    return not outcome.victims and "disruptionbudget" in outcome.report["message"].lower().replace(" ", "")

@@ -2,9 +2,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import ClassVar
 
-from krkn_plugins.audit.public import Component, Fix, Outcome, Rule, Suspicion, Trial, on_one_pod
+from krkn_plugins.audit.public import Component, Fix, NotTried, Outcome, Rule, Suspicion, Trial, on_one_pod
 from krkn_plugins.model.objects import Json
-from krkn_plugins.model.pod_details import PodDetails
+from krkn_plugins.model.pod_details import Mount
 
 
 class FullDisk(Rule):
@@ -13,29 +13,50 @@ class FullDisk(Rule):
     limits: ClassVar[Json] = {"maxErrorRate": "1%"}
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
-        if volume := _bounded_volume(component):
-            yield Suspicion(component, f"it writes to the volume {volume}, which can fill up")
+        for mount in _bounded_mounts(component)[:1]:
+            yield Suspicion(component, f"it writes to the volume {mount.name}, which can fill up")
 
     def trial(self, suspicion: Suspicion) -> Trial:
-        component, volume = suspicion.component, _bounded_volume(suspicion.component)
-        trial = on_one_pod(
-            f"fill the volume {volume} of {component.name}", component, "DiskFill", volume=volume, percent=100
-        )
-        claims = (each["name"] for each in component.pod_spec.get("volumes", ()) if "persistentVolumeClaim" in each)
+        component = suspicion.component
+        mount = _bounded_mounts(component)[0]
+        if why := self._why_shared(component, mount):
+            raise NotTried(f"its volume {mount.name} {why}, so others may write to it too")
+        title = f"fill the volume {mount.name} of {component.name}"
+        trial = on_one_pod(title, component, "DiskFill", volume=mount.name, percent=100)
         # All of its pods mount such a claim.
-        return replace(trial, pods=component.replicas) if volume in claims else trial
+        return replace(trial, pods=component.replicas) if mount.claim in _named_claims(component) else trial
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         failures = outcome.failures()
-        return failures and f"with its volume {_bounded_volume(suspicion.component)} full, {failures}"
+        return failures and f"with its volume {_bounded_mounts(suspicion.component)[0].name} full, {failures}"
 
     def fix(self, suspicion: Suspicion) -> Fix:
         return Fix("Bound what it writes, and go on serving when a write fails for lack of space.")
 
+    def _why_shared(self, component: Component, mount: Mount) -> str | None:
+        if mount.has_no_known_size:
+            return f"is of the type {mount.source}, with no claim"
+        if mount.source == "emptyDir":
+            return None
+        is_named = mount.claim in _named_claims(component)
+        for other in self.app.components.values():
+            if is_named and other is not component and mount.claim in _named_claims(other):
+                return f"is mounted by {other.name}"
+        for pod in component.pods:
+            of_template = mount.claim and not is_named
+            name = f"{mount.claim}-{pod.name}" if of_template else mount.claim_in(pod)
+            if not (claim := self.app.claims.get(name or "")):
+                return "has a claim that could not be read"
+            if "ReadWriteMany" in claim["spec"].get("accessModes", ()):
+                return "is ReadWriteMany"
+        return None
 
-def _bounded_volume(component: Component) -> str | None:
-    """The first that is not the node's own, since that is never filled."""
-    claims = [{"name": each["metadata"]["name"]} for each in component.spec.get("volumeClaimTemplates", ())]
-    spec = component.pod_spec | {"volumes": [*component.pod_spec.get("volumes", ()), *claims]}
-    mounts = (each for pod in component.pods[:1] for each in PodDetails(pod, {"spec": spec}).mounts)
-    return next((each.name for each in mounts if each.writable and not each.of_the_node), None)
+
+def _bounded_mounts(component: Component) -> list[Mount]:
+    """Not the node's own, since that is never filled."""
+    return [each for each in component.mounts if each.writable and not each.of_the_node]
+
+
+def _named_claims(component: Component) -> set[str]:
+    volumes = component.pod_spec.get("volumes", ())
+    return {each["persistentVolumeClaim"]["claimName"] for each in volumes if "persistentVolumeClaim" in each}

@@ -42,5 +42,9 @@ class HungPodServes(Rule):
         check = self.http_check(suspicion.component)
         return Fix(
             advice,
-            self.patch_pod(suspicion.component, {"readinessProbe": check | {"tcpSocket": None}}) if check else None,
+            self.patch_pod(
+                suspicion.component, {"readinessProbe": check | dict.fromkeys(("tcpSocket", "exec", "grpc"))}
+            )
+            if check
+            else None,
         )

@@ -31,11 +31,8 @@ class MemoryLimit(Rule):
         return None
 
     def fix(self, suspicion: Suspicion) -> Fix:
-        advice = "Set its memory limit from its measured peak, with room to spare."
-        if not (limit := _limit_of(suspicion.component)):
-            return Fix(advice)
-        doubled = {"resources": {"limits": {"memory": f"{round(2 * limit / 2**20)}Mi"}}}
-        return Fix(advice, self.patch_pod(suspicion.component, doubled))
+        # A higher limit may break a quota, or fit on no node.
+        return Fix("Set its memory limit from its measured peak, with room to spare.")
 
 
 def _limit_of(component: Component) -> float | None:

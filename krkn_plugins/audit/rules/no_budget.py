@@ -1,29 +1,25 @@
 from collections.abc import Iterator
 
-from krkn_plugins.audit.public import Component, Fix, NotTried, Outcome, Rule, Suspicion, Trial, evict
+from krkn_plugins.audit.public import BudgetRule, Component, Fix, Suspicion
 
 
-class NoBudget(Rule):
+class NoBudget(BudgetRule):
     name = "no-budget"
     severity = 4
-    needs_load = False
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
         if component.kind != "DaemonSet" and component.replicas > 1 and not component.budgets:
             yield Suspicion(component, "no PodDisruptionBudget selects its pods")
 
-    def trial(self, suspicion: Suspicion) -> Trial:
-        return evict(suspicion.component, pods=2)
-
-    def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
-        if len(outcome.victims) < 2:
-            raise NotTried(f"only one pod could be evicted: {outcome.report['message']}")
-        replicas = suspicion.component.replicas
-        return f"two evictions at once were both accepted, which left {replicas - 2} of its {replicas} pods"
+    def settle(self, suspicion: Suspicion, refusal: str | None) -> str | None:
+        drain = f"a drain may take all {suspicion.component.replicas} at once"
+        return None if refusal else f"{suspicion.sign}, and the dry run of an eviction was accepted, so {drain}"
 
     def fix(self, suspicion: Suspicion) -> Fix:
-        component = suspicion.component
-        command = self.kubectl(
-            "create", "pdb", component.name, f"--selector={component.selector}", "--max-unavailable=1"
-        )
-        return Fix("Let a drain take only one of its pods at a time.", command)
+        component, advice = suspicion.component, "Let a drain take only one of its pods at a time."
+        others = (pod for each in self.app.components.values() if each is not component for pod in each.pods)
+        # A pod that gets a second budget can never be evicted.
+        if any(component.selector.matches(each.labels) for each in others):
+            return Fix(f"{advice} Its selector also matches another workload, so the budget needs a narrower one.")
+        selector = f"--selector={component.selector}"
+        return Fix(advice, self.kubectl("create", "pdb", component.name, selector, "--max-unavailable=1"))

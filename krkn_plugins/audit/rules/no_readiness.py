@@ -30,6 +30,10 @@ class NoReadiness(Rule):
         return failures and f"after a new pod counted as Ready, {failures}"
 
     def fix(self, suspicion: Suspicion) -> Fix:
-        component = suspicion.component
-        probe = self.http_check(component) or {"tcpSocket": {"port": component.port}, "periodSeconds": 2}
-        return Fix("Send it traffic only once it serves.", self.patch_pod(component, {"readinessProbe": probe}))
+        component, advice = suspicion.component, "Send it traffic only once it serves, with a readiness probe."
+        probe = self.http_check(component)
+        if not probe and (port := self.open_port(component)):
+            probe = {"tcpSocket": {"port": port}, "periodSeconds": 2}
+        # A retest also tries a workload that has a probe, and two handlers are invalid.
+        has_none = "readinessProbe" not in component.container
+        return Fix(advice, self.patch_pod(component, {"readinessProbe": probe}) if probe and has_none else None)

@@ -11,6 +11,8 @@ class NoReconnect(DependencyRule):
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         if not outcome.broken_for:
             return None
+        if not outcome.was_replaced:
+            raise NotTried("requests went on failing, and its pod could not be replaced to see if that was the cause")
         if not outcome.cured_by_replacement:
             raise NotTried("requests went on failing even after its pod was replaced, so the cause is not known")
         when = f"{outcome.broken_for:.0f}s after {self.parts(suspicion)[1].callee} was reachable again"

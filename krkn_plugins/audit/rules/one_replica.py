@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from krkn_plugins.audit.public import Component, Fix, NotTried, Outcome, Rule, Suspicion, Trial, evict
-from krkn_plugins.model.objects import Json
+from krkn_plugins.model.objects import Json, controller_of
 
 _LONGEST_HANDOVER_SECONDS = 1
 
@@ -39,6 +39,14 @@ class OneReplica(Rule):
         if component.keeps_state:
             return Fix("It keeps state, so set up replication for it, or let its callers do without it for a while.")
         advice = "Run at least two replicas, unless it keeps state in memory that they would not share."
-        if component.autoscaler:
-            return Fix(advice, self.patch("hpa", component.autoscaler["metadata"]["name"], {"minReplicas": 2}))
-        return Fix(advice, self.patch(component.kind, component.name, {"replicas": 2}))
+        # Recreate is how a workload says that two of its pods must never run together.
+        if component.spec.get("strategy", {}).get("type") == "Recreate" or component.needs_a_node_each:
+            return Fix(advice)
+        if not (autoscaler := component.autoscaler):
+            return Fix(
+                advice, self.patch(component.kind, component.name, {"replicas": 2}) if component.replicas < 2 else None
+            )
+        if owner := controller_of(autoscaler["metadata"]):
+            return Fix(f"{advice} Raise the least and the most in {owner}, which owns its autoscaler.")
+        bounds = {key: max(2, autoscaler["spec"].get(key, 1)) for key in ("minReplicas", "maxReplicas")}
+        return Fix(advice, self.patch("hpa", autoscaler["metadata"]["name"], bounds))

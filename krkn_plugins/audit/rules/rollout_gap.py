@@ -3,7 +3,6 @@ from typing import ClassVar
 
 from krkn_plugins.audit.public import Component, Fix, Outcome, Rule, Suspicion, Trial
 from krkn_plugins.model.objects import Json
-from krkn_plugins.model.values import Amount
 
 
 class RolloutGap(Rule):
@@ -14,10 +13,10 @@ class RolloutGap(Rule):
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
         strategy = component.spec.get("strategy", {})
-        away = Amount.from_data(strategy.get("rollingUpdate", {}).get("maxUnavailable", 0))
         if strategy.get("type") == "Recreate":
             yield Suspicion(component, "its strategy is Recreate")
-        elif (component.replicas * away.number // 100 if away.percent else away.number) >= component.replicas:
+        elif component.stops_all_to_roll:
+            away = strategy["rollingUpdate"]["maxUnavailable"]
             yield Suspicion(component, f"its maxUnavailable of {away} covers all of its pods")
 
     def trial(self, suspicion: Suspicion) -> Trial:
@@ -33,7 +32,11 @@ class RolloutGap(Rule):
     def fix(self, suspicion: Suspicion) -> Fix:
         component = suspicion.component
         if component.keeps_state:
-            return Fix("Two pods cannot share its volume, so move its state elsewhere and then roll it gradually.")
+            return Fix(
+                "An old and a new pod cannot share its state, so move that elsewhere and then roll it gradually."
+            )
+        if component.needs_a_node_each:
+            return Fix("Replace one pod at a time. Each needs a node of its own, so see that there is one to spare.")
         strategy = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}}
         return Fix(
             "Start a new pod before an old one stops.",

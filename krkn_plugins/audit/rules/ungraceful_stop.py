@@ -3,6 +3,10 @@ from collections.abc import Iterator
 
 from krkn_plugins.audit.public import Component, Fix, Outcome, Rule, Suspicion, Trial, evict
 
+_WAIT_SECONDS = 5
+_SLEEPS_SINCE = (1, 30)
+"""An older Kubernetes rejects a hook of the type `sleep`."""
+
 
 class UngracefulStop(Rule):
     name = "ungraceful-stop"
@@ -30,6 +34,11 @@ class UngracefulStop(Rule):
 
     def fix(self, suspicion: Suspicion) -> Fix:
         component = suspicion.component
-        hook, grace = {"lifecycle": {"preStop": {"sleep": {"seconds": 5}}}}, max(component.grace_seconds, 10)
         advice = "Wait until its Service has dropped the pod, and then finish the open requests on SIGTERM."
+        can_sleep = self.app.oldest_kubelet and self.app.oldest_kubelet >= _SLEEPS_SINCE
+        if not can_sleep or "preStop" in component.container.get("lifecycle", {}):
+            return Fix(advice)
+        hook = {"lifecycle": {"preStop": {"sleep": {"seconds": _WAIT_SECONDS}}}}
+        # The hook's time is taken from the grace period.
+        grace = component.grace_seconds + _WAIT_SECONDS
         return Fix(advice, self.patch_pod(component, hook, terminationGracePeriodSeconds=grace))

@@ -27,6 +27,10 @@ class Strategy(Choice):
     FORCE_DELETE = "force-delete"
 
 
+def eviction_of(pod: Pod, options: Json) -> Json:
+    return {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}, "deleteOptions": options}
+
+
 @dataclass(frozen=True)
 class RemovePod(PodAction):
     strategy: Strategy
@@ -79,8 +83,7 @@ class RemovePod(PodAction):
                 raise ChaosError("it may be evicted yet")
             return gone
 
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": self.pod.name}}
-        body = eviction | {"deleteOptions": self._options()}
+        body = eviction_of(self.pod, self._options())
         try:
             fault.send(
                 partial(remote.api.create, EVICTIONS, remote.namespace, body, parent=self.pod.name), settle, on_landing

@@ -15,6 +15,8 @@ from krkn_plugins.injector.protocol import InjectorRequest, Measure
 
 # By default a kubelet evicts pods when less than this share of a disk is free.
 _NODES_RESERVE = 0.15
+# A provisioner may round a claim up, or count in other units.
+_CLAIMS_SLACK = 1.1
 _LARGEST_STEP, _SMALLEST_STEP, _BLOCK = 2**28, 2**12, 2**16
 # The first lies on the runtime's disk, and the second on the kubelet's.
 _ON_THE_NODE = ("/", "/dev/termination-log")
@@ -34,6 +36,10 @@ class _Disk(Effect):
             raise EffectError(f"uid {os.getuid()} cannot write to the volume: {error.strerror}") from None
         if self.settings["size"] is None and self._is_the_nodes():
             raise EffectError("the volume lies on the node's own disk, so give a size and not a percent")
+        capacity, total = self.settings.get("capacity"), shutil.disk_usage(self.folder).total
+        if capacity and total > capacity * _CLAIMS_SLACK:
+            sizes = f"its claim is for {_megabytes(capacity)}, and its file system has {_megabytes(total)}"
+            raise EffectError(f"the volume may be shared, since {sizes}; give a size and not a percent")
         if (size := self.settings["size"] or 0) > max(0, self.room) and self.reserve:
             kept = f"{_megabytes(max(0, self.room))} are free beyond the reserve of {_megabytes(self.reserve)}"
             raise EffectError(f"size is {_megabytes(size)}, and only {kept}")

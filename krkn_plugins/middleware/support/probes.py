@@ -55,12 +55,13 @@ class HttpProbe(Tls):
     statuses: _Statuses | None = Field(None, description="In place of expectedStatus, such as 200-299,304.")
     body: Secret | None = None
     expected_body: Pattern | None = Field(None, description="An RE2 pattern.")
+    follow_redirects: bool = True
 
     def read(self, timeout: float) -> Reading:
         url = reveal_url(self.url)
         wanted = self.statuses or str(self.expected_status)
         ranges = [(int(each.strip()[:3]), int(each[-3:])) for each in wanted.split(",")]
-        follow = not all(300 <= low <= high < 400 for low, high in ranges)
+        follow = self.follow_redirects and not all(300 <= low <= high < 400 for low, high in ranges)
         body = reveal(self.body).encode(errors="replace") if self.body else None
         reply = fetch(self.method, url, revealed_headers(self.headers), self, timeout, follow=follow, body=body)
         said = f"{shown_url(url)} answered {reply.status}"

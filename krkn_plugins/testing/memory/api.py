@@ -63,7 +63,9 @@ class MemoryApi(Api):
         )
         return Listing(list(map(keep, items)), str(version))
 
-    def create(self, resource: Resource, namespace: str | None, body: Json, parent: str = "") -> Json:
+    def create(
+        self, resource: Resource, namespace: str | None, body: Json, parent: str = "", dry_run: bool = False
+    ) -> Json:
         call, body = _call("create", resource, namespace, parent), copied(body)
         if resource == ACCESS_REVIEWS:
             return {"metadata": {}, "status": {"allowed": True}}
@@ -72,6 +74,7 @@ class MemoryApi(Api):
         if resource == EVICTIONS:
             self._send(call, partial(self._cluster.evict, str(namespace), parent, body.get("deleteOptions", {})))
             return {"metadata": {}}
+        assert not dry_run, "only an eviction has a dry run here"
         created: Json = self._send(call, partial(self._store.create, resource.plural, call.namespace, body))
         return created
 

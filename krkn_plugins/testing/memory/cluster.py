@@ -87,7 +87,8 @@ class MemoryCluster:
             if selector.matches(pod.labels) and healthy <= budget["spec"]["minAvailable"]:
                 why = f" (The disruption budget {budget['metadata']['name']} has {healthy} healthy pods)"
                 raise Refused(429, "Cannot evict pod as it would violate the pod's disruption budget.", why)
-        self.remove_pod(namespace, name, options)
+        if not options.get("dryRun"):
+            self.remove_pod(namespace, name, options)
 
     def remove_pod(self, namespace: str, name: str, options: Json | None = None) -> None:
         pod = self.store.get("pods", namespace, name)

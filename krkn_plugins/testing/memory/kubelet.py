@@ -158,6 +158,7 @@ class Kubelet:
             self.end_container(*address)
         else:
             clock.wait_until(is_over, order["until"] - clock.now() if "until" in order else order["seconds"])
-            report("gone", measure=[0 if address[1] in self.idle_pods else 100, "packets dropped"])
+            flows = ["[]"] * (order["action"] == "connection-watch")
+            report("gone", measure=[0 if address[1] in self.idle_pods else 100, "packets dropped", *flows])
         if effect:
             effect.ended_at = effect.ended_at or clock.now()

@@ -1,0 +1,50 @@
+"""Which trials an audit's settings allow on a workload."""
+
+from krkn_plugins.audit.app import Component
+from krkn_plugins.audit.settings import AuditSettings
+from krkn_plugins.audit.trial import Trial
+from krkn_plugins.model.objects import OPT_OUT_ANNOTATION
+
+
+def why_left_alone(component: Component, settings: AuditSettings) -> str | None:
+    """Why it gets no fault, watch or request at all."""
+    if settings.workloads and component.name not in settings.workloads:
+        return f"{component.name} is not among --workloads"
+    if component.opts_out:
+        return f"{component.name} opts out with {OPT_OUT_ANNOTATION}"
+    return None
+
+
+def why_unfit(component: Component, settings: AuditSettings) -> str | None:
+    """Why it gets no trial."""
+    if why := why_left_alone(component, settings):
+        return why
+    if (ready := sum(each.available for each in component.pods)) < component.replicas:
+        return f"only {ready} of its {component.replicas} pods are Ready"
+    return None
+
+
+def why_refused(trial: Trial, settings: AuditSettings) -> str | None:
+    component = trial.component
+    if why := why_unfit(component, settings):
+        return why
+    name, left = component.name, component.replicas - trial.pods
+    all_of = f"every pod of {name}" + " behind one of its Services" * (left > 0)
+    if settings.min_available and trial.takes_it_down:
+        return f"the trial would hit {all_of}, and minAvailable keeps some"
+    if left < settings.min_available.to_keep(component.replicas):
+        return f"the trial would leave {name} fewer pods than minAvailable"
+    harms = []
+    if trial.takes_it_down and not settings.allow_outage:
+        harms.append(f"hit {all_of}, which needs --allow-outage")
+    elif trial.breaks_a_majority and not settings.allow_outage:
+        harms.append(f"leave no majority of {name}'s pods, which keep state, and that needs --allow-outage")
+    if trial.may_lose_data and not settings.allow_data_loss:
+        harms.append(f"risk the state of {name}, which is on no persistent volume, and that needs --allow-data-loss")
+    return f"the trial would {'; and it would '.join(harms)}" if harms else None
+
+
+def floor_of(component: Component, settings: AuditSettings) -> str:
+    """The guards keep it too, in case a pod has failed since the plan was made."""
+    least = 0 if settings.allow_outage else component.majority if component.keeps_state else 1
+    return str(settings.min_available if settings.min_available.to_keep(component.replicas) > least else least)

@@ -1,0 +1,159 @@
+"""All that an audit may do, as data. It is made from what was read, before anything is touched."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import field, replace
+from typing import NamedTuple, Self
+
+from krkn_plugins.audit.allowed import why_left_alone, why_refused, why_unfit
+from krkn_plugins.audit.app import App, Component, Dependency
+from krkn_plugins.audit.findings import suspicions_of
+from krkn_plugins.audit.rule import BudgetRule, NotTried, all_rules
+from krkn_plugins.audit.settings import AuditSettings
+from krkn_plugins.audit.trial import Trial, evict
+from krkn_plugins.model.frozen import frozen
+from krkn_plugins.model.secret import shown_url
+from krkn_plugins.model.values import Duration
+
+WATCH_SECONDS = 6
+WATCHED_PODS = 3
+# Circuit breakers commonly stay open for up to this long.
+HEALS_WITHIN_SECONDS = 30
+OVERHEAD_SECONDS = 12
+"""What it usually takes to start and end a trial."""
+_DISCOVERY_SECONDS = 30
+
+WATCH, ASK, REPLACE = "watch", "ask", "replace"
+
+
+class Step(NamedTuple):
+    workload: str
+    action: str
+    """WATCH, ASK, REPLACE, or the kind of a trial."""
+    pods: int = 0
+    hold: int = 0
+    title: str = ""
+    """A trial on a dependency has none, since the step stands for each one that will be seen."""
+
+    @classmethod
+    def of(cls, trial: Trial) -> Self:
+        return cls(trial.component.name, trial.kind, trial.pods, trial.hold, "" if trial.dependency else trial.title)
+
+
+@frozen
+class AuditPlan:
+    steps: Mapping[Step, str]
+    """Each with its wording."""
+    urls: Sequence[str] = field(repr=False)
+    """Those that the user gave."""
+    origins: Sequence[str]
+    """Of the Services that may be asked for an entry point."""
+    rate: int
+    left_alone: Sequence[str]
+    seconds: float
+    seconds_a_dependency: float
+    """More, for each one that no spec declares."""
+
+    def may_call(self, url: str) -> bool:
+        return url in self.urls or any(url.startswith(f"{each}/") for each in self.origins)
+
+    def within(self, agreed: "AuditPlan") -> Self:
+        """The namespace may have changed since the user saw a plan."""
+        return replace(
+            self,
+            steps={step: words for step, words in self.steps.items() if agreed.steps.get(step) == words},
+            urls=[each for each in self.urls if each in agreed.urls],
+            origins=[each for each in self.origins if each in agreed.origins],
+        )
+
+    def lines(self) -> Iterator[str]:
+        if addresses := [*map(shown_url, self.urls), *self.origins]:
+            yield f"Send GET requests from a pod of its own, up to {self.rate} a second, to {', '.join(addresses)}."
+        by_workload = defaultdict[str, list[str]](list)
+        for step, words in self.steps.items():
+            by_workload[step.workload].append(words)
+        for workload, wordings in sorted(by_workload.items()):
+            yield f"In {workload}: {'; '.join(dict.fromkeys(wordings))}."
+        if any(each.action == WATCH or each.hold for each in self.steps):
+            yield "Add an ephemeral container to each pod that it watches or faults, which stays listed there."
+        yield from (f"Do nothing to {each}." for each in self.left_alone)
+        more = f", and {_rounded(self.seconds_a_dependency)} more for each dependency that no spec declares"
+        yield f"Take about {_rounded(self.seconds)}{more if self.seconds_a_dependency else ''}, and do nothing else."
+
+
+def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
+    own = [each for each in app.components.values() if not why_left_alone(each, settings)]
+    chosen = [each for each in all_rules() if not settings.rules or each.name in settings.rules]
+    steps: dict[Step, str] = {}
+    if not all(issubclass(each, BudgetRule) for each in chosen):
+        watch = f"watch the connections of up to {WATCHED_PODS} pods for {WATCH_SECONDS}s"
+        steps |= {Step(each.name, WATCH): watch for each in own}
+    trials: dict[Trial, None] = {}
+    for finding in suspicions_of(_with_a_dependency_each(app, own), settings):
+        component = finding.suspicion.component
+        if not isinstance(finding.rule, BudgetRule):
+            try:
+                trials[finding.rule.trial(finding.suspicion)] = None
+            except NotTried:
+                continue
+        elif not why_unfit(component, settings):
+            steps[Step(component.name, ASK)] = "ask in a dry run whether a pod may be evicted"
+    allowed = [each for each in trials if not why_refused(each, settings)]
+    for trial in sorted(allowed, key=lambda each: each.stage):
+        steps[Step.of(trial)] = _worded(trial)
+    for component in own:
+        # Its own fault may break one of its pods, and so may any fault of a workload that it calls.
+        at_risk = any(each.hold if each.component is component else not each.dependency for each in allowed)
+        if at_risk and not why_refused(removal := evict(component), settings):
+            heal = f"if requests still fail {HEALS_WITHIN_SECONDS}s after a trial, evict its pods one at a time"
+            steps[Step(component.name, REPLACE)] = heal + _harms_of(removal)
+    urls = settings.revealed_urls()
+    origins = [] if urls else [each.origin for each in app.http_ports(own)]
+    opted_out = [each.name for each in app.components.values() if each.opts_out]
+    left_alone = [f"{each}, which opts out" for each in opted_out]
+    if len(own) + len(opted_out) < len(app.components):
+        left_alone.append("any workload that is not among --workloads")
+    return AuditPlan(steps, urls, origins, settings.rate, left_alone, *_seconds_for(allowed, app))
+
+
+def _with_a_dependency_each(app: App, own: Sequence[Component]) -> App:
+    """Dependencies are known only after the watch, so the rules are asked what they would do with any one."""
+    optional = next(iter(app.optional), None)
+    unknown = [Dependency(each.name, "a dependency", 0, {}, service=optional, seen_on=[each.name]) for each in own]
+    return replace(app, dependencies=unknown)
+
+
+def _worded(trial: Trial) -> str:
+    words = trial.title
+    if trial.dependency:
+        pods = "one pod" if trial.pods == 1 else f"{trial.pods} pods"
+        words = f"{trial.verb or trial.kind} from {pods} to each dependency that is seen"
+    return words + f" for {trial.hold}s" * bool(trial.hold) + _harms_of(trial)
+
+
+def _harms_of(trial: Trial) -> str:
+    harms = []
+    if trial.takes_it_down:
+        harms.append("an outage of it")
+    elif trial.breaks_a_majority:
+        harms.append("it loses its majority")
+    if trial.may_lose_data:
+        harms.append("its data may be lost")
+    return f" ({', and '.join(harms)})" if harms else ""
+
+
+def _seconds_for(trials: Sequence[Trial], app: App) -> tuple[float, float]:
+    """For all of them on the dependencies that are declared, and the most for a further one."""
+    total, a_dependency = float(_DISCOVERY_SECONDS), defaultdict[str, float](float)
+    for trial in trials:
+        seconds = trial.hold + OVERHEAD_SECONDS
+        if trial.dependency:
+            a_dependency[trial.component.name] += seconds
+        else:
+            total += seconds
+    total += sum(a_dependency.get(each.caller, 0) for each in app.dependencies)
+    return total, max(a_dependency.values(), default=0)
+
+
+def _rounded(seconds: float) -> Duration:
+    return Duration(round(seconds, -1) if seconds < 300 else round(seconds / 60) * 60)

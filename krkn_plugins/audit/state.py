@@ -1,0 +1,67 @@
+"""Whether a workload keeps state, and whether that outlives its pods. A doubt counts as the answer that spares it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+from krkn_plugins.model.objects import Json, Workload
+from krkn_plugins.model.pod_details import Mount
+
+STORE_PORTS = {
+    *(389, 636, 1433, 1521, 1883, 2181, 2379, 3306, 4222, 5432, 5671, 5672, 5984, 6379, 6432, 7687, 8300, 9042, 9092),
+    *(9200, 9300, 11211, 26257, 26379, 27017, 61616),
+}
+_STORES = (
+    "activemq|cassandra|clickhouse|cockroach|consul|couchbase|couchdb|dragonfly|elasticsearch|etcd|influxdb|kafka|keydb|"
+    "mariadb|memcached|minio|mongo|mosquitto|mssql|mysql|nats|neo4j|opensearch|patroni|percona|postgis|postgres|pulsar|"
+    "qdrant|rabbitmq|redis|redpanda|scylla|solr|spilo|timescaledb|valkey|vault|zookeeper"
+)
+# Whole names, since an exporter or a console is named after its store too.
+_STORE_NAME = re.compile(rf"(cp-|tcp-|eclipse-)?({_STORES}|amqp|mqtt)(d|db|ql|-server|-stack|-stack-server|-cluster)?")
+_STORE_PROGRAM = re.compile(rf"({_STORES})(d|-server)|patroni")
+_STORE_OPERATOR = re.compile(rf"{_STORES}|cnpg|elastic\.co|k8ssandra|kubedb|pingcap|planetscale|strimzi|zalan\.do")
+_DATA_PATH = re.compile(r"/(pg)?data(/|$)|^/var/lib/")
+
+
+def keeps_state(workload: Workload, services: Sequence[Json]) -> bool:
+    pod_spec = workload.json["spec"]["template"]["spec"]
+    return (
+        workload.kind == "StatefulSet"
+        or any(each.keys() & {"persistentVolumeClaim", "ephemeral"} for each in pod_spec.get("volumes", ()))
+        or any(map(_STORE_OPERATOR.search, _managers_of(workload)))
+        or any(_is_a_stores_port(port) for each in services for port in each["spec"].get("ports", ()))
+        or any(map(_runs_a_store, pod_spec["containers"]))
+    )
+
+
+def is_on_a_persistent_volume(mounts: Sequence[Mount]) -> bool:
+    """By the mounts of the container that has the state. A claim for its logs does not save its data."""
+    writable = [each for each in mounts if each.writable]
+    claimed = [each for each in writable if each.claim]
+    return bool(claimed) and not any(_DATA_PATH.search(each.path) for each in writable if not each.claim)
+
+
+def _managers_of(workload: Workload) -> Iterator[str]:
+    metadata = workload.json["metadata"]
+    yield metadata.get("labels", {}).get("app.kubernetes.io/managed-by", "").lower()
+    for owner in metadata.get("ownerReferences", ()):
+        yield f"{owner.get('apiVersion', '')} {owner['kind']}".lower()
+
+
+def _is_a_stores_port(port: Json) -> bool:
+    """For a port of a Service or of a container."""
+    numbers = (port.get(key) for key in ("port", "targetPort", "containerPort"))
+    names = (port.get(key, "").lower() for key in ("name", "appProtocol"))
+    return not STORE_PORTS.isdisjoint(numbers) or any(map(_STORE_NAME.fullmatch, names))
+
+
+def _runs_a_store(container: Json) -> bool:
+    image = re.split("[:@]", PurePosixPath(container.get("image", "")).name)[0]
+    command = " ".join([*container.get("command", ()), *container.get("args", ())])
+    programs = [PurePosixPath(each).name for each in re.split(r"[\s;&]+", command)]
+    started = [program for before, program in zip(["exec", *programs], programs, strict=False) if before == "exec"]
+    return (
+        any(map(_is_a_stores_port, container.get("ports", ())))
+        or any(map(_STORE_NAME.fullmatch, [image, *started]))
+        or any(map(_STORE_PROGRAM.fullmatch, programs))
+    )
