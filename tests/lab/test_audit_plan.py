@@ -85,7 +85,7 @@ def test_a_stop_names_the_pod_that_a_trial_left_failing(space, repository):
     Twin({"WORK": "call", "GIVES_UP": "yes", "TIMEOUT": "5"}).deploy(space, image, "weak")
     await_service(space, "weak")
     run = audit(space, repository, *GENTLY, "--workloads", "weak", "--rules", "no-reconnect")
-    run.until_it_says("lifted the connection-reset")
+    run.until_it_says("undid the connection-reset")
     time.sleep(5)
 
     stop = space.command("stop", "-n", space.name).ends(1)

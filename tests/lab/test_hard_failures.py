@@ -6,7 +6,7 @@ from tests.command import eventually
 from tests.lab.echo import Echo
 from tests.lab.injectors import ECHO, assert_nothing_is_left, kill_run_and_injectors, lift, recover, start
 from tests.lab.servers import status_at
-from tests.lab.space import pod_spec
+from tests.lab.space import pod_spec, shell
 
 VOLUMES = [
     {"name": "data", "emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}},
@@ -91,6 +91,30 @@ def test_a_full_volume_refuses_writes_until_the_injector_ends(space, repository,
     kill_run_and_injectors(space, run)
     eventually(lambda: free_megabytes(space, "/data") == 16, 10)
     recover(space)
+
+
+def test_a_claim_that_shares_a_larger_file_system_is_not_filled(space, repository, tmp_path):
+    export = tmp_path / "export"
+    export.mkdir()
+    shell("mount", "-t", "tmpfs", "-o", "size=32m", "export", export)
+    try:
+        size = {"accessModes": ["ReadWriteOnce"], "storageClassName": space.name}
+        own = {"capacity": {"storage": "4Mi"}, "hostPath": {"path": f"{export}/own", "type": "DirectoryOrCreate"}}
+        space.apply("v1", "PersistentVolume", space.name, spec=size | own)
+        space.apply("v1", "PersistentVolumeClaim", "data", spec=size | {"resources": {"requests": {"storage": "4Mi"}}})
+        spec = pod_spec() | {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
+        spec["containers"][0]["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
+        space.apply("v1", "Pod", "echo", spec=spec)
+        space.ready(1)
+
+        fields = {"matchers": ECHO, "duration": "1m", "volume": "data", "percent": 100}
+        run = space.inject("DiskFill", flags=["--repository", repository], **fields).ends(1)
+
+        assert "its claim is for 4 MiB, and its file system has 32 MiB" in run.scenario["message"]
+        assert run.scenario["targets"] == []
+    finally:
+        space.kubectl("delete", "persistentvolume", space.name, "--wait=false", "--ignore-not-found")
+        shell("umount", "--lazy", export)
 
 
 def test_a_nodes_own_disk_keeps_its_reserve(space, repository, pod_with_volumes):
