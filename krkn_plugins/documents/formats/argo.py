@@ -1,13 +1,12 @@
 """Argo's Workflow and CronWorkflow, as far as they run Litmus's engines."""
 
 import os
-import re
 import time
 from dataclasses import dataclass, field
-from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from krkn_plugins.documents.formats.argo_containers import is_applied, work_of
+from krkn_plugins.documents.formats.argo_dag import ordered
 from krkn_plugins.documents.formats.argo_tags import Tags
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import Step, in_turn, pause, paused
@@ -196,7 +195,7 @@ class _Walk:
 
     def _dag(self, dag: Fields, tags: Tags, above: tuple[str, ...]) -> _Part:
         dag.harmless("failFast", why="Litmus's steps succeed whatever their verdict")
-        tasks, earlier = _ordered(dag, tags)
+        tasks, earlier = ordered(dag, tags)
         parts: dict[str, _Part] = {}
         ends: dict[str, list[Step]] = {}
         steps: list[Step] = []
@@ -277,37 +276,3 @@ def _suspension(template: Fields, tags: Tags) -> list[Step]:
         template.refuse("suspend", "waits for a person; remove it, and add a `suspend` step after `convert`")
     length = Fields({"duration": given + "s" * given.isdigit()}, suspend.locate, []).require("duration", Duration)
     return pause(length, template)
-
-
-def _ordered(dag: Fields, tags: Tags) -> tuple[dict[str, tuple[Fields, list[str]]], dict[str, set[str]]]:
-    """The tasks that run, each after those that it needs and with their names. Then all that come before each."""
-    tasks = {each.require("name", str): (each, _needs(each)) for each in dag.blocks("tasks")}
-    if len(tasks) < len(dag.blocks("tasks")) or len(tasks) > 1000:
-        dag.refuse("tasks", "should be at most 1,000, each with a name of its own")
-    targets = tags.text(dag, "target").split() or list(tasks)
-    for holder, key, names in [
-        (dag, "target", targets),
-        *((each, "dependencies", needs) for each, needs in tasks.values()),
-    ]:
-        for name in (each for each in names if each not in tasks):
-            holder.refuse(key, f"no task is named {name}; {suggestion(name, tasks)}")
-    earlier: dict[str, set[str]] = {}
-    try:
-        for name in TopologicalSorter({name: needs for name, (_, needs) in tasks.items()}).static_order():
-            earlier[name] = set(tasks[name][1]).union(*(earlier[each] for each in tasks[name][1]))
-    except CycleError:
-        dag.refuse("tasks", "they depend on each other in a circle")
-    wanted = set(targets).union(*(earlier[each] for each in targets))
-    for task, _ in (each for name, each in tasks.items() if name not in wanted):
-        task.note("name", "the target does not need it, so it is left out")
-        task.harmless(*task.names(), why="Argo does not run it")
-    return {name: tasks[name] for name in earlier if name in wanted}, earlier
-
-
-def _needs(task: Fields) -> list[str]:
-    needs = task.texts("dependencies")
-    for term in task.text("depends").split("&&") if "depends" in task else ():
-        if not (found := re.fullmatch(r"([\w-]+)(\.Succeeded)?", term.strip("() \n"))):
-            task.refuse("depends", "only tasks that are joined by && can be honoured")
-        needs.append(found[1])
-    return needs

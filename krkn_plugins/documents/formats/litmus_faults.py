@@ -1,16 +1,13 @@
 """Litmus's experiments, by their variables. The defaults in each function are those of litmus-go."""
 
-import re
 from collections.abc import Callable
-from ipaddress import ip_network
 
+from krkn_plugins.documents.formats import litmus_network as network
 from krkn_plugins.documents.formats.fields import Fields
-from krkn_plugins.documents.formats.flow import EVERYONE, HUB, Step, place_of
-from krkn_plugins.documents.formats.litmus_targets import App, node, pods
+from krkn_plugins.documents.formats.flow import HUB, Step, place_of
+from krkn_plugins.documents.formats.litmus_targets import App, lasting, node, one_container, pods
 from krkn_plugins.documents.formats.litmus_variables import Variables
-from krkn_plugins.injector.effects.shaping import bytes_a_second
 from krkn_plugins.model.objects import Json
-from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.values import LONGEST_DURATION, Duration, Size
 
 # Where the stock ChaosExperiments differ from litmus-go.
@@ -25,7 +22,6 @@ STOCK = {
 }
 _IMAGES = {each: each for each in ("node-cpu-hog", "node-memory-hog")} | {"node-io-stress": "node-io-hog"}
 _IMAGES |= {"node-restart": "node-scenarios", "node-poweroff": "node-scenarios"}
-_STATUSES = (200, 201, 202, 204, 300, 301, 302, 304, 307, 400, 401, 403, 404, 500, 501, 502, 503, 504)
 # For errors: the field that each variable becomes.
 _FIELDS = {
     "TOTAL_CHAOS_DURATION": "duration",
@@ -75,16 +71,6 @@ def fault_step(experiment: Fields, name: str, variables: Variables, app: App) ->
     return Step(name, kind, fields, experiment, place, keys={"namespace": app.place, "matchers": app.place} | keys)
 
 
-def _container(variables: Variables) -> str:
-    if (name := variables.text("TARGET_CONTAINER")).lower() == "all" or "," in name:
-        variables.refuse("TARGET_CONTAINER", "only one container can be honoured")
-    return name
-
-
-def _lasting(variables: Variables, app: App, default: float = 60) -> Json:
-    return pods(variables, app, _container(variables)) | {"duration": variables.total(default)}
-
-
 def _kills(variables: Variables, app: App, total: float) -> Json:
     """Litmus kills, waits for the interval and the recovery, and then looks at the clock."""
     fields, length = pods(variables, app), variables.total(total)
@@ -117,14 +103,14 @@ def _container_kill(variables: Variables, app: App) -> Json:
             "a series of kills for each pod in turn cannot be honoured; write parallel, or kill each pod once "
             "with a CHAOS_INTERVAL as long as TOTAL_CHAOS_DURATION",
         )
-    fields |= {"containerName": name} if (name := _container(variables)) else {"firstContainer": True}
+    fields |= {"containerName": name} if (name := one_container(variables)) else {"firstContainer": True}
     return fields | {"signal": variables.text("SIGNAL", "SIGKILL"), "samePodsEachRound": "repeatFor" in fields or None}
 
 
 def _stress(variables: Variables, app: App, default: float = 60) -> Json:
     if "TARGET_CONTAINER" in variables:
         variables.note("TARGET_CONTAINER", "the stress runs beside that container, within the limits of the whole pod")
-    return _lasting(variables, app, default)
+    return lasting(variables, app, default)
 
 
 def _cpu(variables: Variables, app: App) -> Json:
@@ -171,117 +157,6 @@ def _io(variables: Variables, app: App) -> Json:
     }
 
 
-def _peers(variables: Variables) -> Json:
-    variables.refuse_any("SOURCE_PORTS")
-    entries = [each.split("|") for key in ("DESTINATION_IPS", "DESTINATION_HOSTS") for each in variables.texts(key)]
-    ports, own_ports = variables.texts("DESTINATION_PORTS"), {tuple(each[1:]) for each in entries}
-    key = "DESTINATION_HOSTS" if "DESTINATION_HOSTS" in variables else "DESTINATION_IPS"
-    if len(own_ports) > 1 or (ports and any(own_ports)):
-        variables.refuse(key, "its entries have different ports; write one engine for each")
-    if ports and entries:
-        variables.note("DESTINATION_PORTS", "only these ports of those peers are hit; Litmus hits either")
-    peers: Json = {"cidrs": [], "hosts": [], "services": [], "ports": []}
-    for port in (*ports, *(port for each in own_ports for port in each)):
-        if not re.fullmatch("[0-9]{1,5}", port):
-            variables.refuse("DESTINATION_PORTS" if ports else key, "only a list of ports can be honoured")
-        peers["ports"].append(int(port))
-    for name, *_ in entries:
-        try:
-            peers["cidrs"].append(str(ip_network(name, strict=False)))
-        except ValueError:
-            peers["services" if re.search(r"\.svc(\.|$)", name) else "hosts"].append(name)
-    return {key: value for key, value in peers.items() if value} | ({"direction": "egress"} if peers["ports"] else {})
-
-
-def _on_a_device(variables: Variables, app: App) -> Json:
-    return _lasting(variables, app) | {"device": variables.text("NETWORK_INTERFACE", "eth0")}
-
-
-def _latency(variables: Variables, app: App) -> Json:
-    own = {
-        "latency": variables.seconds("NETWORK_LATENCY", 2000, 1000),
-        "jitter": variables.seconds("JITTER", 0, 1000) or None,
-        "correlation": variables.number("CORRELATION", 0) or None,
-    }
-    return _on_a_device(variables, app) | own | _peers(variables)
-
-
-def _loss(variables: Variables, app: App) -> Json:
-    if variables.number("CORRELATION", 0):
-        variables.note("CORRELATION", "each packet is lost by its own chance, and not in bursts")
-    percent = variables.number("NETWORK_PACKET_LOSS_PERCENTAGE", 100)
-    return _on_a_device(variables, app) | {"percent": percent} | _peers(variables)
-
-
-def _rate_limit(variables: Variables, app: App) -> Json:
-    variables.left_out("PEAK_RATE", "MIN_BURST", why="is left out, so a burst is sent at full speed")
-    rate = variables.text("NETWORK_BANDWIDTH", "1mbit").lower()
-    if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,6})?([kmgt]i?)?(bit|bps)", rate):
-        variables.refuse("NETWORK_BANDWIDTH", "is not a rate; write one such as 1mbit")
-    queued = variables.get("LIMIT", Size, Size(2 * 2**20)) / bytes_a_second(rate)
-    own = {
-        "rate": rate,
-        "burst": variables.get("BURST", Size, Size(32 * 1024)),
-        "latency": Duration(min(max(0.001, round(queued, 3)), variables.total(60))),
-    }
-    return _on_a_device(variables, app) | own | _peers(variables)
-
-
-def _partition(variables: Variables, app: App) -> Json:
-    variables.refuse_any(
-        "POD_SELECTOR", "NAMESPACE_SELECTOR", "PORTS", why="names what stays allowed, which cannot be honoured"
-    )
-    variables.narrows_here_only("TARGET_PODS", "NODE_LABEL", "DESTINATION_PORTS")
-    variables.left_out("PODS_AFFECTED_PERC", why="is left out: as in Litmus, a partition is on all the app's pods")
-    variables.note(
-        "POLICY_TYPES",
-        "calls are cut even if a NetworkPolicy allows them or the pod's node makes them; not so in Litmus",
-    )
-    matchers = app.by_label(names=variables.texts("TARGET_PODS"), nodeSelector=variables.get("NODE_LABEL", Selector))
-    way = variables.choice("POLICY_TYPES", ("all", "ingress", "egress"), "all").replace("all", "both")
-    fields = {"matchers": matchers, "count": "100%", "duration": variables.total(30)}
-    return fields | (_peers(variables) or {"cidrs": EVERYONE}) | {"direction": way, "callsOnly": True}
-
-
-def _dns(variables: Variables, app: App) -> Json:
-    variables.choice("CHAOS_TYPE", ("error",), "error")
-    variables.narrows_here_only("NODE_LABEL")
-    names = variables.texts("TARGET_HOSTNAMES")
-    if any("*" in each for each in names):
-        variables.refuse("TARGET_HOSTNAMES", "Litmus knows no `*`, and no name has one; write whole names")
-    if variables.choice("MATCH_SCHEME", ("exact", "substring"), "exact") == "substring" and names:
-        variables.note("MATCH_SCHEME", "only these whole names fail")
-    return _lasting(variables, app) | {"domains": names, "error": "servfail"}
-
-
-def _http(variables: Variables, app: App) -> Json:
-    variables.harmless("PROXY_PORT", why="it is the port of Litmus's own proxy")
-    own = {"port": variables.get("TARGET_SERVICE_PORT", int, 80), "percent": variables.get("TOXICITY", float)}
-    return _on_a_device(variables, app) | own
-
-
-def _http_latency(variables: Variables, app: App) -> Json:
-    return _http(variables, app) | {"delay": variables.seconds("LATENCY", 6000, 1000)}
-
-
-def _http_reset(variables: Variables, app: App) -> Json:
-    return _http(variables, app) | {"abort": True, "delay": variables.seconds("RESET_TIMEOUT", 0, 1000) or None}
-
-
-def _http_status(variables: Variables, app: App) -> Json:
-    if variables.flag("MODIFY_RESPONSE_BODY", default=True):
-        variables.refuse_any("RESPONSE_BODY", why="cannot be honoured: an HttpFault's answer has no body of yours")
-    else:
-        variables.note("MODIFY_RESPONSE_BODY", "the call does not reach the app, so the answer lacks the app's body")
-    variables.harmless("RESPONSE_BODY", "CONTENT_TYPE", "CONTENT_ENCODING", why="they describe a body that is not sent")
-    given = variables.texts("STATUS_CODE")
-    if not (codes := [each for each in given or ["500"] if each in map(str, _STATUSES)]):
-        variables.refuse("STATUS_CODE", f"Litmus takes only these: {', '.join(map(str, _STATUSES))}")
-    if len(given) != 1:
-        variables.note("STATUS_CODE", f"{codes[0]} is always taken, and none is drawn")
-    return _http(variables, app) | {"status": int(codes[0])}
-
-
 def _drain(variables: Variables, app: App) -> Json:
     return node(variables, app) | {"duration": variables.total(60), "cordon": True}
 
@@ -301,14 +176,14 @@ _FAULTS: dict[str, tuple[str, _Fault]] = {
     "pod-memory-hog": ("MemoryStress", _memory),
     "pod-memory-hog-exec": ("MemoryStress", lambda variables, app: _by_exec(variables, app, 30) | _size(variables)),
     "pod-io-stress": ("IoStress", _io),
-    "pod-network-latency": ("NetworkDelay", _latency),
-    "pod-network-loss": ("NetworkLoss", _loss),
-    "pod-network-rate-limit": ("NetworkBandwidth", _rate_limit),
-    "pod-network-partition": ("NetworkPartition", _partition),
-    "pod-dns-error": ("DnsFailure", _dns),
-    "pod-http-latency": ("HttpFault", _http_latency),
-    "pod-http-status-code": ("HttpFault", _http_status),
-    "pod-http-reset-peer": ("HttpFault", _http_reset),
+    "pod-network-latency": ("NetworkDelay", network.latency),
+    "pod-network-loss": ("NetworkLoss", network.loss),
+    "pod-network-rate-limit": ("NetworkBandwidth", network.rate_limit),
+    "pod-network-partition": ("NetworkPartition", network.partition),
+    "pod-dns-error": ("DnsFailure", network.dns),
+    "pod-http-latency": ("HttpFault", network.http_latency),
+    "pod-http-status-code": ("HttpFault", network.http_status),
+    "pod-http-reset-peer": ("HttpFault", network.http_reset),
     "node-drain": ("NodeDrain", _drain),
     "node-taint": ("NodeTaint", _taint),
 }

@@ -197,3 +197,13 @@ def node(variables: Variables, app: App) -> Json:
     if labels := variables.get("NODE_LABEL", Selector):
         return {"nodeSelector": labels, "count": 1}
     return {"nodesOf": app.by_label(), "count": 1}
+
+
+def one_container(variables: Variables) -> str:
+    if (name := variables.text("TARGET_CONTAINER")).lower() == "all" or "," in name:
+        variables.refuse("TARGET_CONTAINER", "only one container can be honoured")
+    return name
+
+
+def lasting(variables: Variables, app: App, default: float = 60) -> Json:
+    return pods(variables, app, one_container(variables)) | {"duration": variables.total(default)}
