@@ -89,6 +89,7 @@ class Kind(Schedule):
     paused: Annotated[bool, NeverBlank, _ONLY_IN_FILES] = False
     repeat_every: Annotated[PositiveDuration | None, _ONLY_IN_FILES] = None
     repeat_for: Annotated[PositiveDuration | None, _ONLY_IN_FILES] = None
+    repeat_until_failure: Annotated[bool, NeverBlank, _ONLY_IN_FILES] = False
     namespace_shares: Annotated[dict[Namespace, Amount] | None, _ONLY_IN_FILES] = None
     """Set by a run that has split the scenario: the count in each of its namespaces."""
 

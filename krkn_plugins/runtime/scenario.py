@@ -70,7 +70,9 @@ def _conducted(conduct: Callable[[], Result], context: Context) -> Result:
 
 
 def _run_ticks(scenario: Scenario, context: Context, run_tick: Inner) -> Iterator[Measurements]:
-    for number, _ in enumerate(_starts(scenario, context), 1):
+    outcome = Outcome.NOT_STARTED
+    starts = _starts(scenario, context, lambda: outcome.verdict is Verdict.FAILED)
+    for number, _ in enumerate(starts, 1):
         started, scope = clock.monotonic(), TickScope(context)
         outcome, message = run_tick(scope)
         yield scope.measured
@@ -84,7 +86,7 @@ def _run_ticks(scenario: Scenario, context: Context, run_tick: Inner) -> Iterato
             context.cancel.check()
 
 
-def _starts(scenario: Scenario, context: Context) -> Iterator[None]:
+def _starts(scenario: Scenario, context: Context, last_failed: Callable[[], bool]) -> Iterator[None]:
     """Yields when a tick is due."""
     spec, options = scenario.spec, context.options
     # Cron follows the calendar; an interval must not jump when the clock is set.
@@ -100,6 +102,8 @@ def _starts(scenario: Scenario, context: Context) -> Iterator[None]:
             next_round = clock.Deadline(spec.repeat_every or 0)
             yield
             if next_round.remaining >= rounds.remaining or spec.dry_run or options.dry_run:
+                break
+            if spec.repeat_until_failure and last_failed():
                 break
             context.cancel.sleep(next_round.remaining)
             if rounds.passed:  # A slow round has used up the time.

@@ -60,6 +60,18 @@ def test_serial_kills_wait_after_each_pod(world, name, between):
     assert [0 <= later.at - earlier.at - 60 - between < 5 for earlier, later in pairwise(effects)] == [True, True]
 
 
+def test_no_kill_follows_one_that_was_not_recovered_from(world):
+    [model] = world.deploy("db", 1)
+    for name in ("a", "b", "c"):
+        metadata = {"name": name, "namespace": "shop", "labels": {"app": "web"}}
+        world.put(world.store.find("pods", "shop", model) | {"kind": "Pod", "metadata": metadata})
+    document = engine("pod-delete", spec={"appinfo": {"appns": "shop"}}, TOTAL_CHAOS_DURATION=60)
+    world.scale(0, "db")
+    world.sleep(60)
+
+    assert len(world.run(document).ends("failed", "has no controller").effects) == 1
+
+
 def test_the_health_check_keeps_a_fault_from_an_app_with_an_unready_pod(world):
     names = world.deploy(replicas=3)
     document = engine("pod-delete", DEFAULT_HEALTH_CHECK="true", TOTAL_CHAOS_DURATION=1)

@@ -72,7 +72,7 @@ def fault_step(experiment: Fields, name: str, variables: Variables, app: App) ->
 
 
 def _kills(variables: Variables, app: App, total: float) -> Json:
-    """Litmus kills, waits for the interval and the recovery, and then looks at the clock."""
+    """Litmus kills, waits for the interval and the recovery, and then looks at the clock. An error ends it."""
     fields, length = pods(variables, app), variables.total(total)
     if "-" in variables.text("CHAOS_INTERVAL"):
         interval = Duration(min(variables.number("CHAOS_INTERVAL", 10), LONGEST_DURATION.total_seconds()))
@@ -87,7 +87,8 @@ def _kills(variables: Variables, app: App, total: float) -> Json:
     if fields["oneAtATime"] and between:
         variables.note("INTER_POD_KILL_INTERVAL_SECONDS", "is also waited after the last pod")
     fields["duration"] = Duration(interval + (between if fields["oneAtATime"] else 0)) or None
-    return fields | ({"repeatEvery": interval or Duration(1), "repeatFor": length} if interval < length else {})
+    repeats = {"repeatEvery": interval or Duration(1), "repeatFor": length, "repeatUntilFailure": True}
+    return fields | (repeats if interval < length else {})
 
 
 def _pod_delete(variables: Variables, app: App) -> Json:
