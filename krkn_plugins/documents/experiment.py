@@ -1,5 +1,6 @@
 """ChaosPlane's ChaosExperiment, as a second spelling of the kinds."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,7 +10,6 @@ from krkn_plugins.authoring.kind import Kind
 from krkn_plugins.authoring.node_kind import NodeKind
 from krkn_plugins.documents.catalog import all_kinds
 from krkn_plugins.documents.envelope import Envelope
-from krkn_plugins.documents.formats.fields import may_narrow
 from krkn_plugins.documents.middlewares import Blocks, take_blocks
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
@@ -17,7 +17,7 @@ from krkn_plugins.model.objects import Json
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import Choice, FieldPath, Locator, Spec, parse
 from krkn_plugins.model.values import ALL, Duration, Namespace, ObjectName
-from krkn_plugins.model.words import folded, suggestion
+from krkn_plugins.model.words import folded, kebab, suggestion
 
 # The target and the duration have places of their own. ChaosPlane's fixtures give a `signal` that it never reads.
 _NOT_PARAMETERS = {
@@ -26,6 +26,12 @@ _NOT_PARAMETERS = {
 }
 # To ignore a misspelling of one of these would widen the fault.
 _NARROWING = ("dryRun", "minAvailable", "count", "domains", "ports", "cidrs", "podSelector", "direction")
+# To ignore a key with one of these words could widen a fault, move it, or let it start when it should not.
+_AIMING = re.compile(
+    "(^|-)(cidr|ip|address|port|host|hostname|url|service|peer|domain|pattern|protocol|direction|device|interface"
+    "|target|source|destination|external|exclude|include|except|only|filter|match|matcher|selector|label|guard"
+    "|path|volume|method|container|pod|node|namespace|zone|name|mode|percent|percentage|count|max|min|limit)(e?s)?(-|$)"
+)
 
 
 class TargetKind(Choice):
@@ -141,7 +147,7 @@ def _parameters(spec: ExperimentSpec, kind: type[Kind], source: RawDocument) -> 
                 raise InputError(f"{place}: is given twice; keep one")
         elif folded(name) != "duration":
             hint = suggestion(name, keys.values())
-            if may_narrow(name):
+            if _AIMING.search(kebab(name)):
                 raise InputError(f"{place}: {spec.action.type} cannot be narrowed by {name}; remove it to go without")
             if hint in (f"did you mean {key}?" for key in _NARROWING):
                 raise InputError(f"{place}: unknown key; {hint}")

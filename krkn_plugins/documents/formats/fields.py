@@ -4,7 +4,6 @@ A reader does one of four things with each key: it reads the value and honours i
 `left_out` with a note, or refuses it. Last, it calls `refuse_unread` on the root, which covers every block under it.
 """
 
-import re
 from collections.abc import Collection, Hashable, Iterator
 from functools import cache
 from itertools import islice
@@ -15,24 +14,13 @@ from pydantic import create_model
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.spec import Blank, Locator, Spec, parse
-from krkn_plugins.model.words import folded, kebab, suggestion
+from krkn_plugins.model.words import folded, suggestion
 
 T = TypeVar("T")
 F = TypeVar("F", bound="Fields")
 
 _MOST_PROBLEMS = 20
 _LARGEST_NUMBER = 2**63 - 1
-
-# To ignore a key with one of these words could widen a fault, move it, or let it start when it should not.
-_AIMING = re.compile(
-    "(^|-)(cidr|ip|address|port|host|hostname|url|service|peer|domain|pattern|protocol|direction|device|interface"
-    "|target|source|destination|external|exclude|include|except|only|filter|match|matcher|selector|label|guard"
-    "|path|volume|method|container|pod|node|namespace|zone|name|mode|percent|percentage|count|max|min|limit)(e?s)?(-|$)"
-)
-
-
-def may_narrow(key: str) -> bool:
-    return bool(_AIMING.search(kebab(key)))
 
 
 class Fields:
@@ -194,24 +182,6 @@ class Fields:
             yield from block._problems(is_settled or key in self._settled)
         for block in self._adopted:
             yield from block._problems(is_settled)
-
-    def drop_any(self, *keys: str) -> None:
-        self.left_out(*keys)
-
-    def ignore(self, *keys: str) -> None:
-        self._asked |= {folded(each): each for each in keys}
-
-    def unread(self) -> list[str]:
-        return [key for key, value in self._data.items() if folded(key) not in self._asked and not _is_unset(value)]
-
-    def finish(self, *harmless: str, strictly: bool = False) -> None:
-        """Superseded by `refuse_unread`, as are `drop_any`, `ignore` and `unread` by the methods above."""
-        self.ignore(*harmless)
-        for key in self.unread():
-            hint = suggestion(key, self._asked.values())
-            if strictly or may_narrow(key) or hint.startswith("did you mean"):
-                self.refuse(key, f"unknown key; {hint}")
-            self.note(key, "is not known, and is left out")
 
     def _spelt(self, key: str) -> str:
         return key if key in self._data else next((each for each in self._data if folded(each) == folded(key)), key)
