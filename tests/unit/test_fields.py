@@ -1,13 +1,16 @@
 """No key of another tool's file is dropped in silence."""
 
+from pathlib import Path
+
 import pytest
 
 from krkn_plugins import Port
+from krkn_plugins.documents.formats import registry
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import Flow, Step, in_turn
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.values import Amount, Duration, Size
-from tests.unit.loading import KILLING, refusal
+from tests.unit.loading import KILLING, only, refusal
 
 
 def fields(data):
@@ -95,3 +98,20 @@ def test_a_large_step_cannot_be_repeated_without_end():
 def test_a_huge_whole_number_in_our_own_document_is_refused():
     load = f"load: {{vus: {'9' * 400}, duration: 1s, requests: {{url: 'http://web/'}}}}"
     assert "load.vus: is too large a number" in refusal(KILLING + load)
+
+
+def test_a_map_can_be_ended_by_itself():
+    top = fields({"rank": 1, "colour": "red"})
+    with pytest.raises(InputError, match="colour: unknown key"):
+        top.finish("rank", strictly=True)
+    top.finish("colour")
+
+
+def test_the_reader_in_the_manual_works(monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/guides/moving.md").read_text()
+    example = {}
+    exec(page.partition("```python")[2].partition("```")[0], example)
+    monkeypatch.setattr(registry, "_readers", lambda: [example["read"]])
+    text = "{apiVersion: zoo.test/v1, kind: Monkey, namespace: shop, victims: app=web, owner: a}"
+    assert (only(text).kind, only(text).namespace) == ("Killing", "shop")
+    assert "spare: unknown key" in refusal(text.replace("owner", "spare"))

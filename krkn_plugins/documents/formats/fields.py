@@ -183,6 +183,12 @@ class Fields:
         for block in self._adopted:
             yield from block._problems(is_settled)
 
+    def finish(self, *harmless: str, strictly: bool = True) -> None:
+        """For the readers of other packages that end each map by itself. It is always strict."""
+        self._settled |= set(map(self._spelt, harmless))
+        for key in (each for each in self.undeclared() if folded(each) not in self._asked):
+            self.refuse(key, f"unknown key; {suggestion(key, self._asked.values())}")
+
     def _spelt(self, key: str) -> str:
         return key if key in self._data else next((each for each in self._data if folded(each) == folded(key)), key)
 
