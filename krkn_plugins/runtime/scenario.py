@@ -17,7 +17,8 @@ from krkn_plugins.model.verdicts import Outcome, Result, TickResult, Verdict
 from krkn_plugins.runtime.block_result import AwaitsBlock
 from krkn_plugins.runtime.diagnosis import diagnose
 from krkn_plugins.runtime.guards.decision import ScenarioState
-from krkn_plugins.runtime.guards.rules import refuse_closed_namespace
+from krkn_plugins.runtime.guards.rules import read_rules, refuse_closed_namespace
+from krkn_plugins.runtime.guards.together import refuse_trials_side_by_side
 from krkn_plugins.runtime.tick import Tick
 
 _DIAGNOSED = (Verdict.FAILED, Verdict.INCONCLUSIVE)
@@ -33,6 +34,10 @@ def run_scenario(scenario: Scenario, context: Context, coordinator: RunCoordinat
 
         def conduct_if_open() -> Result:
             _refuse_if_closed(scenario, context, coordinator)
+            if spec.namespace_shares:
+                guarded = coordinator.is_guarded(scenario.namespace)
+                rules = read_rules(context.api, scenario, coordinator.policies, guarded)
+                refuse_trials_side_by_side(scenario, rules, context.api.now())
             return conduct(scenario, context, partial(run_scenario, coordinator=coordinator))
 
         return _conducted(conduct_if_open, context)

@@ -92,6 +92,13 @@ def test_a_policy_that_only_audits_warns_of_the_total(world):
     assert "6 targets are more than maxTargets 2" in str(run.report["warnings"])
 
 
+def test_the_trials_of_an_audit_do_not_run_side_by_side_under_max_targets(world):
+    world.run(across(scenario("Audit", prove=True)), at_most(1), **MANY).ends("failed", "side by side in a, b, c")
+    assert world.cluster.effects == []
+
+    assert "maxTargets" not in world.run(across(scenario("Audit")), at_most(1), **MANY).wait().report["message"]
+
+
 def test_plan_foresees_the_refusal(world):
     shown = preview(bundle_of(across(killing(count="100%")), at_most(2)), RunOptions(**MANY), world.cluster.api)
     assert (shown.would_start, [each.victims for each in shown.steps]) == (False, [[], [], []])
