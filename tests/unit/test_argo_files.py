@@ -131,6 +131,7 @@ DEPLOYER = {"name": "deploy", "container": {"image": "litmuschaos/litmus-app-dep
         (workflow(A, synchronization={"mutex": {"name": "a"}}), "synchronization"),
         (workflow(kill("a", "{{workflow.parameters.app}}")), "{{workflow.parameters.app}} has no value"),
         (workflow(kill("a", "{{=1 + 1}}")), "has no value"),
+        (workflow(checker("a", engine("pod-delete", spec={"engineStat": "stop"}))), "did you mean engineState"),
         (workflow(steps(["main"])), "contains itself"),
         (workflow(CLEANUP), "leads to no ChaosEngine"),
         (workflow(*doubling(30), shell("t30", "true")), "limit of 5,000 steps"),

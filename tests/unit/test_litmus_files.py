@@ -85,6 +85,7 @@ def test_some_experiments_need_a_label(name, spec):
         (engine("pod-delete", TARGET_PODS=","), "names nothing"),
         (engine("pod-delete", target_pods="web-1"), "could widen"),
         (engine("pod-delete", APP_NAMESPACE="prod"), "APP_NAMESPACE"),
+        (engine("pod-delete", **{f"V{each}": 1 for each in range(201)}), "limit of 200 variables"),
         (engine("pod-delete", FORCE="yes"), "true or false"),
         (engine("pod-delete", TOTAL_CHAOS_DURATION=0), "above 0"),
         (engine("pod-delete", PODS_AFFECTED_PERC=50, SEQUENCE="serial", POD_TERMINATION_ORDER="reverse"), "_ORDER"),

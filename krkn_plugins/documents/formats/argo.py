@@ -161,10 +161,13 @@ class _Walk:
         _limit_parallelism(template, part.steps)
         return part
 
-    def _task(self, task: Fields, tags: Tags, above: tuple[str, ...]) -> _Part:
-        self.calls += 1
+    def _count(self, calls: int, above: tuple[str, ...]) -> None:
+        """Templates that call each other can make a small file endless."""
+        self.calls += calls
         if self.calls > MOST_TEMPLATES:
             self.templates[above[0]].refuse("name", f"it comes to more than the limit of {MOST_TEMPLATES:,} steps")
+
+    def _task(self, task: Fields, tags: Tags, above: tuple[str, ...]) -> _Part:
         with self.problems.gathered():
             task.refuse_any("when", "withItems", "withParam", "withSequence", "onExit", "hooks", why=_DECIDES)
             task.refuse_any("templateRef", "inline", why="is not read here; name a template of this workflow")
@@ -176,6 +179,7 @@ class _Walk:
         given = template.raw("steps")
         if not isinstance(given, list) or not all(isinstance(each, list) for each in given):
             template.refuse("steps", "should be a list of lists, each with the steps that run side by side")
+        self._count(sum(len(each) or 1 for each in given), above)
         groups = template.adopt(
             Fields(
                 {str(number): each for number, each in enumerate(given)},
@@ -195,6 +199,7 @@ class _Walk:
 
     def _dag(self, dag: Fields, tags: Tags, above: tuple[str, ...]) -> _Part:
         dag.harmless("failFast", why="Litmus's steps succeed whatever their verdict")
+        self._count(len(dag.blocks("tasks")), above)
         tasks, earlier = ordered(dag, tags)
         parts: dict[str, _Part] = {}
         ends: dict[str, list[Step]] = {}

@@ -11,6 +11,8 @@ from krkn_plugins.documents.reader import MAX_BYTES
 _TAG = re.compile(
     r"\{\{\s*+(=|(?:workflow|inputs|outputs|steps|tasks|item|pod|node|retries|cronworkflow)\b)([^{}]*+)\}\}"
 )
+# Even an empty value takes time to read.
+_PER_VALUE = 50
 
 
 @dataclass
@@ -31,7 +33,7 @@ class Tags:
     def having(self, prefix: str, parameters: dict[str, str | None]) -> Self:
         """In place of those with this prefix."""
         kept = {name: value for name, value in self.values.items() if not name.startswith(prefix)}
-        self.budget.characters -= len(kept)
+        self.budget.characters -= len(kept) + _PER_VALUE * len(parameters)
         return replace(self, values=kept | {prefix + name: value for name, value in parameters.items()})
 
     def text(self, holder: Fields, key: str) -> str:
@@ -49,6 +51,7 @@ class Tags:
                 holder.refuse(key, f"{tag[0][:200]} has no value in this file")
             return spend(found)
 
+        self.budget.characters -= _PER_VALUE
         return _TAG.sub(value, spend(text))
 
     def parameter(self, given: Fields, key: str = "value") -> str | None:

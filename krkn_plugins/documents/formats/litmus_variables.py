@@ -19,11 +19,15 @@ _OF_ITS_OWN_PODS = (
     *("CHAOSENGINE", "CHAOS_UID", "EXPERIMENT_NAME", "INSTANCE_ID", "POD_NAME", "JOB_CLEANUP_POLICY"),
     *("OTEL_EXPORTER_OTLP_ENDPOINT", "TRACE_PARENT", "ANSIBLE_STDOUT_CALLBACK"),
 )
+_MOST_VARIABLES = 200
+_MOST_NOTES = 20_000
 _FROM_THE_CLUSTER = object()
 
 
 def entries_of(holder: Fields) -> dict[str, Fields]:
     """Its `env` by name. Of two with one name, the last holds."""
+    if len(holder.blocks("env")) > _MOST_VARIABLES:
+        holder.refuse("env", f"has more than the limit of {_MOST_VARIABLES} variables")
     for each in holder.blocks("env"):
         each.harmless("value", "valueFrom", why="`Variables` accounts for them")
     return {each.require("name", str): each for each in holder.blocks("env")}
@@ -109,6 +113,8 @@ class Variables(Fields):
         self.left_out("STATUS_CHECK_DELAY", "STATUS_CHECK_TIMEOUT", why="Litmus replaces it by statusCheckTimeouts")
         known = list(self._asked.values())
         for name in self.undeclared():
+            if len(self.notes) > _MOST_NOTES:
+                self.refuse(name, f"the file comes to more than the limit of {_MOST_NOTES:,} warnings")
             likely = name[:100].strip().upper()
             if get_close_matches(likely, _NARROWING, cutoff=0.9):
                 self.refuse(name, "is not read by this experiment, and to drop it could widen the fault")
