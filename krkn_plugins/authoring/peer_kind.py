@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from ipaddress import ip_network
 from random import Random
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -13,7 +13,8 @@ from krkn_plugins.authoring.kind import Plan
 from krkn_plugins.cluster.peers import Peers
 from krkn_plugins.cluster.resources import ENDPOINT_SLICES, PODS, SERVICES, Permission, may
 from krkn_plugins.cluster.view import ClusterView
-from krkn_plugins.faults.in_pod.inject import kubelet_probes
+from krkn_plugins.faults.in_pod.inject import Inject
+from krkn_plugins.faults.in_pod.traffic import kubelet_probes
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.pod_details import PodDetails
@@ -85,6 +86,9 @@ class PeerKind(NetworkKind):
         None, description="Only traffic over this network device of the pod, such as eth0. Default: all."
     )
 
+    combines: ClassVar[bool] = False
+    """Whether its effect works beside another of its kind, on one pod and for other traffic."""
+
     @model_validator(mode="after")
     def _narrows_as_it_seems_to(self) -> Self:
         if self.peer_namespace and not self._looks_in_the_cluster:
@@ -132,6 +136,9 @@ class PeerKind(NetworkKind):
         }
         # The kubelet is no pod, Service or host, so there are no probes to leave out of the count.
         return own | ({"probes": {}} if self.has_peers and not self.cidrs else {}) | self.settings(view)
+
+    def inject(self, pod: PodDetails, settings: Json, view: ClusterView) -> Inject:
+        return replace(super().inject(pod, settings, view), combines=self.combines)
 
     def caution(self, pod: PodDetails) -> str | None:
         whole = {network.version for network in map(ip_network, self.cidrs) if not network.prefixlen}

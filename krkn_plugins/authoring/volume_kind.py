@@ -76,8 +76,8 @@ class VolumeKind(TimedKind):
     def inject(self, pod: PodDetails, settings: Json, view: ClusterView) -> Inject:
         if not (mount := self.mount_in(pod)):
             return super().inject(pod, settings, view)
-        # Where the app's user is not known, only root is sure to write wherever that may.
-        as_root = not pod.identity_of(mount.container)[0] and view.admission.pod_security != "restricted"
+        # Where the app may be root, only root is sure to write wherever that may.
+        as_root = not pod.is_non_root(mount.container) and view.admission.pod_security != "restricted"
         capabilities = ("DAC_OVERRIDE",) if as_root else ()
         return InjectOnVolume(
             pod.pod, self.action, self.duration, settings, capabilities, self.caution(pod), mount=mount

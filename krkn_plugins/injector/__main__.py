@@ -1,4 +1,7 @@
-"""`inject` makes one fault once `go` says so, and ends it in time. `update` changes it, and `lift` ends it early."""
+"""`inject` makes one fault once `go` says so, and ends it in time. `update` changes it, and `lift` ends it early.
+
+`identify` only says as which user and group a container runs.
+"""
 
 import json
 import os
@@ -9,8 +12,10 @@ import sys
 import time
 from contextlib import suppress
 
-from krkn_plugins.injector.effect import Effect, EffectError, find_effect
+from krkn_plugins.injector.effect import ContainerEnded, Effect, EffectError, find_effect
+from krkn_plugins.injector.processes import members_of
 from krkn_plugins.injector.protocol import (
+    CONTAINER_ENDED,
     EXIT_FAILED_BUT_CLEAN,
     LONGEST_START_DELAY_SECONDS,
     STAMP_VARIABLE,
@@ -39,6 +44,8 @@ def main(command: str, text: str) -> int:
         if command == "go":
             return _send_go(GoRequest(**given))
         request = InjectorRequest(**given).unpacked()
+        if command == "identify":
+            return _identify(request)
         return {"inject": _inject, "update": _update, "lift": _request_stop}[command](
             find_effect(request.action)(request)
         )
@@ -49,7 +56,7 @@ def main(command: str, text: str) -> int:
 
 def _inject(effect: Effect) -> int:
     signal.signal(signal.SIGTERM, _terminated)
-    problem = measure = None
+    problem, measure, ending = None, None, ""
     with socket.socket(socket.AF_UNIX) as stop_socket:
         try:
             stop_socket.bind(_address(effect.request.name))
@@ -58,15 +65,15 @@ def _inject(effect: Effect) -> int:
             if effect.request.version == 1 or _await_go(effect.request, stop_socket):
                 if until := effect.request.until:
                     effect.request = effect.request._replace(seconds=max(0, until - time.time()))
-                report(State.IN_PLACE, effect.place())
+                report(State.IN_PLACE, effect.place(), warning=effect.warning)
                 placed_at = time.monotonic()
-                _hold(effect, stop_socket)
+                ending = _hold(effect, stop_socket)
                 measure = effect.measure(time.monotonic() - placed_at) if effect.request.version > 1 else None
         except Exception as error:  # Whatever an effect has done so far must be removed.
             problem = str(error) if isinstance(error, EffectError | OSError) else repr(error)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         effect.remove()
-        report(State.FAILED if problem else State.GONE, problem or "", measure)
+        report(State.FAILED if problem else State.GONE, problem or ending, measure)
     return EXIT_FAILED_BUT_CLEAN if problem else 0
 
 
@@ -86,13 +93,23 @@ def _await_go(request: InjectorRequest, stop_socket: socket.socket) -> bool:
     return not select.select([stop_socket], [], [], delay)[0]
 
 
-def _hold(effect: Effect, stop_socket: socket.socket) -> None:
+def _hold(effect: Effect, stop_socket: socket.socket) -> str:
     """Until the deadline, or until a stopper connects. That is left waiting, so it ends when the socket closes."""
     deadline = time.monotonic() + effect.request.seconds
     while (remaining := deadline - time.monotonic()) > 0:
-        effect.check()
+        try:
+            effect.check()
+        except ContainerEnded:
+            return CONTAINER_ENDED
         if select.select([stop_socket], [], [], min(remaining, _CHECK_SECONDS))[0]:
-            return
+            break
+    return ""
+
+
+def _identify(request: InjectorRequest) -> int:
+    main = members_of(request.settings["container"])[0]
+    report(State.READY, f"{main.field('status', 'Uid')}:{main.field('status', 'Gid')}")
+    return 0
 
 
 def _send_go(go: GoRequest) -> int:

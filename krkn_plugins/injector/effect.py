@@ -18,9 +18,15 @@ class EffectError(Exception):
     """Its message is for the user."""
 
 
+class ContainerEnded(Exception):
+    """Raised by `check` when the container that bore the fault has gone."""
+
+
 class Effect(ABC):
     action: ClassVar[str]
     """Its name, which is its kind's `action`."""
+    warning: str | None = None
+    """Set by `place` if the fault differs from what was asked for."""
 
     def __init__(self, request: InjectorRequest) -> None:
         self.request = request

@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from krkn_plugins.injector.effect import EffectError
+
 
 class Process(NamedTuple):
     pid: int
@@ -28,6 +30,12 @@ def processes_of(container_id: str) -> list[Process]:
     """Oldest first. They go by their cgroup, since in a pod that shares its processes PID 1 is the sandbox."""
     members = (each for each in processes() if each.live and container_id in each.read("cgroup"))
     return sorted(members, key=lambda each: (each.started, each.pid))
+
+
+def members_of(container_id: str) -> list[Process]:
+    if not (members := processes_of(container_id)):
+        raise EffectError("the container's processes cannot be seen; it has restarted, or the runtime hides them")
+    return members
 
 
 def processes() -> Iterator[Process]:

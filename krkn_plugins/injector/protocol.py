@@ -19,6 +19,8 @@ LONGEST_START_DELAY_SECONDS = 10
 COMMAND = "krkn-plugins-injector"
 STAMP_VARIABLE = "KRKN_PLUGINS_STAMP"
 EXIT_FAILED_BUT_CLEAN = 3
+CONTAINER_ENDED = "its container has ended"
+"""The detail of "gone", for a fault that went with the processes that it was on."""
 _LONGEST_PLAIN_SETTINGS = 8192
 
 
@@ -76,6 +78,7 @@ class InjectorStatus(NamedTuple):
     detail: str
     at: float
     measure: Measure | None = None
+    warning: str | None = None
 
     @classmethod
     def read(cls, line: str) -> Self | None:
@@ -83,10 +86,11 @@ class InjectorStatus(NamedTuple):
             said = json.loads(line)
             count, *texts = said.get("measure") or [0]
             measure = Measure(float(count), *map(str, texts)) if texts else None
-            return cls(State(said["state"]), str(said["detail"]), float(said["at"]), measure)
+            warning = str(said["warning"]) if "warning" in said else None
+            return cls(State(said["state"]), str(said["detail"]), float(said["at"]), measure, warning)
         return None
 
 
-def report(state: State, detail: str = "", measure: Measure | None = None) -> None:
-    fields = InjectorStatus(state, detail, time.time(), measure)._asdict()
+def report(state: State, detail: str = "", measure: Measure | None = None, warning: str | None = None) -> None:
+    fields = InjectorStatus(state, detail, time.time(), measure, warning)._asdict()
     print(json.dumps({key: value for key, value in fields.items() if value is not None}), flush=True)

@@ -19,6 +19,7 @@ class ConnectionReset(PeerKind):
     )
 
     action = "connection-reset"
+    combines = True
     tools = ("nft", "ss")
 
     def settings(self, view: ClusterView) -> Json:

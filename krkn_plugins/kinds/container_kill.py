@@ -48,8 +48,9 @@ class ContainerKill(OnOneContainer, InPodKind):
 
     def _kill(self, pod: PodDetails, view: ClusterView) -> KillContainer:
         name = str(pod.container_for(self.wanted_container))
-        # Where its user is known, no capability is needed, and the restricted standard is met.
-        capabilities: tuple[str, ...] = () if pod.identity_of(name)[0] else ("KILL",)
+        # As the container's own user, no capability is needed, and the restricted standard is met.
+        as_root = not pod.is_non_root(name) and view.admission.pod_security != "restricted"
+        capabilities: tuple[str, ...] = ("KILL",) if as_root else ()
         if self.signal is Signal.KILL and not pod.spec.get("shareProcessNamespace"):
             capabilities = KillContainer.to_trace(view.admission)
         return KillContainer(pod.pod, self.action, 0, {"signal": self.signal}, capabilities, container=name)

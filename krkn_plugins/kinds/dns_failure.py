@@ -43,6 +43,7 @@ class DnsFailure(PeerKind):
     )
 
     action = "pod-dns-error"
+    combines = True
     tools = ("nft",)
 
     @model_validator(mode="after")

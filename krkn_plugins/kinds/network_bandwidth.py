@@ -21,6 +21,7 @@ class NetworkBandwidth(PeerKind):
     latency: PositiveDuration = Field(Duration(0.2), description="How long a packet may queue before it is dropped.")
 
     action = "network-bandwidth"
+    combines = True
     tools = ("nft", "ip", "tc")
 
     def settings(self, view: ClusterView) -> Json:

@@ -13,6 +13,7 @@ class NetworkDelay(PeerKind):
     correlation: Percent = Field(0, description="How far, in percent, one packet's jitter follows the last one's.")
 
     action = "network-delay"
+    combines = True
     tools = ("nft", "ip", "tc")
     # The last two are for the delay line: its raw socket, and its device file.
     capabilities = ("NET_ADMIN", "NET_RAW", "MKNOD")

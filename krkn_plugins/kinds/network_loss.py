@@ -9,6 +9,7 @@ class NetworkLoss(PeerKind):
     percent: Percent = Field(gt=0, description="Such as 30 or 0.5%.")
 
     action = "network-loss"
+    combines = True
     tools = ("nft", "ip")
 
     def settings(self, view: ClusterView) -> Json:

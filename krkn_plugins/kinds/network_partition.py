@@ -21,10 +21,11 @@ class NetworkPartition(PeerKind):
     )
     calls_only: Annotated[bool, NeverBlank] = Field(
         False,
-        description="Like a NetworkPolicy: block the calls in that direction, and spare answers and liveness probes.",
+        description="Like a NetworkPolicy: block the calls in that direction, and spare answers and the probes.",
     )
 
     action = "network-partition"
+    combines = True
     tools = ("nft",)
 
     @model_validator(mode="after")

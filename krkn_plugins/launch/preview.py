@@ -10,6 +10,7 @@ from krkn_plugins.coordination.stop_signal import stop_reason
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.faults.in_pod.inject import Inject
 from krkn_plugins.launch.checks import held_without_workflow, needs_of
+from krkn_plugins.launch.clashes import find_clashes
 from krkn_plugins.launch.named_cluster import refuse_other_cluster
 from krkn_plugins.launch.spreading import spread
 from krkn_plugins.model.errors import ChaosError
@@ -65,6 +66,7 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
     seed = secrets.randbits(32) if options.seed is None else options.seed
     needs = needs_of(bundle := spread(bundle, options, api, seed), options)
     missing, problems = needs.missing_rights(api), [*needs.missing_flags(), *held_without_workflow(bundle, options)]
+    problems += find_clashes(bundle, options, api, seed)
     for namespace in needs.namespaces:
         try:
             if reason := stop_reason(api, namespace, fail_closed=namespace in needs.guarded):

@@ -19,6 +19,7 @@ from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.base.record import Record
 from krkn_plugins.launch.checks import check_options, needs_of, refuse_left_out
+from krkn_plugins.launch.clashes import find_clashes
 from krkn_plugins.launch.metrics_endpoint import serve_metrics
 from krkn_plugins.launch.named_cluster import refuse_other_cluster
 from krkn_plugins.launch.outputs import print_event, print_summary, write_reports
@@ -168,6 +169,9 @@ class _Run:
             self._recorder.note("continues as soon as the run's last process is dead or has detached")
         about = some(f"{each.subject.kind} {each.name}" for each in bundle.runnables)
         self._cancel.interruptible(partial(self._needs.check, self._api, self._coordinator))
+        look = partial(find_clashes, bundle, self._options, self._api, self.summary.seed)
+        if not self._earlier and (clashes := self._cancel.interruptible(look)):
+            raise ChaosError(some(clashes, 3))
         self._coordinator.enter(about, continuing=self._may_have_begun)
 
     def _start_of(self, runnable: Scenario | Workflow) -> "Progress | None":

@@ -83,8 +83,15 @@ class PodDetails:
     def identity_of(self, container: str) -> tuple[int | None, int | None]:
         """Its user and group, where the node or the pod says them."""
         running = self.status_of(container).get("user", {}).get("linux", {})
-        asked = self.spec.get("securityContext", {}) | self.containers[container].get("securityContext", {})
+        asked = self._security_of(container)
         return running.get("uid", asked.get("runAsUser")), running.get("gid", asked.get("runAsGroup"))
+
+    def is_non_root(self, container: str) -> bool:
+        """For certain, though only its image may name the user."""
+        return bool(self.identity_of(container)[0] or self._security_of(container).get("runAsNonRoot"))
+
+    def _security_of(self, container: str) -> Json:
+        return {**self.spec.get("securityContext", {}), **self.containers[container].get("securityContext", {})}
 
 
 def mounts_of(pod_spec: Json) -> list[Mount]:

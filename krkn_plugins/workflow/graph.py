@@ -103,16 +103,19 @@ def _references(template: Template) -> Iterator[tuple[FieldPath, str | None]]:
         yield ("condition", "ifFalse"), template.condition.if_false
 
 
-def _ancestors(nodes: Mapping[str, Node], locate: Locator) -> dict[str, int]:
-    """For each template, those that have ended when it starts, as one bit a position.
-
-    A group's members come after its start and before its end, so starts and ends are sorted apart.
-    """
+def starts_and_ends(nodes: Mapping[str, Node]) -> dict[tuple[str, bool], list[tuple[str, bool]]]:
+    """What comes right before each template's start (False) and end (True). A group's members lie between the two."""
     before: dict[tuple[str, bool], list[tuple[str, bool]]] = {}
     for name, node in nodes.items():
         before[name, False] = [(each, True) for each in (*node.dependencies, *node.choosers)]
         before[name, False] += ((group, False) for group in node.groups)
         before[name, True] = [(name, False), *((member, True) for member in node.members)]
+    return before
+
+
+def _ancestors(nodes: Mapping[str, Node], locate: Locator) -> dict[str, int]:
+    """For each template, those that have ended when it starts, as one bit a position."""
+    before = starts_and_ends(nodes)
     positions = {name: position for position, name in enumerate(nodes)}
     try:
         order = list(TopologicalSorter(before).static_order())

@@ -73,6 +73,10 @@ class Action(ABC):
         """Why a namespace that enforces this Pod Security level would refuse it."""
         return None
 
+    def clashes_with(self, other: "Action") -> bool:
+        """Whether their one target cannot have both at once."""
+        return False
+
     @abstractmethod
     def touches(self, view: ClusterView) -> list[Touched]:
         """Everything whose protection or opt-out should stop it."""

@@ -12,7 +12,14 @@ from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.faults.base.change import Change, InjectorExit, NotYet, Stamp
 from krkn_plugins.faults.base.writes import Remote
 from krkn_plugins.faults.in_pod.containers import EphemeralContainer
-from krkn_plugins.injector.protocol import ACTION_NAME, EXIT_FAILED_BUT_CLEAN, InjectorRequest, InjectorStatus, State
+from krkn_plugins.injector.protocol import (
+    ACTION_NAME,
+    CONTAINER_ENDED,
+    EXIT_FAILED_BUT_CLEAN,
+    InjectorRequest,
+    InjectorStatus,
+    State,
+)
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.events import MeasuredEffect
 from krkn_plugins.model.objects import Json, Pod, container_statuses
@@ -28,6 +35,8 @@ class InPod(Change):
     effect: str = Field(pattern=f"^{ACTION_NAME}$")
 
     resources: ClassVar[dict[str, Resource]] = {PODS.kind: PODS}
+    # Only their injectors' requests tell whether two of a kind clash.
+    exclusive = False
 
     @property
     def action(self) -> str:
@@ -75,7 +84,7 @@ def stop_injector(remote: Remote, injector: EphemeralContainer) -> InjectorExit:
             result = result._replace(
                 effect=MeasuredEffect(round(measure.amount, 2), measure.unit, measure.detail), flaw=measure.flaw
             )
-        return result._replace(held_for=placed and gone.at - placed.at)
+        return result._replace(held_for=placed and gone.at - placed.at, restarted=gone.detail == CONTAINER_ENDED)
     if not request.seconds and (ended or placed):  # It is over once it has happened.
         return result
     if placed and ended and _has_lost_its_container(injector):

@@ -7,10 +7,12 @@ inside the pod.
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.faults.base.record import STAMP_PREFIX
 from krkn_plugins.injector.protocol import COMMAND, GoRequest, InjectorRequest, InjectorStatus, State
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.frozen import frozen
@@ -85,6 +87,15 @@ class EphemeralContainer:
 
     def companion(self, suffix: str) -> "EphemeralContainer":
         return EphemeralContainer(self.api, self.pod, f"{self.name}-{suffix}")
+
+    def others_of(self, action: str) -> dict[str, "EphemeralContainer"]:
+        """The pod's other injectors of this action whose faults are not undone yet, by their fault labels."""
+        labels = self.pod["metadata"].get("labels", {})
+        stamps = (
+            key for key, value in labels.items() if key.startswith(STAMP_PREFIX) and value.startswith(f"{action}.")
+        )
+        found = {key: replace(self, name=key.replace(STAMP_PREFIX, "krkn-plugins-")) for key in stamps}
+        return {key: each for key, each in found.items() if each.spec and each.name != self.name}
 
     def copy_as(self, companion: "EphemeralContainer", command: str, argument: str) -> Json:
         """The patch that adds it. As it is a copy, a forged record can start nothing that is new to the pod."""

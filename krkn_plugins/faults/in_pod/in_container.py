@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from krkn_plugins.cluster.admission import read_admission
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.faults.in_pod.inject import Inject
+from krkn_plugins.faults.in_pod.as_app import InjectAsApp
 from krkn_plugins.faults.in_pod.privileges import security_context
 from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.errors import ChaosError
@@ -13,7 +12,7 @@ from krkn_plugins.model.pod_details import PodDetails
 
 
 @dataclass(frozen=True)
-class InjectIntoContainer(Inject):
+class InjectIntoContainer(InjectAsApp):
     """Without capabilities, it runs as that container's user."""
 
     container: str = ""
@@ -32,22 +31,24 @@ class InjectIntoContainer(Inject):
     def _settings(self, pod: PodDetails) -> Json:
         if why := self.why_unfit(pod, self.container):
             raise ChaosError(why)
-        container_id = pod.status_of(self.container)["containerID"].rpartition("/")[2]
-        return self.settings | {"name": self.container, "container": container_id}
+        return self.settings | {"name": self.container, "container": self._container_id(pod)}
 
     @staticmethod
     def to_trace(admission: Admission) -> tuple[str, ...]:
         """The capabilities for ptrace. Where they are refused, the container's own identity does on most nodes."""
         return () if admission.limits_privileges else ("SYS_PTRACE", "KILL")
 
+    @property
+    def _app(self) -> str:
+        return self.container
+
+    @property
+    def _needs_group(self) -> bool:
+        """To trace a process takes its group too."""
+        return True
+
     def _privileges(self, pod: PodDetails, context: Context) -> Json:
-        user, group = pod.identity_of(self.container)
-        if user is None and not self.capabilities:
-            user = (
-                admission.user
-                if (admission := read_admission(context.api, context.namespace)).pod_security == "restricted"
-                else 0
-            )
+        user, group = self._identity(pod)
         security = security_context(self.capabilities, user or 0)
         if not self.capabilities:
             security |= {} if group is None else {"runAsGroup": group}

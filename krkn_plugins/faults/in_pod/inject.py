@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Self, TypeVar
 
@@ -12,7 +12,7 @@ from krkn_plugins.cluster.admission import read_admission
 from krkn_plugins.cluster.resources import EPHEMERAL_CONTAINERS, POD_LOGS, PODS, Permission, may
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.cluster.view import ClusterView
-from krkn_plugins.faults.base.action import HeldBack, PreparedAction
+from krkn_plugins.faults.base.action import Action, HeldBack, PreparedAction
 from krkn_plugins.faults.base.applied import AppliedFault, OnLanding, TargetGone
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.base.monitor import Inbox
@@ -23,6 +23,7 @@ from krkn_plugins.faults.in_pod.change import InPod
 from krkn_plugins.faults.in_pod.containers import EphemeralContainer, adding, as_argument
 from krkn_plugins.faults.in_pod.monitor import SamePodMonitor
 from krkn_plugins.faults.in_pod.privileges import explain_refusal, pod_security_refusal, security_context
+from krkn_plugins.faults.in_pod.traffic import kubelet_probes, share_traffic
 from krkn_plugins.injector.protocol import (
     COMMAND,
     STAMP_VARIABLE,
@@ -34,7 +35,7 @@ from krkn_plugins.injector.protocol import (
 )
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.events import ImageUsed
-from krkn_plugins.model.objects import Json, Pod, lasting_containers
+from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.pod_details import PodDetails
 
 # etcd refuses an object of 1.5 MiB. Well before that, a pod must still have room for a stopper and its status.
@@ -59,6 +60,8 @@ class Inject(PodAction, PreparedAction):
     """To policies, if not by its action."""
     until: float | None = None
     """When it must end, by the API server's clock."""
+    combines: bool = field(default=False, kw_only=True)
+    """Whether a pod can have several of its kind, each for other traffic."""
 
     @staticmethod
     def permissions() -> set[Permission]:
@@ -78,6 +81,13 @@ class Inject(PodAction, PreparedAction):
 
     def refusal_under(self, pod_security: str) -> str | None:
         return pod_security_refusal(pod_security, self.capabilities)
+
+    def clashes_with(self, other: Action) -> bool:
+        return isinstance(other, Inject) and other.action == self.action and self._excludes(other.settings)
+
+    def _excludes(self, settings: Json) -> bool:
+        """Another fault of its kind."""
+        return not self.combines or share_traffic(self.action, self.settings, settings)
 
     def change(self, context: Context) -> InPod:
         if self.capabilities and read_admission(context.api, context.namespace).limits_privileges:
@@ -105,6 +115,16 @@ class Inject(PodAction, PreparedAction):
         return SamePodMonitor({fault: action.pod for fault, action in faults.items()}, view, inbox)
 
     def prepare(self, fault: AppliedFault) -> None:
+        self._add_injector(fault, "", "inject", self._settings, self._privileges)
+
+    def _add_injector(
+        self,
+        fault: AppliedFault,
+        suffix: str,
+        command: str,
+        settings_for: Callable[[PodDetails], Json],
+        privileges_for: Callable[[PodDetails, Context], Json],
+    ) -> None:
         context, stamp = fault.context, _record_of(fault).stamp
         options, start_by = context.options, context.api.now() + context.options.start_timeout
 
@@ -112,23 +132,27 @@ class Inject(PodAction, PreparedAction):
             pod = injector.pod
             if why := _why_full(len(pod["spec"].get("ephemeralContainers", ())), len(json.dumps(pod))):
                 raise HeldBack(why)
+            # The patch is pinned to this reading, so of two faults that start together the second sees the first.
+            for label, other in injector.others_of(self.action).items():
+                if self._excludes(other.request.settings):
+                    same = " for some of the same traffic" * self.combines
+                    raise ChaosError(f"another fault of this kind is on it{same}, as its label {label} shows")
             details = PodDetails(self.pod, pod)
-            settings, more = self._settings(details), self._privileges(details, context)
             request = InjectorRequest(
-                VERSION, self.action, stamp.container, self.seconds, start_by, settings, self.until
+                VERSION, self.action, stamp.container, self.seconds, start_by, settings_for(details), self.until
             )
             from_stamp = {"fieldRef": {"fieldPath": f"metadata.labels['{stamp.key}']"}}
             container = {
-                "name": stamp.container,
+                "name": stamp.container + suffix,
                 "image": context.image,
                 "imagePullPolicy": "IfNotPresent" if options.own_image else "Always",
                 "command": [COMMAND],
-                "args": ["inject", as_argument(request)],
+                "args": [command, as_argument(request)],
                 "env": [{"name": STAMP_VARIABLE, "valueFrom": from_stamp}],
             }
-            return adding(pod, container | more)
+            return adding(pod, container | privileges_for(details, context))
 
-        self._add(fault, stamp.container, patch_for)
+        self._add(fault, stamp.container + suffix, patch_for)
 
     def await_ready(self, fault: AppliedFault) -> None:
         injector = self._poll(fault, lambda found: State.READY in unless_failed(found) and found, "start")
@@ -156,6 +180,8 @@ class Inject(PodAction, PreparedAction):
             return None
 
         status = self._poll(fault, placed, "confirm the fault", _WORK_SECONDS)
+        if status.warning:
+            fault.context.recorder.warn(f"{self.target}: {status.warning}")
         at = min(max(status.at, fault.sent_at), clock.now())
         fault.start(at, status.detail, confirmed_at=at)
 
@@ -263,21 +289,6 @@ class Inject(PodAction, PreparedAction):
 def _record_of(fault: AppliedFault) -> Record:
     assert fault.record
     return fault.record
-
-
-def kubelet_probes(pod: Json) -> Json:
-    """Those that come over the network, so that the injector does not take them for the app's traffic."""
-    ports, periods, liveness = set(), [], set()
-    for container in lasting_containers(pod):
-        named = {each.get("name"): each["containerPort"] for each in container.get("ports", ())}
-        for probe in (container[key] for key in ("readinessProbe", "livenessProbe") if key in container):
-            if way := probe.get("httpGet") or probe.get("tcpSocket") or probe.get("grpc"):
-                ports.add(named.get(way["port"], way["port"]))
-                liveness |= {named.get(way["port"], way["port"])} if probe is container.get("livenessProbe") else set()
-                periods.append(probe.get("periodSeconds", 10))
-    nodes = [each["ip"] for each in pod["status"].get("hostIPs", ())]
-    every, vital = (sorted(each for each in found if isinstance(each, int)) for found in (ports, liveness))
-    return {"ports": every, "liveness": vital, "periods": periods, "from": nodes}
 
 
 def _why_full(containers: int, size: int) -> str | None:

@@ -19,6 +19,10 @@ class KillContainer(InjectIntoContainer):
     lifetime = Lifetime.INSTANT
     unit = "container signalled"
 
+    @property
+    def _needs_group(self) -> bool:
+        return bool(self.settings["signal"] == "SIGKILL")
+
     def await_start(self, fault: AppliedFault) -> None:
         super().await_start(fault)
 

@@ -99,6 +99,9 @@ class Patch(_ObjectAction):
             return [GroupImpact(str(self.target), workload.replicas, workload.replicas)]
         return super().impacts(view)
 
+    def clashes_with(self, other: Action) -> bool:
+        return other.lifetime.is_held
+
     def change(self, context: Context) -> Patched:
         # Defaults and webhooks may store something else than is sent, and undo must recognise what is stored.
         patch = patch_to(dict(self.values), self.manifest)

@@ -75,5 +75,8 @@ class ScaleWorkload(_WorkloadAction):
     def impacts(self, view: ClusterView) -> list[GroupImpact]:
         return [GroupImpact(str(self.target), self.workload.replicas - self.replicas, self.workload.replicas)]
 
+    def clashes_with(self, other: Action) -> bool:
+        return isinstance(other, ScaleWorkload)
+
     def change(self, context: Context) -> Scale:
         return Scale(target=self.target, before=self.workload.replicas, after=self.replicas)

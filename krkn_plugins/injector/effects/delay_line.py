@@ -50,6 +50,7 @@ def remove_routes(request: InjectorRequest) -> None:
 class DelayLine:
     def __init__(self, latency: float, jitter: float, correlation: float) -> None:
         self._latency, self._jitter, self._correlation = latency, jitter, correlation
+        self._device = ""
         self._swing = 0.0
         self._dropped = self._late = 0
         self._late_after = max(_LATE_SECONDS, latency / 2)
@@ -64,16 +65,15 @@ class DelayLine:
 
     def open(self, effect: PeerEffect) -> None:
         number = _number(effect.request)
-        self._thread = threading.Thread(target=self._pass_on, args=(_open_device(),), daemon=True)
+        self._device = device = f"{DELAY_DEVICE}{number % 0x100000:05x}"
+        self._thread = threading.Thread(target=self._pass_on, args=(_open_device(device),), daemon=True)
         self._thread.start()
-        tool(
-            "ip", "link", "set", DELAY_DEVICE, "mtu", min(effect.devices().values()), "txqueuelen", _DEVICE_QUEUE, "up"
-        )
+        tool("ip", "link", "set", device, "mtu", min(effect.devices().values()), "txqueuelen", _DEVICE_QUEUE, "up")
         for family, flag in _families().items():
             sender = socket.socket(family, socket.SOCK_RAW, socket.IPPROTO_RAW)
             sender.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, _DELAYED_MARK)
             self._senders[family] = sender
-            tool("ip", flag, "route", "add", "default", "dev", DELAY_DEVICE, "table", number)
+            tool("ip", flag, "route", "add", "default", "dev", device, "table", number)
             tool("ip", flag, "rule", "add", "priority", 1, "fwmark", number, "table", number)
         passing = [
             f"meta mark {_DELAYED_MARK}",
@@ -82,13 +82,14 @@ class DelayLine:
             "icmpv6 type 133-137",
         ]
         rules = [*(f"{each} accept" for each in passing), IF_TO_PEER]
-        effect.load({"type route hook output priority 0": rules}, f"meta mark set {number}")
-        if DELAY_DEVICE not in tool("ip", "route", "get", "192.0.2.1", "mark", number):
+        in_another_line = f"meta mark & 0xff000000 == {_DELAYED_MARK} counter name held accept"
+        effect.load({"type route hook output priority 0": rules}, f"{in_another_line}; meta mark set {number}")
+        if device not in tool("ip", "route", "get", "192.0.2.1", "mark", number):
             raise EffectError("packets do not take the route to its delay line")
 
     def losses(self) -> tuple[int, int]:
         """How many packets it had no room for, and how many it sent late."""
-        [link] = json.loads(tool("ip", "-json", "-stats", "link", "show", DELAY_DEVICE))
+        [link] = json.loads(tool("ip", "-json", "-stats", "link", "show", self._device))
         return self._dropped + link["stats64"]["tx"]["dropped"], self._late
 
     def close(self) -> None:
@@ -134,14 +135,14 @@ class DelayLine:
                     self._senders[family].sendto(packet, (destination, 0))
 
 
-def _open_device() -> int:
+def _open_device(name: str) -> int:
     path = Path("/dev/net/tun")
     try:
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
             os.mknod(path, stat.S_IFCHR | 0o600, os.makedev(10, 200))
         device = os.open(path, os.O_RDWR)
-        fcntl.ioctl(device, _TUNSETIFF, struct.pack("16sH22x", DELAY_DEVICE.encode(), _TUN_WITHOUT_HEADER))
+        fcntl.ioctl(device, _TUNSETIFF, struct.pack("16sH22x", name.encode(), _TUN_WITHOUT_HEADER))
     except OSError as error:
         raise EffectError(
             f"the node's kernel lacks sch_netem, and gives no TUN device in its place: {error.strerror}"

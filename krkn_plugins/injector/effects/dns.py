@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from krkn_plugins.injector.effect import EffectError
 from krkn_plugins.injector.effects.peers import IF_FROM_PEER, PeerEffect
 from krkn_plugins.injector.effects.timed_table import ARRIVAL, packets_hit
 from krkn_plugins.injector.protocol import Measure
@@ -26,15 +27,23 @@ class Dns(PeerEffect):
     def place(self) -> str:
         rules = list(_rules_for(self.settings["domains"])) if self.settings["domains"] else [IF_FROM_PEER]
         only_dns = ["meta l4proto != { tcp, udp } accept", "th sport != 53 accept"]
-        action = "drop"
-        if code := _CODES.get(self.settings.get("error", "")):
+        hooks = {ARRIVAL: [*only_dns, *rules]}
+        if code := _CODES.get(error := self.settings.get("error", "")):
             # The kernel mends the checksum. Over TCP a message need not start where a packet does.
-            action = f"meta l4proto udp @ih,16,16 set {_ANSWER_FLAGS | code} accept; drop"
-        self.load({ARRIVAL: [*only_dns, *rules]}, "drop", action_in=action)
+            rewrite = f"meta l4proto udp @ih,16,16 set {_ANSWER_FLAGS | code} accept; drop"
+            try:
+                self.load(hooks, "drop", action_in=rewrite)
+                return "nftables"
+            except EffectError as refusal:
+                # A resolver reports the other errors as it does a timeout.
+                if code == _NO_SUCH_NAME:
+                    raise EffectError(f"{error} needs Linux 5.16: {refusal}") from None
+                self.warning = f"{error} needs Linux 5.16, so the answers are dropped, and lookups time out"
+        self.load(hooks, "drop")
         return "nftables"
 
     def measure(self, seconds: float) -> Measure:
-        unit = "lookups failed" if self.settings.get("error") in _CODES else "lookups unanswered"
+        unit = "lookups failed" if self.settings.get("error") in _CODES and not self.warning else "lookups unanswered"
         return Measure(packets_hit(self.request, seconds), unit)
 
 

@@ -69,7 +69,8 @@ class Partition(_Filter):
         if self.settings.get("callsOnly"):
             yield "ct direction reply accept"
             probes = self.settings.get("probes", {})
-            for address, port in product(map(ip_address, node_addresses(probes)), probes.get("liveness", ())):
+            probed = [*probes.get("ports", ()), *probes.get("startup", ())]
+            for address, port in product(map(ip_address, node_addresses(probes)), probed):
                 yield f"{'ip' if address.version == 4 else 'ip6'} saddr {address} tcp dport {int(port)} accept"
 
 

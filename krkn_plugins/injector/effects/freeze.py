@@ -5,9 +5,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from krkn_plugins.injector.effect import Effect, EffectError
-from krkn_plugins.injector.effects.tracing import DETACH, INTERRUPT, SEIZE, members_of, ptrace, require_traceable
-from krkn_plugins.injector.processes import processes_of
+from krkn_plugins.injector.effect import ContainerEnded, Effect, EffectError
+from krkn_plugins.injector.effects.tracing import DETACH, INTERRUPT, SEIZE, ptrace, require_traceable
+from krkn_plugins.injector.processes import members_of, processes_of
 from krkn_plugins.injector.protocol import InjectorRequest, Measure
 
 _ALL_THREADS = 0x40000000
@@ -48,10 +48,14 @@ class Freeze(Effect):
 
     def check(self) -> None:
         self._collect()
-        self._last_seen = time.monotonic() if self._stopped else self._last_seen
+        # Only in a pod that shares its processes does the injector outlive them.
+        if not self._stopped:
+            raise ContainerEnded
+        self._last_seen = time.monotonic()
 
     def measure(self, seconds: float) -> Measure:
-        self.check()
+        with suppress(ContainerEnded):
+            self.check()
         return Measure(self._last_seen - self._since, "seconds frozen")
 
     def remove(self) -> None:

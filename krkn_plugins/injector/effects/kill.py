@@ -6,8 +6,8 @@ import threading
 import time
 
 from krkn_plugins.injector.effect import Effect, EffectError
-from krkn_plugins.injector.effects.tracing import KILL_ON_EXIT, SEIZE, members_of, ptrace, require_traceable
-from krkn_plugins.injector.processes import Process, processes
+from krkn_plugins.injector.effects.tracing import KILL_ON_EXIT, SEIZE, ptrace, require_traceable
+from krkn_plugins.injector.processes import Process, members_of, processes
 from krkn_plugins.injector.protocol import State, report
 
 _UNHANDLED_SECONDS = 5

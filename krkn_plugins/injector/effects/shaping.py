@@ -3,24 +3,21 @@
 A queue has no deadline of its own. So packets pass it by, unless a timed rule sends them in.
 """
 
-import json
 import re
 from collections.abc import Sequence
-from zlib import crc32
 
-from krkn_plugins.injector.effect import EffectError, tool
+from krkn_plugins.injector.effect import EffectError
 from krkn_plugins.injector.effects.delay_line import DelayLine, remove_routes
 from krkn_plugins.injector.effects.peers import IF_FROM_PEER, IF_TO_PEER, PeerEffect
-from krkn_plugins.injector.effects.timed_table import ARRIVAL, ARRIVING, LEAVING, devices, packets_hit, packets_in
+from krkn_plugins.injector.effects.queues import IS_QUEUED, MissingQueue, Queue
+from krkn_plugins.injector.effects.timed_table import ARRIVAL, ARRIVING, LEAVING, packets_hit, packets_in
 from krkn_plugins.injector.protocol import Measure
 
 _FEW_PACKETS = 100
-_SENT = {"type filter hook postrouting priority 0": [f"{LEAVING} {IF_TO_PEER}"]}
-_UNLIMITED = ("rate", "100gbit", "burst", "16mb", "cburst", "16mb", "quantum", 65536)
-
-
-class _MissingQueue(EffectError):
-    pass
+# A delay has the first claim to a packet, since only a rate can be kept without a queue.
+_TO_DELAY, _TO_LIMIT = (
+    {f"type filter hook postrouting priority {priority}": [f"{LEAVING} {IF_TO_PEER}"]} for priority in (0, 1)
+)
 
 
 class _Shaping(PeerEffect):
@@ -28,54 +25,12 @@ class _Shaping(PeerEffect):
         return ("dport",) if self.settings.get("direction") else ("dport", "sport")
 
     @property
-    def _handle(self) -> str:
-        """Its own, so that it removes no other's queue. The kernel numbers from 8000 up."""
-        return f"{0x100 + crc32(self.request.name.encode()) % 0x7E00:x}:"
-
-    def _queue(self, kind: str, *settings: object) -> str:
-        """The action that sends a packet into it."""
-        handle, inner = self._handle, f"{self._handle}1"
-        for device in self.devices():
-            if any(each["handle"] != "0:" for each in _roots(device)):
-                raise EffectError(
-                    f"{device} has a queue already, another fault's or the pod's own, which is left alone"
-                )
-            _add("qdisc", device, ("root", "handle", handle), "htb")
-            _add("class", device, ("parent", handle, "classid", inner), "htb", *_UNLIMITED)
-            _add("qdisc", device, ("parent", inner), kind, *settings)
-            if f"qdisc {kind} " not in tool("tc", "qdisc", "show", "dev", device):
-                raise EffectError(f"its {kind} queue did not appear on {device}")
-        return f"meta priority set {inner}"
+    def _queue(self) -> Queue:
+        return Queue(self.request.name)
 
     def remove(self) -> None:
         super().remove()
-        self._remove_queues()
-
-    def _remove_queues(self) -> None:
-        for device in self._shaped_devices():
-            tool("tc", "qdisc", "del", "dev", device, "root", "handle", self._handle)
-        if self._shaped_devices():
-            raise EffectError("its queue is still there")
-
-    def _statistic(self, kind: str, name: str) -> int:
-        shown = (tool("tc", "-json", "-stats", "qdisc", "show", "dev", device) for device in self._shaped_devices())
-        return sum(each.get(name, 0) for text in shown for each in json.loads(text) if each["kind"] == kind)
-
-    def _shaped_devices(self) -> list[str]:
-        return [device for device in devices() if any(each["handle"] == self._handle for each in _roots(device))]
-
-
-def _roots(device: str) -> list[dict[str, object]]:
-    return [each for each in json.loads(tool("tc", "-json", "qdisc", "show", "dev", device)) if each.get("root")]
-
-
-def _add(what: str, device: str, place: tuple[str, ...], kind: str, *settings: object) -> None:
-    try:
-        tool("tc", what, "add", "dev", device, *place, kind, *settings)
-    except EffectError as error:
-        if "unknown" in str(error) or "No such file" in str(error):
-            raise _MissingQueue(f"the node's kernel lacks sch_{kind}") from None
-        raise
+        self._queue.remove()
 
 
 def _microseconds(seconds: float) -> str:
@@ -94,19 +49,19 @@ class Bandwidth(_Shaping):
     def place(self) -> str:
         rate, burst, latency = self.settings["rate"], self.settings["burst"], _microseconds(self.settings["latency"])
         hooks, enqueue = dict[str, list[str]](), "accept"
+        # For what arrives, or waits in a delay's queue already.
+        drop_excess = f"limit rate over {bytes_a_second(rate)} bytes/second counter name held drop"
         if "out" in self.ways:
-            hooks, enqueue = dict(_SENT), self._queue("tbf", "rate", rate, "burst", burst, "latency", latency)
+            to_queue = self._queue.add(self.devices(), "tbf", "rate", rate, "burst", burst, "latency", latency)
+            hooks, enqueue = dict(_TO_LIMIT), f"{IS_QUEUED} {drop_excess}; {IS_QUEUED} accept; {to_queue}"
         if "in" in self.ways:
             hooks[ARRIVAL] = [f"{ARRIVING} {IF_FROM_PEER}"]
-        # What arrives has no queue to wait in.
-        self.load(
-            hooks, enqueue, action_in=f"limit rate over {bytes_a_second(rate)} bytes/second counter name held drop"
-        )
+        self.load(hooks, enqueue, action_in=drop_excess)
         return " and ".join({"out": "tbf", "in": "nftables limit"}[each] for each in self.ways)
 
     def measure(self, seconds: float) -> Measure:
-        dropped = self._statistic("tbf", "drops") + packets_in(self.request, "held")
-        if not (dropped or self._statistic("tbf", "overlimits")):
+        dropped = self._queue.statistic("drops") + packets_in(self.request, "held")
+        if not (dropped or self._queue.statistic("overlimits")):
             return Measure(0, "packets shaped", "since the pod never reached the rate")
         return Measure(
             packets_hit(self.request, seconds), "packets shaped", f"{dropped} of them dropped" * bool(dropped)
@@ -128,21 +83,26 @@ class Delay(_Shaping):
         latency, jitter, correlation = (self.settings[key] for key in ("latency", "jitter", "correlation"))
         spread = (_microseconds(jitter), f"{correlation}%") if jitter else ()
         try:
-            self.load(_SENT, self._queue("netem", "limit", 100_000, "delay", _microseconds(latency), *spread))
-        except _MissingQueue:
-            self._remove_queues()
+            to_queue = self._queue.add(
+                self.devices(), "netem", "limit", 100_000, "delay", _microseconds(latency), *spread
+            )
+        except MissingQueue:
+            self._queue.remove()
             self._line = DelayLine(latency, jitter, correlation / 100)
             self._line.open(self)
             return "delay line"
+        self.load(_TO_DELAY, f"{IS_QUEUED} counter name held accept; {to_queue}")
         return "netem"
 
     def measure(self, seconds: float) -> Measure:
         delayed = packets_hit(self.request, seconds)
-        dropped, late = self._line.losses() if self._line else (self._statistic("netem", "drops"), 0)
+        dropped, late = self._line.losses() if self._line else (self._queue.statistic("drops"), 0)
         detail = ", ".join(f"{count} {what}" for count, what in ((dropped, "dropped"), (late, "sent late")) if count)
         # A busy node makes a few late whatever the delay line does.
         overloaded = dropped > max(delayed / 100, _FEW_PACKETS) or late > max(delayed / 2, _FEW_PACKETS)
         flaw = f"the pod sent more than could be delayed: of {delayed} packets, {detail}" * overloaded
+        if taken := packets_in(self.request, "held"):
+            flaw = f"{taken} of its packets got the delay of another fault, which has some of the same peers"
         return Measure(delayed, "packets delayed", detail, flaw)
 
     def check(self) -> None:

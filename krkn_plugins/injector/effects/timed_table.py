@@ -12,7 +12,8 @@ from krkn_plugins.injector.effects.probe_traffic import packets_of_probes
 from krkn_plugins.injector.protocol import InjectorRequest
 
 DELAY_DEVICE = "krkn-delay"
-ARRIVING, LEAVING = 'iifname != "lo"', f'oifname != {{ "lo", "{DELAY_DEVICE}" }}'
+"""The start of the name of each delay line's device."""
+ARRIVING, LEAVING = 'iifname != "lo"', f'oifname != "lo" oifname != "{DELAY_DEVICE}*"'
 """A packet that goes round the delay line must be counted once."""
 # A mesh redirects with NAT, at -100. Until then a packet bears the addresses that the app knows.
 ARRIVAL, DEPARTURE = "type filter hook prerouting priority -150", "type filter hook output priority -150"
@@ -105,7 +106,8 @@ def remove_table(request: InjectorRequest) -> None:
 def devices() -> dict[str, int]:
     """The MTU of each that leads out of the pod."""
     links = json.loads(tool("ip", "-json", "link", "show", "up"))
-    found = {each["ifname"]: each["mtu"] for each in links if each.get("ifname") not in (None, "lo", DELAY_DEVICE)}
+    named = {each["ifname"]: each["mtu"] for each in links if "ifname" in each}
+    found = {name: mtu for name, mtu in named.items() if name != "lo" and not name.startswith(DELAY_DEVICE)}
     if not found:
         raise EffectError("the pod has no network device")
     return found

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from krkn_plugins.injector.effect import EffectError
-from krkn_plugins.injector.processes import Process, processes_of
+from krkn_plugins.injector.processes import Process
 
 SEIZE, INTERRUPT, DETACH = 0x4206, 0x4207, 17
 KILL_ON_EXIT = 0x100000
@@ -18,12 +18,6 @@ _libc = ctypes.CDLL(None, use_errno=True)
 def ptrace(request: int, thread: int, data: int = 0) -> None:
     if _libc.ptrace(*map(ctypes.c_long, (request, thread, 0, data))) == -1:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-
-
-def members_of(container_id: str) -> list[Process]:
-    if not (members := processes_of(container_id)):
-        raise EffectError("the container's processes cannot be seen; it has restarted, or the runtime hides them")
-    return members
 
 
 def require_traceable(process: Process) -> None:
@@ -50,5 +44,4 @@ def _why_refused() -> str:
     if scope == 3:
         return "the node's kernel.yama.ptrace_scope is 3, which forbids that altogether"
     needs = f"the node's kernel.yama.ptrace_scope is {scope}" if scope else "its user, group or profile is another"
-    way_out = "" if scope else ", or give the container a runAsUser and a runAsGroup"
-    return f"{needs}, so the injector needs SYS_PTRACE; lift the namespace's Pod Security level{way_out}"
+    return f"{needs}, so the injector needs SYS_PTRACE; lift the namespace's Pod Security level"

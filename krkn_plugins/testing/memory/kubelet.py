@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from krkn_plugins.testing.memory.cluster import MemoryCluster
 
 START_SECONDS = 0.2
+IMAGE_IDENTITY = "1001:1002"
+"""The user and group that every image names."""
 _GRACE_SECONDS = 0.5
 
 Address = tuple[str, str]
@@ -128,6 +130,8 @@ class Kubelet:
         elif not permitted or self._clock.now() > order["start_by"]:
             report("failed", "it started after its time, by the node's clock, and did nothing")
             status = 3
+        elif command == "identify":
+            report("ready", IMAGE_IDENTITY)
         elif command == "update":
             report("in place")
         elif command == "go":
