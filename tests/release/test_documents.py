@@ -9,11 +9,12 @@ from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.launch.continuation import digest_of
 from tests.release.files import GOLDEN, read_json
 
-PARSED = read_json("parsed.json")
+PARSED = {f"documents/{name}": each for name, each in read_json("parsed.json").items()}
+PARSED |= {f"13cda98/proofs/{name}": each for name, each in read_json("13cda98/parsed.json").items()}
 
 
 def parts_of(name):
-    bundle = assemble(read_paths([str(GOLDEN / "documents" / name)]))
+    bundle = assemble(read_paths([str(GOLDEN / name)]))
     return [*bundle.runnables, *bundle.policies]
 
 

@@ -22,7 +22,7 @@ from tests.release.files import read_json, read_lines, without_additions
 
 NAMESPACE = "store"
 RECORDS, PROGRESS, KEYS = read_json("records.json"), read_json("progress.json"), read_json("run-keys.json")
-LEASE = read_json("lease.json")
+LEASE, SECOND_RECORDS = read_json("lease.json"), read_json("13cda98/records.json")
 
 
 class Cluster:
@@ -60,6 +60,17 @@ def test_an_undo_record_matches_its_stamp_and_undoes_the_same(released):
     assert record.stamp.container == released["container"]
     kept_for = json.loads(released["configMap"]["data"]["record.json"]).get("keptFor")
     assert (record.workflow, record.is_fault) == (kept_for, kept_for is None)
+    assert record.change.backward(released["faulted"]) == released["undo"]
+
+
+@pytest.mark.parametrize("released", SECOND_RECORDS.values(), ids=SECOND_RECORDS)
+def test_an_undo_record_of_version_2_matches_its_stamp_and_undoes_the_same(released):
+    [record] = read_records(Cluster(released["configMap"]), NAMESPACE).readable
+
+    assert {record.stamp.key: record.stamp.value} == released["stamp"]
+    assert record.stamp.container == released["container"]
+    assert (record.lifetime.value, record.is_fault) == (released["lifetime"], released["isFault"])
+    assert record.workflow == json.loads(released["configMap"]["data"]["record.json"]).get("workflow")
     assert record.change.backward(released["faulted"]) == released["undo"]
 
 
