@@ -39,6 +39,9 @@ def test_a_command_is_ended_with_its_children(space, app):
     run.signal(signal.SIGTERM).ends(1)
     assert app() == 0
 
+
+@pytest.mark.parametrize("app", ["/bin"], indirect=True)
+def test_a_shell_ends_it_even_if_the_run_is_killed(space, app):
     run = probing(space, HANGS, "1h")
     eventually(lambda: app() >= 2)
     run.signal(signal.SIGKILL)
