@@ -31,6 +31,7 @@ from krkn_plugins.faults.in_pod.kill_container import KillContainer
 from krkn_plugins.faults.nodes import CordonNode, TaintNode
 from krkn_plugins.faults.objects.actions import Create, Patch
 from krkn_plugins.faults.remove_pod.action import DrainPod, RemovePod, Strategy
+from krkn_plugins.faults.stop_containers import StopContainers
 from krkn_plugins.faults.workloads.actions import RestartWorkload, ScaleWorkload
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.events import CheckMade
@@ -120,6 +121,7 @@ __all__ = [
     "Selector",
     "Size",
     "Spec",
+    "StopContainers",
     "Strategy",
     "StressKind",
     "TaintNode",

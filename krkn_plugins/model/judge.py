@@ -88,7 +88,7 @@ def _doubts(wave: WaveMeasurement) -> Iterator[str]:
         advice = "send it traffic with `load`, or aim it at what the app really uses"
         if idle[0].effect and idle[0].effect.unit == "bytes taken":
             advice = "the volume was as full as its percent and reserve allow"
-        if idle[0].target.kind != "Pod":
+        if idle[0].target.kind != "Pod" or idle[0].action == "pod-failure":
             advice = "no pod was seen to go in that time, so give a longer duration"
         yield f"the {some(map(str, idle), 3)} had no effect: {idle[0].effect}; {advice}"
     for fault in (each for each in wave.faults if each.recovery_unseen):

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
@@ -81,6 +81,7 @@ class Pod:
     """Of its JSON, in bytes. It is measured only where ephemeral containers have made it grow."""
     grace_seconds: int = 30
     named_ports: tuple[tuple[str, int], ...] = ()
+    stopped_containers: tuple[str, ...] = field(default=(), kw_only=True)
     finished: bool = False
     """It was meant to end, as a Job's pod is, and has done so with success before anyone removed it."""
 
@@ -111,6 +112,7 @@ class Pod:
             ended_ephemeral_containers=tuple(each["name"] for each in ended) if ephemeral else (),
             size=len(json.dumps(pod)) if ephemeral else 0,
             grace_seconds=pod["spec"].get("terminationGracePeriodSeconds", 30),
+            stopped_containers=tuple(each["name"] for each in statuses if "running" not in each.get("state", ())),
             named_ports=tuple((each["name"], each["containerPort"]) for each in ports if "name" in each),
             finished=_has_finished(pod),
         )

@@ -54,8 +54,9 @@ def test_every_thread_freezes_and_goes_on(space, repository, either_level):
     assert echo.pod["status"]["containerStatuses"][0]["restartCount"] == 0
 
 
-def test_a_liveness_probe_ends_a_freeze_and_the_other_container_runs_on(space, repository):
-    spec = pod_spec()
+@pytest.mark.parametrize("shares_processes", [False, True])
+def test_a_liveness_probe_ends_a_freeze_and_the_other_container_runs_on(space, repository, shares_processes):
+    spec = pod_spec() | {"shareProcessNamespace": shares_processes}
     [web] = spec["containers"]
     probe = {"httpGet": {"port": 8080}, "periodSeconds": 1, "initialDelaySeconds": 2, "failureThreshold": 3}
     spec["containers"] = [web | {"livenessProbe": probe}, web | {"name": "side", "command": ["httpd", "-fp", "8081"]}]

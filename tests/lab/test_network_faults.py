@@ -45,6 +45,27 @@ def test_delay_and_loss_combine_and_each_removes_only_its_own(space, repository,
     assert_nothing_is_left(space)
 
 
+def test_shaping_for_different_peers_holds_together_and_is_lifted_alone(space, repository, echo):
+    untouched = network_of(echo)
+
+    def delays():
+        return [round(min(echo.round_trips(3, port, patience=2)) / 0.3) for port in (7000, 7001)]
+
+    first = start(space, repository, "NetworkDelay", ports=[7000], latency="300ms")
+    second = start(space, repository, "NetworkDelay", ports=[7001], latency="600ms")
+    assert delays() == [1, 2]
+    assert lift(first)["observed"]
+    assert delays() == [0, 2]
+
+    first = start(space, repository, "NetworkBandwidth", ports=[7001], rate="8mbit")
+    third = start(space, repository, "NetworkBandwidth", ports=[7000], rate="2mbit")
+    lift(first)
+    assert echo.bits_a_second(2) == pytest.approx(2e6, rel=0.25)
+    assert lift(second)["observed"]
+    assert lift(third)["observed"]
+    assert network_of(echo) == untouched
+
+
 def test_bandwidth(space, repository, echo):
     untouched = network_of(echo)
 

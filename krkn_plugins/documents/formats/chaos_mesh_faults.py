@@ -43,7 +43,7 @@ def _pod(chaos: Chaos) -> list[Step]:
     if action != "container-kill":
         spec.left_out("containerNames", "containerName", why=unused)
     if action == "pod-failure":
-        return _pod_failure(chaos)
+        return [chaos.step("PodFreeze", None, stopContainers=True, duration=chaos.duration)]
     if spec.get("duration", Duration) is not None and not chaos.deadline:
         spec.note("duration", "repeats nothing: the kill comes once, in Chaos Mesh too")
     watching = Duration(chaos.deadline) if chaos.deadline else None
@@ -59,13 +59,6 @@ def _pod(chaos: Chaos) -> list[Step]:
             for each in names
         ]
     )
-
-
-def _pod_failure(chaos: Chaos) -> list[Step]:
-    chaos.spec.note(
-        "action", "one container is frozen with its ports open; Chaos Mesh replaces them all, which closes those"
-    )
-    return [chaos.step("PodFreeze", None, firstContainer=True, duration=chaos.duration)]
 
 
 def _stress(chaos: Chaos) -> list[Step]:

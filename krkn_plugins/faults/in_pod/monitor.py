@@ -70,11 +70,10 @@ class SamePodMonitor(PodMonitor):
                 fault.give_up_recovery("it went away before it was back")
         elif lack := self._lack(fault, pod):
             fault.lacks = lack
-        elif not fault.lifetime.is_held or _is_from_after(fault, pod):
+        elif not fault.lifetime.is_held or self._is_from_after(fault, pod):
             fault.recover(self._healthy_since[fault])
 
-
-def _is_from_after(fault: AppliedFault, pod: Pod) -> bool:
-    """Only a reading from after the undo can show that a pod is back."""
-    assert fault.record
-    return fault.record.stamp.container in pod.ephemeral_containers and fault.record.stamp.key not in pod.labels
+    def _is_from_after(self, fault: AppliedFault, pod: Pod) -> bool:
+        """Only a reading from after the undo can show that a pod is back."""
+        assert fault.record
+        return fault.record.stamp.container in pod.ephemeral_containers and fault.record.stamp.key not in pod.labels

@@ -8,6 +8,7 @@ from krkn_plugins.faults.base.record import RECORD_NUMBERS
 from krkn_plugins.faults.in_pod.change import InPod
 from krkn_plugins.faults.nodes import Cordon, Taint
 from krkn_plugins.faults.objects.changes import Created, Patched
+from krkn_plugins.faults.stop_containers import WithoutImages
 from krkn_plugins.faults.workloads.changes import Restart, Scale
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.options import RunId
@@ -21,7 +22,9 @@ class StoredRecord(Spec):
     number: int = Field(ge=0, lt=RECORD_NUMBERS)
     at: float
     scenario: str
-    change: Annotated[Scale | Restart | Taint | Cordon | InPod | Patched | Created, Field(discriminator="type")]
+    change: Annotated[
+        Scale | Restart | Taint | Cordon | InPod | Patched | Created | WithoutImages, Field(discriminator="type")
+    ]
     lifetime: Lifetime
     workflow: str | None = None
     parent: RunId | None = None

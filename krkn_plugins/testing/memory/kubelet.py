@@ -23,6 +23,10 @@ Address = tuple[str, str]
 Request = tuple[Process, float] | None
 
 
+def _image_of(pod: Json) -> str:
+    return " ".join(each.get("image", "") for each in pod["spec"].get("containers", ()))
+
+
 class Kubelet:
     def __init__(self, cluster: "MemoryCluster") -> None:
         self._cluster, self._store, self._clock = cluster, cluster.store, cluster.clock
@@ -34,7 +38,7 @@ class Kubelet:
         self.pull_seconds: list[float] = []
         """How long the next injectors' images take, one entry each."""
         self.exit_seconds = _GRACE_SECONDS
-        """How long a deleted pod goes on running."""
+        """How long a pod goes on running once it is deleted, or its image is changed."""
         self.idle_pods: set[str] = set()
         """Those on which a fault meets no traffic."""
         self.run_command: Callable[[Json, list[str]], int | None] = lambda pod, log: None
@@ -68,6 +72,8 @@ class Kubelet:
             later(START_SECONDS, partial(self._start_pod, address, pod))
         if "deletionTimestamp" in pod["metadata"].keys() - before["metadata"].keys():
             later(self.exit_seconds, partial(self._end_pod, address))
+        if write.before and _image_of(pod) != _image_of(before):
+            later(self.exit_seconds, partial(self._change_image, address))
         added = pod["spec"].get("ephemeralContainers", [])[len(before["spec"].get("ephemeralContainers", ())) :]
         for container in added:
             pull = self.pull_seconds.pop(0) if self.pull_seconds and container["args"][0] == "inject" else 0
@@ -90,6 +96,16 @@ class Kubelet:
         self._set(
             address, phase="Failed" if status != 0 else "Succeeded", containerStatuses=[running | {"state": ended}]
         )
+
+    def _change_image(self, address: Address) -> None:
+        if not (pod := self._store.find("pods", *address)):
+            return
+        if _image_of(pod).islower():
+            self.end_container(*address)
+            return
+        [status] = pod["status"]["containerStatuses"]
+        waiting = {"waiting": {"reason": "InvalidImageName"}}
+        self._set(address, conditions=[], containerStatuses=[status | {"state": waiting}])
 
     def _end_pod(self, address: Address) -> None:
         while self.is_running(*address, "scenario"):
