@@ -35,6 +35,9 @@ def test_stress_is_seen_on_the_node_and_ends(space, repository, restricted_pod, 
     run = start(space, repository, kind, **settings)
 
     eventually(lambda: is_seen(processes_of_injectors(space)), 40)
+    libraries = [each.name for each in (processes_of_injectors(space)[0] / "root/usr/lib").glob("*/lib*")]
+    assert "libEGL.so.1" in libraries
+    assert not [each for each in libraries if "mesa" in each or "LLVM" in each]
 
     assert run.signal(signal.SIGTERM).ends(1).report["verdict"] == "aborted"
     least = {"CPU seconds": 1.9, "bytes resident": 96 * 2**20, "bytes written": 8 * 2**20}
