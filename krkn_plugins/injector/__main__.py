@@ -74,6 +74,7 @@ def _inject(effect: Effect) -> int:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         effect.remove()
         report(State.FAILED if problem else State.GONE, problem or ending, measure)
+    effect.after_removal(has_failed=bool(problem))
     return EXIT_FAILED_BUT_CLEAN if problem else 0
 
 

@@ -54,6 +54,9 @@ class Effect(ABC):
     def remove(self) -> None:
         """Also from a new process, after the first was killed. Raises EffectError unless it is seen to be gone."""
 
+    def after_removal(self, has_failed: bool) -> None:  # noqa: B027
+        """Once the fault is reported gone. The injector ends when this returns."""
+
 
 def find_effect(action: str) -> type[Effect]:
     """Among the built-in ones, or else by another package's entry point."""

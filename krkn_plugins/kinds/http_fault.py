@@ -26,6 +26,10 @@ _GRPC_CODES = (
     *("PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION", "ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED"),
     *("INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED"),
 )
+_OPEN_CONNECTIONS = (
+    "HttpFault ends an HTTP/2 or gRPC connection that was open before it at the next call, with any stream on it,"
+    " matched or not; connections that went through its proxy stay with it after the fault, until they close"
+)
 
 
 def _by_name(given: object) -> object:
@@ -34,7 +38,10 @@ def _by_name(given: object) -> object:
 
 Status = Annotated[int, Field(ge=200, le=599)]
 GrpcStatus = Annotated[int, Field(ge=1, le=16), BeforeValidator(_by_name)]
-Path = Annotated[str, shaped(r"/[^\s*?]*\*?", 500, "the start of a path: write one such as /api/cart, with no query")]
+Path = Annotated[
+    str, shaped(r"/[^\x00-\x1f\x7f*?]*\*?", 500, "the start of a path: write one such as /api/cart, with no query")
+]
+PathPattern = Annotated[str, shaped(r"[^\x00-\x1f\x7f]+", 500, "a path with * and ?")]
 Method = Annotated[str, shaped("[A-Za-z]+", 20, "a method: write one such as POST"), AfterValidator(str.upper)]
 
 
@@ -54,7 +61,7 @@ class HttpFault(PeerKind):
     path: Annotated[Path | None, NeverBlank, AsInput(variable="HTTP_PATH")] = Field(
         None, description="Only calls whose path starts so. A gRPC method is /package.Service/Method."
     )
-    path_pattern: Annotated[Annotated[str, shaped(r"\S+", 500, "a path with * and ?")] | None, NeverBlank] = Field(
+    path_pattern: Annotated[PathPattern | None, NeverBlank] = Field(
         None, description="Only calls whose whole path is so; * is any text, and ? one character."
     )
     method: Annotated[Method | None, NeverBlank] = Field(None, description="Only calls with this HTTP method.")
@@ -85,6 +92,9 @@ class HttpFault(PeerKind):
         if self.port and pod.mesh_users:
             return "its mesh encrypts the calls that it serves; put the fault on its callers, with services"
         return None
+
+    def caution(self, pod: PodDetails) -> str | None:
+        return "; ".join(filter(None, (super().caution(pod), _OPEN_CONNECTIONS)))
 
     def settings(self, view: ClusterView) -> Json:
         side = {"direction": Direction.INGRESS, "ports": [self.port]} if self.port else {}

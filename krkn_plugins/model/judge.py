@@ -90,7 +90,10 @@ def _doubts(wave: WaveMeasurement) -> Iterator[str]:
             advice = "the volume was as full as its percent and reserve allow"
         if idle[0].target.kind != "Pod" or idle[0].action == "pod-failure":
             advice = "no pod was seen to go in that time, so give a longer duration"
-        yield f"the {some(map(str, idle), 3)} had no effect: {idle[0].effect}; {advice}"
+        # An HttpFault may have ended connections all the same, which its effect then lists.
+        of_requests = idle[0].effect and idle[0].effect.unit.startswith("requests")
+        lack = "matched no request" if of_requests else "had no effect"
+        yield f"the {some(map(str, idle), 3)} {lack}: {idle[0].effect}; {advice}"
     for fault in (each for each in wave.faults if each.recovery_unseen):
         yield f"the recovery of {fault.target} was not seen: {fault.recovery_unseen}"
 

@@ -9,9 +9,9 @@ from tests.lab.proxy import Proxy
 from tests.lab.registry_front import RegistryFront
 from tests.lab.shop import build_shop
 from tests.lab.space import OFFLINE, REGISTRY, Space, shell
-from tests.lab.stand_ins import expiring_login, mesh, openshift, restricted
+from tests.lab.stand_ins import ambient_mesh, expiring_login, mesh, openshift, restricted
 
-__all__ = ["expiring_login", "mesh", "openshift", "restricted"]
+__all__ = ["ambient_mesh", "expiring_login", "mesh", "openshift", "restricted"]
 
 
 def pytest_runtest_setup(item):

@@ -56,6 +56,15 @@ while True:
     record = bytes.fromhex("c00c 0001 0001 00000000 0004 0a000001")
     names.sendto(query[:2] + bytes.fromhex("8180 0001 0001 0000 0000") + query[12:] + record, peer)
 """
+_MARKING = """
+import socket
+def connect(address, timeout):
+    made = socket.socket()
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, 0x539)
+    made.connect(address)
+    return made
+socket.create_connection = connect
+"""
 _PLUGIN = """
 import datetime, json, sys, time
 ends = time.time() + float(sys.argv[1])
@@ -72,19 +81,30 @@ def _with_each_container(spec, context):
 @pytest.fixture
 def mesh(space, repository):
     """Pods get a mesh's redirect rules, and its relay as a native sidecar."""
+    _add_mesh(space, repository, _REDIRECTS, _RELAY, "proxy", {"runAsUser": 1337})
+
+
+@pytest.fixture
+def ambient_mesh(space, repository):
+    """As with Istio's ztunnel, the relay is root, and nothing but a mark tells its connections from the app's."""
+    redirects = _REDIRECTS.replace("meta skuid 1337", "meta mark & 0xfff == 0x539")
+    _add_mesh(space, repository, redirects, _MARKING + _RELAY, "helper", {"capabilities": {"add": ["NET_ADMIN"]}})
+
+
+def _add_mesh(space, repository, redirects, program, name, security):
     image = f"{repository}:network-delay"
     rules = {
         "name": "rules",
         "image": image,
-        "command": ["/usr/sbin/nft", _REDIRECTS],
+        "command": ["/usr/sbin/nft", redirects],
         "securityContext": {"capabilities": {"add": ["NET_ADMIN"]}},
     }
     relay = {
-        "name": "proxy",
+        "name": name,
         "image": image,
-        "command": ["python3", "-c", _RELAY],
+        "command": ["python3", "-c", program],
         "restartPolicy": "Always",
-        "securityContext": {"runAsUser": 1337},
+        "securityContext": security,
     }
     space.as_admitted = lambda spec: spec | {"initContainers": [rules, relay]}
 

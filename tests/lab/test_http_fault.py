@@ -1,11 +1,16 @@
 """Real clients and servers, whose calls pass through a pod."""
 
 import os
+import queue
 import signal
 import socket
 import ssl
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import grpc
 import pytest
@@ -23,6 +28,63 @@ from tests.lab.stand_ins import BRIDGE
 def web_port():
     with http_server(lambda request: (200, f"{request.path} {len(request.body)}"), BRIDGE) as url:
         yield int(url.rpartition(":")[2])
+
+
+class KeepsAlive(BaseHTTPRequestHandler):
+    """/poll is answered once the server's `news` is set, and /socket is a WebSocket that echoes."""
+
+    protocol_version = "HTTP/1.1"
+
+    def handle(self):
+        self.server.connections.add(self)
+        with suppress(OSError):
+            super().handle()
+        self.server.connections.remove(self)
+
+    def do_GET(self):
+        size = len(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+        self.server.paths.append(self.path)
+        if self.path == "/socket":
+            accept = b"Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo="
+            self.wfile.write(b"HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: websocket\r\n%b\r\n\r\n" % accept)
+            while data := self.rfile.read1():
+                self.wfile.write(data)
+            return
+        if self.path == "/poll":
+            self.server.news.wait()
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (size, bytes(size)))
+
+
+@pytest.fixture
+def keeps_alive():
+    with ThreadingHTTPServer((BRIDGE, 0), KeepsAlive) as server:
+        server.news, server.paths, server.connections = threading.Event(), [], set()
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.news.set()
+        server.shutdown()
+
+
+def status_on(connection, path, size=0):
+    """Unlike most clients, it does not try again when it finds its connection closed."""
+    connection.request("GET", path, bytes(size))
+    answer = connection.getresponse()
+    assert len(answer.read()) == size * (answer.status == 200)
+    return answer.status
+
+
+def web_socket(address):
+    stream = socket.create_connection((address, 9000), 10)
+    upgrade = b"Connection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ=="
+    stream.sendall(b"GET /socket HTTP/1.1\r\nHost: shop\r\n%b\r\n\r\n" % upgrade)
+    assert b" 101 " in stream.recv(999)
+    return stream
+
+
+def status_of_raw(address, path):
+    with socket.create_connection((address, 9000), 10) as stream:
+        stream.sendall(f"GET {path} HTTP/1.1\r\nHost: shop\r\n\r\n".encode())
+        return int(stream.recv(99).split()[1])
 
 
 def sides(port):
@@ -58,36 +120,102 @@ def test_only_the_calls_that_match_are_failed_or_delayed(space, repository, web_
     began = time.monotonic()
     assert (status_at(relay), time.monotonic() - began > 0.69) == (200, True)
     lift(run)
-    assert in_network_of(space, "echo", "nft list ruleset") == ""
     assert_nothing_is_left(space)
+    assert in_network_of(space, "echo", "nft list ruleset") == ""
 
 
 @pytest.mark.parametrize("side", ["served", "made"])
-def test_a_grpc_channel_that_was_open_gets_the_status(space, repository, side):
-    server, echoing = grpc.server(ThreadPoolExecutor(2)), grpc.unary_unary_rpc_method_handler(lambda data, _: data)
-    server.add_generic_rpc_handlers(
-        [grpc.method_handlers_generic_handler("shop.Cart", {"Add": echoing, "Show": echoing})]
+def test_other_calls_outlive_its_start_and_its_end(space, repository, keeps_alive, side):
+    relay = start_relay(space, repository, {9000: (BRIDGE, keeps_alive.server_port)})
+    spared, hit, later, *polls = (HTTPConnection(relay, 9000, timeout=20) for _ in range(5))
+    assert [status_on(each, "/hit") for each in (spared, hit)] == [200, 200]
+    streams = [web_socket(relay)]
+    polls[0].request("GET", "/poll")
+    eventually(lambda: "/poll" in keeps_alive.paths)
+
+    run = start(
+        space, repository, "HttpFault", status=503, path="/hit", device="eth0", **sides(keeps_alive.server_port)[side]
     )
+    assert [status_on(spared, "/"), status_on(hit, "/hit", 20_000_000), status_on(hit, "/", 3_000_000)] == [
+        200,
+        503,
+        200,
+    ]
+    assert [status_on(later, "/hit", 20_000_000), status_on(later, "/")] == [503, 200]
+    streams.append(web_socket(relay))
+    polls[1].request("GET", "/poll")
+    eventually(lambda: keeps_alive.paths.count("/poll") == 2)
+    effect = lift(run)
+
+    assert [status_on(each, "/hit") for each in (spared, hit, later) * 2] == [200] * 6
+    keeps_alive.news.set()
+    assert [each.getresponse().status for each in polls] == [200, 200]
+    for stream in streams:
+        stream.sendall(b"tea")
+        assert stream.recv(9) == b"tea"
+    assert effect["count"] == 2
+    assert "3 earlier connections left alone, 4 connections stay with its proxy" in effect["detail"]
+    for each in (spared, hit, later, *polls, *streams):
+        each.close()
+    assert_nothing_is_left(space)
+    assert in_network_of(space, "echo", "nft list ruleset") == ""
+    eventually(lambda: not keeps_alive.connections)
+
+
+def test_a_path_matches_however_it_is_spelt_and_another_device_is_spared(space, repository, keeps_alive):
+    relay = start_relay(space, repository, {9000: (BRIDGE, keeps_alive.server_port)})
+    hit = ["/caf%C3%A9/a%20b/%C3%BC/1/2.js", "/caf%c3%a9/a%20b/u/.js?v=1", "/café/%61%20b/ü/1.js"]
+    spared = ["/cafe/a%20b/u/1.js", "/caf%C3%A9%2Fa%20b/u/1.js", "/café/a%20b/uu/1.js", "/café/a%20b/u/1.json"]
+
+    run = start(
+        space, repository, "HttpFault", port=9000, status=503, path="/café", pathPattern="/caf%c3%A9/a b/?/*.js"
+    )
+    assert [status_of_raw(relay, each) for each in hit + spared] == [503] * 3 + [200] * 4
+    lift(run)
+
+    in_network_of(space, "echo", "ip link add other up type veth")
+    earlier = HTTPConnection(relay, 9000, timeout=10)
+    assert status_on(earlier, "/") == 200
+    run = start(space, repository, "HttpFault", port=9000, status=503, device="other")
+    assert (status_on(earlier, "/"), status_at(relay)) == (200, 200)
+    assert lift(run)["count"] == 0
+    earlier.close()
+
+
+@pytest.mark.parametrize("side", ["served", "made"])
+def test_a_grpc_channel_that_was_open_gets_the_status_and_other_streams_go_on(space, repository, side):
+    server, echoing = grpc.server(ThreadPoolExecutor(4)), grpc.unary_unary_rpc_method_handler(lambda data, _: data)
+    methods = {"Add": echoing, "Show": echoing, "Watch": grpc.stream_stream_rpc_method_handler(lambda each, _: each)}
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("shop.Cart", methods)])
     port = server.add_insecure_port(f"{BRIDGE}:0")
     server.start()
     relay = start_relay(space, repository, {9000: (BRIDGE, port)})
+    channel, other = (grpc.insecure_channel(f"{relay}:9000", [("grpc.use_local_subchannel_pool", 1)]) for _ in range(2))
 
-    def code_of(method):
-        try:
-            assert channel.unary_unary(f"/shop.Cart/{method}")(b"tea", timeout=10, wait_for_ready=True) == b"tea"
-        except grpc.RpcError as error:
-            return error.code().name
-        return "OK"
+    def code_of(method, size=3):
+        return channel.unary_unary(f"/shop.Cart/{method}").future(bytes(size), timeout=10).code().name
 
-    with grpc.insecure_channel(f"{relay}:9000") as channel:
-        assert code_of("Add") == "OK"
+    def watch(on):
+        """A check that the stream still works."""
+        sent = queue.Queue()
+        answers = on.stream_stream("/shop.Cart/Watch")(iter(sent.get, None))
+        return lambda: sent.put(b"tea") or next(answers) == b"tea"
+
+    with channel, other:
+        earlier = watch(other)
+        assert (code_of("Add"), earlier()) == ("OK", True)
         run = start(space, repository, "HttpFault", grpcStatus="ABORTED", path="/shop.Cart/Add", **sides(port)[side])
 
-        eventually(lambda: code_of("Show") == "OK", 10)
-        assert [code_of(each) for each in ("Add", "Show", "Add")] == ["ABORTED", "OK", "ABORTED"]
-        assert lift(run)["count"] == 2
-        eventually(lambda: code_of("Add") == "OK", 10)
+        assert [code_of("Show"), code_of("Add"), code_of("Add", 3_000_000)] == ["OK", "ABORTED", "ABORTED"]
+        endless = channel.stream_stream("/shop.Cart/AddMany")(iter(lambda: bytes(50_000), None), timeout=10)
+        assert endless.code().name == "ABORTED"
+        later = watch(channel)
+        assert (earlier(), later()) == (True, True)
+        effect = lift(run)
+        assert (code_of("Add"), earlier(), later()) == ("OK", True, True)
     server.stop(0)
+    assert effect["count"] == 3
+    assert "1 earlier HTTP/2 connections ended" in effect["detail"]
 
 
 def test_what_is_not_plain_http_passes_and_is_reported(space, repository, tmp_path):
@@ -120,7 +248,7 @@ def test_what_is_not_plain_http_passes_and_is_reported(space, repository, tmp_pa
             assert stream.recv(1)
 
     assert run.ends(0).report["verdict"] == "inconclusive"
-    assert "2 connections that were not plain HTTP" in run.scenario["message"]
+    assert "matched no request: 0 requests failed, 2 connections that were not plain HTTP" in run.scenario["message"]
 
 
 def test_a_client_that_speaks_another_protocol_first_does_not_wait(space, repository):
@@ -176,3 +304,11 @@ def test_under_a_mesh_calls_made_are_failed_and_calls_served_are_refused(space, 
         "HttpFault", flags=["--repository", repository], matchers=ECHO, port=7000, status=503, duration="1m"
     )
     assert "put the fault on its callers" in run.ends(1).scenario["message"]
+
+
+def test_calls_do_not_go_round_through_a_mesh_that_has_no_sidecar(space, repository, web_port, ambient_mesh):
+    echo = Echo(space, repository)
+
+    run = start(space, repository, "HttpFault", ports=[web_port], status=503, path="/hit")
+    assert statuses_seen_by(echo, BRIDGE, web_port) == [503, 200]
+    assert lift(run)["detail"] == "1 others passed"

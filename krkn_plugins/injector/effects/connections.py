@@ -21,7 +21,7 @@ class Connection(NamedTuple):
 
 def open_with_peers(effect: PeerEffect, ways: Iterable[str]) -> set[Connection]:
     """`out` is those that the pod has opened, and `in` those that it has accepted."""
-    listening = {_end(line.split()[3])[1] for line in tool("ss", "-Hltn").splitlines()}
+    listening = {read_end(line.split()[3])[1] for line in tool("ss", "-Hltn").splitlines()}
     groups, wanted = [*effect.groups(), *effect.host_groups()], set(ways)
 
     def is_hit(each: Connection) -> bool:
@@ -65,11 +65,11 @@ def _established() -> set[Connection]:
     found = set()
     for _, _, own, other, *more in map(str.split, tool("ss", "-Htne", "state", "established").splitlines()):
         user = next((int(each[4:]) for each in more if each.startswith("uid:")), 0)
-        found.add(Connection(*_end(own), *_end(other), user))
+        found.add(Connection(*read_end(own), *read_end(other), user))
     return found
 
 
-def _end(text: str) -> tuple[IPv4Address | IPv6Address, int]:
+def read_end(text: str) -> tuple[IPv4Address | IPv6Address, int]:
     host, _, port = text.rpartition(":")
     address = ip_address(host.partition("%")[0].strip("[]").replace("*", "::"))
     return getattr(address, "ipv4_mapped", None) or address, int(port)

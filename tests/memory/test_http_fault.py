@@ -1,0 +1,25 @@
+import pytest
+
+from krkn_plugins.launch.preview import preview
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.options import RunOptions
+from tests.memory.documents import WEB, scenario
+from tests.memory.world import bundle_of
+
+
+def http_fault(**fields):
+    return bundle_of(scenario("HttpFault", matchers=WEB, duration="1s", port=8080, status=503, **fields))
+
+
+def test_the_plan_says_which_open_connections_are_ended(world):
+    world.deploy()
+
+    shown = preview(http_fault(path="/my café"), RunOptions(), world.cluster.api)
+
+    assert any("ends an HTTP/2 or gRPC connection that was open" in each for each in shown.steps[0].guards)
+
+
+@pytest.mark.parametrize("field", ["path", "pathPattern"])
+def test_a_path_of_several_lines_is_refused(field):
+    with pytest.raises(ChaosError, match=field):
+        http_fault(**{field: "/a\nb"})
