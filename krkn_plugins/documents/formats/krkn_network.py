@@ -117,10 +117,7 @@ def pod_outage_steps(config: Fields) -> list[Step]:
     if len(ports) > 1 and ports["ingress"] == ports["egress"]:
         ports = {"both": ports["egress"]}
     cuts = (shared | _cut(found) | {"direction": way} for way, found in ports.items())
-    steps = on_the_same_pods([_step("pod-network-outage", "NetworkPartition", each, config) for each in cuts])
-    if len(steps) > 1:
-        config.note("direction", "with different ports, the two directions are cut one after the other")
-    return in_turn([each] for each in steps)
+    return on_the_same_pods([_step("pod-network-outage", "NetworkPartition", each, config) for each in cuts])
 
 
 def shaping_steps(config: Fields, way: str) -> list[Step]:
@@ -136,8 +133,8 @@ def shaping_steps(config: Fields, way: str) -> list[Step]:
     return in_turn(parts[:-1])
 
 
-def _newer_targets(config: Fields) -> tuple[Json, list[str]]:
-    """The fields that its steps share, and their directions."""
+def _newer_targets(config: Fields) -> tuple[Json, list[str], list[str]]:
+    """The fields that its steps share, their directions, and their devices."""
     required = ("test_duration", "instance_count", "execution", *_WAYS)
     if missing := [each for each in required if each not in config]:
         raise InputError(*(f"{config.place(each)}: is required, as in Krkn" for each in missing))
@@ -152,30 +149,35 @@ def _newer_targets(config: Fields) -> tuple[Json, list[str]]:
     take_turns = config.choice("execution", ("serial", "parallel")) == "serial" and count != 1
     fields = matchers(chosen, names=[] if chosen else [config.text("target")])
     fields |= {"count": count, "oneAtATime": take_turns or None, "duration": seconds(config, "test_duration", 0)}
-    device, *others = dict.fromkeys(config.texts("interfaces") or [PRIMARY_DEVICE])
-    if others:
-        config.refuse("interfaces", "a fault here is on one device; write an entry for each")
-    return fields | {"device": device}, ways
+    if len(devices := list(dict.fromkeys(config.texts("interfaces")))) > 16:
+        config.refuse("interfaces", "names more than the limit of 16 devices")
+    return fields, ways, devices or [PRIMARY_DEVICE]
 
 
 def filter_steps(config: Fields) -> list[Step]:
-    shared, ways = _newer_targets(config)
+    shared, ways, devices = _newer_targets(config)
     if not (protocols := [each.lower() for each in config.texts("protocols")]) and config.raw("protocols") == []:
         config.refuse("protocols", "is empty, so there is no fault; give tcp, udp or both")
     shared |= _cut(config.texts("ports")) | {"protocols": protocols or ["tcp", "udp"]}
-    if ways == ["egress"]:
-        del shared["device"]
+    cuts: list[Json] = [{"direction": "ingress", "device": each} for each in devices if "ingress" in ways]
+    if len(ways) > 1 and devices == [PRIMARY_DEVICE]:
+        # As two steps, a direction that has no traffic would make the run inconclusive.
+        cuts = [{"direction": "both", "device": PRIMARY_DEVICE}]
+        config.note("egress", f"is cut on {PRIMARY_DEVICE}, while Krkn also cuts it on a pod's other devices")
+    elif "egress" in ways:
+        cuts.append({"direction": "egress"})
         if "interfaces" in config:
             config.note("interfaces", "as in Krkn, it narrows only ingress, and egress is cut on every device")
-    elif "egress" in ways:
-        config.note("egress", f"is cut on {shared['device']}, while Krkn also cuts it on a pod's other devices")
-    return [_step("pod-network-filter", "NetworkPartition", shared | {"direction": _direction(ways)}, config)]
+    return on_the_same_pods([_step("pod-network-filter", "NetworkPartition", shared | each, config) for each in cuts])
 
 
 def chaos_steps(config: Fields) -> list[Step]:
-    shared, ways = _newer_targets(config)
+    shared, ways, devices = _newer_targets(config)
     config.harmless("force", why="Krkn reads it only for a node")
     shared["direction"] = None if ways == ["egress"] else _direction(ways)
-    if not (steps := list(_shapes("pod-network-chaos", config, config, shared))):
+    steps = [
+        step for each in devices for step in _shapes("pod-network-chaos", config, config, shared | {"device": each})
+    ]
+    if not steps:
         config.refuse("latency", "is required, or loss or bandwidth")
     return on_the_same_pods(steps)
