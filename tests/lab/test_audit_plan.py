@@ -59,7 +59,8 @@ def test_state_and_an_opt_out_are_spared_and_budgets_cost_no_pod(space, reposito
 
 def test_a_stuck_caller_outside_the_workloads_is_named_and_not_evicted(space, repository):
     image, page = f"{repository}:audit", space.folder / "page.html"
-    Twin(service={"clusterIP": "None"}, spec={"replicas": 1}, budget=None).deploy(space, image, "backend")
+    backend = Twin({"STARTS_IN": "2"}, {"lifecycle": None}, spec={"replicas": 1}, service={"clusterIP": "None"})
+    backend.deploy(space, image, "backend")
     space.ready(1)
     Twin({"WORK": "call", "PORT": "8080"}).deploy(space, image, "cart")
     await_service(space, "cart")
