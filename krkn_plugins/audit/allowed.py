@@ -1,6 +1,6 @@
 """Which trials an audit's settings allow on a workload."""
 
-from krkn_plugins.audit.app import Component
+from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import Trial
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION

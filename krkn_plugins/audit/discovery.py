@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import partial
 from urllib.parse import urlsplit
 
-from krkn_plugins.audit.app import Answer, App, Dependency, Entry, may_speak_http
+from krkn_plugins.audit.app import App, Dependency, Entry, may_speak_http
+from krkn_plugins.audit.component import Answer
 from krkn_plugins.audit.plan import WATCH, Step
 from krkn_plugins.audit.planned_actions import PlannedActions
 from krkn_plugins.audit.reading import service_at

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from krkn_plugins.audit.app import App, Component
+from krkn_plugins.audit.app import App
+from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.outcome import Outcome
 from krkn_plugins.audit.rule import Fix, NotTried, Rule, Suspicion, all_rules
 from krkn_plugins.audit.settings import AuditSettings

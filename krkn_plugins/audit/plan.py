@@ -6,7 +6,8 @@ from dataclasses import field, replace
 from typing import NamedTuple, Self
 
 from krkn_plugins.audit.allowed import why_left_alone, why_refused, why_unfit
-from krkn_plugins.audit.app import App, Component, Dependency
+from krkn_plugins.audit.app import App, Dependency
+from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.findings import suspicions_of
 from krkn_plugins.audit.rule import BudgetRule, NotTried, all_rules
 from krkn_plugins.audit.settings import AuditSettings

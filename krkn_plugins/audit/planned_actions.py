@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from krkn_plugins.audit.allowed import floor_of
-from krkn_plugins.audit.app import App, Component, Entry
+from krkn_plugins.audit.app import App, Entry
+from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.documents import document, load_on, trial_document
 from krkn_plugins.audit.outcome import CLEAN_ERROR_RATE
 from krkn_plugins.audit.plan import ASK, REPLACE, WATCH, WATCH_SECONDS, WATCHED_PODS, AuditPlan, Step

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from krkn_plugins.audit.app import Component
+from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.outcome import PodLife
 from krkn_plugins.base import clock
 from krkn_plugins.base.tasks import Task

@@ -1,6 +1,7 @@
 """What the author of a rule imports."""
 
-from krkn_plugins.audit.app import App, Component, Dependency, seconds_to_fail
+from krkn_plugins.audit.app import App, Dependency
+from krkn_plugins.audit.component import Component, seconds_to_fail
 from krkn_plugins.audit.outcome import Outcome
 from krkn_plugins.audit.rule import BudgetRule, DependencyRule, Fix, NotTried, Rule, Suspicion
 from krkn_plugins.audit.trial import (

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import TypeVar
 
-from krkn_plugins.audit.app import App, Component, leads_to, selects
+from krkn_plugins.audit.app import App
+from krkn_plugins.audit.component import Component, leads_to, selects
 from krkn_plugins.cluster.resources import (
     AUTOSCALERS,
     BUDGETS,

@@ -10,7 +10,8 @@ from importlib.metadata import entry_points
 from typing import ClassVar, NamedTuple
 
 from krkn_plugins.audit import rules
-from krkn_plugins.audit.app import App, Component, Dependency
+from krkn_plugins.audit.app import App, Dependency
+from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.outcome import Outcome
 from krkn_plugins.audit.trial import Trial
 from krkn_plugins.model.errors import InputError

@@ -3,7 +3,8 @@
 from dataclasses import field, replace
 from enum import IntEnum
 
-from krkn_plugins.audit.app import Component, Dependency, seconds_to_fail
+from krkn_plugins.audit.app import Dependency
+from krkn_plugins.audit.component import Component, seconds_to_fail
 from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json
 

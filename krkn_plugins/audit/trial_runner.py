@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from krkn_plugins.audit.app import App, Component, Entry
+from krkn_plugins.audit.app import App, Entry
+from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.left_failing import Unrecovered
 from krkn_plugins.audit.outcome import Outcome, PodLife
 from krkn_plugins.audit.plan import HEALS_WITHIN_SECONDS, REPLACE, Step

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from krkn_plugins.audit.app import Answer, Dependency
+from krkn_plugins.audit.app import Dependency
+from krkn_plugins.audit.component import Answer
 from krkn_plugins.audit.findings import suspicions_of
 from tests.memory.namespaces import add, add_workload, mounting, read
 

@@ -183,6 +183,28 @@ def test_a_stateful_set_is_evicted_only_as_far_as_it_can_bear(world, replicas, v
     assert removals(plan_of(world, **flags)) == ({"db"} if is_evicted else set())
 
 
+@pytest.mark.parametrize(
+    ("volume", "claims", "is_filled"),
+    [
+        (mounting(), {"data-db-0": "ReadWriteOnce"}, True),
+        (mounting(), {"data-db-0": "ReadWriteMany"}, False),
+        (mounting(), {}, False),
+        (mounting(ephemeral={}), {"db-0-data": "ReadWriteOnce"}, True),
+        (VOLUMES["claim"], {"own": "ReadWriteOnce"}, True),
+        (VOLUMES["claim"], {"own": "ReadWriteMany"}, False),
+        (VOLUMES["nfs"], {}, False),
+    ],
+)
+def test_only_a_volume_of_its_own_is_filled(world, volume, claims, is_filled):
+    add_workload(world, "db", 1, "StatefulSet", **volume)
+    for name, mode in claims.items():
+        add(world, "persistentvolumeclaims", name, {"accessModes": [mode]})
+
+    plan = plan_of(world, allowOutage=True, allowDataLoss=True)
+
+    assert any(each.action == "DiskFill" for each in plan.steps) == is_filled
+
+
 def test_a_claim_for_its_logs_does_not_save_its_data(world):
     mounts = [{"name": "logs", "mountPath": "/var/log"}, {"name": "data", "mountPath": "/var/lib/mysql"}]
     volumes = [{"name": "logs", "persistentVolumeClaim": {"claimName": "logs"}}, {"name": "data", "emptyDir": {}}]

@@ -1,0 +1,167 @@
+"""What an audit knows of one workload."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from krkn_plugins.audit.state import is_on_a_persistent_volume, keeps_state
+from krkn_plugins.model.objects import Json, Owner, Pod, Workload, controller_of, lasting_containers
+from krkn_plugins.model.pod_details import Mount, mounts_of
+from krkn_plugins.model.selectors import Selector
+from krkn_plugins.model.values import Amount
+
+
+def leads_to(service: Json, labels: Mapping[str, str]) -> bool:
+    return bool(wanted := service["spec"].get("selector")) and wanted.items() <= labels.items()
+
+
+def selects(budget: Json, labels: Mapping[str, str]) -> bool:
+    selector = budget["spec"].get("selector")
+    return selector is not None and (not any(selector.values()) or Selector.from_data(selector).matches(labels))
+
+
+class Answer(NamedTuple):
+    """A GET that a workload was seen to answer with 200."""
+
+    host: str
+    port: int
+    """The pod's own."""
+    path: str
+    is_health_check: bool
+
+
+@dataclass
+class Component:
+    """A workload, with what belongs to it."""
+
+    workload: Workload
+    pods: list[Pod]
+    services: list[Json]
+    budgets: list[Json]
+    autoscaler: Json | None = None
+    answers: list[Answer] = field(default_factory=list)
+    watched: bool = False
+    """Whether its connections were seen."""
+
+    @property
+    def name(self) -> str:
+        return self.workload.name
+
+    @property
+    def kind(self) -> str:
+        return self.workload.kind
+
+    @property
+    def spec(self) -> Json:
+        return dict(self.workload.json["spec"])
+
+    @property
+    def pod_spec(self) -> Json:
+        return dict(self.spec["template"]["spec"])
+
+    @property
+    def selector(self) -> Selector:
+        return self.workload.selector
+
+    @property
+    def replicas(self) -> int:
+        return int(self.spec.get("replicas", len(self.pods)))
+
+    @property
+    def fewest_behind_a_service(self) -> int:
+        """A Service may lead to only some of its pods, such as a database's primary."""
+        counts = (sum(leads_to(each, pod.labels) for pod in self.pods) for each in self.services)
+        return min([self.replicas, *(each for each in counts if 0 < each < len(self.pods))])
+
+    @property
+    def container(self) -> Json:
+        """The one that its Services lead to, or else the first."""
+        containers = self.pod_spec["containers"]
+        serving = (
+            each
+            for each in containers
+            if any(self.port in (port["containerPort"], port.get("name")) for port in each.get("ports", ()))
+        )
+        return dict(next(serving, containers[0]))
+
+    @property
+    def port(self) -> int | str | None:
+        """The first TCP port that a Service leads to."""
+        ports = (each for each in self.service_ports if each.get("protocol", "TCP") == "TCP")
+        return next((each.get("targetPort", each["port"]) for each in ports), None)
+
+    @property
+    def service_ports(self) -> list[Json]:
+        return [port for service in self.services for port in service["spec"].get("ports", ())]
+
+    def number_of(self, service_port: Json) -> int | None:
+        """The pod's port that it leads to."""
+        if isinstance(target := service_port.get("targetPort", service_port["port"]), int):
+            return target
+        ports = (port for each in lasting_containers({"spec": self.pod_spec}) for port in each.get("ports", ()))
+        return next((each["containerPort"] for each in ports if each.get("name") == target), None)
+
+    @property
+    def grace_seconds(self) -> int:
+        return int(self.pod_spec.get("terminationGracePeriodSeconds", 30))
+
+    @property
+    def opts_out(self) -> bool:
+        every_pod = bool(self.pods) and all(each.opts_out for each in self.pods)
+        return every_pod or any(each.opts_out for each in self.workload.touched)
+
+    @property
+    def owner(self) -> Owner | None:
+        """An operator's object, from which its spec is written."""
+        return controller_of(self.workload.json["metadata"])
+
+    @cached_property
+    def keeps_state(self) -> bool:
+        return keeps_state(self.workload, self.services)
+
+    @property
+    def loses_state_with_a_pod(self) -> bool:
+        own = [each for each in self.mounts if each.container == self.container["name"]]
+        return self.keeps_state and not is_on_a_persistent_volume(own)
+
+    @property
+    def majority(self) -> int:
+        return self.replicas // 2 + 1
+
+    @property
+    def mounts(self) -> list[Mount]:
+        """A claim that a StatefulSet makes for each pod has the name of its template."""
+        names = (each["metadata"]["name"] for each in self.spec.get("volumeClaimTemplates", ()))
+        claims = [{"name": each, "persistentVolumeClaim": {"claimName": each}} for each in names]
+        return mounts_of(self.pod_spec | {"volumes": [*self.pod_spec.get("volumes", ()), *claims]})
+
+    @property
+    def stops_all_to_roll(self) -> bool:
+        strategy = self.spec.get("strategy", {})
+        away = Amount.from_data(strategy.get("rollingUpdate", {}).get("maxUnavailable", 0))
+        most_away = self.replicas * away.number // 100 if away.percent else away.number
+        return strategy.get("type") == "Recreate" or most_away >= self.replicas
+
+    @property
+    def needs_a_node_each(self) -> bool:
+        """Then there may be no room for a further pod."""
+        spec = self.pod_spec
+        ports = (port for each in spec["containers"] for port in each.get("ports", ()))
+        apart = (
+            spec.get("affinity", {}).get("podAntiAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution")
+        )
+        return bool(apart or spec.get("hostNetwork") or any("hostPort" in each for each in ports))
+
+    def budgets_of(self, pod: Pod) -> list[Json]:
+        return [each for each in self.budgets if selects(each, pod.labels)]
+
+    def asking_probe(self, name: str) -> Json | None:
+        """Unless it only opens a connection, which the kernel accepts whatever the app does."""
+        probe: Json | None = self.container.get(name)
+        return probe if probe and "tcpSocket" not in probe else None
+
+
+def seconds_to_fail(probe: Json) -> int:
+    period, timeout = probe.get("periodSeconds", 10), probe.get("timeoutSeconds", 1)
+    return int(max(period, timeout) * probe.get("failureThreshold", 3) + timeout)
