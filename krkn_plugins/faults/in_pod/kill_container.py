@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from krkn_plugins.faults.base.action import Action
 from krkn_plugins.faults.base.applied import AppliedFault
 from krkn_plugins.faults.in_pod.containers import EphemeralContainer
 from krkn_plugins.faults.in_pod.in_container import InjectIntoContainer
 from krkn_plugins.faults.in_pod.inject import unless_failed
 from krkn_plugins.model.lifetime import Lifetime
+from krkn_plugins.model.objects import Json
 from krkn_plugins.model.pod_details import PodDetails
 
 _DYING_SECONDS = 75
@@ -22,6 +24,12 @@ class KillContainer(InjectIntoContainer):
     @property
     def _needs_group(self) -> bool:
         return bool(self.settings["signal"] == "SIGKILL")
+
+    def clashes_with(self, other: Action) -> bool:
+        return isinstance(other, KillContainer) and other.container == self.container
+
+    def _excludes(self, settings: Json) -> bool:
+        return bool(settings["name"] == self.container)
 
     def await_start(self, fault: AppliedFault) -> None:
         super().await_start(fault)
