@@ -90,7 +90,7 @@ WORKFLOW_STATUSES = replace(WORKFLOWS, plural="chaosworkflows/status")
 
 WORKLOADS = {each.kind: each for each in (DEPLOYMENTS, DAEMON_SETS, STATEFUL_SETS, REPLICA_SETS)}
 _OTHER_OWNERS = (
-    Resource("batch", "jobs", "Job"),
+    JOBS,
     Resource("batch", "cronjobs", "CronJob"),
     Resource("argoproj.io", "rollouts", "Rollout", "v1alpha1"),
 )

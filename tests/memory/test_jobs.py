@@ -2,6 +2,7 @@
 
 import pytest
 
+from krkn_plugins.testing.memory.api import Trouble
 from tests.memory.documents import killing, network_loss, scenario
 
 BATCH = {"labels": {"app": "batch"}}
@@ -40,8 +41,12 @@ def job(world):
 
 @pytest.fixture(params=[True, False], ids=["reads jobs", "reads only pods"])
 def reads_jobs(request, world):
+    def is_refused(call):
+        """Before the fault, a run must read the Job for its opt-out."""
+        return call.resource.plural == "jobs" and (call.verb == "watch" or world.cluster.effects)
+
     if not request.param:
-        world.fail("*", "jobs", error=403, times=10_000)
+        world.cluster.troubles.append(Trouble(is_refused, error=403, times=10_000))
     return request.param
 
 
