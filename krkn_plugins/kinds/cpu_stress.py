@@ -8,8 +8,8 @@ from krkn_plugins import AsInput, ClusterView, Json, Percent, PodDetails, Stress
 class CpuStress(StressKind):
     """Burns CPU in pods."""
 
-    load: Annotated[Percent, AsInput(name="cpu-load", type="string")] = Field(
-        100, ge=1, description="Each worker's share of a core, in percent."
+    load: Annotated[Percent, Field(ge=1), AsInput(name="cpu-load", type="string")] = Field(
+        100, description="Each worker's share of a core, in percent."
     )
 
     action = "pod-cpu-stress"

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from krkn_plugins.authoring.schedule import Schedule
+from krkn_plugins.kinds.cpu_stress import CpuStress
 from krkn_plugins.model.cron import Cron
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.values import Amount, Duration
@@ -79,3 +80,8 @@ def test_cron_does_not_repeat_when_the_clocks_go_back(monkeypatch, request):
         second_pass = datetime(2026, 10, 25, 2, 10, fold=1).timestamp()
 
         assert Cron.parse("30 2 * * *").next_after(second_pass) == datetime(2026, 10, 26, 2, 30).timestamp()
+
+
+def test_a_stress_that_would_idle_is_refused():
+    with pytest.raises(ValueError, match="greater than or equal to 1"):
+        CpuStress.model_validate({"when": "once", "matchers": {"podName": "web"}, "duration": "1s", "load": 0})
