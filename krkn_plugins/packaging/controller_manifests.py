@@ -43,6 +43,8 @@ FOR_ANY_WORKFLOW = {
     *may(resources.EXPERIMENTS[0], "get"),
     *may(resources.WORKFLOWS, "get"),
     *(Permission(each, verb) for each in resources.WORKLOADS.values() for verb in ("get", "list", "watch", "patch")),
+    *(Permission(each, "get") for each in (*resources.OWNERS.values(), resources.CLAIMS)),
+    Permission(resources.CLAIMS, "list"),
 }
 """Every built-in kind that stays in its namespace."""
 
