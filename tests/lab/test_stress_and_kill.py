@@ -36,7 +36,7 @@ def test_stress_is_seen_on_the_node_and_ends(space, repository, restricted_pod, 
 
     eventually(lambda: is_seen(processes_of_injectors(space)), 40)
     libraries = [each.name for each in (processes_of_injectors(space)[0] / "root/usr/lib").glob("*/lib*")]
-    assert "libEGL.so.1" in libraries
+    assert ("libEGL.so.1" in libraries) == (kind != "IoStress"), "only the others use stress-ng"
     assert not [each for each in libraries if "mesa" in each or "LLVM" in each]
 
     assert run.signal(signal.SIGTERM).ends(1).report["verdict"] == "aborted"
