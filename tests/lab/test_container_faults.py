@@ -46,6 +46,7 @@ def test_a_user_that_only_the_image_names_is_found(space, repository, restricted
     container = {"name": "web", "image": image, "securityContext": context}
     space.apply("v1", "Pod", "echo", spec=pod_spec() | {"containers": [container]})
     space.ready(1)
+    assert "user" not in space.get("pod", "echo")["status"]["containerStatuses"][0]
 
     assert lift(start(space, repository, "PodFreeze"))["observed"]
     space.inject("ContainerKill", flags=["--repository", repository], matchers=ECHO).ends(0)

@@ -9,7 +9,7 @@ from tests.command import eventually
 from tests.lab.echo import Echo
 from tests.lab.injectors import ECHO, assert_nothing_is_left, lift, processes_of_injectors, start
 from tests.lab.relay import in_network_of
-from tests.lab.space import WEB
+from tests.lab.space import WEB, is_ready
 
 
 @pytest.fixture
@@ -106,6 +106,19 @@ def test_a_partition_cuts_only_what_it_names(space, repository, echo):
     assert [echo.answers(7000), echo.answers(7001), echo.reaches(database.address)] == [False, True, True]
     lift(run)
     assert echo.answers(7000)
+
+
+def test_calls_only_cuts_callers_and_spares_a_readiness_probe(space, repository, echo):
+    [pod] = space.deploy(replicas=1, ready_after=1)
+    call = f"socket.create_connection(('{space.get('pod', pod)['status']['podIP']}', 8080), 5)"
+    assert echo.can(call)
+
+    run = start(space, repository, "NetworkPartition", matchers=WEB, cidrs="0.0.0.0/0", callsOnly=True)
+
+    # The call's timeout is longer than three probes take to fail.
+    assert not echo.can(call)
+    assert is_ready(space.get("pod", pod))
+    assert lift(run)["observed"]
 
 
 def test_dns_fails_for_the_listed_names_or_for_all(space, repository):

@@ -14,6 +14,7 @@ from krkn_plugins.injector.effects.timed_table import (
     KEEP_NEIGHBOURS,
     LEAVING,
     packets_hit,
+    packets_in,
 )
 from krkn_plugins.injector.protocol import Measure
 
@@ -61,6 +62,12 @@ class Partition(_Filter):
         rules = {"in": (ARRIVAL, f"{ARRIVING} {IF_FROM_PEER}"), "out": (DEPARTURE, f"{LEAVING} {IF_TO_PEER}")}
         self.load({hook: [*self._spared(), rule] for hook, rule in map(rules.__getitem__, self.ways)}, "drop")
         return "nftables"
+
+    def measure(self, seconds: float) -> Measure:
+        # The probes were spared, so a caller's few short connections must not be taken for them.
+        if self.settings.get("callsOnly"):
+            return Measure(packets_in(self.request, "app"), "packets dropped")
+        return super().measure(seconds)
 
     def _spared(self) -> Iterator[str]:
         yield KEEP_NEIGHBOURS
