@@ -80,6 +80,10 @@ class Summary:
         records = [each for each in self.scenarios if not each.retried]
         parts = [Result(each.verdict, each.message) for each in records]
         result = judge_run([*parts, *(Result(each.verdict, each.overall.message) for each in self.workflows.values())])
+        skipped = [each for each in records if each.verdict is Verdict.SKIPPED and not each.dry_run]
+        if result.verdict is Verdict.SKIPPED and 0 < len(skipped) < len(records):
+            # That one did nothing must not be said of the whole run.
+            return _counting_all(Result(result.verdict, f"{skipped[0].subject.name}: {skipped[0].message}"), records)
         return result if self.workflows or len(records) < 2 else _counting_all(result, records)
 
     @property
