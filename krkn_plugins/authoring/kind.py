@@ -209,7 +209,8 @@ class PodKind(Kind):
         return self.min_available
 
     def why_one_namespace(self) -> str | None:
-        return "oneAtATime holds within one namespace" if self.one_at_a_time else None
+        elsewhere = "in Krkn's and Litmus's files, a serial `execution` or `SEQUENCE`"
+        return f"oneAtATime holds within one namespace ({elsewhere})" if self.one_at_a_time else None
 
     @property
     def has_count(self) -> bool:

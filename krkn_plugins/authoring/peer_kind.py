@@ -20,7 +20,7 @@ from krkn_plugins.model.objects import Json
 from krkn_plugins.model.pod_details import PodDetails
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import AlsoSpelt, AsInput, Choice, NeverBlank, refuse
-from krkn_plugins.model.values import DNS_LABEL, CommaSeparated, PositiveAmount, shaped
+from krkn_plugins.model.values import DNS_LABEL, CommaSeparated, Name, PositiveAmount, shaped
 from krkn_plugins.model.words import some
 
 _PORT = r"[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]"
@@ -70,6 +70,7 @@ class PeerKind(NetworkKind):
         description="Where services and podSelector look, if not in the targets' namespace. podSelector takes several.",
     )
     peer_count: Annotated[PositiveAmount | None, NeverBlank, AsInput(hidden=True)] = None
+    peer_names: Annotated[tuple[Name, ...], CommaSeparated, NeverBlank, AsInput(hidden=True)] = ()
     hosts: Annotated[tuple[_Host, ...], CommaSeparated, NeverBlank] = Field(
         (), max_length=50, description="Peers by name, as the target resolves it."
     )
@@ -93,6 +94,8 @@ class PeerKind(NetworkKind):
     def _narrows_as_it_seems_to(self) -> Self:
         if self.peer_namespace and not self._looks_in_the_cluster:
             refuse("peerNamespace", "give services or podSelector too; `podSelector: {}` is all of its pods")
+        if self.peer_names and self.pod_selector is None:
+            refuse("peerNames", "narrows podSelector, so give that too; `podSelector: {}` is any pod")
         if len(self._peer_namespaces) > 1 and (bare := [each for each in self.services if not _parts(each)[1]]):
             refuse("services", f"peerNamespace names several, so say in which {bare[0]} is, as in db.other-namespace")
         if (
@@ -115,6 +118,24 @@ class PeerKind(NetworkKind):
     def _peer_namespaces(self) -> list[str | None]:
         """None is the targets' own."""
         return [*dict.fromkeys(map(str.strip, self.peer_namespace.split(",")))] if self.peer_namespace else [None]
+
+    @property
+    def traffic(self) -> str:
+        """What it acts on, in one line."""
+        peers = [*(f"Service {each}" for each in self.services), *self.hosts, *self.cidrs]
+        if self.pod_selector is not None:
+            chosen = " ".join(filter(None, (str(self.pod_selector), some(self.peer_names, 3))))
+            pods = f"pods {chosen}" if chosen else "all pods"
+            peers.insert(0, f"{self.peer_count} of {pods}" if self.peer_count else pods)
+        where = f" (namespace {self.peer_namespace})" * bool(self.peer_namespace)
+        direction, ports = self._side
+        parts = {"peers": (some(peers, 5) or "any") + where, "ports": some([*map(str, ports)], 5)}
+        parts |= {"direction": direction or "outgoing", "device": self.device or "", "for": str(self.duration)}
+        return "; ".join(f"{name} {value}" for name, value in parts.items() if value)
+
+    @property
+    def _side(self) -> tuple[Direction | None, tuple[int, ...]]:
+        return self.direction, self.ports
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
         if (peers := self._find_peers(view)).missing:
@@ -178,7 +199,8 @@ class PeerKind(NetworkKind):
     def _find_peers(self, view: ClusterView) -> Peers:
         peers = Peers()
         if self.pod_selector is not None:
-            peers.add_pods([view.elsewhere(each) for each in self._peer_namespaces], self.pod_selector, self.peer_count)
+            views = [view.elsewhere(each) for each in self._peer_namespaces]
+            peers.add_pods(views, self.pod_selector, self.peer_count, self.peer_names)
         for where, services in self._places().items():
             peers.add_services(view.elsewhere(where), services, self.ports)
         return peers

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from krkn_plugins.cluster.resources import NODES, PODS, WORKLOADS, Permission, may
 from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json, Pod, lasting_containers
 from krkn_plugins.model.patterns import Pattern, found_in
 from krkn_plugins.model.selectors import Selector
@@ -31,6 +32,7 @@ class PodFilter(Spec):
     container: Annotated[ObjectName | None, NeverBlank, _ONLY_IN_FILES] = None
     owner_kind: Annotated[Name | None, NeverBlank, _ONLY_IN_FILES] = None
     owner_names: Annotated[_Names, _ONLY_IN_FILES] = ()
+    needs_each_owner: Annotated[bool, NeverBlank, _ONLY_IN_FILES] = False
     owner_annotations: Annotated[dict[str, str], NeverBlank, _ONLY_IN_FILES] = Field(default_factory=dict)
 
     def permissions(self) -> set[Permission]:
@@ -38,6 +40,12 @@ class PodFilter(Spec):
         return owners | (may(NODES, "list") if self.node_selector is not None else set())
 
     def keep(self, pods: Sequence[Pod], view: ClusterView) -> list[Pod]:
+        if self.needs_each_owner:
+            present = {pod.owner.name for pod in view.pods() if pod.owner and self._is_owner_kind(pod.owner.kind)}
+            if missing := set(self.owner_names) - present:
+                raise ChaosError(
+                    f"{self.owner_kind or 'workload'} {min(missing)} has no pod in namespace {view.namespace}"
+                )
         kept = [pod for pod in pods if all(self._checks(pod, view))]
         if self.annotations or self.container:
             fitting = {each["metadata"]["uid"] for each in view.objects(PODS) if self._fits(each)}
@@ -56,12 +64,15 @@ class PodFilter(Spec):
         yield not self.names or pod.name in self.names or f"{view.namespace}/{pod.name}" in self.names
         yield not self.node_names or pod.node in self.node_names
         yield not self.phases or pod.phase in self.phases
-        yield not self.owner_kind or kind.lower() == self.owner_kind.lower()
+        yield self._is_owner_kind(kind)
         yield not self.owner_names or owner in self.owner_names
         if self.node_selector is not None:
             yield any(
                 each.target.name == pod.node and self.node_selector.matches(each.touched.labels) for each in view.nodes
             )
+
+    def _is_owner_kind(self, kind: str) -> bool:
+        return not self.owner_kind or kind.lower() == self.owner_kind.lower()
 
     def _fits(self, pod: Json) -> bool:
         named = not self.container or any(each["name"] == self.container for each in lasting_containers(pod))

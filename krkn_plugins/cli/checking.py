@@ -102,6 +102,8 @@ def _lines(shown: Preview) -> Iterator[str]:
                 f"  would    {victim.action} {victim.kind} {victim.name}{where}"
                 + victim.irreversible * " (irreversible)"
             )
+        if step.traffic:
+            yield f"  traffic  {step.traffic}"
         yield from (f"  guard    {each}" for each in step.guards)
         yield from (f"  problem  {each}" for each in step.problems)
     yield from (f"Missing permission: {each}" for each in shown.missing_permissions)

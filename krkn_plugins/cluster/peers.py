@@ -66,10 +66,17 @@ class Peers:
         whole = [{"cidrs": sorted(self.addresses)}] if self.addresses else []
         return [*whole, *({"cidrs": addresses, "ports": list(ports)} for ports, addresses in groups.items())]
 
-    def add_pods(self, views: Sequence[ClusterView], selector: Selector, count: Amount | None) -> None:
+    def add_pods(
+        self, views: Sequence[ClusterView], selector: Selector, count: Amount | None, names: Sequence[str]
+    ) -> None:
         matches = {view.namespace: [pod for pod in _serving(view) if selector.matches(pod.labels)] for view in views}
+        if wanted := set(names):
+            matches = {
+                namespace: [pod for pod in pods if pod.name in wanted or f"{namespace}/{pod.name}" in wanted]
+                for namespace, pods in matches.items()
+            }
         chosen = [pod for pods in matches.values() for pod in pods]
-        if not selector.requirements and not all(pod.host_network for pod in chosen):
+        if not (selector.requirements or names) and not all(pod.host_network for pod in chosen):
             # A whole namespace often has a node's agent in it.
             if shared := sorted(str(pod.target) for pod in chosen if pod.host_network):
                 self.open_ways.append(f"peers with hostNetwork stay reachable: {some(shared, 3)}")
@@ -78,7 +85,8 @@ class Peers:
             # Uids are random, and the same each time that the peers are looked at.
             chosen = sorted(chosen, key=lambda pod: pod.uid)[: count.to_keep(len(chosen))]
         if empty := [namespace for namespace, pods in matches.items() if not (pods and chosen)]:
-            lack = f"podSelector: no running pod matches {str(selector) or '{}'} in namespace {some(empty, 3)}"
+            sought = some(names, 3) or str(selector) or "{}"
+            lack = f"podSelector: no running pod matches {sought} in namespace {some(empty, 3)}"
             (self.open_ways if chosen else self.missing).append(lack)
         for pod in chosen:
             if pod.host_network:

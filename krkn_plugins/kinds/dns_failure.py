@@ -52,5 +52,9 @@ class DnsFailure(PeerKind):
             refuse("direction" if self.direction else "ports", "does not apply: the fault is on answers from port 53")
         return self
 
+    @property
+    def _side(self) -> tuple[None, tuple[int, ...]]:
+        return None, (53,)
+
     def settings(self, view: ClusterView) -> Json:
         return {"domains": self.domains, "error": self.error, "ports": (), "probes": {}}

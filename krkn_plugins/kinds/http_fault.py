@@ -88,6 +88,10 @@ class HttpFault(PeerKind):
     def _answers(self) -> int:
         return sum(map(bool, (self.status, self.grpc_status, self.abort)))
 
+    @property
+    def _side(self) -> tuple[Direction | None, tuple[int, ...]]:
+        return (Direction.INGRESS, (self.port,)) if self.port else (Direction.EGRESS, self.ports)
+
     def why_unfit(self, pod: PodDetails) -> str | None:
         if self.port and pod.mesh_users:
             return "its mesh encrypts the calls that it serves; put the fault on its callers, with services"

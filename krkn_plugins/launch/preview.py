@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from krkn_plugins.authoring.peer_kind import PeerKind
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.coordination.stop_signal import stop_reason
@@ -46,6 +47,8 @@ class StepPreview:
     victims: list[Victim] = field(default_factory=list)
     guards: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    traffic: str | None = None
+    """Of a network or HTTP fault."""
 
 
 @frozen
@@ -124,6 +127,7 @@ def _fill(shown: StepPreview, guards: Guards, bundle: Bundle, view: ClusterView,
         Victim(each.target.kind, each.target.name, each.verb, each.irreversible, each.namespace)
         for each in decision.allowed
     ]
+    shown.traffic = scenario.spec.traffic if isinstance(scenario.spec, PeerKind) else None
     shown.guards = [*decision.held_back, *decision.warnings]
     if scenario.starts_pods:
         shown.guards.append("it also starts a short-lived pod, from which requests leave")
