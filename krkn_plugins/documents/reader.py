@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ class RawDocument:
     locate: Locator
     namespace: str | None = None
     """For the reader of another tool's file: the one that the run was given, as by `-n`."""
+    experiments: "Mapping[str, Sequence[RawDocument]] | None" = None
+    """For Litmus's reader: its ChaosExperiments that were given beside this document, by name."""
 
     def at(self, *path: str | int) -> Locator:
         return lambda rest: self.locate(path + rest)

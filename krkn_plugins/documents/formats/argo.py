@@ -10,7 +10,16 @@ from krkn_plugins.documents.formats.argo_dag import ordered
 from krkn_plugins.documents.formats.argo_tags import Tags
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import Step, in_turn, pause, paused
-from krkn_plugins.documents.formats.litmus_engine import OWN_PODS, Problems, engine_steps, identity, is_being_deleted
+from krkn_plugins.documents.formats.litmus_engine import (
+    OWN_PODS,
+    Installed,
+    Problems,
+    engine_steps,
+    identity,
+    is_being_deleted,
+)
+from krkn_plugins.documents.formats.registry import ACCESS_KINDS
+from krkn_plugins.documents.formats.robfig import robfig_cron
 from krkn_plugins.documents.reader import read_bytes
 from krkn_plugins.model.values import Duration
 from krkn_plugins.model.words import suggestion
@@ -28,18 +37,17 @@ _OF_WORKFLOWS = (
     *("imagePullSecrets", "hostNetwork", "dnsPolicy", "dnsConfig", "ttlStrategy", "podPriorityClassName"),
     *("podPriority", "podDisruptionBudget", "podMetadata", "workflowMetadata"),
 )
-_ACCESS_KINDS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 _DECIDES = "decides what runs or when, and cannot be honoured here"
 
 
-def workflow_steps(top: Fields, name: str, home: str) -> list[Step]:
+def workflow_steps(top: Fields, name: str, home: str, installed: Installed) -> list[Step]:
     outer = top.block("spec")
     is_scheduled = top.text("kind") == "CronWorkflow"
     spec = outer.block("workflowSpec") if is_scheduled else outer
-    tags = Tags.of(name, home)
+    tags = Tags.of(name, home, outer.block("workflowMetadata") if is_scheduled else top.block("metadata"))
     arguments = tags.arguments(spec)
     tags = tags.having("workflow.parameters.", arguments)
-    walk = _Walk({each.require("name", str): each for each in spec.blocks("templates")}, home)
+    walk = _Walk({each.require("name", str): each for each in spec.blocks("templates")}, home, installed)
     with walk.problems.gathered():
         _settings(spec, "activeDeadlineSeconds", "workflowTemplateRef", "templateDefaults", "hooks", "executorPlugins")
     spec.harmless(*_OF_WORKFLOWS, why=OWN_PODS)
@@ -49,6 +57,11 @@ def workflow_steps(top: Fields, name: str, home: str) -> list[Step]:
     walk.leave_out_the_rest()
     if not any(each.kind for each in steps):
         spec.refuse("entrypoint", "leads to no ChaosEngine")
+    # Before everything else, such a sleep only waits for the install.
+    while steps[0] in walk.after_installs and all(each.after for each in steps[1:]):
+        first = steps.pop(0)
+        for step in (each for each in steps if first in each.after):
+            step.after = [each for each in step.after if each is not first]
     _limit_parallelism(spec, steps)
     if is_scheduled:
         _schedule(outer, steps)
@@ -91,8 +104,11 @@ def _schedule(spec: Fields, steps: list[Step]) -> None:
         if not (is_utc or zone == os.environ.get("TZ")):
             spec.refuse("timezone", f"a schedule is in the run's local time here; set TZ={zone} for this command")
         spec.note("timezone", f"the schedule is in the run's local time, which must be {zone}")
+    if len(schedules[0].split()) > 5 and "TZ=" not in schedules[0]:
+        spec.refuse(key, "should have five fields; Argo never runs one that has seconds")
+    cron = robfig_cron(Fields({key: schedules[0]}, spec.locate, spec.notes), key, "Argo", has_zone=bool(zone))
     for each in steps:
-        each.fields["cron"], each.keys["cron"] = schedules[0], spec.place(key)
+        each.fields["cron"], each.keys["cron"] = cron, spec.place(key)
 
 
 @dataclass
@@ -109,7 +125,8 @@ class _Part:
 class _Walk:
     templates: dict[str, Fields]
     home: str
-    installed: dict[tuple[str, str], Fields] = field(default_factory=dict)
+    installed: Installed
+    after_installs: set[Step] = field(default_factory=set)
     problems: Problems = field(default_factory=Problems)
     used: set[str] = field(default_factory=set)
     calls: int = 0
@@ -242,7 +259,9 @@ class _Walk:
             for each in _objects(template, path, tags):
                 self._install(each, namespace)
         if not work.engine:
-            return _Part(pause(work.sleeps, template), work.cleans_up)
+            waits = pause(work.sleeps, template)
+            self.after_installs.update(waits if work.applies else ())
+            return _Part(waits, work.cleans_up)
         engines = _objects(template, work.engine, tags)
         if [each.text("kind") for each in engines] != ["ChaosEngine"]:
             container.refuse("args", f"{work.engine} should hold one ChaosEngine")
@@ -250,10 +269,9 @@ class _Walk:
         return _Part(engine_steps(top, label, identity(top)[1] or self.home, self.installed))
 
     def _install(self, top: Fields, namespace: str) -> None:
-        name, own = identity(top)
         if (kind := top.text("kind")) == "ChaosExperiment":
-            self.installed[own or namespace or self.home, name] = top
-        elif kind in _ACCESS_KINDS:
+            self.installed.apply(top, namespace or self.home)
+        elif kind in ACCESS_KINDS:
             top.note("kind", f"the {kind} is left out; `rbac` prints what a run needs")
         else:
             top.refuse("kind", f"the workflow applies this {kind}, which cannot be done here")

@@ -25,6 +25,7 @@ class Work:
     """The path of the ChaosEngine that it runs to its end."""
     installs: list[tuple[str, str]] = field(default_factory=list)
     """Each namespace, with the path of the file or folder that is applied to it."""
+    applies: bool = False
     cleans_up: bool = False
     sleeps: float = 0
 
@@ -49,8 +50,6 @@ def work_of(container: Fields, image: str, words: list[str]) -> Work | None:
     work = Work()
     if not commands or not all(_add(work, each) for each in commands):
         return None
-    if any(each[:2] == ["kubectl", "apply"] for each in commands):
-        work.sleeps = 0  # It only waits for the install.
     return work
 
 
@@ -74,8 +73,8 @@ def _add(work: Work, command: list[str]) -> bool:
     match command:
         case ["true"] | ["echo", *_] | ["set", "-e" | "-ex" | "-eu" | "-x"]:
             return True
-        case ["sleep", length] if found := re.fullmatch("([0-9]{1,6})([sm]?)", length):
-            work.sleeps += int(found[1]) * (60 if found[2] == "m" else 1)
+        case ["sleep", length] if found := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]{1,6})?)([smhd]?)", length):
+            work.sleeps += float(found[1]) * {"m": 60, "h": 3600, "d": 86_400}.get(found[2], 1)
             return True
         case ["kubectl", "delete", kinds, *rest] if re.fullmatch(rf"{_LITMUS_OBJECT}(,{_LITMUS_OBJECT})*", kinds):
             work.cleans_up = True
@@ -83,6 +82,7 @@ def _add(work: Work, command: list[str]) -> bool:
         case ["kubectl", "apply", *rest] if flags := _flags(rest):
             namespace = next((value for name, value in flags if name in ("n", "namespace")), "")
             paths = [value for name, value in flags if name in ("f", "filename") and not re.fullmatch(_HUB, value)]
+            work.applies = True
             work.installs += ((namespace, each) for each in paths)
             return {name for name, _ in flags} <= {"f", "filename", "n", "namespace"}
     return False

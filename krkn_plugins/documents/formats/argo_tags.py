@@ -27,8 +27,12 @@ class Tags:
     budget: _Budget
 
     @classmethod
-    def of(cls, name: str, namespace: str) -> Self:
-        return cls({"workflow.name": name, "workflow.namespace": namespace or None, "workflow.uid": "uid"}, _Budget())
+    def of(cls, name: str, namespace: str, metadata: Fields) -> Self:
+        values = {"workflow.name": name, "workflow.namespace": namespace or None, "workflow.uid": "uid"}
+        for key in ("labels", "annotations"):
+            marks = given.items() if isinstance(given := metadata.raw(key), dict) else ()
+            values |= {f"workflow.{key}.{mark}": value for mark, value in marks if type(value) is str}
+        return cls(values, _Budget())
 
     def having(self, prefix: str, parameters: dict[str, str | None]) -> Self:
         """In place of those with this prefix."""

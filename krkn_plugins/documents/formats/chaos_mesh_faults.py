@@ -45,7 +45,8 @@ def _pod(chaos: Chaos) -> list[Step]:
     if action == "pod-failure":
         return [chaos.step("PodFreeze", None, stopContainers=True, duration=chaos.duration)]
     if spec.get("duration", Duration) is not None and not chaos.deadline:
-        spec.note("duration", "repeats nothing: the kill comes once, in Chaos Mesh too")
+        once = "repeats nothing: the kill comes once, in Chaos Mesh too"
+        spec.note("duration", unused if "scheduler" in spec else once)
     watching = Duration(chaos.deadline) if chaos.deadline else None
     if action == "pod-kill":
         how = {"strategy": "delete", "gracePeriodSeconds": grace} if grace else {"strategy": "force-delete"}

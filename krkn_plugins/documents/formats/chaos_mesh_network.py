@@ -119,7 +119,8 @@ def _both_ways(chaos: Chaos, other: Targets, shapes: list[_Shape]) -> list[Step]
 
 def _includes(wide: Targets, narrow: Targets) -> bool:
     is_same_place = set(wide.namespaces) == set(narrow.namespaces)
-    return is_same_place and set(wide.labels.requirements) <= set(narrow.labels.requirements)
+    has_same_names = set(wide.where.get("names", ())) == set(narrow.where.get("names", ()))
+    return is_same_place and has_same_names and set(wide.labels.requirements) <= set(narrow.labels.requirements)
 
 
 def _there_and_back(shape: _Shape) -> _Shape:
@@ -183,6 +184,8 @@ def _delay(block: Fields) -> _Shape | None:
         "jitter": block.get("jitter", Duration) or None,
         "correlation": block.get("correlation", float) or None,
     }
+    if fields["jitter"] and not fields["latency"]:
+        block.note("jitter", "is not used with a latency of 0, in Chaos Mesh either")
     return _Shape("NetworkDelay", fields, {key: block.place(key) for key in fields}) if fields["latency"] else None
 
 

@@ -1,12 +1,12 @@
 """Chaos Mesh's Schedule, and the `scheduler` of its first version."""
 
 import math
-import re
 from itertools import pairwise
 
 from krkn_plugins.documents.formats.chaos_mesh_faults import fault_steps
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import Step, in_turn, pause
+from krkn_plugins.documents.formats.robfig import robfig_cron
 from krkn_plugins.model.cron import ScheduleCron
 from krkn_plugins.model.values import Duration
 from krkn_plugins.model.words import folded
@@ -44,7 +44,7 @@ def put_on_schedule(steps: list[Step], spec: Fields) -> None:
 
 def put_on_old_scheduler(steps: list[Step], scheduler: Fields) -> None:
     scheduler.note("cron", "repeats the fault, as in Chaos Mesh 1; later versions do not know `scheduler`")
-    _put_on(steps, _cron(scheduler, "cron"), scheduler, "cron")
+    _put_on(steps, robfig_cron(scheduler, "cron", "Chaos Mesh"), scheduler, "cron")
 
 
 def repeated(steps: list[Step], spec: Fields, limit: float) -> list[Step]:
@@ -68,7 +68,7 @@ def repeated(steps: list[Step], spec: Fields, limit: float) -> list[Step]:
 def _read_schedule(steps: list[Step], spec: Fields) -> tuple[ScheduleCron, Duration | None]:
     """Its times, and how late a run may start."""
     spec.harmless("historyLimit", why="it only says how many finished objects are kept")
-    cron, seconds = _cron(spec, "schedule"), spec.get("startingDeadlineSeconds", int)
+    cron, seconds = robfig_cron(spec, "schedule", "Chaos Mesh"), spec.get("startingDeadlineSeconds", int)
     if seconds is not None and seconds < 1:
         spec.refuse("startingDeadlineSeconds", "should be at least 1")
     if seconds and cron.every and seconds < cron.every:
@@ -92,24 +92,6 @@ def _shortest_gap(cron: ScheduleCron) -> float:
     while len(times) < _TIMES_COMPARED:
         times.append(cron.next_after(times[-1]))
     return min(later - earlier for earlier, later in pairwise(times))
-
-
-def _cron(holder: Fields, key: str) -> ScheduleCron:
-    """As the library robfig/cron reads it."""
-    if holder.text(key).startswith(("CRON_TZ=", "TZ=")):
-        holder.refuse(key, "cannot name a time zone here; remove that part, and set TZ for the run")
-    cron = holder.require(key, ScheduleCron)
-    if cron.every:
-        return ScheduleCron.parse(f"@every {max(1, int(cron.every))}s")
-    *rest, hour, day, month, weekday = cron.expression.split()
-    if re.search("[lLwW]", day) or re.search("[lL#]|(?<!/)7", weekday):
-        holder.refuse(key, "Chaos Mesh knows no L, W or #, and its Sunday is 0")
-    if day != "*" and weekday != "*":
-        # Either of the two is enough there, also if one is written with a step, such as */2.
-        day, weekday = re.sub(r"^\*/(?!1$)", "1-31/", day), re.sub(r"^\*/(?!1$)", "0-6/", weekday)
-    if {hour, day, month, weekday} != {"*"}:
-        holder.note(key, "is in this run's time zone; that of Chaos Mesh is usually UTC, for which set TZ=UTC")
-    return ScheduleCron.parse(" ".join([*rest, hour, day, month, weekday]))
 
 
 def _require_side_by_side(steps: list[Step], holder: Fields, key: str) -> None:

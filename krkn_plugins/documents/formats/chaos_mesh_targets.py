@@ -36,8 +36,8 @@ class Targets:
 
     def as_peers(self, seen_from: "Targets") -> Json:
         # Only running pods are peers in any case.
-        if self.where.keys() - {"phases"} or "Running" not in self.where.get("phases", _PHASES):
-            self.source.refuse("selector", "as peers, pods can be chosen only by their labels and namespaces")
+        if self.where.keys() - {"phases", "names"} or "Running" not in self.where.get("phases", _PHASES):
+            self.source.refuse("selector", "as peers, pods can be chosen only by their names, labels and namespaces")
         if "countFrom" in self.amount:
             self.source.refuse("mode", "as peers, pods cannot be chosen by random-max-percent")
         if seen_from.namespaces and not self.namespaces:
@@ -47,6 +47,7 @@ class Targets:
         return {
             "podSelector": self.labels,
             "peerNamespace": None if is_same else ",".join(self.namespaces),
+            "peerNames": self.where.get("names"),
             "peerCount": None if self.takes_all else self.amount["count"],
         }
 

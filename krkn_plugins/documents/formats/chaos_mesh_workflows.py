@@ -31,11 +31,6 @@ def read_workflow(spec: Fields, home: str) -> Part:
     spec.refuse_unread()
     if not any(each.kind for each in steps):
         spec.refuse("entry", "leads to no fault and no check")
-    # A check may be sent from any namespace. A fault must not take that of another step.
-    faults = [each for each in steps if each.kind not in ("", "DevDemo")]
-    if any(each.place for each in faults):
-        for each in (each for each in faults if not each.place):
-            each.source.refuse("selector", "names no namespace, as other steps do; name it, or give metadata.namespace")
     return Part(steps, seconds)
 
 

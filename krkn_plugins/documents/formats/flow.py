@@ -42,6 +42,10 @@ class Step:
     """For errors: the place in the user's file of each of its fields."""
     after: list["Step"] = field(default_factory=list)
 
+    @property
+    def first_namespace(self) -> str:
+        return str(self.place.get("namespace") or next(iter(self.place.get("namespaces", ())), ""))
+
     def as_document(self) -> Json:
         metadata = {"name": self.name, **self.place}
         return dict(_plain({"kind": self.kind, "metadata": metadata, "scenario": self.fields, **self.blocks}))
@@ -166,8 +170,14 @@ class Flow:
 
         return [escaped(template(each)) for each in self.steps]
 
-    def documents(self) -> list[RawDocument]:
-        """Scenarios that run side by side, or one workflow."""
+    def documents(self, namespace: str | None = None) -> list[RawDocument]:
+        """Scenarios that run side by side, or one workflow. `namespace` is the one that the run was given."""
+        home = next(filter(None, (each.first_namespace for each in self.steps)), "")
+        # A check may be sent from any namespace. A fault must not take that of another step.
+        for step in (each for each in self.steps if home and not namespace and each.kind not in ("", "DevDemo")):
+            if not (step.first_namespace or "namespacePattern" in step.place):
+                place = step.keys.get("matchers") or step.source.locate(())
+                raise InputError(f"{place}: names no namespace, as other steps do; name it, or give -n")
         if not self.is_ordered:
             return [RawDocument(_scheduled(each.as_document()), each.locate) for each in self.steps]
 
@@ -176,10 +186,7 @@ class Flow:
                 return self.steps[int(path[2])].locate(path[4:])
             return self.steps[0].source.locate(()) + ": its namespace" * ("namespace" in path)
 
-        homes = (
-            name for each in self.steps for name in (each.place.get("namespace"), *each.place.get("namespaces", ()))
-        )
-        metadata = {"name": self.name, **place_of([next(filter(None, homes), "")])}
+        metadata = {"name": self.name, **place_of([home])}
         spec: Json = {"errorHandling": {"strategy": "continue"}} if self.goes_on_after_failure else {}
         templates = self.templates()
         for each in (each["experiment"] for each in templates if "experiment" in each):

@@ -11,6 +11,7 @@ from krkn_plugins.documents.formats.flow import Step, in_turn, pause
 from krkn_plugins.documents.formats.krkn_keys import (
     bind_to_cluster,
     collecting,
+    labels,
     no_equivalent,
     pass_over_unknown,
     seconds,
@@ -69,6 +70,7 @@ _NARROWING = (
     *("namespace", "label_selector", "pod_selector", "exclude_label", "name_pattern", "pod_names", "container_name"),
     *("node_names", "node_label_selector", "block", "duration", "fill_percentage"),
 )
+_SEEMS_TO_NARROW = r"label|selector|namespace|exclude|^target|^(pod|node|container|deployment|app)s?(names?|pattern)?$"
 
 
 def type_named(entry: Fields, name: str) -> str:
@@ -150,6 +152,12 @@ def steps_of(source: RawDocument, sort: str, notes: list[str]) -> list[Step]:
     return in_turn(parts[:-1])
 
 
+def _pass_over(fields: Fields, *narrowing: str) -> None:
+    seeming = [each for each in fields.undeclared() if re.search(_SEEMS_TO_NARROW, folded(each))]
+    pass_over_unknown(fields, *narrowing)
+    fields.refuse_any(*seeming, why="Krkn does not read this key, and to drop it could widen the fault")
+
+
 def _steps_of_map(source: RawDocument, sort: str, notes: list[str]) -> list[Step]:
     key, read = _MAPS[sort]
     top = Fields(source.data if isinstance(source.data, dict) else {}, source.locate, notes)
@@ -160,10 +168,10 @@ def _steps_of_map(source: RawDocument, sort: str, notes: list[str]) -> list[Step
         with collecting(problems):
             parts.append(steps := read(config))
             bind_to_cluster(steps, config)
-            pass_over_unknown(config, *_NARROWING)
+            _pass_over(config, *_NARROWING)
     if problems:
         raise InputError(*problems)
-    pass_over_unknown(top)
+    _pass_over(top)
     top.refuse_unread()
     return in_turn(parts)
 
@@ -182,15 +190,17 @@ def _entry(entry: Fields, sort: str) -> list[list[Step]]:
     if name not in _NEWER_NETWORK and "config" not in entry:
         entry.refuse("config", "is required")
     config = entry if name in _NEWER_NETWORK else entry.block("config")
+    if (sort, name) == ("pod_disruption", "kill-pods") and labels(config) and config.text("name_pattern"):
+        config.refuse("name_pattern", scenarios.KILLS_NOTHING)
     steps, wait = readers[name](config), seconds(config, "wait_duration", 0)
     bind_to_cluster(steps, config)
     config.left_out("kraken_config", why="is only for reporting to Cerberus, and is left out")
     if name in _KILLS:
-        pass_over_unknown(config, *_NARROWING)
+        _pass_over(config, *_NARROWING)
     if name not in _NEWER_NETWORK:
         # These would narrow the fault one level further in.
         for key in (each for each in entry.undeclared() if folded(each) in map(folded, _NARROWING)):
             entry.refuse(key, "belongs under config")
-        pass_over_unknown(entry)
+        _pass_over(entry)
     entry.refuse_unread()
     return [steps, pause(wait, config)]

@@ -48,6 +48,8 @@ def _steps(node: Fields) -> list[Step]:
     variables, tag = node.block("env"), node.text("image").rpartition(":")[2]
     if tag not in (*IMAGES, "dummy-scenario"):
         node.refuse("image", "has no kind here")
+    if not node.text("image").endswith(f"/krkn-hub:{tag}"):
+        node.note("image", "is taken for a copy of krkn-hub's own image, and is not run")
     node.refuse_any("volumes", why="the files may change what the image does, or where")
     if tag == "dummy-scenario":
         return _dummy(variables, node)

@@ -11,6 +11,8 @@ from krkn_plugins.model.patterns import Pattern
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.values import DNS_LABEL
 
+KILLS_NOTHING = "cannot stand beside label_selector, since Krkn then kills nothing; keep one"
+
 
 def _namespaces(config: Fields) -> Json:
     """Krkn matches a pattern at the start of a name only."""
@@ -37,7 +39,9 @@ def kill_steps(config: Fields) -> list[Step]:
     if not chosen and not config.text("name_pattern"):
         config.refuse("label_selector", "is required, or name_pattern")
     if chosen and pattern:
-        config.refuse("name_pattern", "cannot stand beside label_selector, since Krkn then kills nothing; keep one")
+        config.refuse("name_pattern", KILLS_NOTHING)
+    if chosen and config.text("name_pattern"):
+        config.note("name_pattern", "older Krkn took it beside label_selector, but today's then kills nothing")
     nodes, node_labels = config.texts("node_names"), labels(config, "node_label_selector")
     if nodes and node_labels:
         config.note("node_label_selector", "Krkn ignores it beside node_names; here a node must match both")

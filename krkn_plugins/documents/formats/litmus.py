@@ -3,7 +3,7 @@
 from krkn_plugins.documents.formats.argo import workflow_steps
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import Flow
-from krkn_plugins.documents.formats.litmus_engine import engine_steps, identity
+from krkn_plugins.documents.formats.litmus_engine import Installed, engine_steps, identity
 from krkn_plugins.documents.reader import RawDocument
 
 _KINDS = {"litmuschaos.io": ("ChaosEngine",), "argoproj.io": ("Workflow", "CronWorkflow")}
@@ -17,7 +17,7 @@ def read(source: RawDocument) -> Flow | None:
     if source.kind not in _KINDS[group]:
         top.refuse("kind", f"{source.kind} of {group} cannot be run; give a {' or a '.join(_KINDS[group])}")
     name, home = identity(top)
-    steps = engine_steps(top, name, home) if source.kind == "ChaosEngine" else workflow_steps(top, name, home)
+    steps = (engine_steps if source.kind == "ChaosEngine" else workflow_steps)(top, name, home, Installed(source))
     top.refuse_unread()
     while not steps[-1].kind:  # Nothing waits for these pauses.
         steps.pop()

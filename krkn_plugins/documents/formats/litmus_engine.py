@@ -1,7 +1,7 @@
 """Litmus's ChaosEngine, and the ChaosExperiments that give it defaults."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from krkn_plugins.documents.formats.fields import Fields
@@ -10,10 +10,9 @@ from krkn_plugins.documents.formats.litmus_faults import STOCK, fault_step, requ
 from krkn_plugins.documents.formats.litmus_probes import add_health_checks, add_probe, referenced_modes
 from krkn_plugins.documents.formats.litmus_targets import App, app_of, overridden
 from krkn_plugins.documents.formats.litmus_variables import Variables, entries_of
+from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
-
-Installed = Mapping[tuple[str, str], Fields]
-"""ChaosExperiments, by namespace and name."""
+from krkn_plugins.model.words import some
 
 OWN_PODS = "it is about the pods that the other tool itself runs"
 _KEPT_BY_KUBERNETES = (
@@ -54,14 +53,44 @@ def identity(top: Fields) -> tuple[str, str]:
     return next(filter(None, names)), metadata.text("namespace")
 
 
+class Installed:
+    """The ChaosExperiments that stand beside a document, and those that its workflow applies."""
+
+    def __init__(self, source: RawDocument) -> None:
+        self._source = source
+        self._applied: dict[str, dict[str, Fields]] = {}
+
+    def apply(self, top: Fields, namespace: str) -> None:
+        name, own = identity(top)
+        self._applied.setdefault(name, {})[own or namespace] = top
+
+    def find(self, experiment: Fields, name: str, home: str) -> Fields | None:
+        """A namespace that a file does not give may be any."""
+        found: dict[str, Fields] = {}
+        for each in (self._source.experiments or {}).get(name, ()):
+            top = Fields(each.data, each.locate, experiment.notes)
+            if found.setdefault(identity(top)[1], top).raw("spec") != top.raw("spec"):
+                top.refuse("metadata", f"another ChaosExperiment is named {name} too; keep one")
+        applied = self._applied.get(name, {})
+        for by_namespace in (applied, found):
+            if fitting := [by_namespace[key] for key in (home, "") if key in by_namespace]:
+                return fitting[0]
+        found |= applied
+        if found and (home or len(found) > 1):
+            where = f"is only for namespace {some(sorted(found))}"
+            experiment.refuse("name", f"its ChaosExperiment {where}; give the engine the same metadata.namespace")
+        if not found and self._source.kind != "ChaosEngine":
+            experiment.note("name", "the workflow does not hold its ChaosExperiment, so the stock defaults are taken")
+        return next(iter(found.values()), None)
+
+
 def is_being_deleted(top: Fields) -> bool:
     if found := "deletionTimestamp" in top.block("metadata"):
         top.block("metadata").note("deletionTimestamp", "it is being deleted, so its faults are skipped")
     return found
 
 
-def engine_steps(top: Fields, name: str, home: str, installed: Installed | None = None) -> list[Step]:
-    """`installed` is None for an engine outside a workflow."""
+def engine_steps(top: Fields, name: str, home: str, installed: Installed) -> list[Step]:
     spec, problems = top.block("spec"), Problems()
     _own_pods(spec)
     app, experiments = app_of(spec, home), spec.blocks("experiments")
@@ -113,9 +142,7 @@ def _image(holder: Fields, key: str) -> None:
         holder.note(key, "is taken for a copy of Litmus's own image, and is not run")
 
 
-def _experiment(
-    experiment: Fields, engine: Fields, app: App, home: str, installed: Installed | None
-) -> tuple[Step, float]:
+def _experiment(experiment: Fields, engine: Fields, app: App, home: str, installed: Installed) -> tuple[Step, float]:
     """Its fault, and the time to wait before and after it."""
     name, spec = experiment.require("name", str).strip(), experiment.block("spec")
     spec.refuse_any("httpProbe", "cmdProbe", "k8sProbe", why="is an early form of probe; list it under `probe`")
@@ -127,12 +154,10 @@ def _experiment(
         why=OWN_PODS,
     )
     _image(components, "experimentImage")
-    if installed and (home, name) in installed:
-        name, defaults = _definition(experiment.adopt(installed[home, name]), name)
+    if (definition := installed.find(experiment, name, home)) is not None:
+        name, defaults = _definition(experiment.adopt(definition), name)
         variables = Variables(defaults | entries_of(components), {}, components)
     else:
-        if installed is not None:
-            experiment.note("name", "the workflow does not hold its ChaosExperiment, so the stock defaults are taken")
         variables = Variables(entries_of(components), STOCK.get(name, {}), components)
     require_equivalent(experiment, name)
     app = overridden(app, variables, home)

@@ -146,11 +146,14 @@ def _io(variables: Variables, app: App) -> Json:
     if variables.number("CPU_CORES", 0):
         variables.refuse("CPU_CORES", "cannot be honoured in pod-io-stress; add a pod-cpu-hog")
     gigabytes = variables.number("FILESYSTEM_UTILIZATION_BYTES", 0)
-    if variables.number("FILESYSTEM_UTILIZATION_PERCENTAGE", 0) or not gigabytes:
+    key = "FILESYSTEM_UTILIZATION_PERCENTAGE"
+    # The stock ChaosExperiment has 10, which its user did not ask for.
+    if (share := variables.number(key, 0)) and (share != 10 or key in variables.of_the_engine):
+        variables.refuse(key, "a share of the disk cannot be honoured; empty it, and give FILESYSTEM_UTILIZATION_BYTES")
+    if share or not gigabytes:
         variables.note(
-            "FILESYSTEM_UTILIZATION_PERCENTAGE", "256 MiB are written over and over, and not a share of the disk"
+            key, f"{Size(gigabytes * 2**30) or '256 MiB'} are written over and over, and not a share of the disk"
         )
-        gigabytes = 0
     return _stress(variables, app) | {
         "size": Size(gigabytes * 2**30) or None,
         "workers": variables.number("NUMBER_OF_WORKERS", 4),

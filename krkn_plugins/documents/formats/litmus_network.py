@@ -57,14 +57,17 @@ def loss(variables: Variables, app: App) -> Json:
 
 
 def rate_limit(variables: Variables, app: App) -> Json:
-    variables.left_out("PEAK_RATE", "MIN_BURST", why="is left out, so a burst is sent at full speed")
+    burst, peak_burst = variables.get("BURST", Size, Size(32 * 1024)), variables.get("MIN_BURST", Size)
+    if variables.text("PEAK_RATE"):
+        variables.note("PEAK_RATE", "is left out, and no burst is larger than MIN_BURST instead")
+        burst = min(burst, peak_burst or variables.require("MIN_BURST", Size))
     rate = variables.text("NETWORK_BANDWIDTH", "1mbit").lower()
     if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,6})?([kmgt]i?)?(bit|bps)", rate):
         variables.refuse("NETWORK_BANDWIDTH", "is not a rate; write one such as 1mbit")
     queued = variables.get("LIMIT", Size, Size(2 * 2**20)) / bytes_a_second(rate)
     own = {
         "rate": rate,
-        "burst": variables.get("BURST", Size, Size(32 * 1024)),
+        "burst": burst,
         "latency": Duration(min(max(0.001, round(queued, 3)), variables.total(60))),
     }
     return _on_a_device(variables, app) | own | _peers(variables)
@@ -93,7 +96,7 @@ def dns(variables: Variables, app: App) -> Json:
     if any("*" in each for each in names):
         variables.refuse("TARGET_HOSTNAMES", "Litmus knows no `*`, and no name has one; write whole names")
     if variables.choice("MATCH_SCHEME", ("exact", "substring"), "exact") == "substring" and names:
-        variables.note("MATCH_SCHEME", "only these whole names fail")
+        variables.refuse("MATCH_SCHEME", "part of a name cannot be matched here; write exact, and list whole names")
     return lasting(variables, app) | {"domains": names, "error": "servfail"}
 
 
@@ -121,5 +124,5 @@ def http_status(variables: Variables, app: App) -> Json:
     if not (codes := [each for each in given or ["500"] if each in map(str, _STATUSES)]):
         variables.refuse("STATUS_CODE", f"Litmus takes only these: {', '.join(map(str, _STATUSES))}")
     if len(given) != 1:
-        variables.note("STATUS_CODE", f"{codes[0]} is always taken, and none is drawn")
-    return _http(variables, app) | {"status": int(codes[0])}
+        variables.note("STATUS_CODE", f"{max(codes)} is always taken, and none is drawn")
+    return _http(variables, app) | {"status": int(max(codes))}

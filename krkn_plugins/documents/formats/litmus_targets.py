@@ -33,6 +33,8 @@ class App:
         if self.kind == "pod":
             return self.named(self.names, **where)
         everything = Selector() if self.kind else Selector.parse(_NOT_LITMUS)
+        # With one workload, no match is already a failure.
+        where["needsEachOwner"] = len(self.names * len(self.namespaces)) > 1
         return {"labels": self.labels or everything} | self._where(ownerKind=self.kind, ownerNames=self.names, **where)
 
     def named(self, pods: list[str], **where: object) -> Json:
@@ -54,7 +56,7 @@ def app_of(spec: Fields, home: str) -> App:
     if "selectors" in spec:
         spec.left_out("appinfo", why="is left out, since selectors take its place")
         app = _selected(spec)
-    elif spec.raw("selectors") == {}:
+    elif spec.raw("selectors") is not None:
         spec.refuse("selectors", "is empty; give workloads or pods")
     else:
         app = _from_appinfo(spec, home)

@@ -46,6 +46,7 @@ class Variables(Fields):
             name: _FROM_THE_CLUSTER if "valueFrom" in each else each.raw("value") for name, each in entries.items()
         }
         super().__init__({**stock, **given}, locate, components.notes)
+        self.of_the_engine = entries_of(components).keys()
 
     def _spelt(self, key: str) -> str:
         """Letter case counts in a variable's name."""
@@ -99,8 +100,12 @@ class Variables(Fields):
         if not (seconds := self.seconds(key, default)):
             self.refuse(key, "should be above 0")
         if seconds >= 10_000 and not seconds % 1000 and self.text(key).isdigit():
-            self.note(key, "is taken as milliseconds, as early Litmus did; for seconds, add `s`")
-            return Duration(seconds / 1000)
+            whole = int(seconds)
+            self.refuse(
+                key,
+                f"is milliseconds in early Litmus, and seconds today; write {whole // 1000} for "
+                f"{Duration(whole // 1000)}, or {whole + 1} for about {seconds}",
+            )
         return seconds
 
     def narrows_here_only(self, *keys: str) -> None:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # Our own documents start sooner without it.
 
 ENTRY_POINT_GROUP = "krkn_plugins.readers"
 _BUILT_IN = ("chaos_mesh", "litmus", "krkn")
-_ACCESS_KINDS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+ACCESS_KINDS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 
 Reader = Callable[[RawDocument], "Flow | None"]
 """It gives None for a document that is not of its format."""
@@ -73,7 +73,11 @@ def _is_foreign_kind(source: RawDocument) -> bool:
 
 def translate_all(sources: Sequence[RawDocument], namespace: str | None = None) -> list[Translated]:
     """Our own documents stay as they are, but for steps in another format."""
-    sources = [RawDocument(each.data, each.locate, namespace) for each in sources]
+    experiments: dict[str, list[RawDocument]] = {}
+    for each in filter(_is_litmus_experiment, sources):
+        name = RawDocument(each.get("metadata"), each.locate).get("name")
+        experiments.setdefault(str(name).strip(), []).append(each)
+    sources = [RawDocument(each.data, each.locate, namespace, experiments) for each in sources]
     flows: dict[int, Flow] = {}
     problems: dict[int, Sequence[str]] = {}
     for position, source in enumerate(sources):
@@ -82,7 +86,8 @@ def translate_all(sources: Sequence[RawDocument], namespace: str | None = None) 
         except InputError as error:
             problems[position] = error.problems
     set_aside = _named_by_others(flows, sources)
-    set_aside |= _join_nameless(flows) | _access_objects(flows, sources, bool(problems))
+    set_aside |= _named_by_no_config(flows, sources, problems.keys() - set_aside)
+    set_aside |= _join_nameless(flows) | _not_run(flows, sources, problems.keys() - set_aside)
     for position, source in enumerate(sources):
         if position not in flows and position not in problems and (problem := _of_no_reader(source)):
             problems[position] = [problem]
@@ -98,9 +103,8 @@ def translate_all(sources: Sequence[RawDocument], namespace: str | None = None) 
         if workflows and flow not in used:
             # It must not start unasked beside a workflow that may have been meant to run it.
             raise InputError(f"{sources[position].locate(())}: no workflow uses {flow.name}; run it by itself")
-        done[position] = [
-            Translated(each, notes * (number == 0)) for number, each in enumerate(flow.documents()) if flow not in used
-        ]
+        documents = [] if flow in used else flow.documents(namespace)
+        done[position] = [Translated(each, notes * (number == 0)) for number, each in enumerate(documents)]
     kept = (each for each in enumerate(sources) if each[0] not in set_aside)
     found = [each for position, source in kept for each in done.get(position, [Translated(source)])]
     return list(map(_standalone, found)) if beside_workflow else found
@@ -116,6 +120,18 @@ def _named_by_others(flows: dict[int, Flow], sources: Sequence[RawDocument]) -> 
     found -= {position for position, flow in flows.items() if flow.files}
     for position in found:
         flows.pop(position, None)
+    return found
+
+
+def _named_by_no_config(flows: dict[int, Flow], sources: Sequence[RawDocument], refused: set[int]) -> set[int]:
+    """Krkn's users switch a scenario off by taking it out of the config, and leave its file in the folder."""
+    if not (config := next((each for each in flows.values() if each.files), None)):
+        return set()
+    found = {position for position, each in flows.items() if each.is_nameless and not each.files}
+    found |= {each for each in refused if not sources[each].kind and sources[each].get("kraken") is None}
+    for position in sorted(found):
+        flows.pop(position, None)
+        config.notes.append(f"{sources[position].locate(())}: no config names this file, so it is left out")
     return found
 
 
@@ -135,15 +151,21 @@ def _join_nameless(flows: dict[int, Flow]) -> set[int]:
     return nameless.keys() - flows.keys()
 
 
-def _access_objects(flows: dict[int, Flow], sources: Sequence[RawDocument], any_refused: bool) -> set[int]:
-    """Another tool's file often holds the account that its own pods ran as."""
-    found = {position: each for position, each in enumerate(sources) if each.kind in _ACCESS_KINDS}
+def _is_litmus_experiment(source: RawDocument) -> bool:
+    return source.kind == "ChaosExperiment" and str(source.get("apiVersion")).strip().startswith("litmuschaos.io/")
+
+
+def _not_run(flows: dict[int, Flow], sources: Sequence[RawDocument], refused: set[int]) -> set[int]:
+    """Another tool's file often holds the account that its own pods ran as, or the defaults of its faults."""
+    found = {}
+    for position, each in enumerate(sources):
+        if each.kind in ACCESS_KINDS:
+            found[position] = f"the {each.kind} is left out; `rbac` prints what a run needs"
+        elif _is_litmus_experiment(each):
+            found[position] = "the ChaosExperiment only gives its variables to the engines that name it"
     if not flows:
-        return set(found) if any_refused else set()
-    for each in found.values():
-        flows[min(flows)].notes.append(
-            f"{each.locate(())}: the {each.kind} is left out; `rbac` prints what a run needs"
-        )
+        return set(found) if refused - found.keys() else set()
+    flows[min(flows)].notes += (f"{sources[position].locate(())}: {note}" for position, note in found.items())
     return set(found)
 
 
@@ -164,7 +186,7 @@ def _with_steps(workflow: RawDocument, named: dict[str, Flow], used: list[Flow])
         return Translated(workflow)
     templates, notes, locators = list(given), list[str](), dict[int, Locator]()
     for index, template in enumerate(RawDocument(each, spec.at("templates", at)) for at, each in enumerate(given)):
-        if not (flow := _flow_in(template, named, workflow.namespace)):
+        if not (flow := _flow_in(template, named, workflow)):
             continue
         used.append(flow)
         notes += flow.notes
@@ -190,8 +212,8 @@ def _with_steps(workflow: RawDocument, named: dict[str, Flow], used: list[Flow])
     return Translated(RawDocument(data, locate), list(dict.fromkeys(notes)))
 
 
-def _flow_in(template: RawDocument, named: dict[str, Flow], namespace: str | None) -> Flow | None:
-    inline = RawDocument(template.get("experiment"), template.at("experiment"), namespace)
+def _flow_in(template: RawDocument, named: dict[str, Flow], workflow: RawDocument) -> Flow | None:
+    inline = replace(workflow, data=template.get("experiment"), locate=template.at("experiment"))
     # A file that names other files, as Krkn's config does, is not for a workflow that a cluster may hold.
     if inline.get("apiVersion") or _is_foreign_kind(inline):
         return _flow_of(inline)
