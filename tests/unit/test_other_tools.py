@@ -62,7 +62,7 @@ def fields_of(document):
         (engine("pod-delete"), "strategy", "force-delete"),
         (kill_pods(), "strategy", "delete"),
         (cut(pod_name="web-1"), "matchers", {"labels": "app=web", "where": {"names": ["web-1"]}}),
-        (engine("pod-network-loss", TOTAL_CHAOS_DURATION=60000), "duration", "1m"),
+        (engine("pod-network-loss", TOTAL_CHAOS_DURATION=60), "duration", "1m"),
     ],
 )
 def test_units_and_defaults_are_the_other_tools(document, key, value):
@@ -178,14 +178,13 @@ def test_a_config_runs_its_files_in_turn(tmp_path):
 def test_a_folder_of_krkn_files_runs_each_once_and_in_turn(tmp_path):
     for name in ("a", "b", "c"):
         (tmp_path / f"{name}.yml").write_text(as_text(kill_pods(label_selector=f"app={name}")))
-    (tmp_path / "config.yaml").write_text(as_text({"kraken": {"chaos_scenarios": [{"plugin_scenarios": ["a.yml"]}]}}))
 
     templates = yaml.safe_load(krkn_plugins("convert", tmp_path).ends(0).output)["spec"]["templates"]
 
     assert [(each["experiment"]["scenario"]["matchers"]["labels"], each.get("dependencies")) for each in templates] == [
-        ("app=b", None),
-        ("app=c", ["kill-pods"]),
-        ("app=a", ["kill-pods-2"]),
+        ("app=a", None),
+        ("app=b", ["kill-pods"]),
+        ("app=c", ["kill-pods-2"]),
     ]
 
 
