@@ -77,6 +77,8 @@ class AuditPlan:
             yield f"In {workload}: {'; '.join(dict.fromkeys(wordings))}."
         if any(each.action == WATCH or each.hold for each in self.steps):
             yield "Add an ephemeral container to each pod that it watches or faults, which stays listed there."
+        if any(each.action == "HttpFault" for each in self.steps):
+            yield "End some of a pod's HTTP connections, and any streams on them, where it fails that pod's HTTP calls."
         yield from (f"Do nothing to {each}." for each in self.left_alone)
         more = f", and {_rounded(self.seconds_a_dependency)} more for each dependency that no spec declares"
         yield f"Take about {_rounded(self.seconds)}{more if self.seconds_a_dependency else ''}, and do nothing else."

@@ -73,8 +73,7 @@ def _inject(effect: Effect) -> int:
             problem = str(error) if isinstance(error, EffectError | OSError) else repr(error)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         effect.remove()
-        report(State.FAILED if problem else State.GONE, problem or ending, measure)
-    effect.after_removal(has_failed=bool(problem))
+        report(State.FAILED if problem else State.GONE, problem or ending, measure, at=effect.ended_at)
     return EXIT_FAILED_BUT_CLEAN if problem else 0
 
 

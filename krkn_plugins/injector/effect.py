@@ -27,6 +27,8 @@ class Effect(ABC):
     """Its name, which is its kind's `action`."""
     warning: str | None = None
     """Set by `place` if the fault differs from what was asked for."""
+    ended_at: float | None = None
+    """Set if the fault stopped acting well before all of it was removed."""
 
     def __init__(self, request: InjectorRequest) -> None:
         self.request = request
@@ -53,9 +55,6 @@ class Effect(ABC):
     @abstractmethod
     def remove(self) -> None:
         """Also from a new process, after the first was killed. Raises EffectError unless it is seen to be gone."""
-
-    def after_removal(self, has_failed: bool) -> None:  # noqa: B027
-        """Once the fault is reported gone. The injector ends when this returns."""
 
 
 def find_effect(action: str) -> type[Effect]:

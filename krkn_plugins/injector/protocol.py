@@ -91,6 +91,8 @@ class InjectorStatus(NamedTuple):
         return None
 
 
-def report(state: State, detail: str = "", measure: Measure | None = None, warning: str | None = None) -> None:
-    fields = InjectorStatus(state, detail, time.time(), measure, warning)._asdict()
+def report(
+    state: State, detail: str = "", measure: Measure | None = None, warning: str | None = None, at: float | None = None
+) -> None:
+    fields = InjectorStatus(state, detail, at or time.time(), measure, warning)._asdict()
     print(json.dumps({key: value for key, value in fields.items() if value is not None}), flush=True)

@@ -28,7 +28,8 @@ _GRPC_CODES = (
 )
 _OPEN_CONNECTIONS = (
     "HttpFault ends an HTTP/2 or gRPC connection that was open before it at the next call, with any stream on it,"
-    " matched or not; connections that went through its proxy stay with it after the fault, until they close"
+    " matched or not; when it ends, it closes the connections that went through its proxy, and cuts the calls and"
+    " streams on them that last 5s longer"
 )
 
 

@@ -26,9 +26,9 @@ threads[0].join()
 """
 
 
-def start_relay(space, repository, routes, name="echo"):
+def start_relay(space, repository, routes, name="echo", program=_PROGRAM):
     """Its address. `routes` has a host and a port for each port of its own."""
-    command = ["python3", "-c", _PROGRAM, json.dumps(routes)]
+    command = ["python3", "-c", program, json.dumps(routes)]
     container = {"name": "relay", "image": f"{repository}:network-delay", "command": command}
     spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
     space.apply("v1", "Pod", name, {"app": name}, spec=space.as_admitted(spec))

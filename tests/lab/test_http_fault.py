@@ -30,6 +30,19 @@ def web_port():
         yield int(url.rpartition(":")[2])
 
 
+TELLS_THE_CLIENT = r"""
+import socket, threading
+def serve(client, address):
+    with client, client.makefile("rb") as lines:
+        for line in lines:
+            if line == b"\r\n": client.sendall(b"HTTP/1.1 200 %b\r\nContent-Length: 0\r\n\r\n" % address[0].encode())
+            if line == b"GET k\r\n": client.sendall(address[0].encode())
+door = socket.create_server(("", 9000), backlog=1024)
+print("listening", flush=True)
+while True: threading.Thread(target=serve, args=door.accept()).start()
+"""
+
+
 class KeepsAlive(BaseHTTPRequestHandler):
     """/poll is answered once the server's `news` is set, and /socket is a WebSocket that echoes."""
 
@@ -91,6 +104,12 @@ def sides(port):
     return {"served": {"port": 9000}, "made": {"cidrs": [BRIDGE], "ports": [port]}}
 
 
+def make_busy(address):
+    """So many connections at once that later ones go straight to the proxy."""
+    with ThreadPoolExecutor(40) as callers:
+        assert set(callers.map(lambda _: status_of_raw(address, "/hit"), range(80))) == {503}
+
+
 def statuses_seen_by(pod, host, port):
     """Of the paths /hit and /spared."""
     asking = f"c = http.client.HTTPConnection('{host}', {port}, timeout=5); c.request('GET', path)"
@@ -147,14 +166,15 @@ def test_other_calls_outlive_its_start_and_its_end(space, repository, keeps_aliv
     eventually(lambda: keeps_alive.paths.count("/poll") == 2)
     effect = lift(run)
 
-    assert [status_on(each, "/hit") for each in (spared, hit, later) * 2] == [200] * 6
+    assert [status_on(spared, "/hit"), hit.sock.recv(1), later.sock.recv(1)] == [200, b"", b""]
     keeps_alive.news.set()
     assert [each.getresponse().status for each in polls] == [200, 200]
     for stream in streams:
         stream.sendall(b"tea")
         assert stream.recv(9) == b"tea"
     assert effect["count"] == 2
-    assert "3 earlier connections left alone, 4 connections stay with its proxy" in effect["detail"]
+    assert "5 connections left alone" in effect["detail"]
+    assert effect["detail"].endswith("2 connections through its proxy closed after it")
     for each in (spared, hit, later, *polls, *streams):
         each.close()
     assert_nothing_is_left(space)
@@ -164,7 +184,7 @@ def test_other_calls_outlive_its_start_and_its_end(space, repository, keeps_aliv
 
 def test_a_path_matches_however_it_is_spelt_and_another_device_is_spared(space, repository, keeps_alive):
     relay = start_relay(space, repository, {9000: (BRIDGE, keeps_alive.server_port)})
-    hit = ["/caf%C3%A9/a%20b/%C3%BC/1/2.js", "/caf%c3%a9/a%20b/u/.js?v=1", "/café/%61%20b/ü/1.js"]
+    hit = ["/caf%C3%A9/a%20b/%C3%BC/1/2.js", "/caf%c3%a9/a%20b/u/.js?v=1", "/c%61fé/%61%20b/ü/1.js"]
     spared = ["/cafe/a%20b/u/1.js", "/caf%C3%A9%2Fa%20b/u/1.js", "/café/a%20b/uu/1.js", "/café/a%20b/u/1.json"]
 
     run = start(
@@ -212,10 +232,13 @@ def test_a_grpc_channel_that_was_open_gets_the_status_and_other_streams_go_on(sp
         later = watch(channel)
         assert (earlier(), later()) == (True, True)
         effect = lift(run)
-        assert (code_of("Add"), earlier(), later()) == ("OK", True, True)
+        assert (code_of("Add"), earlier()) == ("OK", True)
+        with pytest.raises(grpc.RpcError):
+            later()
     server.stop(0)
     assert effect["count"] == 3
     assert "1 earlier HTTP/2 connections ended" in effect["detail"]
+    assert "1 calls or streams cut" in effect["detail"]
 
 
 def test_what_is_not_plain_http_passes_and_is_reported(space, repository, tmp_path):
@@ -248,18 +271,62 @@ def test_what_is_not_plain_http_passes_and_is_reported(space, repository, tmp_pa
             assert stream.recv(1)
 
     assert run.ends(0).report["verdict"] == "inconclusive"
-    assert "matched no request: 0 requests failed, 2 connections that were not plain HTTP" in run.scenario["message"]
+    assert (
+        "matched no request: 0 requests failed, 2 connections left alone, with no plain HTTP" in run.scenario["message"]
+    )
 
 
-def test_a_client_that_speaks_another_protocol_first_does_not_wait(space, repository):
-    pouring = Echo(space, repository, "db")
-    relay = start_relay(space, repository, {9000: (pouring.address, 7000)})
-    run = start(space, repository, "HttpFault", port=9000, status=503)
+def test_other_protocols_never_meet_the_proxy_and_outlive_it(space, repository):
+    speaks_first = Echo(space, repository, "db")
+    relay = start_relay(space, repository, {9000: (speaks_first.address, 7000)})
+    run = start(space, repository, "HttpFault", podSelector="app=db", status=503)
 
     with socket.create_connection((relay, 9000), 2.5) as stream:
-        stream.sendall(b"PING")
         assert stream.recv(1)
-    lift(run)
+        assert lift(run)["detail"] == "1 connections left alone, with no plain HTTP call that could match"
+        assert in_network_of(space, "echo", "nft list ruleset") == ""
+        assert stream.makefile("rb").read(20_000_000) == bytes(20_000_000)
+
+
+def test_the_app_sees_its_client_and_nothing_outlives_the_run(space, repository):
+    app = start_relay(space, repository, {}, program=TELLS_THE_CLIENT)
+
+    def client_seen(connection):
+        connection.request("GET", "/hit/not")
+        with connection.getresponse() as answer:
+            return answer.reason
+
+    moved, direct = HTTPConnection(app, 9000, timeout=10), HTTPConnection(app, 9000, timeout=10)
+    client = client_seen(moved)
+    run = start(space, repository, "HttpFault", port=9000, status=503, pathPattern="/hit")
+    assert client_seen(moved) == client
+    make_busy(app)
+    assert client_seen(direct) == client
+
+    with socket.create_connection((app, 9000), 2.5) as inline:
+        inline.sendall(b"GET k\r\n")
+        assert inline.recv(99).decode() == client
+        detail = lift(run)["detail"]
+
+        assert in_network_of(space, "echo", "nft list ruleset") == ""
+        assert_nothing_is_left(space)
+        assert [each.recv(1) for each in (moved.sock, direct.sock, inline)] == [b""] * 3
+    assert "1 connections that were not plain HTTP passed unread" in detail
+    assert "3 connections through its proxy closed after it, 1 calls or streams cut" in detail
+    moved.close()
+    direct.close()
+
+
+def test_a_stream_that_is_cut_at_the_deadline_is_reported(space, repository, keeps_alive):
+    relay = start_relay(space, repository, {9000: (BRIDGE, keeps_alive.server_port)})
+    run = start(space, repository, "HttpFault", "4s", port=9000, delay="1ms")
+
+    with web_socket(relay) as stream:
+        assert run.ends(0).report["verdict"] == "passed"
+        assert in_network_of(space, "echo", "nft list ruleset") == ""
+        assert stream.recv(1) == b""
+    assert "1 calls or streams cut" in run.output
+    assert " late" not in run.output
 
 
 def test_traffic_flows_when_the_proxy_dies(space, repository, web_port):
@@ -311,4 +378,4 @@ def test_calls_do_not_go_round_through_a_mesh_that_has_no_sidecar(space, reposit
 
     run = start(space, repository, "HttpFault", ports=[web_port], status=503, path="/hit")
     assert statuses_seen_by(echo, BRIDGE, web_port) == [503, 200]
-    assert lift(run)["detail"] == "1 others passed"
+    assert lift(run)["detail"] == "1 connections left alone, with no plain HTTP call that could match"

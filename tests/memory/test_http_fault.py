@@ -17,6 +17,7 @@ def test_the_plan_says_which_open_connections_are_ended(world):
     shown = preview(http_fault(path="/my café"), RunOptions(), world.cluster.api)
 
     assert any("ends an HTTP/2 or gRPC connection that was open" in each for each in shown.steps[0].guards)
+    assert any("cuts the calls and streams on them that last 5s longer" in each for each in shown.steps[0].guards)
 
 
 @pytest.mark.parametrize("field", ["path", "pathPattern"])

@@ -39,6 +39,7 @@ def test_only_what_clients_never_escape_is_looked_for_in_packets():
     ("data", "version"),
     [
         (b"GET /cart HTTP/1.1\r\nHost: shop\r\n\r\n", 1),
+        (b"GET /cart HTTP/1.0\n\n", 1),
         (b"GET /cart?" + b"a" * 1400, 1),
         (b'GET /cart HTTP/1.1" 200 17\n', None),
         (b"GET /cart\r\n", None),

@@ -1,6 +1,5 @@
 """Sends the pod's HTTP calls through a proxy that fails or delays some of them."""
 
-import signal
 import subprocess
 import time
 from contextlib import ExitStack
@@ -13,46 +12,51 @@ from krkn_plugins.injector.effects.peers import IF_FROM_PEER, IF_TO_PEER, PeerEf
 from krkn_plugins.injector.effects.timed_table import ARRIVAL, ARRIVING, DEPARTURE, LEAVING, families_with
 from krkn_plugins.injector.protocol import Measure
 
-_MARK = 0x6A000000
+# The first becomes the second only while the proxy lives.
+_MARK, _PROXY_MARK = 0x6A000000, 0x6A010000
 # Istio's ambient mode has no sidecar. Its node's proxy connects from the pod's network, with this mark.
 _FROM_ZTUNNEL = "meta mark & 0xfff == 0x539"
 _DETAILS = {
-    "spared": "others passed",
+    "spared": "others passed through its proxy",
     "unread": "connections that were not plain HTTP passed unread",
-    "untouched": "earlier connections left alone",
+    "untouched": "connections left alone, with no plain HTTP call that could match",
     "ended": "earlier HTTP/2 connections ended with any calls under way on them",
-    "open": "connections stay with its proxy until they close",
+    "closed": "connections through its proxy closed after it",
+    "cut": "calls or streams cut with them",
 }
 _OPENING = "tcp flags & (syn | ack) == syn"
 
 
 class Http(PeerEffect):
-    """The timed table only marks new connections. They are redirected by a second one, which goes with the proxy."""
+    """The timed table only marks new connections. The rules that act on the mark go with the processes."""
 
     action = "http-fault"
     _proxy: HttpProxy | None = None
     _takeover: Takeover | None = None
+    _owner: subprocess.Popen[bytes] | None = None
 
     def prepare(self) -> None:
         super().prepare()
         self._proxy = proxy = HttpProxy(self.settings)
-        # The proxy of an earlier fault may still be there, with a redirect of its own.
-        self._mark = _MARK | proxy.port << 8
         # The kernel removes a table with `flags owner` when this nft ends, which it does when its input is closed.
         owner = subprocess.Popen(["nft", "-i"], env=TOOL_ENVIRONMENT, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
         assert owner.stdin
+        self._owner = owner
         table, hook = f"{self.request.name}-proxy", "prerouting" if "in" in self.ways else "output"
         to_proxy = f"meta l4proto tcp redirect to :{proxy.port}"
-        redirect = f"type nat hook {hook} priority -110; meta mark {self._mark} {to_proxy};"
+        chains = (
+            f"chain alive {{ type filter hook {hook} priority -140; meta mark {_MARK} meta mark set {_PROXY_MARK}; }};"
+            f"chain to_proxy {{ type nat hook {hook} priority -110; meta mark {_PROXY_MARK} {to_proxy}; }};"
+        )
         with owner.stdin:
-            owner.stdin.write(f"table inet {table} {{ flags owner; chain to_proxy {{ {redirect} }}; }}\n".encode())
+            owner.stdin.write(f"table inet {table} {{ flags owner; {chains} }}\n".encode())
             proxy.start(kept_open=owner.stdin.fileno())
         deadline = time.monotonic() + 10
         while not families_with(table):
             if time.monotonic() > deadline:
                 raise EffectError("the node's kernel cannot redirect with nftables, or is older than Linux 5.12")
             time.sleep(0.05)
-        self._takeover = Takeover(self.request, proxy, "in" in self.ways, self._exempt())
+        self._takeover = Takeover(self.request, proxy, "in" in self.ways, self._exempt(), _PROXY_MARK)
 
     def _exempt(self) -> list[str]:
         """A mesh's own calls come from this proxy, and would go round for ever."""
@@ -65,10 +69,10 @@ class Http(PeerEffect):
             {ARRIVAL: [f"{ARRIVING} {_OPENING} {IF_FROM_PEER}"]},
             {DEPARTURE: [*self._exempt(), f"{LEAVING} {_OPENING} {IF_TO_PEER}"]},
         )
-        # Listed first, since those that open from now on go to the proxy anyway.
+        # Listed first, since those that open from now on are marked anyway.
         earlier = [each for each in open_with_peers(self, self.ways) if each.user not in self.settings["sidecarUsers"]]
-        self.load(served if "in" in self.ways else made, f"meta mark set {self._mark}")
-        self._takeover.watch(earlier, self.request.seconds)
+        self.load(served if "in" in self.ways else made, f"meta mark set {_MARK}")
+        self._takeover.watch(earlier)
         return "HAProxy"
 
     def check(self) -> None:
@@ -82,22 +86,31 @@ class Http(PeerEffect):
         assert self._proxy
         assert self._takeover
         counts = self._proxy.end_fault() | self._takeover.counts()
+        self.ended_at = time.time()
+        # What the proxy's end costs is part of the effect.
+        counts |= self._end()
         detail = ", ".join(f"{counts[name]} {text}" for name, text in _DETAILS.items() if counts.get(name))
         fails = any(self.settings[each] for each in ("status", "grpcStatus", "abort"))
         return Measure(counts["faulty"], "requests failed" if fails else "requests delayed", detail)
 
     def remove(self) -> None:
-        with ExitStack() as whatever_fails:
-            if self._proxy:
-                whatever_fails.callback(self._proxy.stop)
-            if self._takeover:
-                whatever_fails.callback(self._takeover.stop_watching)
-            super().remove()
+        self._end()
 
-    def after_removal(self, has_failed: bool) -> None:
-        if proxy := self._proxy:
-            # A pod that is being deleted must not wait for idle connections.
-            signal.signal(signal.SIGTERM, lambda *_: proxy.hurry())
-            if has_failed:
-                proxy.hurry()
-            proxy.wait()
+    def _end(self) -> dict[str, int]:
+        """Returns when no process or rule of the fault is left."""
+        proxy, takeover, self._proxy, self._takeover = self._proxy, self._takeover, None, None
+        counts: dict[str, int] = {}
+        # These run from the last to the first.
+        with ExitStack() as whatever_fails:
+            if takeover:
+                whatever_fails.callback(takeover.close)
+            if self._owner:
+                whatever_fails.callback(self._owner.wait)
+                whatever_fails.callback(self._owner.kill)
+            if proxy:
+                whatever_fails.callback(lambda: counts.update(proxy.wait()))
+                whatever_fails.callback(proxy.stop)
+            if takeover:
+                whatever_fails.callback(takeover.stop_watching)
+            super().remove()
+        return counts

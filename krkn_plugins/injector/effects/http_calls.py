@@ -2,7 +2,6 @@
 
 import re
 import socket
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,30 +9,52 @@ from krkn_plugins.injector.effects.http_config import METHODS
 from krkn_plugins.injector.effects.http_paths import plain_start
 
 # A long address may go on in the next packet.
-_REQUEST_LINE = re.compile(rb"[A-Z]+ (\S+ HTTP/1\.[01]\r\n|[!-~]{1000,}\Z)")
+_REQUEST_LINE = re.compile(rb"[A-Z]+ (\S+ HTTP/1\.[01]\r?\n|[!-~]{1000,}\Z)")
 # A frame starts with its length, type, flags and stream. This is HEADERS with END_HEADERS, on a client's stream.
 _HEADERS, _HEADERS_MASK = bytes.fromhex("000000 01 04 00000001"), bytes.fromhex("ffc000 ff d6 80000001")
 _GOAWAY = bytes.fromhex("000008 07 00 00000000")
+_PREFACE = b"PRI * HTTP/2.0\r\n"
+# A TCP header has 5 words, or 8 with timestamps.
+_HEADER_WORDS = (5, 8)
 _LAST_FRAME_TYPE = 9
 _NEARBY_STREAMS = 2**16
 
 
-def call_starts(settings: dict[str, Any]) -> Iterator[str]:
-    """Conditions in nftables for a packet that may start a call which the fault matches. The proxy then decides."""
-    path = max(plain_start(settings["path"]), plain_start(settings.get("pathPattern") or ""), "/", key=len)
-    methods = [settings["method"]] if settings["method"] else METHODS
-    texts = [f"{method} {target}".encode()[:64] for method in methods for target in (path, "http://")]
-    # A TCP header has 5 words, or 8 with timestamps.
-    for words in (5, 8):
-        for text in texts:
-            pieces = {words * 32 + at * 8: text[at : at + 16] for at in range(0, len(text), 16)}
-            comparisons = (f"@th,{bit},{len(piece) * 8} 0x{piece.hex()}" for bit, piece in pieces.items())
-            yield f"tcp doff {words} {' '.join(comparisons)}"
-        yield f"tcp doff {words} @th,{words * 32},72 & 0x{_HEADERS_MASK.hex()} == 0x{_HEADERS.hex()}"
+def _starting(start: bytes, mask: bytes) -> list[str]:
+    return [f"tcp doff {each} @th,{each * 32},72 & 0x{mask.hex()} == 0x{start.hex()}" for each in _HEADER_WORDS]
+
+
+PREFACE = _starting(_PREFACE[:9], b"\xff" * 9)
+SERVER_SETTINGS = _starting(bytes.fromhex("000000 04 00 00000000"), bytes.fromhex("ffff01 ff ff ffffffff"))
+
+
+def call_chains(settings: dict[str, Any]) -> dict[str, list[str]]:
+    """In nftables, `calls` sends to `caught` a packet that may start a call which matches. The proxy then decides."""
+    path = max(plain_start(settings["path"]), plain_start(settings.get("pathPattern") or ""), "/", key=len)[:48]
+    chains = {"calls": [f"{each} goto caught" for each in _starting(_HEADERS, _HEADERS_MASK)]}
+    for words in _HEADER_WORDS:
+        for method in [settings["method"]] if settings["method"] else METHODS:
+            at = words * 4 + len(method) + 1
+            chains["calls"].append(f"tcp doff {words} {_has(f'{method} ', words * 4)} jump path_at_{at}")
+            # Any letter of the path may be escaped.
+            escapes = (_has("%", at + each) for each in range(1, len(path)))
+            chains[f"path_at_{at}"] = [
+                f"{each} goto caught" for each in (_has(path, at), _has("http://", at), *escapes)
+            ]
+    return chains
+
+
+def _has(text: str, at: int) -> str:
+    pieces = {at + each: text.encode()[each : each + 16] for each in range(0, len(text), 16)}
+    return " ".join(f"@th,{byte * 8},{len(piece) * 8} 0x{piece.hex()}" for byte, piece in pieces.items())
 
 
 def is_http1_call(data: bytes) -> bool:
     return bool(_REQUEST_LINE.match(data))
+
+
+def is_http2_start(data: bytes) -> bool:
+    return data.startswith(_PREFACE)
 
 
 def is_http2_call(data: bytes) -> bool:

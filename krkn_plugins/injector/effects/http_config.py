@@ -1,5 +1,6 @@
 """What HAProxy is told, so that it fails or delays some requests and passes on everything else."""
 
+import socket
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,8 @@ METHODS = (
     *("GET", "POST", "PUT", "HEAD", "DELETE", "PATCH", "OPTIONS", "TRACE", "CONNECT", "QUERY"),
     *("PROPFIND", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH", "PURGE"),
 )
-IDLE_SECONDS = 30
-"""After the fault, the proxy ends once no call has been under way for this long."""
+DRAIN_SECONDS = 5
+"""After the fault, the calls that are under way in the proxy have this long."""
 END_FAULT = "disable server faulty/answer"
 """A command for its socket. The state of a server is a switch that every version lets one set."""
 _IN_FORCE = "{ srv_is_up(faulty/answer) }"
@@ -25,19 +26,22 @@ core.register_action("delay", {{"http-req"}}, function(txn)
   end
 end)
 
--- Once it is stopping, HAProxy would wait for idle connections without end.
+-- Once it is stopping, HAProxy would wait for its connections without end. This leaves after a second with no call, or
+-- at the limit, and says how many calls it cuts and how many connections it closes.
 core.register_task(function()
-  local idle, seen = 0, 0
-  while idle < {idle_seconds} and not (idle > 0 and io.open("{folder}/hurry")) do
-    core.sleep(1)
-    local begun, busy = 0, 0
+  local stopping, idle, seen, busy = 0, 0, 0, 0
+  while idle < 10 and stopping < {drain_seconds} * 10 do
+    core.msleep(100)
+    local begun = 0
+    busy = 0
     for _, backend in pairs(core.backends) do
       local stats = backend:get_stats()
       begun, busy = begun + stats.stot, busy + stats.scur
     end
-    local is_idle = core.get_info().Stopping == 1 and busy == 0 and begun == seen
-    idle, seen = is_idle and idle + 1 or 0, begun
+    stopping = stopping + core.get_info().Stopping
+    idle, seen = stopping > 0 and busy == 0 and begun == seen and idle + 1 or 0, begun
   end
+  io.open("{folder}/left", "w"):write(busy, " ", core.get_info().CurrConns):close()
   os.exit(0)
 end)
 """
@@ -67,11 +71,10 @@ frontend door
   # What starts as no method does is passed on without a wait for more.
   tcp-request content accept if !{{ req.payload(0,1),hex -m str {first_letters} }}
   tcp-request content accept if !{{ req.payload(0,4),hex -m str {method_starts} }}
-  tcp-request content switch-mode http proto h2 if {{ req.payload(0,14),hex -m str {h2_preface} }}
-  tcp-request content switch-mode http if {{ req.proto_http }}
-  # Some clients leave other alphabets unescaped, which that test refuses.
-  tcp-request content accept if {{ req.payload(0,0) -m reg '^[ -~\\r]*\\n' }}
-  tcp-request content switch-mode http if {{ req.payload(0,0) -m reg '^[A-Z]+ [^ ]+ HTTP/1[.][01]\\r\\n' }}
+  # A test of the payload waits for more until it fits. One of a variable does not.
+  tcp-request content set-var(req.start) req.payload(0,0) if {{ req.payload(0,0) -m reg '\\n' }}
+  tcp-request content switch-mode http proto h2 if {{ var(req.start) -m reg '^PRI [*] HTTP/2[.]0' }}
+  tcp-request content switch-mode http if {{ var(req.start) -m reg '^[A-Z]+ [^ \\n]+ HTTP/1[.][01]\\r?\\n' }}
   http-request set-var(txn.read) bool(1)
   use_backend faulty if {{ var(txn.read) -m bool }} {in_force} {conditions}
   use_backend spared if {{ var(txn.read) -m bool }}
@@ -79,40 +82,46 @@ frontend door
 backend unread
   mode tcp
   use-server ipv6 if !{{ dst -m ip 0.0.0.0/0 }}
-  server ipv4 0.0.0.0
-  server ipv6 [::] weight 0
+  server ipv4 {ipv4}
+  server ipv6 {ipv6} weight 0
 backend spared
 {servers}
 backend faulty
 {actions}
+{servers}
 """
 _SERVERS = """
   option accept-invalid-http-response
-  use-server ipv4-h2 if { fc_http_major 2 } { dst -m ip 0.0.0.0/0 }
-  use-server ipv6-h2 if { fc_http_major 2 }
-  use-server ipv6 if !{ dst -m ip 0.0.0.0/0 }
-  server ipv4 0.0.0.0
-  server ipv6 [::] weight 0
-  server ipv4-h2 0.0.0.0 proto h2 weight 0
-  server ipv6-h2 [::] proto h2 weight 0
+  use-server ipv4-h2 if {{ fc_http_major 2 }} {{ dst -m ip 0.0.0.0/0 }}
+  use-server ipv6-h2 if {{ fc_http_major 2 }}
+  use-server ipv6 if !{{ dst -m ip 0.0.0.0/0 }}
+  server ipv4 {ipv4}
+  server ipv6 {ipv6} weight 0
+  server ipv4-h2 {ipv4} proto h2 weight 0
+  server ipv6-h2 {ipv6} proto h2 weight 0
 """
 
 
-def write_config(settings: dict[str, Any], folder: Path, door: int) -> Path:
-    """`door` is the descriptor of the socket that it listens on."""
+def write_config(settings: dict[str, Any], folder: Path, door: socket.socket) -> Path:
     milliseconds = float(settings["delay"]) * 1000
-    script = _SCRIPT.format(milliseconds=milliseconds, idle_seconds=IDLE_SECONDS, folder=folder)
+    script = _SCRIPT.format(milliseconds=milliseconds, drain_seconds=DRAIN_SECONDS, folder=folder)
+    # These stand for the address that the client called.
+    addresses = {"ipv4": "0.0.0.0", "ipv6": "[::]"}
+    if settings.get("direction") == "ingress":
+        # The rules of `as_the_client` lead this to the app.
+        port = door.getsockname()[1]
+        addresses = {name: f"{each}:{port} source {each} usesrc clientip" for name, each in addresses.items()}
     starts = [f"{each} "[:4] for each in (*METHODS, "PRI")]
     config = _CONFIG.format(
         folder=folder,
-        door=door,
+        door=door.fileno(),
         in_force=_IN_FORCE,
         first_letters=" ".join({_hex(each[0]) for each in starts}),
         method_starts=" ".join(map(_hex, starts)),
-        h2_preface=_hex("PRI * HTTP/2.0"),
         conditions=" ".join(_conditions(settings)),
         actions="\n".join(_actions(settings, folder)),
-        servers=_SERVERS,
+        servers=_SERVERS.format(**addresses),
+        **addresses,
     )
     (folder / "script.lua").write_text(script)
     (folder / "config").write_text(config)
@@ -140,7 +149,6 @@ def _actions(settings: dict[str, Any], folder: Path) -> Iterator[str]:
         yield "  option http-server-close"
         yield f"  use-server answer if {_IN_FORCE}"
     yield f"  server answer {folder}/answer weight 0"
-    yield _SERVERS
 
 
 def _hex(text: str) -> str:

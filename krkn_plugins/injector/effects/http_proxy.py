@@ -16,12 +16,13 @@ from typing import Any
 
 from krkn_plugins.injector.effect import TOOL_ENVIRONMENT, EffectError, tool
 from krkn_plugins.injector.effects.http_answer import answer_all
-from krkn_plugins.injector.effects.http_config import END_FAULT, IDLE_SECONDS, write_config
+from krkn_plugins.injector.effects.http_config import DRAIN_SECONDS, END_FAULT, write_config
 from krkn_plugins.injector.effects.timed_table import has_ipv6
 
 GROUP = 61337
 """The proxy's, by which its own calls are told from the app's."""
 _ORIGINAL_IPV6_DESTINATION = 80
+_DELIVERY_SECONDS = 2
 
 End = tuple[str, int]
 
@@ -33,6 +34,7 @@ class HttpProxy:
         self._doors = [socket.create_server(("", 0), backlog=4096)]
         self.port: int = self._doors[0].getsockname()[1]
         self._process: subprocess.Popen[bytes] | None = None
+        self._relayed: set[socket.socket] = set()
 
     def start(self, kept_open: int) -> None:
         """It holds that file for as long as it lives."""
@@ -43,7 +45,7 @@ class HttpProxy:
         answer_all(self._folder / "answer", self._settings["status"], self._settings["grpcStatus"])
         with (self._folder / "log").open("w") as log:
             self._process = subprocess.Popen(
-                ["haproxy", "-db", "-f", write_config(self._settings, self._folder, door)],
+                ["haproxy", "-db", "-f", write_config(self._settings, self._folder, self._doors[0])],
                 env=TOOL_ENVIRONMENT,
                 group=GROUP,
                 pass_fds=(door, kept_open),
@@ -63,10 +65,10 @@ class HttpProxy:
             raise EffectError(": ".join([f"its proxy ended with status {self._process.returncode}", *alerts[:1]]))
 
     def end_fault(self) -> dict[str, int]:
-        """Counts the requests that were `faulty` or `spared`, and the connections that were `unread` or are `open`."""
+        """Counts the requests that were `faulty` or `spared`, and the connections that were `unread`."""
         self._ask(END_FAULT)
-        rows = {row["# pxname"]: row for row in csv.DictReader(self._ask("show stat -1 3 -1"))}
-        return {name: int(row["stot"]) for name, row in rows.items()} | {"open": int(rows["door"]["scur"])}
+        rows = {row["# pxname"]: row for row in csv.DictReader(self._ask("show stat -1 2 -1"))}
+        return {name: int(row["stot"]) for name, row in rows.items()}
 
     def stop(self) -> None:
         """It takes no more connections, and asks the clients of those that it has to open new ones."""
@@ -86,36 +88,44 @@ class HttpProxy:
                 self._process.kill()
         self._doors[0].close()
 
-    def hurry(self) -> None:
-        """Has it end as soon as no call is under way."""
-        (self._folder / "hurry").touch()
-
-    def wait(self) -> None:
-        """Until its last connection has closed, and the kernel has delivered what was written to it."""
+    def wait(self) -> dict[str, int]:
+        """Until it has ended. Counts the calls that were `cut` by that, and the connections that were `closed`."""
         if not self._process:
-            return
+            return {}
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(DRAIN_SECONDS + 3)
+        self._process.kill()
         self._process.wait()
-        deadline = time.monotonic() + IDLE_SECONDS
+        # What was written to a connection gets to its client only while the rules are there.
+        deadline = time.monotonic() + _DELIVERY_SECONDS
+        while (undelivered := self._undelivered()) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        left = self._folder / "left"
+        cut, closed = map(int, left.read_text().split()) if left.exists() else (0, 0)
+        return {"cut": max(cut, undelivered), "closed": max(closed, undelivered)}
+
+    def _undelivered(self) -> int:
         unsent = ("state", "fin-wait-1", "state", "last-ack", "state", "closing", f"sport = :{self.port}")
-        while tool("ss", "-Htn", *unsent) and time.monotonic() < deadline:
-            time.sleep(0.2)
+        return len(self._relayed) + len(tool("ss", "-Htn", *unsent).splitlines())
 
     def relay(self, client: socket.socket, source: End, destination: End, received: bytes = b"") -> None:
         """Returns when the connection has closed. `received` is what has been read from it already."""
         version = 6 if ":" in source[0] else 4
         header = f"PROXY TCP{version} {source[0]} {destination[0]} {source[1]} {destination[1]}\r\n"
+        self._relayed.add(client)
         with suppress(OSError), client, socket.socket(socket.AF_UNIX) as proxy:
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, IDLE_SECONDS))
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 30))
             proxy.connect(str(self._folder / "relayed"))
             proxy.sendall(header.encode() + received)
             requests = threading.Thread(target=_copy, args=(client, proxy), daemon=True)
             requests.start()
             _copy(proxy, client)
             # An idle client may not notice the end for a long time.
-            requests.join(1)
+            requests.join(0.2)
             client.shutdown(socket.SHUT_RD)
             requests.join()
+        self._relayed.discard(client)
 
     def _ask(self, command: str) -> list[str]:
         with socket.socket(socket.AF_UNIX) as stats:
@@ -135,7 +145,7 @@ class HttpProxy:
             with suppress(OSError):
                 original = client.getsockopt(socket.IPPROTO_IPV6, _ORIGINAL_IPV6_DESTINATION, 28)
                 destination = socket.inet_ntop(socket.AF_INET6, original[8:24]), int.from_bytes(original[2:4])
-                threading.Thread(target=self.relay, args=(client, source[:2], destination), daemon=False).start()
+                threading.Thread(target=self.relay, args=(client, source[:2], destination), daemon=True).start()
 
 
 def _copy(source: socket.socket, sink: socket.socket) -> None:

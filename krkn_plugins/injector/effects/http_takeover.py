@@ -1,10 +1,10 @@
-"""Moves a connection that was open before the fault to the proxy, at the moment that it starts a call.
+"""Moves a connection to the proxy, at the moment that it starts a call which may match.
 
 Until then it is not touched. A rule drops and logs the call's first packet. A new socket takes the server's place, with
 the numbers from that packet, and the client's packets are readdressed to it. The server sees an idle connection end.
 """
 
-import math
+import json
 import re
 import socket
 import subprocess
@@ -16,13 +16,12 @@ from typing import Literal
 
 from krkn_plugins.injector.effect import TOOL_ENVIRONMENT, EffectError, tool
 from krkn_plugins.injector.effects.connections import Connection, read_end
-from krkn_plugins.injector.effects.http_calls import call_starts, is_http1_call, is_http2_call, send_away
+from krkn_plugins.injector.effects.http_calls import is_http1_call, is_http2_call, is_http2_start, send_away
 from krkn_plugins.injector.effects.http_packets import Flow, Packet, PacketLog, as_client, as_server
 from krkn_plugins.injector.effects.http_proxy import HttpProxy
+from krkn_plugins.injector.effects.http_rules import ADDRESS_TYPES, as_the_client, catching
 from krkn_plugins.injector.protocol import InjectorRequest
 
-_ADDRESS_TYPES = {"ip": "ipv4_addr", "ip6": "ipv6_addr"}
-_LOST_MARK = 0x6B000000
 # Some builds of nft echo a line, which must then fit in a pipe.
 _AT_ONCE = 100
 # A little less than Linux waits before it repeats a packet.
@@ -30,98 +29,72 @@ _HOLD_SECONDS = 0.15
 
 
 class Takeover:
-    def __init__(self, request: InjectorRequest, proxy: HttpProxy, serves: bool, exempt: Sequence[str]) -> None:
-        """`exempt` has rules for the outgoing packets that are not the app's."""
+    def __init__(
+        self, request: InjectorRequest, proxy: HttpProxy, serves: bool, exempt: Sequence[str], mark: int
+    ) -> None:
+        """`exempt` has rules for the outgoing packets that are not the app's. `mark` is on new connections."""
         self._proxy, self._serves, self._table = proxy, serves, f"inet {request.name}-open"
-        self._watched: dict[Flow, tuple[int, int]] = {}
-        """With the window scales of the client and the server."""
+        self._is_watching = True
+        self._moved: set[Flow] = set()
+        self._taken: set[tuple[Flow, int]] = set()
+        """With the number that its client had acknowledged, which tells it from a later one with the same ports."""
+        self._scales: dict[Flow, tuple[int, int]] = {}
         self._held: dict[Flow, tuple[int, float]] = {}
         self._lock = threading.RLock()
-        self._found = self._taken = self._ended = 0
+        self._found = self._ended = 0
         self.problem: EffectError | None = None
         self._log = PacketLog(proxy.port)
         # The kernel removes the table when this nft ends, which it does with the injector.
         self._nft = subprocess.Popen(
             ["nft", "-i"], env=TOOL_ENVIRONMENT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
-        self._tell(*self._rules(request, exempt))
+        self._tell(*catching(self._table, request, serves, exempt, mark, proxy.port))
+        if serves:
+            self._tell(*as_the_client(self._table, proxy.port, int(request.settings["ports"][0])))
 
-    def watch(self, connections: Iterable[Connection], seconds: float) -> None:
-        scales, timeout = _window_scales(), f"timeout {math.ceil(seconds)}s"
-        with self._lock:
-            for each in connections:
-                own, other = (str(each.own_address), each.own_port), (str(each.address), each.port)
-                others_scale, own_scale = scales.get((*own, *other), (0, 0))
-                if self._serves:
-                    self._watched[Flow(*other, *own)] = others_scale, own_scale
-                else:
-                    self._watched[Flow(*own, *other)] = own_scale, others_scale
-            self._found = len(self._watched)
-            commands = [
-                f"add element {self._table} watched_{_header(flow)} {{ {_key(flow)} {timeout} }}"
-                for flow in self._watched
-            ]
-            for start in range(0, len(commands), _AT_ONCE):
-                self._tell(*commands[start : start + _AT_ONCE])
+    def watch(self, earlier: Iterable[Connection]) -> None:
+        """The rules add new connections by themselves."""
+        ends = (((str(each.own_address), each.own_port), (str(each.address), each.port)) for each in earlier)
+        flows = [Flow(*other, *own) if self._serves else Flow(*own, *other) for own, other in ends]
+        self._found = len(flows)
+        self._tell(*(f"add element {self._table} watched_{_header(flow)} {{ {_key(flow)} }}" for flow in flows))
         threading.Thread(target=self._follow, daemon=True).start()
 
     def counts(self) -> dict[str, int]:
         """Of connections."""
-        return {"untouched": self._found - self._taken, "ended": self._ended}
+        shown = json.loads(tool("nft", "--json", "list", "counter", *self._table.split(), "opened"))
+        opened = shown["nftables"][-1]["counter"]["packets"]
+        return {"untouched": self._found + opened - len(self._taken), "ended": self._ended}
 
     def stop_watching(self) -> None:
         with self._lock:
-            self._watched.clear()
-            self._tell(*(f"flush set {self._table} watched_{header}" for header in _ADDRESS_TYPES))
+            self._is_watching = False
+            sets = (f"{name}_{header}" for name in ("watched", "opening", "muted") for header in ADDRESS_TYPES)
+            self._tell(*(f"flush set {self._table} {each}" for each in sets))
 
-    def _rules(self, request: InjectorRequest, exempt: Sequence[str]) -> Iterator[str]:
-        table = self._table
-        yield f"add table {table} {{ flags owner; }}"
-        # Before connection tracking, and so before a mesh's redirect.
-        yield f"add chain {table} leaving {{ type route hook output priority -300; }}"
-        yield f"add chain {table} arriving {{ type filter hook prerouting priority -300; }}"
-        # With no NAT chain left, the kernel would stop translating the last packets of the proxy's connections.
-        yield f"add chain {table} keep_nat {{ type nat hook output priority -109; }}"
-        yield f"add rule {table} keep_nat ct state new accept"
-        yield f"add chain {table} calls"
-        if not self._serves:
-            yield from (f"add rule {table} calls {rule}" for rule in exempt)
-        yield f"add chain {table} caught"
-        yield f"add rule {table} caught log group {self._proxy.port} queue-threshold 1"
-        if self._serves:
-            yield f"add rule {table} caught drop"
-        else:
-            # A socket is told of a drop on the way out, and would then take no answer to a packet that it never sent.
-            for header, version, loopback in (("ip", 4, "127.0.0.1"), ("ip6", 6, "::1")):
-                lose = f"notrack meta mark set {_LOST_MARK} {header} daddr set {loopback}"
-                yield f"add rule {table} caught meta nfproto ipv{version} {lose}"
-            yield f"add rule {table} arriving meta mark {_LOST_MARK} drop"
-        yield from (f"add rule {table} calls {start} goto caught" for start in call_starts(request.settings))
-        hook = "arriving" if self._serves else "leaving"
-        for header, address in _ADDRESS_TYPES.items():
-            key_type = f"{address} . inet_service . {address} . inet_service"
-            key = f"{header} saddr . tcp sport . {header} daddr . tcp dport"
-            yield f"add set {table} watched_{header} {{ type {key_type}; flags dynamic, timeout; }}"
-            yield f"add map {table} moved_{header} {{ type {key_type} : verdict; }}"
-            yield f"add rule {table} leaving {key} vmap @moved_{header}"
-            if self._serves:
-                yield f'add rule {table} arriving iifname != "lo" {key} vmap @moved_{header}'
-            # A new connection with the same ports is not the one that was open.
-            yield f"add rule {table} {hook} tcp flags & syn != 0 delete @watched_{header} {{ {key} }}"
-            yield f"add rule {table} {hook} {key} @watched_{header} goto calls"
+    def close(self) -> None:
+        with self._lock:
+            self._nft.kill()
+            self._nft.wait()
 
     def _follow(self) -> None:
         try:
             for packet in self._log:
                 with self._lock:
-                    if packet.flow in self._watched:
+                    # The log may still hold repeats of a packet, whose call must not be made twice.
+                    is_old = packet.flow in self._moved or (packet.flow, packet.acknowledged) in self._taken
+                    if self._is_watching and not is_old:
                         self._see(packet)
         except (EffectError, OSError) as error:
-            self.problem = EffectError(f"it could not take over a connection that was open: {error}")
+            self.problem = EffectError(f"it could not take over a connection: {error}")
 
     def _see(self, packet: Packet) -> None:
         flow = packet.flow
-        if is_http1_call(packet.data):
+        if flow not in self._scales:
+            self._scales = _window_scales(self._serves)
+        if flow not in self._scales:
+            return  # It has closed since.
+        if is_http1_call(packet.data) or is_http2_start(packet.data):
             self._take(packet)
         elif not is_http2_call(packet.data):
             # It only looked like a call. The client sends it again.
@@ -136,7 +109,7 @@ class Takeover:
     def _take(self, packet: Packet) -> None:
         flow = packet.flow
         own = flow.server if self._serves else flow.client
-        server = as_server(packet, own, *self._watched[flow])
+        server = as_server(packet, own, *self._scales.pop(flow))
         with as_client(packet, own) as client:
             port = server.getsockname()[1]
             calls, answers = flow, Flow(own, port, flow.client, flow.client_port)
@@ -148,9 +121,10 @@ class Takeover:
                 *self._readdress(answers, "notrack", "s", flow.server, flow.server_port),
                 *self._readdress(reset, "tcp flags & rst != 0", "s", flow.client, flow.client_port),
             )
+        self._moved.add(flow)
+        self._taken.add((flow, packet.acknowledged))
+        threading.Thread(target=self._serve, args=(server, packet, answers), daemon=True).start()
         self._forget(reset)
-        self._taken += 1
-        threading.Thread(target=self._serve, args=(server, packet, answers), daemon=False).start()
 
     def _serve(self, server: socket.socket, packet: Packet, answers: Flow) -> None:
         if is_http2_call(packet.data):
@@ -161,6 +135,7 @@ class Takeover:
         time.sleep(0.5)
         with suppress(EffectError, OSError):
             self._forget(packet.flow, answers)
+        self._moved.discard(packet.flow)
 
     def _readdress(self, flow: Flow, first: str, side: Literal["s", "d"], address: str, port: int) -> Iterator[str]:
         """Commands that give its packets another source or destination."""
@@ -174,17 +149,21 @@ class Takeover:
         self._tell(*elements, *(f"delete chain {self._table} {_chain(each)}" for each in flows))
 
     def _unwatch(self, flow: Flow) -> str:
-        del self._watched[flow]
         element = f"element {self._table} watched_{_header(flow)} {{ {_key(flow)} }}"
         # It may have timed out, and what is not there cannot be deleted.
         return f"add {element}; delete {element}"
 
     def _tell(self, *commands: str) -> None:
-        """All in one step. nft is silent if they work, so a question follows, whose answer shows that it is done."""
+        """A few are one step."""
+        for start in range(0, len(commands), _AT_ONCE):
+            self._run("; ".join(commands[start : start + _AT_ONCE]))
+
+    def _run(self, commands: str) -> None:
+        """nft is silent if they work, so a question follows, whose answer shows that it is done."""
         assert self._nft.stdin
         assert self._nft.stdout
         with self._lock:
-            self._nft.stdin.write(f"{'; '.join(commands)}\ndescribe tcp sport\n".encode())
+            self._nft.stdin.write(f"{commands}\ndescribe tcp sport\n".encode())
             self._nft.stdin.flush()
             errors = []
             for line in self._nft.stdout:
@@ -197,13 +176,19 @@ class Takeover:
             raise EffectError(f"nft: {errors[0]}")
 
 
-def _window_scales() -> dict[tuple[str, int, str, int], tuple[int, int]]:
-    """Of the other end and of the pod's own, which are agreed only when a connection opens."""
+def _window_scales(serves: bool) -> dict[Flow, tuple[int, int]]:
+    """Of the client and the server, which are agreed only when a connection opens."""
     found = {}
-    for line in tool("ss", "-HOtni", "state", "established").splitlines():
+    for line in tool("ss", "-HOtni", "state", "connected", "exclude", "time-wait").splitlines():
+        (own, own_port), (other, port) = map(read_end, line.split()[3:5])
+        # A server that defers accepting has no socket yet that could say. Most systems take about 7.
+        others, owns = (7, 7) if line.startswith("SYN-RECV") else (0, 0)
         if scales := re.search(r"wscale:(\d+),(\d+)", line):
-            (own, own_port), (other, port) = map(read_end, line.split()[2:4])
-            found[str(own), own_port, str(other), port] = int(scales[1]), int(scales[2])
+            others, owns = int(scales[1]), int(scales[2])
+        if serves:
+            found[Flow(str(other), port, str(own), own_port)] = others, owns
+        else:
+            found[Flow(str(own), own_port, str(other), port)] = owns, others
     return found
 
 
