@@ -7,7 +7,7 @@ from krkn_plugins.model.objects import OPT_OUT_ANNOTATION
 
 
 def why_left_alone(component: Component, settings: AuditSettings) -> str | None:
-    """Why it gets no fault, watch or request at all."""
+    """Why it gets no fault or watch, and is not searched for an entry point."""
     if settings.workloads and component.name not in settings.workloads:
         return f"{component.name} is not among --workloads"
     if component.opts_out:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from krkn_plugins.audit.state import is_on_a_persistent_volume, keeps_state
+from krkn_plugins.audit.state import data_mounts, is_on_persistent_volumes, keeps_state
 from krkn_plugins.model.objects import Json, Owner, Pod, Workload, controller_of, lasting_containers
 from krkn_plugins.model.pod_details import Mount, mounts_of
 from krkn_plugins.model.selectors import Selector
@@ -122,8 +122,12 @@ class Component:
 
     @property
     def loses_state_with_a_pod(self) -> bool:
-        own = [each for each in self.mounts if each.container == self.container["name"]]
-        return self.keeps_state and not is_on_a_persistent_volume(own)
+        return self.keeps_state and not is_on_persistent_volumes(self.pod_spec, self.container, self.mounts)
+
+    @property
+    def may_keep_state(self) -> bool:
+        """Also if it only writes to a volume, which is enough of a doubt for a fix."""
+        return self.keeps_state or bool(data_mounts(self.mounts))
 
     @property
     def majority(self) -> int:
@@ -137,11 +141,16 @@ class Component:
         return mounts_of(self.pod_spec | {"volumes": [*self.pod_spec.get("volumes", ()), *claims]})
 
     @property
-    def stops_all_to_roll(self) -> bool:
-        strategy = self.spec.get("strategy", {})
-        away = Amount.from_data(strategy.get("rollingUpdate", {}).get("maxUnavailable", 0))
-        most_away = self.replicas * away.number // 100 if away.percent else away.number
-        return strategy.get("type") == "Recreate" or most_away >= self.replicas
+    def left_in_a_rollout(self) -> int:
+        """The fewest pods that it has while they are replaced."""
+        is_deployment = self.kind == "Deployment"
+        strategy = self.spec.get("strategy" if is_deployment else "updateStrategy", {})
+        if strategy.get("type") == "Recreate":
+            return 0
+        away = Amount.from_data(strategy.get("rollingUpdate", {}).get("maxUnavailable", 0 if is_deployment else 1))
+        # Only a Deployment rounds a percentage down.
+        most = self.replicas * away.number // 100 if away.percent and is_deployment else away.to_keep(self.replicas)
+        return max(0, self.replicas - most)
 
     @property
     def needs_a_node_each(self) -> bool:

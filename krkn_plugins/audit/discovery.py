@@ -28,7 +28,8 @@ def discover(app: App, actions: PlannedActions) -> None:
     urls = actions.plan.urls
     app.entries = [_entry_at(app, url) for url in urls] or _answering(app, actions)
     probes = {each.url: _get(each.url) for each in app.entries}
-    with actions.reading(list(probes.values()), _REQUEST_INTERVAL) as read:
+    interval = max(_REQUEST_INTERVAL, len(probes) / actions.plan.rate)
+    with actions.reading(list(probes.values()), interval) as read:
         _watch(app, actions)
         for url in (url for url, reading in _readings(probes if urls else {}, read, actions) if reading.holds):
             _note_answer(app, url, is_health_check=False)

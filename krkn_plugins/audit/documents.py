@@ -29,7 +29,7 @@ def document(kind: str, name: str, namespace: str, **scenario: object) -> Json:
 
 def load_on(entry: Entry, rate: int, timeout: float | None = None) -> Json:
     """Every request opens a connection, so that each pod behind the entry gets its share."""
-    users = max(1, round(rate / _REQUESTS_A_USER / (5 if timeout else 1)))
+    users = max(1, rate // _REQUESTS_A_USER // (5 if timeout else 1))
     own = {"requests": {"timeout": str(Duration(timeout))}} if timeout else {}
     return {"url": entry.url, "from": "cluster", "vus": users, "connections": "fresh", **own}
 

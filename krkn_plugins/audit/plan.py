@@ -68,8 +68,11 @@ class AuditPlan:
         )
 
     def lines(self) -> Iterator[str]:
-        if addresses := [*map(shown_url, self.urls), *self.origins]:
-            yield f"Send GET requests from a pod of its own, up to {self.rate} a second, to {', '.join(addresses)}."
+        if self.origins:
+            yield f"Look for entry points, with one GET of each of a few paths at {', '.join(self.origins)}."
+        if self.urls or self.origins:
+            aim = ", ".join(map(shown_url, self.urls)) or "the entry points"
+            yield f"Send up to {self.rate} GETs a second from a pod of its own to {aim}, and so to all that they call."
         by_workload = defaultdict[str, list[str]](list)
         for step, words in self.steps.items():
             by_workload[step.workload].append(words)
@@ -79,7 +82,7 @@ class AuditPlan:
             yield "Add an ephemeral container to each pod that it watches or faults, which stays listed there."
         if any(each.action == "HttpFault" for each in self.steps):
             yield "End some of a pod's HTTP connections, and any streams on them, where it fails that pod's HTTP calls."
-        yield from (f"Do nothing to {each}." for each in self.left_alone)
+        yield from (f"Give no fault, watch or eviction to {each}." for each in self.left_alone)
         more = f", and {_rounded(self.seconds_a_dependency)} more for each dependency that no spec declares"
         yield f"Take about {_rounded(self.seconds)}{more if self.seconds_a_dependency else ''}, and do nothing else."
 

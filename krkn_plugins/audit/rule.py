@@ -95,25 +95,23 @@ class Rule(ABC):
         request = {"path": answer.path, "port": answer.port, "httpHeaders": [{"name": "Host", "value": answer.host}]}
         return {"httpGet": request, "periodSeconds": 2, "timeoutSeconds": 2}
 
-    def open_port(self, component: Component) -> int | None:
-        """A TCP port on which it was seen to answer, or without which it could serve nobody."""
-        if component.answers:
-            return component.answers[0].port
-        ports = {(each.get("protocol", "TCP"), component.number_of(each)) for each in component.service_ports}
-        # A Service's selector may also match a worker that listens on nothing.
-        serves_alone = all(len(self.app.behind(each)) == 1 for each in component.services)
-        if len(ports) != 1 or not serves_alone:
-            return None
-        [(protocol, number)] = ports
-        return number if protocol == "TCP" else None
+    def open_port(self, component: Component) -> int | str | None:
+        """One that a probe asks now, or that was seen to answer. A Service may lead to a port that nothing opens."""
+        for name in ("livenessProbe", "readinessProbe", "startupProbe"):
+            probe = component.container.get(name, {})
+            asked = probe.get("httpGet") or probe.get("grpc") or probe.get("tcpSocket") or {}
+            if "port" in asked and "host" not in asked:
+                port: int | str = asked["port"]
+                return port
+        return next((each.port for each in component.answers), None)
 
 
 def _rolls_safely(component: Component) -> bool:
-    if component.keeps_state:
+    if component.may_keep_state:
         # A Deployment's old and new pod would share one volume.
         is_kept = component.kind == "StatefulSet" and not component.loses_state_with_a_pod
-        return is_kept and component.replicas > component.majority
-    return not component.stops_all_to_roll
+        return is_kept and component.left_in_a_rollout >= component.majority
+    return component.left_in_a_rollout > 0
 
 
 class BudgetRule(Rule):

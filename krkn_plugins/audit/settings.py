@@ -42,7 +42,7 @@ class AuditSettings(Kind):
         description="Ready pods that must remain in each workload. One always does, unless an outage is allowed.",
     )
     workloads: Annotated[tuple[ObjectName, ...], CommaSeparated, NeverBlank] = Field(
-        (), description="Only these workloads get a fault, a watch or a request."
+        (), description="Only these workloads get a fault or a watch, and are searched for entry points."
     )
     rules: Annotated[tuple[ObjectName, ...], CommaSeparated, NeverBlank] = Field((), description="Only these rules.")
     retest: bool = Field(

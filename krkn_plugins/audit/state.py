@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from krkn_plugins.model.objects import Json, Workload
+from krkn_plugins.model.objects import Json, Workload, lasting_containers
 from krkn_plugins.model.pod_details import Mount
 
 STORE_PORTS = {
@@ -20,7 +20,13 @@ _STORES = (
 _STORE_NAME = re.compile(rf"(cp-|tcp-|eclipse-)?({_STORES}|amqp|mqtt)(d|db|ql|-server|-stack|-stack-server|-cluster)?")
 _STORE_PROGRAM = re.compile(rf"({_STORES})(d|-server)|patroni")
 _STORE_OPERATOR = re.compile(rf"{_STORES}|cnpg|elastic\.co|k8ssandra|kubedb|pingcap|planetscale|strimzi|zalan\.do")
-_DATA_PATH = re.compile(r"/(pg)?data(/|$)|^/var/lib/")
+_HOLDS_NO_DATA = re.compile(
+    r"/(te?mp|run|shm|caches?|logs?|backups?|etc|conf(ig)?s?(\.d)?|certs?|tls|ssl|secrets?|bin|scripts|plugins)(/|$)"
+)
+_DATA_FOLDER = re.compile(
+    r"(?:^| )(?:--dir|--data-?dir|--dbpath|--store_dir|-D|PGDATA|ETCD_DATA_DIR)[ =][\"']?(/[^\s\"';]*)"
+)
+_SAVES_NOTHING = re.compile(r"--save( \"\"| ''|  |\s*$)")
 
 
 def keeps_state(workload: Workload, services: Sequence[Json]) -> bool:
@@ -30,15 +36,37 @@ def keeps_state(workload: Workload, services: Sequence[Json]) -> bool:
         or any(each.keys() & {"persistentVolumeClaim", "ephemeral"} for each in pod_spec.get("volumes", ()))
         or any(map(_STORE_OPERATOR.search, _managers_of(workload)))
         or any(_is_a_stores_port(port) for each in services for port in each["spec"].get("ports", ()))
-        or any(map(_runs_a_store, pod_spec["containers"]))
+        or any(map(_runs_a_store, lasting_containers({"spec": pod_spec})))
     )
 
 
-def is_on_a_persistent_volume(mounts: Sequence[Mount]) -> bool:
-    """By the mounts of the container that has the state. A claim for its logs does not save its data."""
-    writable = [each for each in mounts if each.writable]
-    claimed = [each for each in writable if each.claim]
-    return bool(claimed) and not any(_DATA_PATH.search(each.path) for each in writable if not each.claim)
+def is_on_persistent_volumes(pod_spec: Json, serving: Json, mounts: Sequence[Mount]) -> bool:
+    """The state is in the containers that run a store, or else in the one that serves."""
+    holders = list(filter(_runs_a_store, lasting_containers({"spec": pod_spec}))) or [serving]
+    if any(not each.claim for each in data_mounts(mounts)):
+        return False
+    return all(_saves_to_a_claim(each, [one for one in mounts if one.container == each["name"]]) for each in holders)
+
+
+def data_mounts(mounts: Sequence[Mount]) -> list[Mount]:
+    """The writable ones, but for those whose path says that they hold logs, settings or scratch files."""
+    return [each for each in mounts if each.writable and not _HOLDS_NO_DATA.search(each.path)]
+
+
+def _saves_to_a_claim(container: Json, mounts: Sequence[Mount]) -> bool:
+    command = _command_of(container)
+    if "memcached" in f"{container.get('image')} {command}":
+        return False
+    if _SAVES_NOTHING.search(command) and "--appendonly yes" not in command:
+        return False
+    claimed = [each.path for each in data_mounts(mounts) if each.claim]
+    variables = " ".join(f"{each['name']}={each.get('value')}" for each in container.get("env", ()))
+    folders = map(PurePosixPath, _DATA_FOLDER.findall(f"{command} {variables}"))
+    return bool(claimed) and all(any(map(folder.is_relative_to, claimed)) for folder in folders)
+
+
+def _command_of(container: Json) -> str:
+    return " ".join([*container.get("command", ()), *container.get("args", ())])
 
 
 def _managers_of(workload: Workload) -> Iterator[str]:
@@ -57,8 +85,7 @@ def _is_a_stores_port(port: Json) -> bool:
 
 def _runs_a_store(container: Json) -> bool:
     image = re.split("[:@]", PurePosixPath(container.get("image", "")).name)[0]
-    command = " ".join([*container.get("command", ()), *container.get("args", ())])
-    programs = [PurePosixPath(each).name for each in re.split(r"[\s;&]+", command)]
+    programs = [PurePosixPath(each).name for each in re.split(r"[\s;&]+", _command_of(container))]
     started = [program for before, program in zip(["exec", *programs], programs, strict=False) if before == "exec"]
     return (
         any(map(_is_a_stores_port, container.get("ports", ())))

@@ -41,29 +41,9 @@ def test_a_command_names_the_context_and_the_namespace(world, context, named):
     assert command_for(world, "no-budget")[:5] == ["kubectl", "--context", named, "-n", "shop"]
 
 
-@pytest.mark.parametrize(
-    ("ports", "port"),
-    [
-        ([HTTP], 8080),
-        ([{"port": 80, "targetPort": "web"}, {"port": 81, "targetPort": 8000}], 8000),
-        ([{"port": 80, "targetPort": "undeclared"}], None),
-        ([UDP], None),
-        ([UDP, HTTP], None),
-        ([GRPC, HTTP], None),
-    ],
-)
-def test_a_probe_is_put_only_on_a_port_that_must_be_open(world, ports, port):
-    add_workload(world, "it", ports=ports, container={"ports": [{"name": "web", "containerPort": 8000}]})
-
-    container = container_for(world, "no-readiness")
-
-    assert (container and container["readinessProbe"]["tcpSocket"]["port"]) == port
-
-
-def test_a_worker_that_a_service_selects_by_accident_gets_no_probe(world):
-    add_workload(world, "it", ports=[HTTP])
-    add_workload(world, "web")
-    world.store.patch("pods", "shop", "web-0", {"metadata": {"labels": {"app": "it"}}})
+@pytest.mark.parametrize("ports", [[HTTP], [UDP], [UDP, HTTP], [GRPC, HTTP]])
+def test_a_services_port_is_not_taken_to_be_open(world, ports):
+    add_workload(world, "it", ports=ports)
 
     assert command_for(world, "no-readiness") is None
 
@@ -92,7 +72,7 @@ def test_a_probe_sends_the_request_that_was_answered(world, rule):
     ],
 )
 def test_a_liveness_probe_keeps_the_port_that_it_had(world, probe, port):
-    add_workload(world, "it", ports=[UDP, HTTP], container={"livenessProbe": probe})
+    add_workload(world, "it", ports=[HTTP] if "exec" in probe else [UDP, HTTP], container={"livenessProbe": probe})
 
     def prepare(app):
         app.add(Dependency("it", "db", 5432, {}))
@@ -110,12 +90,18 @@ def test_a_liveness_probe_keeps_the_port_that_it_had(world, probe, port):
         ({"kind": "StatefulSet", "replicas": 2, **mounting()}, False),
         ({"kind": "StatefulSet", **mounting(emptyDir={})}, False),
         (mounting(persistentVolumeClaim={"claimName": "data"}), False),
+        (mounting(emptyDir={}), False),
+        (mounting("/var/cache/nginx", emptyDir={}), True),
         ({"spec": {"strategy": {"type": "Recreate"}}}, False),
+        ({"kind": "DaemonSet"}, True),
+        ({"kind": "DaemonSet", "replicas": 1}, False),
+        ({"kind": "DaemonSet", "spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": "70%"}}}}, False),
         ({"metadata": {"ownerReferences": [{"kind": "Shop", "name": "main", "controller": True}]}}, False),
     ],
 )
 def test_no_command_starts_a_rollout_that_could_do_harm(world, shape, is_patched):
-    add_workload(world, "it", ports=[HTTP], **shape)
+    probed = shape.get("container", {}) | {"livenessProbe": {"tcpSocket": {"port": 8080}}}
+    add_workload(world, "it", ports=[HTTP], **shape | {"container": probed})
 
     assert bool(command_for(world, "no-readiness")) == is_patched
 
@@ -127,6 +113,7 @@ def test_no_command_starts_a_rollout_that_could_do_harm(world, shape, is_patched
         ({"ports": [{"port": 6379}]}, None),
         ({"container": {"image": "postgres:16"}}, None),
         ({"kind": "StatefulSet"}, None),
+        (mounting("/var/lib/files", hostPath={}), None),
         ({"spec": {"strategy": {"type": "Recreate"}}}, None),
         ({"container": {"ports": [{"containerPort": 80, "hostPort": 80}]}}, None),
     ],
@@ -135,6 +122,13 @@ def test_a_second_replica_is_only_for_what_can_have_one(world, shape, spec):
     add_workload(world, "it", 1, **shape)
 
     assert spec_for(world, "one-replica") == spec
+
+
+@pytest.mark.parametrize(("replicas", "is_patched"), [(1, False), (2, True)])
+def test_a_pod_that_runs_alone_is_not_rolled_beside_another(world, replicas, is_patched):
+    add_workload(world, "it", replicas, spec={"strategy": {"type": "Recreate"}})
+
+    assert bool(command_for(world, "rollout-gap")) == is_patched
 
 
 @pytest.mark.parametrize(

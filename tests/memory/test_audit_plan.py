@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 from krkn_plugins.audit.app import Dependency, Entry
 from krkn_plugins.audit.discovery import _get
-from krkn_plugins.audit.documents import trial_document
+from krkn_plugins.audit.documents import load_on, trial_document
 from krkn_plugins.audit.findings import suspicions_of
 from krkn_plugins.audit.plan import ASK, REPLACE, WATCH, make_plan
 from krkn_plugins.audit.planned_actions import NotInPlan, PlannedActions
 from krkn_plugins.audit.rule import NotTried
 from krkn_plugins.audit.trial import evict, on_one_pod
+from krkn_plugins.middleware.load import Load
 from krkn_plugins.model.options import RunOptions
 from tests.memory.documents import scenario
 from tests.memory.namespaces import OPT_OUT, add, add_workload, mounting, read
@@ -205,12 +206,41 @@ def test_only_a_volume_of_its_own_is_filled(world, volume, claims, is_filled):
     assert any(each.action == "DiskFill" for each in plan.steps) == is_filled
 
 
-def test_a_claim_for_its_logs_does_not_save_its_data(world):
-    mounts = [{"name": "logs", "mountPath": "/var/log"}, {"name": "data", "mountPath": "/var/lib/mysql"}]
-    volumes = [{"name": "logs", "persistentVolumeClaim": {"claimName": "logs"}}, {"name": "data", "emptyDir": {}}]
-    add_workload(world, "db", container={"volumeMounts": mounts}, pod={"volumes": volumes})
+@pytest.mark.parametrize(
+    ("claim", "scratch", "container", "is_safe"),
+    [
+        ("/bitnami/redis/data", "/opt/bitnami/redis/etc", {}, True),
+        ("/data", "/tmp", {"args": ["--dir", "/data/0", "--save", "", "--appendonly", "yes"]}, True),
+        ("/var/log/redis", "/tmp", {}, False),
+        ("/uploads", "/srv/db", {}, False),
+        ("/uploads", "/tmp", {"args": ["--dir", "/tmp"]}, False),
+        ("/uploads", "/tmp", {"env": [{"name": "PGDATA", "value": "/var/lib/postgresql"}]}, False),
+        ("/data", "/tmp", {"args": ["--save", ""]}, False),
+        ("/data", "/tmp", {"command": ["sh", "-c", "redis-server --save '' --port 1"]}, False),
+        ("/data", "/tmp", {"image": "memcached:1.6"}, False),
+    ],
+)
+def test_a_claim_counts_only_if_the_data_is_on_it(world, claim, scratch, container, is_safe):
+    mounts = [{"name": "claim", "mountPath": claim}, {"name": "scratch", "mountPath": scratch}]
+    volumes = [{"name": "claim", "persistentVolumeClaim": {"claimName": "own"}}, {"name": "scratch", "emptyDir": {}}]
+    add_workload(
+        world, "db", container={"image": "redis", "volumeMounts": mounts} | container, pod={"volumes": volumes}
+    )
+
+    assert removals(plan_of(world)) == ({"db"} if is_safe else set())
+
+
+def test_the_apps_claim_does_not_save_the_store_beside_it(world):
+    web = {"name": "web", "volumeMounts": [{"name": "data", "mountPath": "/uploads"}]}
+    pod = {"containers": [web, {"name": "cache", "command": ["redis-server"]}]}
+    add_workload(world, "db", kind="StatefulSet", pod=pod, spec=mounting()["spec"])
 
     assert removals(plan_of(world)) == set()
+
+
+@given(st.integers(10, 1000), st.sampled_from([None, 10]))
+def test_a_load_is_never_faster_than_the_plan_says(rate, timeout):
+    assert Load.model_validate(load_on(Entry("http://web/", ()), rate, timeout)).rate <= rate
 
 
 @pytest.mark.parametrize(
@@ -248,11 +278,12 @@ def test_the_plan_names_each_workload_its_harm_and_the_time(world):
     heal = "if requests still fail 30s after a trial, evict its pods one at a time"
     harm = "(an outage of it, and its data may be lost)"
     assert list(plan.lines()) == [
-        "Send GET requests from a pod of its own, up to 100 a second, to http://web:80.",
+        "Look for entry points, with one GET of each of a few paths at http://web:80.",
+        "Send up to 100 GETs a second from a pod of its own to the entry points, and so to all that they call.",
         f"In cache: {watch}; {reset} (an outage of it); evict one pod of cache {harm}; {heal} {harm}.",
         f"In web: {watch}; ask in a dry run whether a pod may be evicted; {reset}; {heal}.",
         "Add an ephemeral container to each pod that it watches or faults, which stays listed there.",
-        "Do nothing to billing, which opts out.",
+        "Give no fault, watch or eviction to billing, which opts out.",
         "Take about 40s, and 20s more for each dependency that no spec declares, and do nothing else.",
     ]
 

@@ -46,10 +46,7 @@ class LivenessNeedsDependency(DependencyRule):
     def fix(self, suspicion: Suspicion) -> Fix:
         component, dependency = self.parts(suspicion)
         advice = f"Let the liveness probe check only the process: a restart does not bring {dependency.callee} back."
-        # The port that it asks now is known to be open.
-        old = component.container["livenessProbe"]
-        asked = old.get("httpGet") or old.get("grpc") or {}
-        if not (port := (None if "host" in asked else asked.get("port")) or self.open_port(component)):
+        if not (port := self.open_port(component)):
             return Fix(advice)
         probe = {"httpGet": None, "exec": None, "grpc": None, "tcpSocket": {"port": port}}
         return Fix(advice, self.patch_pod(component, {"livenessProbe": probe}))

@@ -15,7 +15,7 @@ class RolloutGap(Rule):
         strategy = component.spec.get("strategy", {})
         if strategy.get("type") == "Recreate":
             yield Suspicion(component, "its strategy is Recreate")
-        elif component.stops_all_to_roll:
+        elif component.kind == "Deployment" and not component.left_in_a_rollout:
             away = strategy["rollingUpdate"]["maxUnavailable"]
             yield Suspicion(component, f"its maxUnavailable of {away} covers all of its pods")
 
@@ -31,10 +31,12 @@ class RolloutGap(Rule):
 
     def fix(self, suspicion: Suspicion) -> Fix:
         component = suspicion.component
-        if component.keeps_state:
+        if component.may_keep_state:
             return Fix(
                 "An old and a new pod cannot share its state, so move that elsewhere and then roll it gradually."
             )
+        if component.replicas == 1 and component.spec.get("strategy", {}).get("type") == "Recreate":
+            return Fix("Start a new pod before the old one stops, once you know that two of them can run together.")
         if component.needs_a_node_each:
             return Fix("Replace one pod at a time. Each needs a node of its own, so see that there is one to spare.")
         strategy = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}}
