@@ -5,7 +5,8 @@ shell has built in, since an image may have nothing else.
 """
 
 # $0 is a mark that is unique to this command. The runtime makes the script the leader of a session, and a process
-# that has left that session still has the mark in its environment.
+# that has left that session still has the mark in its environment. Children are killed first, for their parents to
+# collect, since the container's first process may never collect an orphan.
 _SCRIPT = r"""
 has_mark() {
   while IFS= read -r text || [ -n "$text" ]; do
@@ -14,13 +15,17 @@ has_mark() {
   return 1
 }
 kill_all() {
-  found=
+  found= parents=
   for process in /proc/[0-9]*; do
     read -r stat <"$process/stat" || continue
     set -- ${stat##*) }
-    [ "$1" != Z ] || continue
+    [ "$1" != Z ] || { parents="$parents $2 "; continue; }
     [ "$4" = $$ ] || has_mark "$process/environ" || continue
-    has_mark "$process/cmdline" || { kill -9 "${process##*/}" && found=1; }
+    has_mark "$process/cmdline" || found="$found ${process##*/}" parents="$parents $2 "
+  done
+  [ $rounds -lt 30 ] || parents=
+  for process in $found; do
+    case $parents in *" $process "*) ;; *) kill -9 "$process";; esac
   done
 }
 exec 3<&0 </dev/null
@@ -29,7 +34,7 @@ exec 3<&0 </dev/null
   over= rounds=0
   trap over=1 TERM
   while kill_all; [ -n "$found" ] || [ -z "$over" ]; do
-    [ $((rounds += 1)) -lt 20 ] || break
+    [ $((rounds += 1)) -lt 50 ] || break
   done
 ) >/dev/null 2>&1 &
 watcher=$!

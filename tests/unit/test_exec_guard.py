@@ -1,5 +1,6 @@
 """The script around an `exec` probe's command, in real shells that have no other program."""
 
+import ctypes
 import os
 import secrets
 import shutil
@@ -58,3 +59,23 @@ def test_all_that_it_started_is_killed_and_nothing_else(start, hangs_up, last):
         shell.wait(30)
         assert sleepers(seconds) == [Path(f"/proc/{other.pid}/cmdline")]
         other.kill()
+
+
+@pytest.fixture
+def orphans_stay():
+    """This process takes them in and never collects them, as the first process of many a container does."""
+    set_child_subreaper, prctl = 36, ctypes.CDLL(None).prctl
+    assert prctl(set_child_subreaper, 1, 0, 0, 0) == 0
+    yield
+    prctl(set_child_subreaper, 0, 0, 0, 0)
+
+
+def test_no_zombie_is_left(start, orphans_stay):
+    sleep = f"{SLEEP} {(seconds := f'60.{secrets.randbelow(10**9)}')}"
+    with start("/bin/sh", "-c", f"{sleep} | {sleep}; true") as shell:
+        started = eventually(lambda: len(found := sleepers(seconds)) == 2 and found)
+
+        shell.stdin.close()
+
+        shell.wait(30)
+        assert [each for each in started if each.exists()] == []
