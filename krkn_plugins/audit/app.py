@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from krkn_plugins.audit.component import Component
+from krkn_plugins.audit.component import Component, leads_to
 from krkn_plugins.audit.state import STORE_PORTS
 from krkn_plugins.model.frozen import frozen
-from krkn_plugins.model.objects import Json
+from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.secret import shown_url
 
 # An HTTP request would only leave noise in their logs.
@@ -72,6 +72,8 @@ class App:
     busy_pods: list[str] = field(default_factory=list)
     """Those that were seen to be called, the busiest first."""
     unread: list[str] = field(default_factory=list)
+    pods: Sequence[Pod] = ()
+    """All of the namespace's, in any state and of any owner."""
     claims: dict[str, Json] = field(default_factory=dict)
     context: str | None = None
     """The kubeconfig's, if there is one."""
@@ -79,12 +81,19 @@ class App:
 
     def http_ports(self, components: Sequence[Component]) -> list[HttpPort]:
         """Of the Services that lead to these and to no other."""
-        names = {each.name for each in components}
+        names, owners = {each.name for each in components}, {each.workload.as_owner for each in components}
+        others = [each for each in self.pods if each.live and each.owner not in owners]
         found: list[HttpPort] = []
         for service in (each for each in self.services if each["spec"].get("clusterIP") != "None"):
+            if any(leads_to(service, each.labels) for each in others):
+                continue
             if (behind := self.behind(service)) and all(each.name in names for each in behind):
                 found += (HttpPort(service, each) for each in service["spec"].get("ports", ()) if may_speak_http(each))
         return found
+
+    def pods_beside(self, component: Component) -> list[Pod]:
+        """Also finished ones, since a budget that selects a Job's pod allows no eviction."""
+        return [each for each in self.pods if each.owner != component.workload.as_owner]
 
     def callers_of(self, callee: Component) -> list[Component]:
         seen = (each.caller for each in self.dependencies if each.seen_on and each.callee == callee.name)

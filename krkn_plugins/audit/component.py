@@ -43,6 +43,8 @@ class Component:
     answers: list[Answer] = field(default_factory=list)
     watched: bool = False
     """Whether its connections were seen."""
+    loss_breaks_the_app: bool = False
+    """Whether the app was seen not to get over the loss of one of its pods."""
 
     @property
     def name(self) -> str:

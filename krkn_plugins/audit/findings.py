@@ -37,6 +37,9 @@ class Finding:
                 raise NotTried(why)
             if outcome.stuck_caller and self.suspicion.component.replicas > 1:
                 raise NotTried(f"its errors cannot be told from those of {outcome.stuck_caller}, which got stuck")
+            is_removal = self.trial and not self.trial.hold
+            if outcome.stayed_broken and is_removal and self.rule.needs_load and self.suspicion.component.replicas > 1:
+                raise NotTried("its errors cannot be told from those that went on after the trial")
             if evidence := self.rule.judge(self.suspicion, outcome):
                 self.status, self.evidence = "proved", evidence
             elif self.rule.needs_load and not (load and load["keptRate"] and load["during"]["requests"]):

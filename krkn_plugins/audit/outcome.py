@@ -56,6 +56,7 @@ class Outcome:
     events: Sequence[WarningEvent] = ()
     broken_for: float | None = None
     """For how long requests went on failing after the fault, if they never stopped by themselves."""
+    stayed_broken: bool = False
     was_replaced: bool = False
     cured_by_replacement: bool = False
     stuck_caller: str | None = None

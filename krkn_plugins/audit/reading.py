@@ -76,7 +76,9 @@ def read_app(view: ClusterView) -> App:
     zones = nodes and {
         each.target.name: each.touched.labels.get(_ZONE_LABEL, "") for each in nodes if not each.cordoned
     }
-    app = App(view.namespace, dict(sorted(components.items())), services, zones or None, unread=unread)
+    app = App(
+        view.namespace, dict(sorted(components.items())), services, zones or None, unread=unread, pods=view.pods()
+    )
     app.context, app.oldest_kubelet = view.context_name, _oldest_kubelet(nodes or [])
     if any(mount.claim or mount.source == "ephemeral" for each in components.values() for mount in each.mounts):
         app.claims = {each["metadata"]["name"]: each for each in if_allowed(partial(view.objects, CLAIMS)) or ()}

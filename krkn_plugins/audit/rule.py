@@ -107,6 +107,8 @@ class Rule(ABC):
 
 
 def _rolls_safely(component: Component) -> bool:
+    if component.loss_breaks_the_app:
+        return False
     if component.may_keep_state:
         # A Deployment's old and new pod would share one volume.
         is_kept = component.kind == "StatefulSet" and not component.loses_state_with_a_pod

@@ -15,10 +15,15 @@ from krkn_plugins.runtime.secret_values import reveal_url
 
 
 def _one_or_several(given: object) -> object:
-    """A URL may have commas of its own."""
-    if isinstance(given, str):
-        return re.split(r",(?=https?://)", given)
-    return [given] if isinstance(given, dict) else given
+    """A space parts two URLs, and so does a comma before any query."""
+    if not isinstance(given, str):
+        return [given] if isinstance(given, dict) else given
+    urls = []
+    for text in re.split(r",?\s+(?=https?://)", given):
+        before, mark, query = text.partition("?")
+        urls += re.split(r",(?=https?://)", before)
+        urls[-1] += mark + query
+    return urls
 
 
 class AuditSettings(Kind):
@@ -26,7 +31,9 @@ class AuditSettings(Kind):
         False, description="Try each suspicion with a fault. Otherwise it only reads."
     )
     url: Annotated[tuple[Url, ...], BeforeValidator(_one_or_several), NeverBlank] = Field(
-        (), title="URL", description="Entry points, as a pod would call them. Default: the Services that answer a GET."
+        (),
+        title="URL",
+        description="Entry points as a pod calls them, with spaces between. Default: the Services that answer a GET.",
     )
     optional: Annotated[tuple[ObjectName, ...], CommaSeparated, NeverBlank] = Field(
         (), description="Services that the app is meant to work without."

@@ -91,6 +91,9 @@ class TrialRunner:
         if problem:
             outcome.broken_for = clock.now() - outcome.end
             problem = self._heal(trial, outcome, entry, problem)
+            outcome.stayed_broken = bool(problem)
+            if not trial.dependency and (problem or outcome.stuck_caller or self._stuck_callers(trial.component)):
+                trial.component.loss_breaks_the_app = True
         if not problem:
             self.unrecovered = None
             return

@@ -50,7 +50,7 @@ def _complete_rules(context: click.Context, parameter: click.Parameter, typed: s
 @click.option("-y", "--yes", is_flag=True, help="With --prove, start without asking.")
 def audit(yes: bool, **parsed: Any) -> None:
     """Find the weaknesses of a namespace. With --prove, try each with a fault, and exit with 1 if one is proved."""
-    parsed |= {name: (",".join(parsed[name]),) for name in _SEVERAL if parsed[name]}
+    parsed |= {name: ((" " if name == "url" else ",").join(parsed[name]),) for name in _SEVERAL if parsed[name]}
     given = given_by(_AUDIT_INPUTS, parsed)
     bundle, options = given.bundle(AUDIT_KIND), given.options()
     [scenario] = bundle.scenarios

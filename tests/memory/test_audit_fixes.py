@@ -9,6 +9,7 @@ import pytest
 from krkn_plugins.audit.app import Dependency
 from krkn_plugins.audit.component import Answer
 from krkn_plugins.audit.findings import suspicions_of
+from tests.memory.documents import scenario
 from tests.memory.namespaces import add, add_workload, mounting, read
 
 UDP, HTTP = {"port": 8125, "protocol": "UDP"}, {"port": 80, "targetPort": 8080}
@@ -170,6 +171,31 @@ def test_a_budget_is_loosened_only_where_a_pod_can_be_spared(world, shape, is_pa
     add(world, "poddisruptionbudgets", "it", {"selector": {"matchLabels": {"app": "it"}}, "maxUnavailable": 0})
 
     assert bool(command_for(world, "blocking-budget")) == is_patched
+
+
+@pytest.mark.parametrize("rule", ["no-budget", "blocking-budget"])
+def test_no_budget_is_made_to_cover_a_finished_job(world, rule):
+    add_workload(world, "it")
+    if rule == "blocking-budget":
+        add(world, "poddisruptionbudgets", "it", {"selector": {"matchLabels": {"app": "it"}}, "minAvailable": 3})
+    metadata = {"name": "migrate", "namespace": "shop", "labels": {"app": "it"}}
+    world.put({"kind": "Pod", "metadata": metadata, "spec": {}, "status": {"phase": "Succeeded"}})
+
+    assert command_for(world, rule) is None
+
+
+def test_no_rollout_is_printed_for_what_the_app_did_not_get_over(world):
+    world.store.patch("nodes", None, "node1", {"status": {"nodeInfo": {"kubeletVersion": "v1.34.1"}}})
+    for name, ready_after in (("sound", 0), ("weak", 500)):
+        world.deploy(name, ready_after=ready_after)
+        add(world, "services", name, {"selector": {"app": name}, "clusterIP": "None", "ports": [HTTP]})
+
+    run = world.run(
+        scenario("Audit", prove=True, rules="ignores-sigterm,ungraceful-stop", recoveryTimeout="10s")
+    ).wait()
+
+    fixes = {each["workload"]: each["fix"] for each in run.report["findings"] if each["rule"] == "ungraceful-stop"}
+    assert (fixes["sound"].startswith("kubectl"), fixes["weak"].startswith("kubectl")) == (True, False)
 
 
 def test_no_pod_is_given_a_second_budget(world):

@@ -288,6 +288,30 @@ def test_the_plan_names_each_workload_its_harm_and_the_time(world):
     ]
 
 
+def test_a_service_that_also_leads_to_unknown_pods_is_not_called(world):
+    add_workload(world, "web", ports=[HTTP])
+    assert plan_of(world).origins == ["http://web:80"]
+
+    world.put({"kind": "Pod", "metadata": {"name": "bare", "namespace": "shop", "labels": {"app": "web"}}, "spec": {}})
+
+    assert plan_of(world).origins == []
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("http://a/,http://b/x,y", "http://a/, http://b/x,y"),
+        ("http://a/?to=1,http://S3CRET/ http://bob:S3CRET@b/", "http://a/, http://b/"),
+    ],
+)
+def test_a_plan_shows_no_query_and_no_login(world, given, shown):
+    add_workload(world, "web")
+
+    lines = "\n".join(plan_of(world, url=given).lines())
+
+    assert f"to {shown}, and so" in lines and "S3CRET" not in lines
+
+
 def test_a_rule_cannot_widen_a_trial_or_add_one(world):
     add_workload(world, "web")
     add_workload(world, "other")

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from krkn_plugins.audit.component import selects
 from krkn_plugins.audit.public import BudgetRule, Component, Fix, NotTried, Suspicion, evict
 from krkn_plugins.model.objects import Json, Pod, controller_of
 from krkn_plugins.model.values import Amount
@@ -36,9 +37,7 @@ class BlockingBudget(BudgetRule):
         if owner := controller_of(budgets[0]["metadata"]):
             return Fix(f"Allow one pod to be away. Make the change in {owner}, which owns the budget.")
         removal = evict(component)
-        covers_others = any(
-            budgets[0] in each.budgets for each in self.app.components.values() if each is not component
-        )
+        covers_others = any(selects(budgets[0], each.labels) for each in self.app.pods_beside(component))
         if removal.takes_it_down or removal.breaks_a_majority or removal.may_lose_data or covers_others:
             return Fix("See that each workload under the budget can lose a pod, and then allow one pod to be away.")
         return Fix("Allow one pod to be away.", self.patch("pdb", first, {"minAvailable": None, "maxUnavailable": 1}))

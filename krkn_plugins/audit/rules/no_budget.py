@@ -17,9 +17,8 @@ class NoBudget(BudgetRule):
 
     def fix(self, suspicion: Suspicion) -> Fix:
         component, advice = suspicion.component, "Let a drain take only one of its pods at a time."
-        others = (pod for each in self.app.components.values() if each is not component for pod in each.pods)
         # A pod that gets a second budget can never be evicted.
-        if any(component.selector.matches(each.labels) for each in others):
-            return Fix(f"{advice} Its selector also matches another workload, so the budget needs a narrower one.")
+        if any(component.selector.matches(each.labels) for each in self.app.pods_beside(component)):
+            return Fix(f"{advice} Its selector also matches other pods, so the budget needs a narrower one.")
         selector = f"--selector={component.selector}"
         return Fix(advice, self.kubectl("create", "pdb", component.name, selector, "--max-unavailable=1"))
