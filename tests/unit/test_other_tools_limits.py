@@ -73,7 +73,7 @@ def test_files_that_the_config_does_not_name_are_left_out(tmp_path):
     others = {"b": kill_pods(label_selector="app=db"), "c": {"hog-type": "cpu"}}
     output = folder(tmp_path, a=kill_pods(), config=config("a.yaml"), **others)
     assert yaml.safe_load(output)["scenario"]["matchers"]["labels"] == "app=web"
-    assert output.count("no config names this file") == 2
+    assert output.count("no config names ") == 2
 
 
 def test_a_label_beside_any_name_is_only_for_older_krkn(tmp_path):

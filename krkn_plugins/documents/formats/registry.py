@@ -131,7 +131,8 @@ def _named_by_no_config(flows: dict[int, Flow], sources: Sequence[RawDocument], 
     found |= {each for each in refused if not sources[each].kind and sources[each].get("kraken") is None}
     for position in sorted(found):
         flows.pop(position, None)
-        config.notes.append(f"{sources[position].locate(())}: no config names this file, so it is left out")
+        place = sources[position].locate(())
+        config.notes.append(f"{place}: no config names {place.rpartition(':')[0]}, so it is left out")
     return found
 
 
