@@ -40,7 +40,9 @@ def network_steps(chaos: Chaos) -> list[Step]:
     other = targets_of(spec.block("target"), chaos.home) if spec.raw("target") is not None else None
     outside = _outside(spec)
     if other:
-        spec.note("target", "calls through a Service that leads only to these pods are hit too, which Chaos Mesh misses")
+        spec.note(
+            "target", "calls through a Service that leads only to these pods are hit too, which Chaos Mesh misses"
+        )
         if "ports" in outside:
             spec.refuse("externalTargets", "a port here would apply to the target too; write two experiments")
     if action == "partition":
