@@ -342,6 +342,9 @@ def test_traffic_flows_when_the_proxy_dies(space, repository, web_port):
     os.kill(proxy, signal.SIGKILL)
     # To end, it needs the CPU, of which an ephemeral container gets the least.
     eventually(lambda: str(proxy) not in [each.name for each in processes_of_injectors(space)])
+    # So does the nft that holds the redirect. A call that is caught before then waits for the stopped injector.
+    holders = {str(pid) for pid, name in names.items() if name == "nft"}
+    eventually(lambda: holders - {each.name for each in processes_of_injectors(space)})
 
     eventually(lambda: status_at(relay) == 200, 10)
     os.kill(min(names), signal.SIGCONT)
