@@ -84,6 +84,8 @@ class Pod:
     stopped_containers: tuple[str, ...] = field(default=(), kw_only=True)
     finished: bool = False
     """It was meant to end, as a Job's pod is, and has done so with success before anyone removed it."""
+    restarts_by_container: tuple[tuple[str, int], ...] = ()
+    """Of those that have had any."""
 
     @classmethod
     def from_json(cls, pod: Json) -> Self:
@@ -105,6 +107,9 @@ class Pod:
             addresses=tuple(each["ip"] for each in status.get("podIPs", ())),
             host_network=pod["spec"].get("hostNetwork", False),
             restarts=sum(each["restartCount"] for each in statuses),
+            restarts_by_container=tuple(
+                (each["name"], each["restartCount"]) for each in statuses if each["restartCount"]
+            ),
             last_exit=exit_text,
             last_exit_at=exit_at,
             version=metadata.get("resourceVersion", ""),
@@ -116,6 +121,9 @@ class Pod:
             named_ports=tuple((each["name"], each["containerPort"]) for each in ports if "name" in each),
             finished=_has_finished(pod),
         )
+
+    def restarts_of(self, container: str) -> int:
+        return dict(self.restarts_by_container).get(container, 0)
 
     @property
     def live(self) -> bool:

@@ -129,3 +129,16 @@ def test_a_refusal_comes_before_any_change_though_the_pod_is_busy(world):
     world.run(scenario("NetworkLoss", matchers=WEB, count=1, percent=100, duration="3s")).ends("failed", "on OpenShift")
 
     assert [pod.version for pod in world.cluster.pods("shop", "web")] == versions
+
+
+def test_another_containers_restart_is_not_the_recovery_of_a_killed_one(world, monkeypatch):
+    [name] = world.deploy(replicas=1)
+
+    def end_both_and_restart_the_other(*_):
+        [own] = world.store.get("pods", "shop", name)["status"]["containerStatuses"]
+        statuses = [own | {"state": {"terminated": {"exitCode": 137}}}, own | {"name": "side", "restartCount": 1}]
+        world.store.patch("pods", "shop", name, {"status": {"containerStatuses": statuses}})
+
+    monkeypatch.setattr(world.cluster.kubelet, "end_container", end_both_and_restart_the_other)
+
+    world.run(scenario("ContainerKill", matchers=WEB)).ends("failed", "its restart count has not risen")

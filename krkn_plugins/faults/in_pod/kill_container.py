@@ -1,12 +1,17 @@
 """Has an injector signal the main process of one container."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
+from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.action import Action
 from krkn_plugins.faults.base.applied import AppliedFault
+from krkn_plugins.faults.base.monitor import Inbox
 from krkn_plugins.faults.in_pod.containers import EphemeralContainer
 from krkn_plugins.faults.in_pod.in_container import InjectIntoContainer
 from krkn_plugins.faults.in_pod.inject import unless_failed
+from krkn_plugins.faults.in_pod.monitor import KilledContainerMonitor
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.pod_details import PodDetails
@@ -24,6 +29,12 @@ class KillContainer(InjectIntoContainer):
     @property
     def _needs_group(self) -> bool:
         return bool(self.settings["signal"] == "SIGKILL")
+
+    @classmethod
+    def monitor(cls, faults: Mapping[AppliedFault, Self], view: ClusterView, inbox: Inbox) -> KilledContainerMonitor:
+        victims = {fault: action.pod for fault, action in faults.items()}
+        containers = {fault: action.container for fault, action in faults.items()}
+        return KilledContainerMonitor(victims, containers, view, inbox)
 
     def clashes_with(self, other: Action) -> bool:
         return isinstance(other, KillContainer) and other.container == self.container

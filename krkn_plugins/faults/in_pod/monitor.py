@@ -60,9 +60,12 @@ class SamePodMonitor(PodMonitor):
 
     def _lack(self, fault: AppliedFault, pod: Pod) -> str | None:
         before = self._victims[fault]
-        if not fault.lifetime.is_held and pod.restarts <= before.restarts:
+        if not fault.lifetime.is_held and not self._has_restarted(fault, pod):
             return "its restart count has not risen"
         return "it is not Ready" if before.ready and not pod.ready else None
+
+    def _has_restarted(self, fault: AppliedFault, pod: Pod) -> bool:
+        return pod.restarts > self._victims[fault].restarts
 
     def _judge(self, fault: AppliedFault) -> None:
         if not (pod := self._latest[fault.target.uid]):
@@ -77,3 +80,21 @@ class SamePodMonitor(PodMonitor):
         """Only a reading from after the undo can show that a pod is back."""
         assert fault.record
         return fault.record.stamp.container in pod.ephemeral_containers and fault.record.stamp.key not in pod.labels
+
+
+class KilledContainerMonitor(SamePodMonitor):
+    """The restart of another container of the pod says nothing of the one that was killed."""
+
+    def __init__(
+        self,
+        victims: Mapping[AppliedFault, Pod],
+        containers: Mapping[AppliedFault, str],
+        view: ClusterView,
+        inbox: Inbox,
+    ) -> None:
+        self._containers = containers
+        super().__init__(victims, view, inbox)
+
+    def _has_restarted(self, fault: AppliedFault, pod: Pod) -> bool:
+        name = self._containers[fault]
+        return pod.restarts_of(name) > self._victims[fault].restarts_of(name)
