@@ -5,14 +5,13 @@ from collections.abc import Callable
 
 from krkn_plugins.documents.formats.chaos_mesh_network import network_steps
 from krkn_plugins.documents.formats.chaos_mesh_targets import (
-    DEFAULT_DEVICE,
     Chaos,
     names_in,
     refuse_emptied,
     targets_of,
 )
 from krkn_plugins.documents.formats.fields import Fields
-from krkn_plugins.documents.formats.flow import HUB, Step, on_the_same_pods
+from krkn_plugins.documents.formats.flow import DEFAULT_DEVICE, HUB, Step, on_the_same_pods
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.values import Duration, Size
 

@@ -6,7 +6,6 @@ from ipaddress import ip_network
 from typing import NamedTuple
 
 from krkn_plugins.documents.formats.chaos_mesh_targets import (
-    DEFAULT_DEVICE,
     Chaos,
     Targets,
     names_in,
@@ -14,7 +13,7 @@ from krkn_plugins.documents.formats.chaos_mesh_targets import (
     targets_of,
 )
 from krkn_plugins.documents.formats.fields import Fields
-from krkn_plugins.documents.formats.flow import EVERYONE, Step, on_the_same_pods
+from krkn_plugins.documents.formats.flow import DEFAULT_DEVICE, EVERYONE, Step, on_the_same_pods
 from krkn_plugins.injector.effects.shaping import bytes_a_second
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.values import Duration

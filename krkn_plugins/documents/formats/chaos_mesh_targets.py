@@ -7,7 +7,6 @@ from krkn_plugins.model.objects import Json
 from krkn_plugins.model.selectors import Requirement, Selector
 from krkn_plugins.model.values import Amount, Duration
 
-DEFAULT_DEVICE = "eth0"
 _MODES = ("one", "all", "fixed", "fixed-percent", "random-max-percent")
 _PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
 _BY_FIELD = {"metadata.name": "names", "spec.nodeName": "nodeNames", "status.phase": "phases"}

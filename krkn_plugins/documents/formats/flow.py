@@ -21,6 +21,8 @@ from krkn_plugins.workflow.spec import MOST_TEMPLATES
 DEFAULT_DURATION = Duration(300)
 HUB = "quay.io/krkn-chaos/krkn-hub"
 EVERYONE = ["0.0.0.0/0", "::/0"]
+DEFAULT_DEVICE = "eth0"
+"""The one that the other tools act on, unless a file names another."""
 MOST_CHARACTERS = 2**20
 TOO_LARGE = f"with each repeat written out, the steps pass the limit of {MOST_CHARACTERS // 2**20} MiB"
 # Beyond this, two groups in a row are linked through one empty step, and not each step to each.

@@ -15,7 +15,6 @@ from krkn_plugins.model.values import Duration
 from krkn_plugins.model.words import folded
 
 KUBECONFIG = "kubeconfig_path"
-PRIMARY_DEVICE = "eth0"
 _YEAR = 365 * 24 * 3600
 
 

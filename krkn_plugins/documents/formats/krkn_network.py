@@ -4,8 +4,16 @@ import re
 from collections.abc import Iterator
 
 from krkn_plugins.documents.formats.fields import Fields
-from krkn_plugins.documents.formats.flow import EVERYONE, Step, in_turn, on_the_same_pods, pause, place_of
-from krkn_plugins.documents.formats.krkn_keys import PRIMARY_DEVICE, labels, matchers, seconds
+from krkn_plugins.documents.formats.flow import (
+    DEFAULT_DEVICE,
+    EVERYONE,
+    Step,
+    in_turn,
+    on_the_same_pods,
+    pause,
+    place_of,
+)
+from krkn_plugins.documents.formats.krkn_keys import labels, matchers, seconds
 from krkn_plugins.documents.reader import read_bytes
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.objects import Json
@@ -27,7 +35,7 @@ def outage_steps(config: Fields) -> list[Step]:
     ways = ["ingress"] if is_emptied else _ways(config, "block")
     chosen = _pod_selector(config)
     fields: Json = {"matchers": {"labels": _without_any(chosen, config)}, "count": "100%", "cidrs": EVERYONE}
-    fields |= {"direction": _direction(ways), "callsOnly": True, "device": PRIMARY_DEVICE}
+    fields |= {"direction": _direction(ways), "callsOnly": True, "device": DEFAULT_DEVICE}
     fields["duration"] = seconds(config, "duration", 60)
     config.note("block", "unlike Krkn's NetworkPolicy, this also cuts the calls that another NetworkPolicy allows")
     step = Step("application-outage", "NetworkPartition", fields, config, place_of([config.text("namespace")]))
@@ -106,7 +114,7 @@ def _older_targets(config: Fields, default_duration: int) -> Json:
     config.harmless("image", why=_OF_ITS_HELPERS)
     fields = matchers(chosen, names=[name] if name else [], excludeLabels=labels(config, "exclude_label"))
     duration = seconds(config, "test_duration", default_duration)
-    return fields | {"count": count, "device": PRIMARY_DEVICE, "duration": duration}
+    return fields | {"count": count, "device": DEFAULT_DEVICE, "duration": duration}
 
 
 def pod_outage_steps(config: Fields) -> list[Step]:
@@ -151,7 +159,7 @@ def _newer_targets(config: Fields) -> tuple[Json, list[str], list[str]]:
     fields |= {"count": count, "oneAtATime": take_turns or None, "duration": seconds(config, "test_duration", 0)}
     if len(devices := list(dict.fromkeys(config.texts("interfaces")))) > 16:
         config.refuse("interfaces", "names more than the limit of 16 devices")
-    return fields, ways, devices or [PRIMARY_DEVICE]
+    return fields, ways, devices or [DEFAULT_DEVICE]
 
 
 def filter_steps(config: Fields) -> list[Step]:
@@ -160,10 +168,10 @@ def filter_steps(config: Fields) -> list[Step]:
         config.refuse("protocols", "is empty, so there is no fault; give tcp, udp or both")
     shared |= _cut(config.texts("ports")) | {"protocols": protocols or ["tcp", "udp"]}
     cuts: list[Json] = [{"direction": "ingress", "device": each} for each in devices if "ingress" in ways]
-    if len(ways) > 1 and devices == [PRIMARY_DEVICE]:
+    if len(ways) > 1 and devices == [DEFAULT_DEVICE]:
         # As two steps, a direction that has no traffic would make the run inconclusive.
-        cuts = [{"direction": "both", "device": PRIMARY_DEVICE}]
-        config.note("egress", f"is cut on {PRIMARY_DEVICE}, while Krkn also cuts it on a pod's other devices")
+        cuts = [{"direction": "both", "device": DEFAULT_DEVICE}]
+        config.note("egress", f"is cut on {DEFAULT_DEVICE}, while Krkn also cuts it on a pod's other devices")
     elif "egress" in ways:
         cuts.append({"direction": "egress"})
         if "interfaces" in config:

@@ -3,7 +3,7 @@
 import re
 from ipaddress import ip_network
 
-from krkn_plugins.documents.formats.flow import EVERYONE
+from krkn_plugins.documents.formats.flow import DEFAULT_DEVICE, EVERYONE
 from krkn_plugins.documents.formats.litmus_targets import App, lasting
 from krkn_plugins.documents.formats.litmus_variables import Variables
 from krkn_plugins.injector.effects.shaping import bytes_a_second
@@ -37,7 +37,7 @@ def _peers(variables: Variables) -> Json:
 
 
 def _on_a_device(variables: Variables, app: App) -> Json:
-    return lasting(variables, app) | {"device": variables.text("NETWORK_INTERFACE", "eth0")}
+    return lasting(variables, app) | {"device": variables.text("NETWORK_INTERFACE", DEFAULT_DEVICE)}
 
 
 def latency(variables: Variables, app: App) -> Json:
