@@ -143,12 +143,17 @@ class Component:
         return mounts_of(self.pod_spec | {"volumes": [*self.pod_spec.get("volumes", ()), *claims]})
 
     @property
+    def recreates(self) -> bool:
+        """Its strategy stops every pod before it starts a new one."""
+        return bool(self.spec.get("strategy", {}).get("type") == "Recreate")
+
+    @property
     def left_in_a_rollout(self) -> int:
         """The fewest pods that it has while they are replaced."""
+        if self.recreates:
+            return 0
         is_deployment = self.kind == "Deployment"
         strategy = self.spec.get("strategy" if is_deployment else "updateStrategy", {})
-        if strategy.get("type") == "Recreate":
-            return 0
         away = Amount.from_data(strategy.get("rollingUpdate", {}).get("maxUnavailable", 0 if is_deployment else 1))
         # Only a Deployment rounds a percentage down.
         most = self.replicas * away.number // 100 if away.percent and is_deployment else away.to_keep(self.replicas)

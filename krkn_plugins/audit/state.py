@@ -54,7 +54,7 @@ def data_mounts(mounts: Sequence[Mount]) -> list[Mount]:
 
 
 def _saves_to_a_claim(container: Json, mounts: Sequence[Mount]) -> bool:
-    command = _command_of(container)
+    command = command_of(container)
     if "memcached" in f"{container.get('image')} {command}":
         return False
     if _SAVES_NOTHING.search(command) and "--appendonly yes" not in command:
@@ -65,7 +65,7 @@ def _saves_to_a_claim(container: Json, mounts: Sequence[Mount]) -> bool:
     return bool(claimed) and all(any(map(folder.is_relative_to, claimed)) for folder in folders)
 
 
-def _command_of(container: Json) -> str:
+def command_of(container: Json) -> str:
     return " ".join([*container.get("command", ()), *container.get("args", ())])
 
 
@@ -85,7 +85,7 @@ def _is_a_stores_port(port: Json) -> bool:
 
 def _runs_a_store(container: Json) -> bool:
     image = re.split("[:@]", PurePosixPath(container.get("image", "")).name)[0]
-    programs = [PurePosixPath(each).name for each in re.split(r"[\s;&]+", _command_of(container))]
+    programs = [PurePosixPath(each).name for each in re.split(r"[\s;&]+", command_of(container))]
     started = [program for before, program in zip(["exec", *programs], programs, strict=False) if before == "exec"]
     return (
         any(map(_is_a_stores_port, container.get("ports", ())))

@@ -97,7 +97,6 @@ class TrialRunner:
         if not problem:
             self.unrecovered = None
             return
-        self._note_failing()
         self.unhealthy = f"the app did not become healthy again after the trial to {trial.title}: {problem}"
         if callers := self._app.callers_of(trial.component):
             self.unhealthy += f"; a restart of its callers may help: {', '.join(each.name for each in callers)}"

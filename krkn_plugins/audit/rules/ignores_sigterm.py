@@ -2,6 +2,7 @@ import re
 from collections.abc import Iterator
 
 from krkn_plugins.audit.public import LONGEST_HOLD, Component, Fix, NotTried, Outcome, Rule, Suspicion, Trial, evict
+from krkn_plugins.audit.state import command_of
 
 
 class IgnoresSigterm(Rule):
@@ -10,7 +11,7 @@ class IgnoresSigterm(Rule):
     needs_load = False
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
-        command = " ".join([*component.container.get("command", ()), *component.container.get("args", ())])
+        command = command_of(component.container)
         in_shell = re.match(r"(\S*/)?(ba|da|a)?sh\s", command) and not re.search(r"\b(exec|trap)\b", command)
         if in_shell or component.replicas > 1:
             yield Suspicion(component, "a shell is its first process, and passes no signal on" if in_shell else None)

@@ -40,8 +40,7 @@ class OneReplica(Rule):
             return Fix("It keeps state, so set up replication for it, or let its callers do without it for a while.")
         advice = "Run at least two replicas, unless it keeps state in memory that they would not share."
         # Recreate is how a workload says that two of its pods must never run together.
-        runs_alone = component.spec.get("strategy", {}).get("type") == "Recreate"
-        if runs_alone or component.may_keep_state or component.needs_a_node_each:
+        if component.recreates or component.may_keep_state or component.needs_a_node_each:
             return Fix(advice)
         if not (autoscaler := component.autoscaler):
             return Fix(

@@ -12,11 +12,10 @@ class RolloutGap(Rule):
     limits: ClassVar[Json] = {"maxOutage": "500ms"}
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
-        strategy = component.spec.get("strategy", {})
-        if strategy.get("type") == "Recreate":
+        if component.recreates:
             yield Suspicion(component, "its strategy is Recreate")
         elif component.kind == "Deployment" and not component.left_in_a_rollout:
-            away = strategy["rollingUpdate"]["maxUnavailable"]
+            away = component.spec["strategy"]["rollingUpdate"]["maxUnavailable"]
             yield Suspicion(component, f"its maxUnavailable of {away} covers all of its pods")
 
     def trial(self, suspicion: Suspicion) -> Trial:
@@ -35,7 +34,7 @@ class RolloutGap(Rule):
             return Fix(
                 "An old and a new pod cannot share its state, so move that elsewhere and then roll it gradually."
             )
-        if component.replicas == 1 and component.spec.get("strategy", {}).get("type") == "Recreate":
+        if component.replicas == 1 and component.recreates:
             return Fix("Start a new pod before the old one stops, once you know that two of them can run together.")
         if component.needs_a_node_each:
             return Fix("Replace one pod at a time. Each needs a node of its own, so see that there is one to spare.")
