@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
 from functools import cache
 from itertools import groupby
@@ -81,7 +81,7 @@ class Guards:
         for wave in waves_of(plan, willing):
             if plan.pod_by_pod and len(allowed) == wanted:
                 break
-            allowed += self._within_floor(view, _unless_owners_opt_out(wave, view, reasons), wanted, breaches)
+            allowed += self._within_floor(view, _unless_owners_opt_out(wave, touched, view, reasons), wanted, breaches)
         held_back = [*plan.spared, *dict.fromkeys(reasons + breaches if len(allowed) < wanted else ())]
         if not allowed:
             return Decision(plan, held_back=held_back)
@@ -172,10 +172,12 @@ def _opt_out_of_owners(touched: Sequence[Touched], view: ClusterView) -> str | N
     return None
 
 
-def _unless_owners_opt_out(actions: Sequence[Action], view: ClusterView, reasons: list[str]) -> Iterator[Action]:
+def _unless_owners_opt_out(
+    actions: Sequence[Action], touched: Mapping[int, Sequence[Touched]], view: ClusterView, reasons: list[str]
+) -> Iterator[Action]:
     """One by one, since each owner costs a request and most matches are never drawn."""
     for action in actions:
-        if reason := _opt_out_of_owners(action.touches(view), view):
+        if reason := _opt_out_of_owners(touched[id(action)], view):
             reasons.append(reason)
         else:
             yield action
