@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 from krkn_plugins.audit.component import Component, leads_to
 from krkn_plugins.audit.state import STORE_PORTS
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.secret import shown_url
 
@@ -46,7 +45,7 @@ class Dependency:
     need: Literal["hard", "soft", "unknown"] = "unknown"
 
 
-@frozen
+@dataclass(frozen=True)
 class Entry:
     url: str = field(repr=False)
     workloads: tuple[str, ...]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from krkn_plugins.audit.allowed import why_left_alone, why_refused, why_unfit
@@ -12,7 +12,6 @@ from krkn_plugins.audit.findings import suspicions_of
 from krkn_plugins.audit.rule import BudgetRule, NotTried, all_rules
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import Trial, evict
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.secret import shown_url
 from krkn_plugins.model.values import Duration
 
@@ -41,7 +40,7 @@ class Step(NamedTuple):
         return cls(trial.component.name, trial.kind, trial.pods, trial.hold, "" if trial.dependency else trial.title)
 
 
-@frozen
+@dataclass(frozen=True)
 class AuditPlan:
     steps: Mapping[Step, str]
     """Each with its wording."""

@@ -5,6 +5,7 @@ import pkgutil
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from importlib import import_module
 from importlib.metadata import entry_points
 from typing import ClassVar, NamedTuple
@@ -15,7 +16,6 @@ from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.outcome import Outcome
 from krkn_plugins.audit.trial import Trial
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json, Pod
 
 ENTRY_POINT_GROUP = "krkn_plugins.rules"
@@ -30,7 +30,7 @@ class Fix(NamedTuple):
     command: str | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Suspicion:
     component: Component
     sign: str | None = None

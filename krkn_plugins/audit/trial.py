@@ -1,11 +1,10 @@
 """The faults with which suspicions are tried. Rules that ask for the same one share it."""
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from krkn_plugins.audit.app import Dependency
 from krkn_plugins.audit.component import Component, seconds_to_fail
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json
 
 PATIENCE_SECONDS = 10
@@ -27,7 +26,7 @@ class Stage(IntEnum):
     REMOVAL = 3
 
 
-@frozen
+@dataclass(frozen=True)
 class Trial:
     title: str
     """What it does, as an order. No two different trials have the same."""

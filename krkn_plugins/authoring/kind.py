@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from random import Random
 from typing import Annotated, ClassVar, Self
@@ -19,7 +19,6 @@ from krkn_plugins.faults.base.action import Action
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.events import Subject
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunOptions
@@ -32,7 +31,7 @@ _READS = ("get", "list", "watch")
 _ONLY_IN_FILES = AsInput(hidden=True)
 
 
-@frozen
+@dataclass(frozen=True)
 class Plan:
     """One tick, as data."""
 
@@ -222,7 +221,7 @@ class PodKind(Kind):
         return self.matchers.permissions().union(*(may(resource, "get") for resource in sized))
 
 
-@frozen
+@dataclass(frozen=True)
 class Scenario:
     """A document that is ready to run."""
 

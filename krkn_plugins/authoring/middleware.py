@@ -3,19 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 from krkn_plugins.authoring.schedule import Schedule
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.measurements import Measurements
 from krkn_plugins.model.spec import Spec
 from krkn_plugins.model.verdicts import Result, TickResult
 
 
-@frozen
+@dataclass(frozen=True)
 class TickScope:
     context: Context
     gates: tuple[Callable[[], None], ...] = ()

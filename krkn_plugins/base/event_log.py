@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 from krkn_plugins.base import clock
 from krkn_plugins.model.events import Event, Fact, Level, Note, Subject
-from krkn_plugins.model.frozen import frozen
 
 Listener = Callable[[Event], None]
 
@@ -23,7 +23,7 @@ class EventLog:
                 listener(event)
 
 
-@frozen
+@dataclass(frozen=True)
 class Recorder:
     """The log as one document writes to it."""
 

@@ -4,7 +4,7 @@ import json
 import ssl
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, Self
@@ -15,7 +15,6 @@ import urllib3
 from krkn_plugins.base.proxies import proxy_for, with_scheme
 from krkn_plugins.base.trust import trust_context
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json
 
 CONNECTIONS = 32
@@ -23,7 +22,7 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
-@frozen
+@dataclass(frozen=True)
 class Connection:
     server: str
     authority: bytes | None = None

@@ -7,7 +7,6 @@ from typing import Generic, TypeVar
 from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Listing
 from krkn_plugins.cluster.transport import ApiError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json
 
 _RELIST_PAUSE_SECONDS = 0.25
@@ -28,7 +27,7 @@ class Relisted(Generic[T]):
     items: list[T]
 
 
-@frozen
+@dataclass(frozen=True)
 class Lost:
     """The objects cannot be read just now. The follower goes on trying."""
 

@@ -8,7 +8,7 @@ is left only the part that it is needed for: running credential plugins.
 import os
 from base64 import b64decode
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
@@ -17,7 +17,6 @@ from krkn_plugins.base.files import read_at_most
 from krkn_plugins.cluster.connection import Connection, single_context
 from krkn_plugins.cluster.credentials import CredentialPlugin, TokenFile
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import KIND_VARIABLE
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.words import suggestion
@@ -25,7 +24,7 @@ from krkn_plugins.model.words import suggestion
 _LARGEST_FILE_MIB = 16
 
 
-@frozen
+@dataclass(frozen=True)
 class _Entry:
     """A cluster, user or context, and the file that its paths are relative to."""
 

@@ -5,7 +5,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
 from functools import cached_property, lru_cache
 from typing import TypeVar
@@ -20,7 +20,6 @@ from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.cluster.http_deadline import answered_within, with_deadlines
 from krkn_plugins.cluster.resources import Permission, Resource
 from krkn_plugins.model.errors import ChaosError, InputError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.release import VERSION
 
@@ -37,7 +36,7 @@ T = TypeVar("T")
 logger = logging.getLogger("krkn_plugins")
 
 
-@frozen
+@dataclass(frozen=True)
 class Call:
     verb: str
     resource: Resource

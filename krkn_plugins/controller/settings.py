@@ -1,13 +1,13 @@
 """What the controller's operator decides, and no workflow can."""
 
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.registry.reference import Reference
 
 
-@frozen
+@dataclass(frozen=True)
 class Settings:
     options: RunOptions
     allowed_images: tuple[str, ...]

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 
 from krkn_plugins.base import clock
@@ -19,7 +20,6 @@ from krkn_plugins.coordination.stop_signal import stop_reason
 from krkn_plugins.faults.base.record import Record
 from krkn_plugins.faults.journal.undo import UndoStatus
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.model.policy import Policy
 from krkn_plugins.model.words import some
@@ -31,7 +31,7 @@ _FLOOR_WAIT_SECONDS = 60
 _LEASE_LOST = "the loss of its lease"
 
 
-@frozen
+@dataclass(frozen=True)
 class Namespaces:
     all: Sequence[str]
     guarded: Sequence[str]

@@ -1,6 +1,7 @@
 """Makes a run happen at most once, however often it is started."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import Literal
 
@@ -12,7 +13,6 @@ from krkn_plugins.cluster.resources import CONFIG_MAPS
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.coordination.runs import read_runs
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import RECORD_LABEL
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.spec import Spec
@@ -38,7 +38,7 @@ class _Claim(Spec):
         return {_DATA_KEY: self.model_dump_json(exclude_none=True)}
 
 
-@frozen
+@dataclass(frozen=True)
 class RunKey:
     api: Api
     namespace: str

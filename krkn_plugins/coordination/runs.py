@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime
 
 from krkn_plugins.base import clock
@@ -13,7 +14,6 @@ from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.faults.base.record import Record
 from krkn_plugins.faults.journal.store import read_records
 from krkn_plugins.faults.journal.undo import UndoResult, undo_all
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import RECORD_LABEL, RUN_LABEL
 from krkn_plugins.model.objects import Json
 
@@ -24,7 +24,7 @@ _RUN_LEASE_PREFIX = "krkn-plugins-run-"
 _ABOUT_ANNOTATION = "krkn-plugins/about"
 
 
-@frozen
+@dataclass(frozen=True)
 class RunLease:
     run: str
     about: str
@@ -68,7 +68,7 @@ def read_runs(api: Api, namespace: str) -> dict[str, RunLease]:
     return runs
 
 
-@frozen
+@dataclass(frozen=True)
 class DeadRunCleanup:
     dead: list[str]
     live: list[RunLease]

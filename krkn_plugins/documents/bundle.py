@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from krkn_plugins.authoring.kind import Kind, Scenario
@@ -13,7 +14,6 @@ from krkn_plugins.documents.parameters import placeholders_in, substituted
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.documents.stored import Finder, NotAsked
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.policy import POLICY_KIND, Policy, PolicySpec
 from krkn_plugins.model.words import folded, suggestion
@@ -26,7 +26,7 @@ UNRESOLVED_NAMESPACE = "to-be-resolved"
 """That of a document whose namespaces are known only when it runs."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Bundle:
     runnables: Sequence[Scenario | Workflow]
     """The workflows if there are any, and otherwise the scenarios. They run side by side."""

@@ -1,6 +1,6 @@
 """One document at a time: from plain data to a typed definition."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from krkn_plugins.authoring.kind import Kind
@@ -10,7 +10,6 @@ from krkn_plugins.documents.envelope import Envelope, Metadata, PolicyDocument, 
 from krkn_plugins.documents.middlewares import Blocks, parse_blocks, take_blocks
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import EXPERIMENT_KIND, WORKFLOW_KIND
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.policy import POLICY_KIND, PolicySpec
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     from krkn_plugins.workflow.spec import WorkflowSpec
 
 
-@frozen
+@dataclass(frozen=True)
 class Definition:
     """A document on its own: its namespace may be left to a workflow or to the command line."""
 

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ import yaml
 
 from krkn_plugins.documents.size import MAX_DEPTH, MAX_VALUES, check_size
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.spec import Blank, FieldPath, Locator
 from krkn_plugins.model.words import folded, suggestion
 
@@ -24,7 +24,7 @@ _USUAL_CAUSES = {
 }
 
 
-@frozen
+@dataclass(frozen=True)
 class RawDocument:
     data: Any
     locate: Locator

@@ -15,7 +15,6 @@ from krkn_plugins.launch.clashes import find_clashes
 from krkn_plugins.launch.named_cluster import refuse_other_cluster
 from krkn_plugins.launch.spreading import spread
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.model.pod_state import PULL_SECRET_ADVICE
 from krkn_plugins.model.words import some
@@ -27,7 +26,7 @@ from krkn_plugins.workflow.runners.images import Images
 from krkn_plugins.workflow.runners.runner import FOREIGN_WARNING
 
 
-@frozen
+@dataclass(frozen=True)
 class Victim:
     kind: str
     name: str
@@ -51,7 +50,7 @@ class StepPreview:
     """Of a network or HTTP fault."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Preview:
     seed: int
     steps: list[StepPreview]

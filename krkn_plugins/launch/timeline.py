@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 from krkn_plugins.authoring.kind import Scenario
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.workflow.graph import starts_and_ends
 from krkn_plugins.workflow.resolved import Workflow
@@ -14,14 +14,14 @@ from krkn_plugins.workflow.resolved import Workflow
 _SHORTEST_SECONDS = 1
 
 
-@frozen
+@dataclass(frozen=True)
 class Moment:
     earliest: float
     waits: int = 0
     """What it comes after that may take longer than planned, as one bit for each of its timeline's `_slacks`."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Span:
     scenario: Scenario
     step: str | None

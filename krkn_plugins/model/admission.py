@@ -1,14 +1,14 @@
 """What a namespace demands of the pods and containers that are added to it."""
 
 import re
+from dataclasses import dataclass
 from typing import Self
 
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import IMAGE_UID
 from krkn_plugins.model.objects import Json
 
 
-@frozen
+@dataclass(frozen=True)
 class Admission:
     pod_security: str = ""
     assigned_user: int | None = None

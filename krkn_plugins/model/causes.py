@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from typing import NamedTuple, Self
 
 from krkn_plugins.model.events import Diagnosis
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.measurements import Measurements
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.words import counted, most_common, some
@@ -32,7 +32,7 @@ class WarningEvent(NamedTuple):
         return cls(at, about, event.get("reason", ""), " ".join(event.get("message", "").split())[:_LONGEST_MESSAGE])
 
 
-@frozen
+@dataclass(frozen=True)
 class Evidence:
     measured: Measurements
     pods: Sequence[Pod]

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Target
 from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Verdict
@@ -27,13 +26,13 @@ class Level(StrEnum):
     ERROR = "error"
 
 
-@frozen
+@dataclass(frozen=True)
 class Note:
     text: str
     level: Level = Level.INFO
 
 
-@frozen
+@dataclass(frozen=True)
 class ScenarioStarted:
     schedule: str
     dry_run: bool
@@ -42,7 +41,7 @@ class ScenarioStarted:
     cron: str = ""
 
 
-@frozen
+@dataclass(frozen=True)
 class MeasuredEffect:
     """What a fault really did, such as 812 packets dropped."""
 
@@ -54,7 +53,7 @@ class MeasuredEffect:
         return f"{self.count:,.10g} {self.unit}" + f", {self.detail}" * bool(self.detail)
 
 
-@frozen
+@dataclass(frozen=True)
 class FaultInjected:
     target: Target
     action: str
@@ -65,21 +64,21 @@ class FaultInjected:
     """Of one that is not held."""
 
 
-@frozen
+@dataclass(frozen=True)
 class ImageUsed:
     """By a step's container, or as an injector."""
 
     image: str
 
 
-@frozen
+@dataclass(frozen=True)
 class FaultLifted:
     target: Target
     action: str
     effect: MeasuredEffect | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class TargetRecovered:
     target: Target
     seconds: float
@@ -87,13 +86,13 @@ class TargetRecovered:
     replacement: str = ""
 
 
-@frozen
+@dataclass(frozen=True)
 class TargetNotRecovered:
     target: Target
     reason: str
 
 
-@frozen
+@dataclass(frozen=True)
 class ReadyChanged:
     workload: str
     ready: int
@@ -103,7 +102,7 @@ ABORT_CHECK = "abortCondition"
 """The type of check whose failure ends the whole run."""
 
 
-@frozen
+@dataclass(frozen=True)
 class CheckMade:
     name: str
     type: str
@@ -111,7 +110,7 @@ class CheckMade:
     message: str
 
 
-@frozen
+@dataclass(frozen=True)
 class RoundChecked:
     """All the `testing` checks of one tick."""
 
@@ -126,14 +125,14 @@ class Stage(StrEnum):
     AFTER = "after"
 
 
-@frozen
+@dataclass(frozen=True)
 class LoadStarted:
     method: str
     url: str
     rate: float
 
 
-@frozen
+@dataclass(frozen=True)
 class LoadSliced:
     """The requests that were due in the `seconds` from the event's time."""
 
@@ -143,14 +142,14 @@ class LoadSliced:
     latencies: dict[int, int]
 
 
-@frozen
+@dataclass(frozen=True)
 class Outage:
     """From the event's time, every request that was due failed."""
 
     seconds: float
 
 
-@frozen
+@dataclass(frozen=True)
 class LoadEnded:
     requests: int
     errors: int
@@ -158,7 +157,7 @@ class LoadEnded:
     kept_rate: bool
 
 
-@frozen
+@dataclass(frozen=True)
 class TickEnded:
     number: int
     verdict: Verdict
@@ -168,7 +167,7 @@ class TickEnded:
     """It hit fewer targets than its `count`, and no floor or budget was the reason."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Diagnosis:
     """Sentences about the first tick that did not pass, with times from the fault's start."""
 
@@ -181,7 +180,7 @@ class Diagnosis:
     """What could not be looked at."""
 
 
-@frozen
+@dataclass(frozen=True)
 class ScenarioEnded:
     verdict: Verdict
     message: str
@@ -190,7 +189,7 @@ class ScenarioEnded:
     diagnosis: Diagnosis | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class StepOutline:
     name: str
     type: str
@@ -200,7 +199,7 @@ class StepOutline:
     if_false: str | None
 
 
-@frozen
+@dataclass(frozen=True)
 class Reported:
     """One entry for a further section of the report, such as an audit's `findings`."""
 
@@ -208,20 +207,20 @@ class Reported:
     entry: dict[str, Any]
 
 
-@frozen
+@dataclass(frozen=True)
 class WorkflowStarted:
     steps: tuple[StepOutline, ...]
     dry_run: bool
     generation: int
 
 
-@frozen
+@dataclass(frozen=True)
 class StepChanged:
     step: str
     status: Status
 
 
-@frozen
+@dataclass(frozen=True)
 class WorkflowChanged:
     status: Status
     verdict: Verdict | None = None
@@ -250,7 +249,7 @@ ScenarioFact = (
 Fact = ScenarioFact | WorkflowStarted | StepChanged | WorkflowChanged
 
 
-@frozen
+@dataclass(frozen=True)
 class Event:
     at: float
     subject: Subject

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from krkn_plugins.model.events import MeasuredEffect
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Target
 from krkn_plugins.model.verdicts import TickResult
@@ -80,7 +79,7 @@ class WaveMeasurement:
     allows_restarts: bool = False
 
 
-@frozen
+@dataclass(frozen=True)
 class LoadErrors:
     """From the start of the fault on."""
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.selectors import Selector
 
 Json = dict[str, Any]
@@ -204,7 +203,7 @@ def controller_of(metadata: Json) -> Owner | None:
     return Owner(controller["kind"], controller["name"])
 
 
-@frozen
+@dataclass(frozen=True)
 class Workload:
     """A Deployment, DaemonSet, StatefulSet or ReplicaSet, as the API server gave it."""
 

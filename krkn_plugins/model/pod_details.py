@@ -1,8 +1,8 @@
 """What some kinds need to know of a pod's containers. A native sidecar counts as one."""
 
 import re
+from dataclasses import dataclass
 
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json, Pod, container_statuses, lasting_containers
 
 FIRST_CONTAINER = "<first>"
@@ -17,7 +17,7 @@ _SUFFIXES = {
 _MADE_BY_THE_KUBELET = {"configMap", "secret", "projected", "downwardAPI", "image"}
 
 
-@frozen
+@dataclass(frozen=True)
 class Mount:
     name: str
     """Its volume's."""
@@ -41,7 +41,7 @@ class Mount:
         return f"{pod.name}-{self.name}" if self.source == "ephemeral" else self.claim
 
 
-@frozen
+@dataclass(frozen=True)
 class PodDetails:
     pod: Pod
     json: Json

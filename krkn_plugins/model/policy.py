@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Annotated
@@ -10,7 +11,6 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, Field
 
 from krkn_plugins.model.cron import Cron
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json, Touched
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import Choice, Spec
@@ -21,7 +21,7 @@ POLICY_KIND = "BlastRadiusPolicy"
 _UNBOUNDED = "a fault that is held until the end of a workflow with no `timeout`"
 
 
-@frozen
+@dataclass(frozen=True)
 class GroupImpact:
     """How many of a group, such as a workload's pods, a tick hits."""
 
@@ -31,7 +31,7 @@ class GroupImpact:
     """None for an object that is not one of a group."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Impact:
     namespace: str
     labels: Mapping[str, str]
@@ -167,7 +167,7 @@ class PolicySpec(Spec):
     time_windows: TimeWindows = Field(default_factory=TimeWindows)
 
 
-@frozen
+@dataclass(frozen=True)
 class Policy:
     name: str
     spec: PolicySpec

@@ -1,11 +1,12 @@
 """The namespaces of a scenario that names several, or a pattern."""
 
-from krkn_plugins.model.frozen import frozen
+from dataclasses import dataclass
+
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.patterns import found_in
 
 
-@frozen
+@dataclass(frozen=True)
 class Reach:
     names: tuple[str, ...] = ()
     pattern: str | None = None

@@ -1,6 +1,7 @@
 """The base of every model that users fill in, and the way its errors are worded."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NoReturn, Self, TypeVar
 
@@ -9,7 +10,6 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.words import folded, suggestion
 
 FieldPath = tuple[str | int, ...]
@@ -28,14 +28,14 @@ class NeverBlank:
     """Marks a field whose default does more harm than any value that was meant but left out."""
 
 
-@frozen
+@dataclass(frozen=True)
 class AlsoSpelt:
     """Another key for a field."""
 
     key: str
 
 
-@frozen
+@dataclass(frozen=True)
 class AsInput:
     """Overrides how a field appears as an image's input and as a flag."""
 

@@ -1,7 +1,7 @@
 """The inputs of an image, derived from the models. Labels, variables, flags and tables all come from here."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -10,14 +10,13 @@ from pydantic.fields import FieldInfo
 from krkn_plugins.authoring.kind import Kind
 from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.documents.middlewares import find_middleware, middleware_homes
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import IMAGE_MOUNTS
 from krkn_plugins.model.options import Access, RunOptions
 from krkn_plugins.model.spec import AsInput, Choice, Spec
 from krkn_plugins.model.words import kebab, snake
 
 
-@frozen
+@dataclass(frozen=True)
 class Input:
     name: str
     variable: str

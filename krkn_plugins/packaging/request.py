@@ -3,6 +3,7 @@
 import os
 from base64 import b64decode
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.documents.bundle import Bundle, assemble
@@ -12,7 +13,6 @@ from krkn_plugins.documents.parameters import parse_settings_text
 from krkn_plugins.documents.reader import RawDocument, read_bytes, read_paths
 from krkn_plugins.documents.stored import Finder, in_cluster
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import IMAGE_MOUNTS, WORKFLOW_KIND, tag_of
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import Access, RunOptions
@@ -27,7 +27,7 @@ class _Scope(Spec):
     namespace: Namespace | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Given:
     inputs: Sequence[Input]
     values: Mapping[Input, str]

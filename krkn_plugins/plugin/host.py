@@ -1,17 +1,17 @@
 """Stands in for the Krkn engine in images that lack it: same config, same `run()`."""
 
 import uuid
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 from krkn_lib.models.telemetry import ScenarioTelemetry
 
 from krkn_plugins.cluster.connection import Connection
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.plugin.adapter import ScenarioPlugin
 
 
-@frozen
+@dataclass(frozen=True)
 class _Telemetry:
     connection: Connection
 

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.input_fields import GO_BOOLEANS, SCENARIO_LABEL, descriptors_in, read_fields
 from krkn_plugins.model.words import without_escapes
 from krkn_plugins.registry.client import NotAnImage, RegistryClient
@@ -20,7 +19,7 @@ _LONGEST_TEXT = 1000
 _ATTACHMENT = r"sha256-[0-9a-f]{64}(\.\w+)?"
 
 
-@frozen
+@dataclass(frozen=True)
 class Listed:
     """Its text is safe to print."""
 

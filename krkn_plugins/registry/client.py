@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
 from typing import TypeVar
@@ -11,7 +12,6 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, Field, ValidationError
 
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json
 from krkn_plugins.registry.logins import stored_login
 from krkn_plugins.registry.reference import Reference
@@ -31,7 +31,7 @@ class NotAnImage(ChaosError):
     pass
 
 
-@frozen
+@dataclass(frozen=True)
 class ImageFacts:
     digest: str
     """Of the index if there is one, so that each node still gets its own platform."""

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,7 +16,6 @@ from urllib3.exceptions import HTTPError
 from krkn_plugins.base.proxies import proxy_for
 from krkn_plugins.base.trust import trust_context
 from krkn_plugins.model.errors import ChaosError, Unreachable
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json
 from krkn_plugins.registry.reference import DEFAULT_REGISTRY, is_loopback
 
@@ -32,7 +32,7 @@ class NotInRegistry(ChaosError):
     pass
 
 
-@frozen
+@dataclass(frozen=True)
 class Answer:
     content: bytes
     next_page: str | None

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from krkn_plugins.authoring.kind import Kind, PodKind, Scenario
 from krkn_plugins.authoring.matchers import WorkloadMatchers
@@ -24,14 +24,13 @@ from krkn_plugins.cluster.rights import missing_rights
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.coordination.coordinator import Namespaces, RunCoordinator
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import STOP_NAME
 from krkn_plugins.model.objects import SYSTEM_PREFIXES
 from krkn_plugins.model.options import RunOptions, flag_and_variable
 from krkn_plugins.model.words import some
 
 
-@frozen
+@dataclass(frozen=True)
 class Needs:
     scenarios: Sequence[Scenario]
     options: RunOptions

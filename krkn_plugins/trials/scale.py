@@ -3,16 +3,16 @@
 import math
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Self
 
 from krkn_plugins.injector.effects.shaping import bytes_a_second
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.values import Amount, Duration, Size
 
 _CLOSE_ENOUGH = 1.25
 
 
-@frozen
+@dataclass(frozen=True)
 class Scale:
     mild: float
     harsh: float

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.spec import FieldPath, Locator
 from krkn_plugins.model.words import some, suggestion
 from krkn_plugins.workflow.conditions import LONGEST_IN_ALL, MOST_COST_IN_ALL, Condition
@@ -30,7 +29,7 @@ class Node:
     """A later condition names it, so its failure leads to a branch and not to the strategy."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Graph:
     spec: WorkflowSpec
     nodes: Mapping[str, Node]

@@ -5,7 +5,7 @@ import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal
 
@@ -18,7 +18,6 @@ from krkn_plugins.faults.base.writes import version_of
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.event_lines import from_line
 from krkn_plugins.model.events import ScenarioEnded
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import RECORD_LABEL, RUN_LABEL
 from krkn_plugins.model.judge import judge_workflow
 from krkn_plugins.model.objects import Json
@@ -36,7 +35,7 @@ _SAVE_ATTEMPTS = 3
 _LARGEST_READ = 64 * 2**20
 
 
-@frozen
+@dataclass(frozen=True)
 class Progress:
     version: Literal[1]
     run: RunId

@@ -1,13 +1,13 @@
 """A workflow whose parameters are filled in and whose steps are found."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.model.chance import stream
 from krkn_plugins.model.events import StepOutline, Subject
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Json
@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # A lone scenario starts sooner without them.
     from krkn_plugins.workflow.spec import Template, WorkflowSpec
 
 
-@frozen
+@dataclass(frozen=True)
 class ImageStep:
     """Anyone's Krkn image. Nothing is known of it but its labels and its exit status."""
 
@@ -39,7 +39,7 @@ class ImageStep:
 Step = Scenario | ImageStep
 
 
-@frozen
+@dataclass(frozen=True)
 class Workflow:
     name: str
     namespace: str

@@ -1,15 +1,15 @@
 """Chaos Mesh's StatusCheck."""
 
 import math
+from dataclasses import dataclass
 
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import DEFAULT_DURATION, Step, place_of
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.values import Duration
 
 
-@frozen
+@dataclass(frozen=True)
 class Check:
     name: str
     spec: Fields

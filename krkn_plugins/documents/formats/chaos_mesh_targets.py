@@ -1,8 +1,9 @@
 """What all of Chaos Mesh's faults have: `selector`, `mode`, `value` and `duration`."""
 
+from dataclasses import dataclass
+
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import DEFAULT_DURATION, Step, place_of
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.selectors import Requirement, Selector
 from krkn_plugins.model.values import Amount, Duration
@@ -16,7 +17,7 @@ _SELECTORS = (
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class Targets:
     namespaces: list[str]
     """None are known if neither the selector, the object nor the run names one."""
@@ -51,7 +52,7 @@ class Targets:
         }
 
 
-@frozen
+@dataclass(frozen=True)
 class Chaos:
     name: str
     spec: Fields

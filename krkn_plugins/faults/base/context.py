@@ -1,16 +1,15 @@
 """What a scenario is given to run with."""
 
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.event_log import Recorder
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import tag_of
 from krkn_plugins.model.options import RunOptions
 
 
-@frozen
+@dataclass(frozen=True)
 class Context:
     run_id: str
     seed: int

@@ -1,13 +1,13 @@
 """An undo record, its ConfigMap, and the stamp that ties it to one object."""
 
 import json
+from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.faults.base.change import Change, Stamp
 from krkn_plugins.faults.base.writes import Remote
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import RECORD_LABEL, RUN_LABEL
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Json
@@ -17,7 +17,7 @@ DATA_KEY = "record.json"
 RECORD_NUMBERS = 10**9
 
 
-@frozen
+@dataclass(frozen=True)
 class Record:
     namespace: str
     run: str

@@ -1,12 +1,12 @@
 """Writes to one object. Each is pinned to a version, so one that was never answered can be kept from landing later."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import Resource
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json
 
 ATTEMPTS_ON_CONFLICT = 20
@@ -26,7 +26,7 @@ def with_labels(patch: Json, labels: Json) -> Json:
     return patch | {"metadata": metadata | {"labels": metadata.get("labels", {}) | labels}}
 
 
-@frozen
+@dataclass(frozen=True)
 class Remote:
     api: Api
     resource: Resource

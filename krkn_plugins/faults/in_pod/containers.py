@@ -7,7 +7,7 @@ inside the pod.
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Api
@@ -15,14 +15,13 @@ from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.faults.base.record import STAMP_PREFIX
 from krkn_plugins.injector.protocol import COMMAND, GoRequest, InjectorRequest, InjectorStatus, State
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.pod_state import PULL_SECRET_ADVICE, with_advice
 
 _LONGEST_ARGUMENT = 128 * 1024
 
 
-@frozen
+@dataclass(frozen=True)
 class EphemeralContainer:
     """In one reading of its pod."""
 

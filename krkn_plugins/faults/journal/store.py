@@ -3,6 +3,7 @@
 import json
 import secrets
 from contextlib import suppress
+from dataclasses import dataclass
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import CONFIG_MAPS
@@ -12,14 +13,13 @@ from krkn_plugins.faults.base.change import Change
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.base.record import DATA_KEY, RECORD_NUMBERS, Record
 from krkn_plugins.faults.journal import v1
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import RECORD_LABEL
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.measurements import FaultState
 from krkn_plugins.model.objects import Json
 
 
-@frozen
+@dataclass(frozen=True)
 class Records:
     readable: list[Record]
     """Oldest first."""

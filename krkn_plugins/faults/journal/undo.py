@@ -1,7 +1,7 @@
 """Carries out undo records. It can be repeated, and no signal, stop or error in one of them interrupts it."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from krkn_plugins.base import clock
@@ -13,7 +13,6 @@ from krkn_plugins.faults.base.change import ChangedByOthers, InjectorExit, NotYe
 from krkn_plugins.faults.base.record import Record
 from krkn_plugins.faults.base.writes import labels_of, with_labels
 from krkn_plugins.model.errors import InputError, explain
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.measurements import EarlyEnd, FaultState
 from krkn_plugins.model.objects import Json
 
@@ -36,7 +35,7 @@ class UndoStatus(Enum):
     """The record stays, for `recover`."""
 
 
-@frozen
+@dataclass(frozen=True)
 class UndoResult:
     record: Record
     status: UndoStatus

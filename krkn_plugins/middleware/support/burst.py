@@ -9,14 +9,13 @@ import ssl
 import time
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 import aiohttp
 
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.middleware.support.ledger import Ledger, Sent
-from krkn_plugins.model.frozen import frozen
 
 MOST_OPEN_REQUESTS = 20_000
 MOST_USERS = 200
@@ -37,7 +36,7 @@ class _NotToBeRepeated(Exception):
     """aiohttp sends a request again if its connection breaks, unless the error is one that it does not know."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Burst:
     method: str
     url: str = field(repr=False)

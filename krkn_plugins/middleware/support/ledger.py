@@ -4,7 +4,6 @@ from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.latency import bucket_of, is_failure
 
 SLICE_SECONDS = 0.25
@@ -41,7 +40,7 @@ class Slice:
     skipped: int = 0
 
 
-@frozen
+@dataclass(frozen=True)
 class Gap:
     """Every request that left in the `seconds` from `at` failed."""
 
@@ -50,14 +49,14 @@ class Gap:
     ended: bool
 
 
-@frozen
+@dataclass(frozen=True)
 class Answered:
     """The first request has succeeded."""
 
     at: float
 
 
-@frozen
+@dataclass(frozen=True)
 class Finished:
     at: float
     """When the last request left."""

@@ -4,12 +4,12 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from krkn_plugins.base import clock
 from krkn_plugins.base.event_log import Recorder
 from krkn_plugins.middleware.support.ledger import Answered, Finished, Gap, LoadReport, Slice
 from krkn_plugins.model.events import LoadEnded, LoadSliced, Outage, Stage
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.latency import Traffic, seconds_of
 from krkn_plugins.model.measurements import LoadErrors, Measurements
 from krkn_plugins.model.values import Duration
@@ -24,7 +24,7 @@ _STALL_SECONDS = 2
 Check = tuple[str, bool, str]
 
 
-@frozen
+@dataclass(frozen=True)
 class Limits:
     error_rate: float | None
     p99: Duration | None

@@ -5,13 +5,12 @@ import math
 import operator
 from base64 import b64encode
 from collections.abc import Callable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
 from krkn_plugins.middleware.support.fetch import Tls, fetch, revealed_headers
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.secret import Secret, shown_url
 from krkn_plugins.model.spec import Choice
 from krkn_plugins.runtime.secret_values import reveal
@@ -57,7 +56,7 @@ class Login(Tls):
         return Secret("text", f"Basic {b64encode(login.encode(errors='replace')).decode()}") if found else None
 
 
-@frozen
+@dataclass(frozen=True)
 class Prometheus:
     url: str = field(repr=False)
     authorization: Secret | None

@@ -1,10 +1,10 @@
 """The time axis that all lanes share. A place on it is a percentage, so that the chart fits any window."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from math import ceil
 from typing import Self
 
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.report.html.units import NOTHING, duration, moment
 
 COLUMNS = 250
@@ -13,7 +13,7 @@ _DAY = 86_400
 _STRIDES = (0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200)
 
 
-@frozen
+@dataclass(frozen=True)
 class Axis:
     start: float
     seconds: float

@@ -1,10 +1,10 @@
 """Lays out a workflow's graph in layers: left to right, or top to bottom where only that fits the page."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.verdicts import Phase
 from krkn_plugins.report import shape
 from krkn_plugins.report.html.units import shortened
@@ -48,7 +48,7 @@ class Drawing(NamedTuple):
     is_whole: bool
 
 
-@frozen
+@dataclass(frozen=True)
 class _Grid:
     """Places are reckoned along the flow and across it, and only at last turned into x and y."""
 

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.words import counted
 from krkn_plugins.report import shape
 from krkn_plugins.report.html.axis import Axis
@@ -28,7 +28,7 @@ class Mark(NamedTuple):
     text: str = ""
 
 
-@frozen
+@dataclass(frozen=True)
 class Lane:
     label: str
     note: str

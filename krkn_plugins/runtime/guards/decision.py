@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import groupby
 from random import Random
@@ -15,7 +15,6 @@ from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.action import Action
 from krkn_plugins.faults.base.pod_action import PodAction
 from krkn_plugins.model.chance import stream
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION, Owner, Touched
 from krkn_plugins.model.options import RunOptions, flag_and_variable
@@ -24,7 +23,7 @@ from krkn_plugins.runtime.guards.floor import Floor
 from krkn_plugins.runtime.guards.rules import Rules
 
 
-@frozen
+@dataclass(frozen=True)
 class Decision:
     plan: Plan
     allowed: Sequence[Action] = ()
@@ -45,7 +44,7 @@ class Decision:
         return [*(f"audit: {each}" for each in self.audits), *self.plan.remarks, *dict.fromkeys(cautions)]
 
 
-@frozen
+@dataclass(frozen=True)
 class ScenarioState:
     """What a scenario carries from one tick to the next."""
 
@@ -58,7 +57,7 @@ class ScenarioState:
         return cls(stream(seed, scenario.namespace, scenario.draw_key or scenario.name))
 
 
-@frozen
+@dataclass(frozen=True)
 class Guards:
     scenario: Scenario
     options: RunOptions

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.cluster.api import Api
@@ -10,14 +10,13 @@ from krkn_plugins.cluster.resources import NAMESPACES, POLICIES
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.errors import ChaosError, InputError
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION, Json, opts_out
 from krkn_plugins.model.policy import POLICY_KIND, Enforcement, Impact, Policy, PolicySpec, TimeWindows
 from krkn_plugins.model.spec import parse
 from krkn_plugins.model.words import some
 
 
-@frozen
+@dataclass(frozen=True)
 class Rules:
     policies: Sequence[Policy]
     namespace_opts_out: bool

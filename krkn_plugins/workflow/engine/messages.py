@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 
 from krkn_plugins.model.events import StepChanged, WorkflowChanged
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.verdicts import Result
 
 
@@ -25,21 +24,21 @@ class Timer:
     attempt: int = 0
 
 
-@frozen
+@dataclass(frozen=True)
 class Began:
     """The first input, also of a restored state."""
 
     at: float
 
 
-@frozen
+@dataclass(frozen=True)
 class StepEnded:
     at: float
     step: str
     result: Result
 
 
-@frozen
+@dataclass(frozen=True)
 class StepReturned:
     """It was cancelled before it did anything, and may start afresh."""
 
@@ -47,20 +46,20 @@ class StepReturned:
     step: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Approved:
     at: float
     gate: str
     message: str = "approved"
 
 
-@frozen
+@dataclass(frozen=True)
 class AbortRequested:
     at: float
     reason: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Failed:
     """Something other than a step has."""
 
@@ -68,20 +67,20 @@ class Failed:
     message: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Halted:
     """Start nothing more: another process will go on from here."""
 
     at: float
 
 
-@frozen
+@dataclass(frozen=True)
 class Closed:
     at: float
     problem: Result | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class StartStep:
     step: str
     attempt: int
@@ -89,13 +88,13 @@ class StartStep:
     """An earlier process started this attempt."""
 
 
-@frozen
+@dataclass(frozen=True)
 class CancelStep:
     step: str
     reason: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Close:
     """Lift what the steps hold, and revert their restarts or let them stand. Answered by `Closed`."""
 

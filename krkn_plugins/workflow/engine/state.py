@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pyrsistent import pdeque, pmap, pset
 from pyrsistent.typing import PDeque, PMap, PSet
 
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Phase, Verdict
 from krkn_plugins.workflow.graph import Graph
@@ -27,7 +26,7 @@ class StepState(Status):
     """Of an experiment that has ended."""
 
 
-@frozen
+@dataclass(frozen=True)
 class StopCause:
     """How a workflow that is stopping will end, once its running steps have."""
 
@@ -36,7 +35,7 @@ class StopCause:
     reason: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Checkpoint:
     """All that another process needs to go on. The rest of the state follows from it."""
 

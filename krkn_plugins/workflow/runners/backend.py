@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from krkn_plugins.base.cancel import Cancel
-from krkn_plugins.model.frozen import frozen
 from krkn_plugins.model.image import RUN_LABEL, STEP_LABEL
 
 STOP_GRACE_SECONDS = 120
 STEP_TOKEN = "/home/krkn/login/token"
 
 
-@frozen
+@dataclass(frozen=True)
 class Image:
     run_as: str
     digest: str | None
@@ -21,7 +20,7 @@ class Image:
     warning: str | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Payload:
     variables: Mapping[str, str]
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -32,7 +31,7 @@ class Payload:
     """For a login that expires. It is put at STEP_TOKEN, where it can be replaced."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Place:
     """Names one attempt's container, so that another process can find it."""
 
