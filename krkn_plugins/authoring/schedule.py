@@ -5,7 +5,6 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from krkn_plugins.authoring.released_names import ReleasedNames
 from krkn_plugins.model.cron import ScheduleCron
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.model.spec import AsInput, Choice, Spec, refuse
@@ -17,7 +16,7 @@ class When(Choice):
     PERIODIC = "periodic"
 
 
-class Schedule(Spec, ReleasedNames):
+class Schedule(Spec):
     when: When | None = Field(None, description="Tick once, or repeat by interval or cron.")
     interval: PositiveDuration | None = Field(None, description="Start a period this often, such as 5m.")
     cron: ScheduleCron | None = Field(None, description="Tick at these local times, in cron's fields, or `@every 90s`.")

@@ -33,8 +33,9 @@ _STOP_SECONDS = 70
 
 def main(command: str, text: str) -> int:
     given = json.loads(text)
-    if given["version"] > VERSION:
-        report(State.FAILED, "the image is of another release; build and push it again")
+    # A stopper repeats a stored request, and a tag may have moved to this image since. Any old fault can be lifted.
+    if given["version"] > VERSION or (given["version"] < VERSION and command != "lift"):
+        report(State.FAILED, "the image is of another release than the run; build and push it with the run's release")
         return EXIT_FAILED_BUT_CLEAN
     # An ephemeral container cannot be taken back, and the kubelet may get its image long after the run gave up.
     if command != "lift" and (not os.environ.get(STAMP_VARIABLE) or time.time() > given["start_by"]):
@@ -62,13 +63,13 @@ def _inject(effect: Effect) -> int:
             stop_socket.bind(_address(effect.request.name))
             stop_socket.listen()
             effect.prepare()
-            if effect.request.version == 1 or _await_go(effect.request, stop_socket):
+            if _await_go(effect.request, stop_socket):
                 if until := effect.request.until:
                     effect.request = effect.request._replace(seconds=max(0, until - time.time()))
                 report(State.IN_PLACE, effect.place(), warning=effect.warning)
                 placed_at = time.monotonic()
                 ending = _hold(effect, stop_socket)
-                measure = effect.measure(time.monotonic() - placed_at) if effect.request.version > 1 else None
+                measure = effect.measure(time.monotonic() - placed_at)
         except Exception as error:  # Whatever an effect has done so far must be removed.
             problem = str(error) if isinstance(error, EffectError | OSError) else repr(error)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)

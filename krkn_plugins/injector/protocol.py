@@ -9,10 +9,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
 VERSION = 3
-"""An injector of version 1 acts at once. One of version 2 says "ready", and acts only on "go".
-
-One of version 3 reads packed settings, and knows some that narrow a fault, which an older one would pass over.
-"""
+"""An injector refuses any other, except to lift. A stored request of version 1 acted at once, with no "go"."""
 # With a dot and a digest, it must fit a label's value.
 ACTION_NAME = "[a-z][-a-z0-9]{0,21}"
 LONGEST_START_DELAY_SECONDS = 10

@@ -28,5 +28,4 @@ def await_exits(actions: Iterable[Action], context: Context, measured: Measureme
                     return
                 context.cancel.sleep(_POLL_SECONDS)
     except ApiError as error:
-        if error.status != 403:  # A Role of an earlier release may not let a Rollout list the pods.
-            measured.doubts.append(f"the removed pods were not seen to exit: {error}")
+        measured.doubts.append(f"the removed pods were not seen to exit: {error}")

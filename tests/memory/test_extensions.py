@@ -1,15 +1,12 @@
-"""Kinds and middlewares as the first release let other packages write them."""
+"""Middlewares as other packages write them."""
 
 from dataclasses import dataclass, replace
 
 import pytest
 
-from krkn_plugins import Duration
-from krkn_plugins.kinds.killing import Killing
+from krkn_plugins import Middleware, Outcome, TickResult, TickScope, Wrapper
 from krkn_plugins.model.options import RunOptions
-from krkn_plugins.runtime.middleware import Middleware, TickScope, Wrapper
-from krkn_plugins.runtime.tally import Outcome, TickResult
-from tests.memory.documents import WEB, killing, scale_down
+from tests.memory.documents import killing, scale_down
 from tests.memory.world import Run, bundle_of
 
 
@@ -58,21 +55,3 @@ def test_an_error_in_a_middleware_does_not_hide_a_leftover(world):
     world.scale(7)
 
     run.ends("dirty")
-
-
-def test_a_kind_may_use_the_released_names_of_properties(world):
-    class Hasty(Killing):
-        @property
-        def patience(self):
-            return Duration(super().patience / 60)
-
-        @property
-        def head_start(self):
-            return 30
-
-    world.deploy(ready_after=5)
-    spec, began = Hasty(when="once", matchers=WEB), world.clock.now()
-
-    [kill] = run_with(world, killing(), spec=spec).ends("failed", "within 2s").effects
-
-    assert (round(kill.at - began), spec.rhythm) == (30, "once")

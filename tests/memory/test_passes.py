@@ -1,5 +1,6 @@
 """`passed` means that the faults held together for their time, and that recovery was in time."""
 
+import math
 import re
 from datetime import datetime
 from xml.etree import ElementTree
@@ -265,3 +266,22 @@ def test_a_removed_pod_that_stays_is_a_doubt_until_its_grace_period_is_well_over
     document = scenario(kind, matchers=WEB, recoveryTimeout=timeout, **fields) | {"steadyState": {"after": [WEB_IS_UP]}}
 
     world.run(document).ends(verdict, "was still running" * (verdict != "passed"))
+
+
+@pytest.mark.parametrize("status", [403, 500])
+@pytest.mark.parametrize(
+    ("document", "doubt"),
+    [
+        (scenario("Rollout", matchers=WEB) | {"steadyState": {"before": [WEB_IS_UP]}}, "removed pods were not seen"),
+        (scenario("ScaleDown", matchers=WEB, replicas=1, duration="5s"), "Deployment web lost were not seen to exit"),
+    ],
+    ids=["Rollout", "ScaleDown"],
+)
+def test_an_exit_that_cannot_be_seen_is_a_doubt(world, document, doubt, status):
+    world.deploy(ready_after=2)
+    run = world.run(document)
+    world.until(lambda: world.store.get("deployments", "shop", "web")["metadata"]["generation"] > 1)
+
+    world.fail("list", "pods", error=status, times=math.inf)
+
+    run.ends("inconclusive", doubt)

@@ -1,13 +1,14 @@
-"""A run and its injector's image may be of different releases."""
+"""An injector lifts what an older release left, and starts nothing for it."""
 
 import json
 import secrets
+import socket
 import sys
 import time
 
 import pytest
 
-from krkn_plugins.injector.protocol import InjectorStatus
+from krkn_plugins.injector.protocol import EXIT_FAILED_BUT_CLEAN, VERSION, InjectorStatus
 from tests.command import Process
 from tests.release.files import read_json, read_lines
 
@@ -56,30 +57,41 @@ def said(lines):
 
 
 @needs_linux
-def test_a_request_is_acted_on_at_once_and_ends_by_itself(injector, tmp_path):
-    process = injector("inject", start_by=time.time() + 600, seconds=0.1).ends(0, timeout=20)
+@pytest.mark.parametrize("version", [1, 2, VERSION + 1])
+@pytest.mark.parametrize("command", ["inject", "update", "identify", "go"])
+def test_a_request_of_another_release_is_refused(injector, tmp_path, command, version):
+    process = injector(command, version=version, start_by=time.time() + 600).ends(EXIT_FAILED_BUT_CLEAN, timeout=20)
 
-    assert said(process.output.splitlines()) == said(STATUS_LINES[:2])
-    assert "mod 100000 <= 29999" in (tmp_path / "table.deleted").read_text()
+    assert "the image is of another release than the run" in json.loads(process.output)["detail"]
+    assert list(tmp_path.glob("table*")) == []
 
 
 @needs_linux
-def test_a_stopper_ends_the_fault_early(injector, tmp_path):
-    process = injector("inject", start_by=time.time() + 600, seconds=20).until_it_says("in place")
-    assert (tmp_path / "table").exists()
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    ("action", "settings"), [("network-loss", {"percent": 30.0}), ("network-partition", {"cidrs": ["192.0.2.0/24"]})]
+)
+def test_a_stopper_ends_an_older_injector_and_clears_up_after_it(injector, tmp_path, version, action, settings):
+    """The stopper has the injector's image by its tag, which may have moved to this release."""
+    name = f"test-{secrets.token_hex(4)}"
+    (tmp_path / "table").write_text(f"table inet {name} {{\n")
+    with socket.socket(socket.AF_UNIX) as older_injector:
+        older_injector.settimeout(20)
+        older_injector.bind(f"\0{name}")
+        older_injector.listen()
 
-    stopper = injector("lift").ends(0, timeout=10)
+        stopper = injector("lift", version=version, name=name, action=action, settings=settings)
+        older_injector.accept()[0].close()
 
-    assert said(stopper.output.splitlines()) == said(STATUS_LINES[1:2])
+    assert said(stopper.ends(0, timeout=20).output.splitlines()) == said(STATUS_LINES[1:2])
     assert not (tmp_path / "table").exists()
-    process.ends(0, timeout=10)
 
 
 @needs_linux
 def test_a_late_request_does_nothing(injector, tmp_path):
-    process = injector("inject", start_by=time.time() - 60).ends(3, timeout=20)
+    process = injector("inject", version=VERSION, start_by=time.time() - 60).ends(EXIT_FAILED_BUT_CLEAN, timeout=20)
 
-    assert json.loads(process.output)["state"] == "failed"
+    assert said(process.output.splitlines()) == said(STATUS_LINES[2:])
     assert list(tmp_path.glob("table*")) == []
 
 

@@ -31,12 +31,13 @@ def test_what_the_kernel_lacks_is_named(tmp_path, action, settings, lack):
     for name, script in TOOLS.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
-    order = InjectorRequest(1, action, f"test-{secrets.token_hex(4)}", 1, time.time() + 600, settings)
-    command = (sys.executable, "-m", "krkn_plugins.injector", "inject", json.dumps(order._asdict()))
+    order = InjectorRequest(VERSION, action, f"test-{secrets.token_hex(4)}", 1, time.time() + 600, settings)
+    command, env = (sys.executable, "-m", "krkn_plugins.injector"), {"PATH": str(tmp_path), STAMP_VARIABLE: "set"}
+    injector = Process(*command, "inject", json.dumps(order._asdict()), env=env).until_it_says("ready")
 
-    injector = Process(*command, env={"PATH": str(tmp_path), STAMP_VARIABLE: "set"}).ends(EXIT_FAILED_BUT_CLEAN)
+    Process(*command, "go", json.dumps(GoRequest(VERSION, order.name, 0, math.inf)._asdict()), env=env).ends(0)
 
-    assert f"the node's kernel lacks {lack}" in injector.output
+    assert f"the node's kernel lacks {lack}" in injector.ends(EXIT_FAILED_BUT_CLEAN).output
 
 
 EFFECT = """

@@ -11,7 +11,7 @@ from krkn_plugins.documents.formats.chaos_mesh_schedules import (
     spec_in,
 )
 from krkn_plugins.documents.formats.chaos_mesh_workflows import read_workflow
-from krkn_plugins.documents.formats.fields import Fields
+from krkn_plugins.documents.formats.fields import KEPT_BY_KUBERNETES, Fields
 from krkn_plugins.documents.formats.flow import Flow, Step, paused
 from krkn_plugins.documents.reader import RawDocument
 
@@ -19,10 +19,6 @@ _GROUPS = ("chaos-mesh.org/", "pingcap.com/")
 _STOPS = ("experiment.chaos-mesh.org/pause", "workflow.chaos-mesh.org/abort")
 _CLEAN_FINALIZER = "chaos-mesh.chaos-mesh.org/cleanFinalizer"
 _OWNER_LABELS = ("chaos-mesh.org/controlled-by", "chaos-mesh.org/workflow")
-_KEPT_BY_KUBERNETES = (
-    *("uid", "resourceVersion", "generation", "creationTimestamp", "deletionGracePeriodSeconds"),
-    *("finalizers", "managedFields", "selfLink", "clusterName"),
-)
 
 
 def read(source: RawDocument) -> Flow | None:
@@ -80,14 +76,13 @@ def _is_stopped(metadata: Fields) -> bool:
 
 
 def _note_the_rest(metadata: Fields) -> None:
-    metadata.harmless(*_KEPT_BY_KUBERNETES, why="Kubernetes keeps these for itself")
+    metadata.harmless(*KEPT_BY_KUBERNETES, "clusterName", why="Kubernetes keeps these for itself")
     annotations, labels = metadata.block("annotations"), metadata.block("labels")
     annotations.harmless(_CLEAN_FINALIZER, why="it only lets the object be deleted")
     labels.harmless(*_OWNER_LABELS, why="it only lets an owner find the object")
     for owner in metadata.blocks("ownerReferences"):
         if owner.text("apiVersion").startswith(_GROUPS):
             owner.note("kind", f"a {owner.text('kind')} made this object; here it runs by itself")
-    metadata.harmless("ownerReferences", why="they only say what deletes the object")
     for block in (annotations, labels):
         seeming = [key for key in block.undeclared() if "chaos-mesh.org" in key or key.startswith("krkn-plugins")]
         block.left_out(*seeming, why="means nothing in this place, to Chaos Mesh or here")

@@ -19,6 +19,10 @@ from krkn_plugins.model.words import folded, suggestion
 T = TypeVar("T")
 F = TypeVar("F", bound="Fields")
 
+KEPT_BY_KUBERNETES = (
+    *("uid", "resourceVersion", "generation", "creationTimestamp", "selfLink", "managedFields", "finalizers"),
+    *("ownerReferences", "deletionTimestamp", "deletionGracePeriodSeconds"),
+)
 _MOST_PROBLEMS = 20
 _LARGEST_NUMBER = 2**63 - 1
 

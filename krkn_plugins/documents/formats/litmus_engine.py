@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from krkn_plugins.documents.formats.fields import Fields
+from krkn_plugins.documents.formats.fields import KEPT_BY_KUBERNETES, Fields
 from krkn_plugins.documents.formats.flow import Step, in_turn, pause, paused
 from krkn_plugins.documents.formats.litmus_faults import STOCK, fault_step, require_equivalent
 from krkn_plugins.documents.formats.litmus_probes import add_health_checks, add_probe, referenced_modes
@@ -15,10 +15,6 @@ from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.words import some
 
 OWN_PODS = "it is about the pods that the other tool itself runs"
-_KEPT_BY_KUBERNETES = (
-    *("uid", "resourceVersion", "generation", "creationTimestamp", "selfLink", "managedFields", "finalizers"),
-    *("ownerReferences", "deletionTimestamp", "deletionGracePeriodSeconds"),
-)
 _STOCK_IMAGE = r"(.*/)?(go-runner|ansible-runner|chaos-runner)([:@].*)?"
 _MOST_PROBLEMS = 50
 
@@ -47,7 +43,7 @@ def identity(top: Fields) -> tuple[str, str]:
     """An object's name and namespace. It accounts for the rest of what every object has."""
     metadata = top.block("metadata")
     top.harmless("apiVersion", "kind", "status", why="they say what the object is, and how an earlier run went")
-    metadata.harmless(*_KEPT_BY_KUBERNETES, why="Kubernetes keeps them")
+    metadata.harmless(*KEPT_BY_KUBERNETES, why="Kubernetes keeps them")
     metadata.harmless("labels", "annotations", why="but for lists of probes, they only mark objects and their results")
     names = [metadata.text("name"), metadata.text("generateName").rstrip("-"), top.text("kind").lower()]
     return next(filter(None, names)), metadata.text("namespace")

@@ -48,15 +48,20 @@ class WorkloadMonitor(ObjectMonitor):
     def doubts(self) -> Iterator[str]:
         """A short fault is over before a pod that is slow to stop can be told from one that is slow to be reported."""
         for fault in self._seen_down:
-            if fault.felt_since and not fault.in_place and fault not in self._seen_gone and self._was_outlived(fault):
-                yield f"the pods that {fault.target} lost were still running after the fault; give a longer duration"
+            if not fault.felt_since or fault.in_place or fault in self._seen_gone:
+                continue
+            lost = f"the pods that {fault.target} lost"
+            try:
+                if self._was_outlived(fault):
+                    yield f"{lost} were still running after the fault; give a longer duration"
+            except ApiError as error:
+                yield f"{lost} were not seen to exit: {error}"
 
     def _was_outlived(self, fault: AppliedFault) -> bool:
-        with suppress(ApiError):  # A Role of an earlier release may not let it list the pods.
-            while grace := self._grace_of_terminating_pods(fault):
-                if (waited := clock.now() - self._seen_down[fault]) > min(grace, _PROMPT_EXIT_SECONDS):
-                    return waited < grace
-                fault.context.cancel.sleep(_EXIT_POLL_SECONDS)
+        while grace := self._grace_of_terminating_pods(fault):
+            if (waited := clock.now() - self._seen_down[fault]) > min(grace, _PROMPT_EXIT_SECONDS):
+                return waited < grace
+            fault.context.cancel.sleep(_EXIT_POLL_SECONDS)
         return False
 
     def _grace_of_terminating_pods(self, fault: AppliedFault) -> int | None:

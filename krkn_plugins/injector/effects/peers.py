@@ -45,8 +45,7 @@ class PeerEffect(Effect):
         return ("dport",)
 
     def groups(self) -> list[Group]:
-        # The first release sent only `cidrs`, for a partition.
-        listed = self.settings.get("peers", [{"cidrs": found}] if (found := self.settings.get("cidrs")) else None)
+        listed = self.settings.get("peers")
         if listed is None:
             return [Group(None)]
         return [Group(list(map(ip_network, each["cidrs"])), each.get("ports", ())) for each in listed]

@@ -1,9 +1,7 @@
 from dataclasses import dataclass
 
+from krkn_plugins import Context, Inner, Middleware, TickResult, TickScope, Wrapper
 from krkn_plugins.model.values import Duration
-from krkn_plugins.runtime.context import Context
-from krkn_plugins.runtime.middleware import Inner, Middleware, TickScope, Wrapper
-from krkn_plugins.runtime.tally import TickResult
 
 
 class CoolDown(Middleware):
