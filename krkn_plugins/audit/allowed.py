@@ -3,7 +3,21 @@
 from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import Trial
+from krkn_plugins.authoring.kind import Kind
+from krkn_plugins.installed_kinds import installed_kind
+from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION
+
+
+def kind_of(trial: Trial) -> type[Kind]:
+    if not (kind := installed_kind(trial.kind)):
+        raise InputError(f"the trial to {trial.title} needs {trial.kind}, which is not a kind")
+    return kind
+
+
+def may_lose_data(trial: Trial) -> bool:
+    is_probed = any("livenessProbe" in each for each in trial.component.pod_spec["containers"])
+    return trial.component.loses_state_with_a_pod and (is_probed or not kind_of(trial).keeps_processes)
 
 
 def why_left_alone(component: Component, settings: AuditSettings) -> str | None:
@@ -29,7 +43,7 @@ def why_refused(trial: Trial, settings: AuditSettings) -> str | None:
     if why := why_unfit(component, settings):
         return why
     name, left = component.name, component.replicas - trial.pods
-    all_of = f"every pod of {name}" + " behind one of its Services" * (left > 0)
+    all_of = f"every pod of {name} behind one of its Services" if left > 0 else f"every pod of {name}"
     if settings.min_available and trial.takes_it_down:
         return f"the trial would hit {all_of}, and minAvailable keeps some"
     if left < settings.min_available.to_keep(component.replicas):
@@ -39,7 +53,7 @@ def why_refused(trial: Trial, settings: AuditSettings) -> str | None:
         harms.append(f"hit {all_of}, which needs --allow-outage")
     elif trial.breaks_a_majority and not settings.allow_outage:
         harms.append(f"leave no majority of {name}'s pods, which keep state, and that needs --allow-outage")
-    if trial.may_lose_data and not settings.allow_data_loss:
+    if may_lose_data(trial) and not settings.allow_data_loss:
         harms.append(f"risk the state of {name}, which is on no persistent volume, and that needs --allow-data-loss")
     return f"the trial would {'; and it would '.join(harms)}" if harms else None
 

@@ -77,14 +77,16 @@ class App:
     context: str | None = None
     """The kubeconfig's, if there is one."""
     oldest_kubelet: tuple[int, int] | None = None
+    why_unwatched: str | None = None
+    """Set if the watch of its connections reached no pod."""
 
     def http_ports(self, components: Sequence[Component]) -> list[HttpPort]:
         """Of the Services that lead to these and to no other."""
         names, owners = {each.name for each in components}, {each.workload.as_owner for each in components}
         others = [each for each in self.pods if each.live and each.owner not in owners]
         found: list[HttpPort] = []
-        for service in (each for each in self.services if each["spec"].get("clusterIP") != "None"):
-            if any(leads_to(service, each.labels) for each in others):
+        for service in self.services:
+            if service["spec"].get("clusterIP") == "None" or any(leads_to(service, each.labels) for each in others):
                 continue
             if (behind := self.behind(service)) and all(each.name in names for each in behind):
                 found += (HttpPort(service, each) for each in service["spec"].get("ports", ()) if may_speak_http(each))

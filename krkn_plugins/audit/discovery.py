@@ -31,8 +31,9 @@ def discover(app: App, actions: PlannedActions) -> None:
     interval = max(_REQUEST_INTERVAL, len(probes) / actions.plan.rate)
     with actions.reading(list(probes.values()), interval) as read:
         _watch(app, actions)
-        for url in (url for url, reading in _readings(probes if urls else {}, read, actions) if reading.holds):
-            _note_answer(app, url, is_health_check=False)
+        for url, reading in _readings(probes if urls else {}, read, actions):
+            if reading.holds:
+                _note_answer(app, url, is_health_check=False)
     if not urls:
         app.entries = _outermost(app)
 
@@ -79,13 +80,8 @@ def _note_answer(app: App, url: str, is_health_check: bool) -> None:
     """Only if it is known which workload and port gave it, and a probe could send the same."""
     parts = urlsplit(url)
     service = service_at(app, parts.hostname or "")
-    if (
-        not service
-        or parts.scheme != "http"
-        or parts.query
-        or parts.username
-        or len(behind := app.behind(service)) != 1
-    ):
+    is_plain = parts.scheme == "http" and not (parts.query or parts.username)
+    if not (service and is_plain and len(behind := app.behind(service)) == 1):
         return
     for port in service["spec"].get("ports", ()):
         is_called = port["port"] == (parts.port or 80) and port.get("protocol", "TCP") == "TCP"
@@ -110,11 +106,12 @@ def _outermost(app: App) -> list[Entry]:
 
 def _watch(app: App, actions: PlannedActions) -> None:
     components = [each for each in app.components.values() if Step(each.name, WATCH) in actions.plan.steps]
-    if not (report := actions.watch(components)):
+    if not (record := actions.watch(components)):
         return
-    if not report["targets"]:
-        app.unread.append(f"the pods' connections: {report['message']}")
-    flows = {each["name"]: json.loads(effect["detail"]) for each in report["targets"] if (effect := each.get("effect"))}
+    if not record.hits:
+        app.why_unwatched = f"the pods' connections: {record.message}"
+        app.unread.append(app.why_unwatched)
+    flows = {each.target.name: json.loads(each.effect.detail) for each in record.hits if each.effect}
     for component in components:
         component.watched = any(pod.name in flows for pod in component.pods)
     add_connections(app, flows)
@@ -128,7 +125,8 @@ def add_connections(app: App, flows: dict[str, list[tuple[str, str, int, int]]])
     every = sorted(((name, each) for name in flows for each in flows[name]), key=lambda each: each[1][0] == "in")
     for name, (way, address, port, number) in every:
         other = by_address.get(address)
-        called[name] += number * (way == "in")
+        if way == "in":
+            called[name] += number
         if way == "out" and port != _DNS_PORT:
             caller, found = pods[name], _called(app, pods[name], address, port, other)
         elif way == "in" and other:
@@ -139,7 +137,7 @@ def add_connections(app: App, flows: dict[str, list[tuple[str, str, int, int]]])
         weights.update({(app.dependencies.index(each), caller.name): number for each in found})
     for (position, pod), _ in weights.most_common():
         app.dependencies[position].seen_on.append(pod)
-    app.busy_pods = [name for name, number in called.most_common() if number]
+    app.busy_pods = [name for name, _ in called.most_common()]
 
 
 def _called(app: App, caller: Pod, address: str, port: int, callee: Pod | None) -> list[Dependency]:
@@ -147,7 +145,7 @@ def _called(app: App, caller: Pod, address: str, port: int, callee: Pod | None) 
     if callee:
         return _called_pod(app, caller, callee, port)
     if service := service_at(app, address):
-        ports = (each for each in service["spec"].get("ports", ()) if each["port"] == port)
+        ports = [each for each in service["spec"].get("ports", ()) if each["port"] == port]
         return [found for each in ports for found in app.through(caller.owner.name, service, each)]
     return [app.add(Dependency(caller.owner.name, address, port, {"cidrs": [address], "ports": [port]}, port == 80))]
 
@@ -164,7 +162,8 @@ def _called_pod(app: App, caller: Pod, callee: Pod, port: int) -> list[Dependenc
         if numbers.get(target := each.get("targetPort", each["port"]), target) == port
     ]
     known = {each.service for each in app.dependencies if each.caller == caller.owner.name}
-    for service, own in sorted(routes, key=lambda each: each[0]["metadata"]["name"] not in known)[:1]:
+    if routes:
+        service, own = min(routes, key=lambda each: each[0]["metadata"]["name"] not in known)
         return [each for each in app.through(caller.owner.name, service, own) if each.callee == component.name]
     peers = {"podSelector": str(component.selector), "ports": [port]}
     return [app.add(Dependency(caller.owner.name, component.name, port, peers, may_speak_http({"port": port})))]

@@ -1,4 +1,4 @@
-"""Trials as scenario documents: to run them, and to save those that proved something."""
+"""Trials as scenarios to run, and as files for those that proved something."""
 
 import re
 from itertools import count
@@ -6,25 +6,31 @@ from pathlib import Path
 
 import yaml
 
-from krkn_plugins.audit.allowed import floor_of
+from krkn_plugins.audit.allowed import floor_of, kind_of
 from krkn_plugins.audit.app import App, Entry
-from krkn_plugins.audit.findings import Finding
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import Trial
+from krkn_plugins.audit.verdict import Finding
+from krkn_plugins.authoring.kind import Kind, PodKind, Scenario
+from krkn_plugins.middleware.load import Load
+from krkn_plugins.model.image import AUDIT_KIND
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.secret import Url
+from krkn_plugins.model.spec import parse
 from krkn_plugins.model.values import Duration
 
 _REQUESTS_A_USER = 10
 _URL_VARIABLE = "AUDIT_URL"
 _KEPT_SETTINGS = ("optional", "allowOutage", "allowDataLoss", "minAvailable", "rate")
-# An eviction may cost a few requests. A caller that keeps the old address goes on losing a share of them.
-_STUCK_LIMITS: Json = {"maxErrorRate": "10%"}
 
 
-def document(kind: str, name: str, namespace: str, **scenario: object) -> Json:
-    metadata = {"name": re.sub("[^a-z0-9]+", "-", name.lower()).strip("-"), "namespace": namespace}
-    return {"kind": kind, "metadata": metadata, "scenario": {"when": "once", **scenario}}
+def _name_of(title: str) -> str:
+    return re.sub("[^a-z0-9]+", "-", title.lower()).strip("-")
+
+
+def scenario_of(title: str, namespace: str, kind: type[Kind], fields: Json, load: Json | None = None) -> Scenario:
+    spec = parse(kind, {"when": "once", **fields}, lambda path: f"{title}: {'.'.join(map(str, path))}")
+    return Scenario(_name_of(title), namespace, spec, middlewares=(Load.model_validate(load),) if load else ())
 
 
 def load_on(entry: Entry, rate: int, timeout: float | None = None) -> Json:
@@ -34,40 +40,46 @@ def load_on(entry: Entry, rate: int, timeout: float | None = None) -> Json:
     return {"url": entry.url, "from": "cluster", "vus": users, "connections": "fresh", **own}
 
 
-def trial_document(trial: Trial, app: App, settings: AuditSettings, pod: str | None = None) -> Json:
+def fields_of(trial: Trial, settings: AuditSettings, pod: str | None = None) -> Json:
     """Without a `pod`, the victims are drawn from the workload."""
     component = trial.component
     # The rule's own fields cannot widen what the plan lists.
     fields = trial.fields | {"matchers": {"podName": pod} if pod else {f"{component.kind.lower()}Name": component.name}}
-    if trial.kind != "Rollout":
+    if issubclass(kind_of(trial), PodKind):
         fields |= {"count": trial.pods, "minAvailable": floor_of(component, settings)}
     if trial.hold:
         fields |= {"duration": f"{trial.hold}s", "allowRestarts": True}
-    fields |= {"recoveryTimeout": str(settings.recovery_timeout)}
-    entry = app.entry_for(component.name)
-    load = {"load": load_on(entry, settings.rate, trial.timeout) | {"maxErrorRate": "1%"}} if entry else {}
-    return document(trial.kind, trial.title, app.namespace, **fields) | load
+    return fields | {"recoveryTimeout": str(settings.recovery_timeout)}
 
 
 def saved_document(finding: Finding, app: App, settings: AuditSettings) -> Json:
     """It fails for as long as the weakness is there."""
-    rule, suspicion, trial, outcome = finding.rule, finding.suspicion, finding.trial, finding.outcome
-    callee = suspicion.dependency.callee if suspicion.dependency else ""
-    name = "-".join(filter(None, (suspicion.component.name, rule.name, callee)))
-    entry = app.entry_for(suspicion.component.name)
-    limits = _STUCK_LIMITS if outcome and outcome.stuck_caller == suspicion.component.name else rule.limits
-    if limits is None or not (trial and entry) or not (limits is _STUCK_LIMITS or _clearly_breaks(finding)):
-        given = settings.as_data()
-        fields: Json = {"rules": [rule.name], "workloads": [suspicion.component.name]}
+    component, dependency, trial = finding.suspicion.component, finding.suspicion.dependency, finding.trial
+    name = _name_of(f"{component.name} {finding.rule.name} {dependency.callee if dependency else ''}")
+    entry, limits, blocks = app.entry_for(component.name), _limits_of(finding), {}
+    if trial and entry and limits is not None:
+        kind, fields = trial.kind, fields_of(trial, settings)
+        blocks["load"] = load_on(entry, settings.rate, trial.timeout) | limits | {"url": _saved_url(entry, settings)}
+        if not limits:
+            del fields["allowRestarts"]
+    else:
+        kind, given = AUDIT_KIND, settings.as_data()
+        fields = {"prove": True, "retest": True, "rules": [finding.rule.name], "workloads": [component.name]}
         fields |= {"url": [_saved_url(entry, settings)]} if entry else {}
         fields |= {key: given[key] for key in _KEPT_SETTINGS if key in given}
-        return document("Audit", name, app.namespace, prove=True, retest=True, **fields)
-    found = trial_document(trial, app, settings)
-    found["metadata"] = document("", name, app.namespace)["metadata"]
-    found["load"] = load_on(entry, settings.rate, trial.timeout) | limits | {"url": _saved_url(entry, settings)}
-    if not limits:
-        del found["scenario"]["allowRestarts"]
-    return found
+    metadata = {"name": name, "namespace": app.namespace}
+    return {"kind": kind, "metadata": metadata, "scenario": {"when": "once", **fields}, **blocks}
+
+
+def _limits_of(finding: Finding) -> Json | None:
+    """Those with which its trial would fail again, if there are any."""
+    if finding.outcome and finding.outcome.stuck_caller == finding.suspicion.component.name:
+        return finding.rule.stuck_caller_limits
+    return (
+        finding.rule.limits
+        if finding.outcome and finding.rule.limits is not None and _clearly_breaks(finding)
+        else None
+    )
 
 
 def _saved_url(entry: Entry, settings: AuditSettings) -> Json | str:
@@ -96,8 +108,9 @@ def save(finding: Finding, app: App, settings: AuditSettings) -> Path:
     if entry and _saved_url(entry, settings) == {"env": _URL_VARIABLE}:
         text += f"# Set {_URL_VARIABLE} to {entry.shown}, with the login or query that the audit was given.\n"
     text += yaml.safe_dump(found, sort_keys=False)
-    names = (found["metadata"]["name"] + f"-{number}" * (number > 1) for number in count(1))
-    paths = (Path(str(settings.save), f"{each}.yaml") for each in names)
-    path = next(each for each in paths if not each.exists() or each.read_bytes() == text.encode())
+    name = found["metadata"]["name"]
+    path, numbers = Path(str(settings.save), f"{name}.yaml"), count(2)
+    while path.exists() and path.read_bytes() != text.encode():
+        path = path.with_name(f"{name}-{next(numbers)}.yaml")
     path.write_bytes(text.encode())
     return path

@@ -2,16 +2,27 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 from krkn_plugins.model.causes import WarningEvent
+from krkn_plugins.model.events import Stage
+from krkn_plugins.model.latency import Traffic
 from krkn_plugins.model.objects import Pod
+from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.report import shape
+from krkn_plugins.report.json_report import scenario_as_json
+from krkn_plugins.report.scenario_record import ScenarioRecord
 
 CLEAN_ERROR_RATE = 0.01
 _LAST_SLICES = 6
+
+
+class Stopped(Exception):
+    """No further trial may start. `record` is of the one that was cut short."""
+
+    def __init__(self, verdict: Verdict, message: str, record: ScenarioRecord | None = None) -> None:
+        self.result, self.record = Result(verdict, message), record
 
 
 @dataclass
@@ -50,8 +61,8 @@ class Failures(NamedTuple):
 
 @dataclass
 class Outcome:
-    report: shape.Scenario
-    lives: Sequence[PodLife]
+    record: ScenarioRecord
+    lives: Sequence[PodLife] = ()
     """Of the workload's pods."""
     events: Sequence[WarningEvent] = ()
     broken_for: float | None = None
@@ -61,33 +72,35 @@ class Outcome:
     cured_by_replacement: bool = False
     stuck_caller: str | None = None
     """A workload whose requests failed from the fault on, until its own pods were replaced."""
-    _hit: set[str] = field(init=False)
 
-    def __post_init__(self) -> None:
-        # Not by name, which a StatefulSet gives to the replacement too.
-        self._hit = {each["uid"] for each in self.report["targets"]}
+    @property
+    def report(self) -> shape.Scenario:
+        return scenario_as_json(self.record)
+
+    @property
+    def hit(self) -> set[str]:
+        """By UID, since a StatefulSet gives the same name to the replacement."""
+        return {each.target.uid for each in self.record.hits}
 
     @property
     def victims(self) -> list[PodLife]:
-        return [each for each in self.lives if each.first.uid in self._hit]
+        return [each for each in self.lives if each.first.uid in self.hit]
 
     @property
     def newcomers(self) -> list[PodLife]:
-        return [each for each in self.lives if each.first.uid not in self._hit and not each.first.ready]
+        return [each for each in self.lives if each.first.uid not in self.hit and not each.first.ready]
 
     @property
     def start(self) -> float:
-        return min((_seconds(each["at"]) for each in self.report["targets"] if each["at"]), default=math.inf)
+        return min((each.at for each in self.record.hits), default=math.inf)
 
     @property
     def end(self) -> float:
-        return max(
-            (_seconds(each["liftedAt"]) for each in self.report["targets"] if each["liftedAt"]), default=self.start
-        )
+        return max((each.lifted_at for each in self.record.hits if each.lifted_at), default=self.start)
 
     @property
     def effect(self) -> float:
-        return sum(effect["count"] for each in self.report["targets"] if (effect := each.get("effect")))
+        return sum(each.effect.count for each in self.record.hits if each.effect)
 
     @property
     def requests(self) -> int:
@@ -96,18 +109,16 @@ class Outcome:
 
     @property
     def longest_outage(self) -> float:
-        load = self.report["load"]
-        return max((each["seconds"] for each in load["outages"]), default=0) if load else 0
+        return max((seconds for _, seconds in self.record.outages), default=0)
 
     @property
     def usual_answer_seconds(self) -> float:
         """The p99 before the fault."""
-        load = self.report["load"]
-        return (load and load["before"]["p99"]) or 0
+        return self.traffic(Stage.BEFORE).percentile(0.99) or 0
 
     @property
     def fewest_ready(self) -> int | None:
-        return min((each["ready"] for each in self.report["timeline"]["ready"]), default=None)
+        return min((each.ready for _, each in self.record.ready), default=None)
 
     @property
     def ends_with_errors(self) -> bool:
@@ -121,32 +132,30 @@ class Outcome:
     @property
     def why_void(self) -> str | None:
         """Why it can prove nothing."""
-        if not self.report["targets"]:
-            return f"no fault was injected: {self.report['message']}"
+        if not self.hit:
+            return f"no fault was injected: {self.record.message}"
         if not self.effect:
-            return self.report["message"]
-        before = self.report["load"] and self.report["load"]["before"]
-        if before and before["errors"] > CLEAN_ERROR_RATE * before["requests"]:
-            return f"{Failures(before['errors'], before['requests'])} before the fault"
+            return self.record.message
+        before = self.traffic(Stage.BEFORE)
+        if before.errors > CLEAN_ERROR_RATE * before.requests:
+            return f"{Failures(before.errors, before.requests)} before the fault"
         return None
 
+    def traffic(self, stage: Stage) -> Traffic:
+        return self.record.load.stages[stage] if self.record.load else Traffic()
+
     def slices(self, since: float = -math.inf, until: float = math.inf) -> list[shape.RequestSlice]:
-        slices = self.report["timeline"]["requests"]
-        return [each for each in slices if since < each["at"] + each["seconds"] and each["at"] < until]
+        found = [each for each in self.record.slices if since < each.at + each.seconds and each.at < until]
+        return [cast(shape.RequestSlice, each._asdict()) for each in found]
 
     def failures(self, since: float | None = None, until: float = math.inf) -> Failures | None:
         """Of the requests that left in that time, if they are more than chance. By default, from the fault on."""
-        slices = self.slices(self.start if since is None else since, until)
+        slices, before = self.slices(self.start if since is None else since, until), self.traffic(Stage.BEFORE)
         found = Failures(sum(each["errors"] for each in slices), sum(each["requests"] for each in slices))
-        before = self.report["load"] and self.report["load"]["before"]
-        usual = before["errors"] / max(1, before["requests"]) if before else 0
+        usual = before.errors / max(1, before.requests)
         return found if found.errors >= 2 + 4 * usual * found.requests else None
 
-    def warnings_on(self, pod: PodLife, start: str) -> list[str]:
-        return [
-            each.message for each in self.events if each.about == f"Pod {pod.name}" and each.message.startswith(start)
-        ]
-
-
-def _seconds(timestamp: str) -> float:
-    return datetime.fromisoformat(timestamp).timestamp()
+    def warnings_on(self, pod: PodLife, start: str, reason: str | None = None) -> list[str]:
+        """The texts of Kubernetes' Events. Only their start tells one failed probe from another."""
+        own = [each for each in self.events if each.about == str(pod.first.target) and reason in (None, each.reason)]
+        return [each.message for each in own if each.message.startswith(start)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from krkn_plugins.audit.allowed import why_left_alone, why_refused, why_unfit
+from krkn_plugins.audit.allowed import kind_of, may_lose_data, why_left_alone, why_refused, why_unfit
 from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.findings import suspicions_of
@@ -34,16 +34,18 @@ class Step(NamedTuple):
     hold: int = 0
     title: str = ""
     """A trial on a dependency has none, since the step stands for each one that will be seen."""
+    side_effect: str = ""
 
     @classmethod
     def of(cls, trial: Trial) -> Self:
-        return cls(trial.component.name, trial.kind, trial.pods, trial.hold, "" if trial.dependency else trial.title)
+        title = "" if trial.dependency else trial.title
+        return cls(trial.component.name, trial.kind, trial.pods, trial.hold, title, kind_of(trial).side_effect)
 
 
 @dataclass(frozen=True)
 class AuditPlan:
-    steps: Mapping[Step, str]
-    """Each with its wording."""
+    steps: Mapping[Step, Sequence[str]]
+    """Each with its wordings."""
     urls: Sequence[str] = field(repr=False)
     """Those that the user gave."""
     origins: Sequence[str]
@@ -74,13 +76,12 @@ class AuditPlan:
             yield f"Send up to {self.rate} GETs a second from a pod of its own to {aim}, and so to all that they call."
         by_workload = defaultdict[str, list[str]](list)
         for step, words in self.steps.items():
-            by_workload[step.workload].append(words)
+            by_workload[step.workload] += words
         for workload, wordings in sorted(by_workload.items()):
             yield f"In {workload}: {'; '.join(dict.fromkeys(wordings))}."
         if any(each.action == WATCH or each.hold for each in self.steps):
             yield "Add an ephemeral container to each pod that it watches or faults, which stays listed there."
-        if any(each.action == "HttpFault" for each in self.steps):
-            yield "End some of a pod's HTTP connections, and any streams on them, where it fails that pod's HTTP calls."
+        yield from dict.fromkeys(each.side_effect for each in self.steps if each.side_effect)
         yield from (f"Give no fault, watch or eviction to {each}." for each in self.left_alone)
         more = f", and {_rounded(self.seconds_a_dependency)} more for each dependency that no spec declares"
         yield f"Take about {_rounded(self.seconds)}{more if self.seconds_a_dependency else ''}, and do nothing else."
@@ -89,36 +90,38 @@ class AuditPlan:
 def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
     own = [each for each in app.components.values() if not why_left_alone(each, settings)]
     chosen = [each for each in all_rules() if not settings.rules or each.name in settings.rules]
-    steps: dict[Step, str] = {}
+    steps: dict[Step, list[str]] = {}
     if not all(issubclass(each, BudgetRule) for each in chosen):
         watch = f"watch the connections of up to {WATCHED_PODS} pods for {WATCH_SECONDS}s"
-        steps |= {Step(each.name, WATCH): watch for each in own}
-    trials: dict[Trial, None] = {}
+        steps |= {Step(each.name, WATCH): [watch] for each in own}
+    trials: dict[Trial, Sequence[Trial]] = {}
     for finding in suspicions_of(_with_a_dependency_each(app, own), settings):
         component = finding.suspicion.component
         if not isinstance(finding.rule, BudgetRule):
             try:
-                trials[finding.rule.trial(finding.suspicion)] = None
+                trial = finding.rule.trial(finding.suspicion)
+                trials[trial] = [*trials.get(trial, ()), *finding.rule.further_trials(finding.suspicion)]
             except NotTried:
                 continue
         elif not why_unfit(component, settings):
-            steps[Step(component.name, ASK)] = "ask in a dry run whether a pod may be evicted"
-    allowed = [each for each in trials if not why_refused(each, settings)]
+            steps[Step(component.name, ASK)] = ["ask in a dry run whether a pod may be evicted"]
+    certain = [each for each in trials if not why_refused(each, settings)]
+    allowed = [each for first in certain for each in (first, *trials[first]) if not why_refused(each, settings)]
     for trial in sorted(allowed, key=lambda each: each.stage):
-        steps[Step.of(trial)] = _worded(trial)
+        steps.setdefault(Step.of(trial), []).append(_worded(trial))
     for component in own:
         # Its own fault may break one of its pods, and so may any fault of a workload that it calls.
         at_risk = any(each.hold if each.component is component else not each.dependency for each in allowed)
         if at_risk and not why_refused(removal := evict(component), settings):
             heal = f"if requests still fail {HEALS_WITHIN_SECONDS}s after a trial, evict its pods one at a time"
-            steps[Step(component.name, REPLACE)] = heal + _harms_of(removal)
+            steps[Step(component.name, REPLACE)] = [heal + _harms_of(removal)]
     urls = settings.revealed_urls()
     origins = [] if urls else [each.origin for each in app.http_ports(own)]
     opted_out = [each.name for each in app.components.values() if each.opts_out]
     left_alone = [f"{each}, which opts out" for each in opted_out]
     if len(own) + len(opted_out) < len(app.components):
         left_alone.append("any workload that is not among --workloads")
-    return AuditPlan(steps, urls, origins, settings.rate, left_alone, *_seconds_for(allowed, app))
+    return AuditPlan(steps, urls, origins, settings.rate, left_alone, *_seconds_for(certain, app))
 
 
 def _with_a_dependency_each(app: App, own: Sequence[Component]) -> App:
@@ -133,7 +136,9 @@ def _worded(trial: Trial) -> str:
     if trial.dependency:
         pods = "one pod" if trial.pods == 1 else f"{trial.pods} pods"
         words = f"{trial.verb or trial.kind} from {pods} to each dependency that is seen"
-    return words + f" for {trial.hold}s" * bool(trial.hold) + _harms_of(trial)
+    if trial.hold:
+        words += f" for {trial.hold}s"
+    return words + _harms_of(trial)
 
 
 def _harms_of(trial: Trial) -> str:
@@ -142,7 +147,7 @@ def _harms_of(trial: Trial) -> str:
         harms.append("an outage of it")
     elif trial.breaks_a_majority:
         harms.append("it loses its majority")
-    if trial.may_lose_data:
+    if may_lose_data(trial):
         harms.append("its data may be lost")
     return f" ({', and '.join(harms)})" if harms else ""
 

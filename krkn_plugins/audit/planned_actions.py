@@ -4,29 +4,31 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from krkn_plugins.audit.allowed import floor_of
+from krkn_plugins.audit.allowed import floor_of, kind_of
 from krkn_plugins.audit.app import App, Entry
 from krkn_plugins.audit.component import Component
-from krkn_plugins.audit.documents import document, load_on, trial_document
-from krkn_plugins.audit.outcome import CLEAN_ERROR_RATE
+from krkn_plugins.audit.documents import fields_of, load_on, scenario_of
+from krkn_plugins.audit.outcome import CLEAN_ERROR_RATE, Stopped
 from krkn_plugins.audit.plan import ASK, REPLACE, WATCH, WATCH_SECONDS, WATCHED_PODS, AuditPlan, Step
 from krkn_plugins.audit.rule import NotTried
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import Trial
+from krkn_plugins.audit.trials import Trials
 from krkn_plugins.authoring.in_pod_kind import TimedKind
-from krkn_plugins.authoring.kind import Scenario
+from krkn_plugins.authoring.kind import Kind
 from krkn_plugins.authoring.middleware import Middleware
 from krkn_plugins.cluster.resources import EVICTIONS
 from krkn_plugins.cluster.transport import ApiError
-from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.cluster.view import ClusterView, pods_of
 from krkn_plugins.faults.remove_pod.action import eviction_of
+from krkn_plugins.kinds.dev_demo import DevDemo
+from krkn_plugins.kinds.killing import Killing
 from krkn_plugins.middleware.support.probes import Probe
 from krkn_plugins.middleware.support.readers import Read, reading
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.secret import shown_url
 from krkn_plugins.model.verdicts import Verdict
-from krkn_plugins.report import shape
-from krkn_plugins.trials.trials import Stopped, Trials, scenario_of
+from krkn_plugins.report.scenario_record import ScenarioRecord
 
 
 class NotInPlan(NotTried):
@@ -51,6 +53,9 @@ class PlannedActions:
         self.plan, self.context = plan, trials.context
         self._app, self._settings, self._guards, self._trials = app, settings, guards, trials
 
+    def live_pods(self, component: Component) -> list[Pod]:
+        return [each for each in pods_of(self.context.api, self._app.namespace, component.workload) if each.live]
+
     def require(self, trial: Trial) -> None:
         self._require(Step.of(trial), trial.title)
 
@@ -67,32 +72,29 @@ class PlannedActions:
             if leftovers:
                 raise Stopped(Verdict.DIRTY, "; ".join(leftovers))
 
-    def watch(self, components: Sequence[Component]) -> shape.Scenario | None:
+    def watch(self, components: Sequence[Component]) -> ScenarioRecord | None:
         names: list[str] = []
         for component in components:
             self._require(Step(component.name, WATCH), f"watch {component.name}")
             # On the node's network, a pod sees the connections of the whole node.
-            fit = (each for each in component.pods if each.ready and not (each.host_network or each.opts_out))
-            names += [each.name for each in fit][:WATCHED_PODS]
+            fit = [each.name for each in component.pods if each.ready and not (each.host_network or each.opts_out)]
+            names += fit[:WATCHED_PODS]
         if not names:
             return None
-        fields = {"when": "once", "matchers": {"podNames": names}, "count": "100%", "duration": f"{WATCH_SECONDS}s"}
-        return self._trials.run(Scenario("connections", self._app.namespace, ConnectionWatch.model_validate(fields)))
+        fields = {"matchers": {"podNames": names}, "count": "100%", "duration": f"{WATCH_SECONDS}s"}
+        return self._trials.run(scenario_of("connections", self._app.namespace, ConnectionWatch, fields))
 
     def control(self, entry: Entry) -> str | None:
         """What is wrong with no fault."""
-        self._require_url(entry.url)
-        load = load_on(entry, self._settings.rate) | {"maxErrorRate": CLEAN_ERROR_RATE}
-        report = self._run(document("DevDemo", "control", self._app.namespace) | {"load": load})
-        return None if report["verdict"] is Verdict.PASSED else report["message"]
+        record = self._run("control", DevDemo, {}, entry)
+        return None if record.verdict is Verdict.PASSED else record.message
 
-    def run_trial(self, trial: Trial, pod: Pod | None) -> shape.Scenario:
+    def run_trial(self, trial: Trial, pod: Pod | None) -> ScenarioRecord:
         """Without a `pod`, the victims are drawn from the workload."""
         self.require(trial)
-        if entry := self._app.entry_for(trial.component.name):
-            self._require_url(entry.url)
         self._require_own(trial.component, pod)
-        return self._run(trial_document(trial, self._app, self._settings, pod.name if pod else None))
+        fields = fields_of(trial, self._settings, pod.name if pod else None)
+        return self._run(trial.title, kind_of(trial), fields, self._app.entry_for(trial.component.name), trial.timeout)
 
     def replace_pod(self, component: Component, pod: Pod) -> bool:
         """Whether the guards let it go."""
@@ -100,7 +102,7 @@ class PlannedActions:
         self._require_own(component, pod)
         self.context.recorder.note(f"the app has not recovered, so {pod.target} is replaced")
         fields = {"matchers": {"podName": pod.name}, "minAvailable": floor_of(component, self._settings)}
-        return bool(self._run(document("Killing", f"replace {pod.name}", self._app.namespace, **fields))["targets"])
+        return bool(self._run(f"replace {pod.name}", Killing, fields).hits)
 
     def ask_to_evict(self, component: Component, pod: Pod) -> str | None:
         """Why a budget would refuse it. The pod stays."""
@@ -129,7 +131,13 @@ class PlannedActions:
         if pod and pod.owner != component.workload.as_owner:
             raise NotInPlan(f"touch {pod.target}")
 
-    def _run(self, given: Json) -> shape.Scenario:
-        scenario = scenario_of(given)
+    def _run(
+        self, title: str, kind: type[Kind], fields: Json, entry: Entry | None = None, timeout: float | None = None
+    ) -> ScenarioRecord:
+        load = None
+        if entry:
+            self._require_url(entry.url)
+            load = load_on(entry, self._settings.rate, timeout) | {"maxErrorRate": CLEAN_ERROR_RATE}
+        scenario = scenario_of(title, self._app.namespace, kind, fields, load)
         around = sorted((*scenario.middlewares, *self._guards), key=lambda each: each.depth)
         return self._trials.run(replace(scenario, middlewares=tuple(around)))

@@ -52,14 +52,16 @@ def read_app(view: ClusterView) -> App:
         except ApiError as error:
             if error.status not in (403, 404):
                 raise
-            unread.extend([str(error)] * (error.status == 403))
+            if error.status == 403:
+                unread.append(str(error))
             return None
 
     services, budgets, pods = view.objects(SERVICES), view.objects(BUDGETS), by_owner(view.pods())
     scalers = if_allowed(partial(view.objects, AUTOSCALERS)) or []
     scaled = {tuple(map(each["spec"]["scaleTargetRef"].get, ("kind", "name"))): each for each in scalers}
     components: dict[str, Component] = {}
-    for workload in (Workload(each.kind, found) for each in AUDITED for found in view.objects(each)):
+    workloads = [Workload(each.kind, found) for each in AUDITED for found in view.objects(each)]
+    for workload in workloads:
         labels = workload.json["spec"]["template"]["metadata"].get("labels", {})
         own = [pod for pod in pods.get(workload.as_owner, ()) if pod.live]
         labellings = [labels, *(pod.labels for pod in own)]
@@ -121,21 +123,20 @@ def _settings_of(pod_spec: Json, config_map: Callable[[str], Json]) -> Iterator[
         words = [*container.get("command", ()), *container.get("args", ())]
         for before, word in zip(["", *words], words, strict=False):
             key, _, value = word.partition("=")
-            yield (key, value) if value and word.startswith("-") else (before * before.startswith("-"), word)
+            flag = before if before.startswith("-") else ""
+            yield (key, value) if value and word.startswith("-") else (flag, word)
         for variable in container.get("env", ()):
             reference = variable.get("valueFrom", {}).get("configMapKeyRef")
             value = config_map(reference["name"]).get(reference["key"]) if reference else variable.get("value")
             yield variable["name"], value or ""
-        for source in (each["configMapRef"] for each in container.get("envFrom", ()) if "configMapRef" in each):
-            yield from config_map(source["name"]).items()
+        for source in container.get("envFrom", ()):
+            if "configMapRef" in source:
+                yield from config_map(source["configMapRef"]["name"]).items()
     for volume in pod_spec.get("volumes", ()):
-        for source in (
-            each for each in (volume, *volume.get("projected", {}).get("sources", ())) if "configMap" in each
-        ):
-            wanted = {each["key"] for each in source["configMap"].get("items", ())}
-            yield from (
-                each for each in config_map(source["configMap"]["name"]).items() if not wanted or each[0] in wanted
-            )
+        for source in (volume, *volume.get("projected", {}).get("sources", ())):
+            if reference := source.get("configMap"):
+                wanted = {each["key"] for each in reference.get("items", ())}
+                yield from (each for each in config_map(reference["name"]).items() if not wanted or each[0] in wanted)
 
 
 def _declare(app: App, caller: str, key: str, text: str, hosts: dict[str, Json]) -> None:
@@ -145,8 +146,7 @@ def _declare(app: App, caller: str, key: str, text: str, hosts: dict[str, Json])
         is_host = number or "." in host or found["before"] or (host == text.strip() and _NAMES_A_HOST.search(key))
         if is_host and found["before"] != "/" and (service := service_at(app, host, hosts)):
             ports = service["spec"].get("ports", [])
-            for port in [each for each in ports if number in (each["port"], each.get("targetPort"))] or ports[
-                : not number
-            ]:
+            named = [each for each in ports if number in (each["port"], each.get("targetPort"))]
+            for port in named if number else ports[:1]:
                 for each in app.through(caller, service, port):
                     each.declared = True

@@ -4,7 +4,7 @@ import json
 import pkgutil
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -47,9 +47,11 @@ class Rule(ABC):
     """How often a retest runs its trial, even where the spec is fixed. It is several if the effect is partly chance."""
     limits: ClassVar[Json | None] = None
     """Those of a load that say the same as its judgement, if any can. A saved proof is then an ordinary scenario."""
+    stuck_caller_limits: ClassVar[Json | None] = None
+    """With these, an eviction of a dependency proves it too if the caller gets stuck. They are that proof's limits."""
 
     def __init__(self, app: App, run: Callable[[Trial], Outcome]) -> None:
-        """`run` is for a further trial, which a judgement may need."""
+        """`run` starts a trial that the plan lists."""
         self.app = app
         self.run = run
 
@@ -66,6 +68,13 @@ class Rule(ABC):
 
     @abstractmethod
     def fix(self, suspicion: Suspicion) -> Fix: ...
+
+    def further_trials(self, suspicion: Suspicion) -> Sequence[Trial]:
+        """They run only if `judge` finds evidence, and `confirm` then decides."""
+        return ()
+
+    def confirm(self, suspicion: Suspicion, outcome: Outcome, further: Sequence[Outcome]) -> str | None:
+        return self.judge(suspicion, outcome)
 
     def why_void(self, outcome: Outcome) -> str | None:
         return outcome.why_void
@@ -157,7 +166,7 @@ class DependencyRule(Rule):
 
 def all_rules() -> list[type[Rule]]:
     """The worst first."""
-    modules = (import_module(f"{rules.__name__}.{each.name}") for each in pkgutil.iter_modules(rules.__path__))
+    modules = [import_module(f"{rules.__name__}.{each.name}") for each in pkgutil.iter_modules(rules.__path__)]
     found = [each for module in modules for each in vars(module).values() if _is_rule(each)]
     for point in entry_points(group=ENTRY_POINT_GROUP):
         try:

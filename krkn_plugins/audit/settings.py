@@ -70,8 +70,9 @@ class AuditSettings(Kind):
         if self.save and not self.prove:
             refuse("save", "needs prove, since only proofs are saved")
         known = [each.name for each in all_rules()] if self.rules else []
-        for name in (each for each in self.rules if each not in known):
-            refuse("rules", f"{name} is not a rule; {suggestion(name, known)}")
+        for name in self.rules:
+            if name not in known:
+                refuse("rules", f"{name} is not a rule; {suggestion(name, known)}")
         return self
 
     def revealed_urls(self) -> list[str]:

@@ -11,11 +11,6 @@ PATIENCE_SECONDS = 10
 """A call that hangs for this long is taken to have no timeout."""
 LONGEST_HOLD = 60
 _BRIEF = 4
-# These leave the app's processes and files as they are, unless a liveness probe fails.
-_KEEP_PROCESSES = {
-    *("ConnectionReset", "CpuStress", "DnsFailure", "HttpFault", "PodFreeze"),
-    *("NetworkBandwidth", "NetworkDelay", "NetworkLoss", "NetworkPartition"),
-}
 
 
 class Stage(IntEnum):
@@ -41,6 +36,8 @@ class Trial:
     """Of a request, if requests are expected to hang. Fewer are then sent, so that they do not pile up."""
     verb: str = field(default="", compare=False)
     """What it does to its dependency."""
+    shows_need: bool = field(default=False, compare=False)
+    """Whether failed requests mean that the dependency is hard. Such a trial runs before the dependency's others."""
 
     @property
     def stage(self) -> Stage:
@@ -53,11 +50,6 @@ class Trial:
     @property
     def breaks_a_majority(self) -> bool:
         return self.component.keeps_state and self.component.replicas - self.pods < self.component.majority
-
-    @property
-    def may_lose_data(self) -> bool:
-        is_probed = any("livenessProbe" in each for each in self.component.pod_spec["containers"])
-        return self.component.loses_state_with_a_pod and (is_probed or self.kind not in _KEEP_PROCESSES)
 
 
 def evict(component: Component, pods: int = 1) -> Trial:
@@ -75,7 +67,7 @@ def on_dependency(verb: str, component: Component, dependency: Dependency, kind:
 
 
 def refuse(component: Component, dependency: Dependency) -> Trial:
-    return on_dependency("reset the connections", component, dependency, "ConnectionReset")
+    return replace(on_dependency("reset the connections", component, dependency, "ConnectionReset"), shows_need=True)
 
 
 def cut(component: Component, dependency: Dependency) -> Trial:

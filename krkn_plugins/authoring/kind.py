@@ -104,8 +104,10 @@ class Kind(Schedule):
     """The actions of a ChaosExperiment that are this kind, and the settings that each implies."""
     tools: ClassVar[tuple[str, ...] | None] = None
     """For a kind whose image is its injector too: the programs that it needs there."""
-    conducts: ClassVar[bool] = False
-    """Whether it runs other scenarios, with `conduct`, in place of ticks of its own."""
+    keeps_processes: ClassVar[bool] = False
+    """Whether its fault leaves the app's processes and files as they are, unless a liveness probe fails."""
+    side_effect: ClassVar[str] = ""
+    """What it does beside its fault, as a sentence for an audit's plan."""
 
     @property
     def only_reads(self) -> bool:
@@ -119,9 +121,6 @@ class Kind(Schedule):
     def has_limits(self) -> bool:
         """Whether it would pass untried if its faults were not felt."""
         return False
-
-    def conduct(self, scenario: "Scenario", context: Context, run: "RunScenario") -> Result:
-        raise NotImplementedError
 
     @property
     def lifetime(self) -> Lifetime:
@@ -233,10 +232,11 @@ class Scenario:
     """Outermost first."""
     reach: Reach | None = None
     """Its namespaces, until a run has made one scenario for each."""
-    conduct: Callable[["Scenario", Context, "RunScenario"], Result] | None = None
-    """Runs variants of it, in place of its own ticks."""
+    conduct: "Conduct | None" = None
+    """Runs other scenarios in place of its own ticks, as an audit or a search does."""
     block: Block | None = None
     """Its fault is lifted as soon as this is over."""
+    why_one_namespace: str | None = None
 
     @property
     def kind(self) -> str:
@@ -297,3 +297,4 @@ class Scenario:
 
 
 RunScenario = Callable[[Scenario, Context], Result]
+Conduct = Callable[[Scenario, Context, RunScenario], Result]

@@ -87,6 +87,7 @@ class PeerKind(NetworkKind):
         None, description="Only traffic over this network device of the pod, such as eth0. Default: all."
     )
 
+    keeps_processes = True
     combines: ClassVar[bool] = False
     """Whether its effect works beside another of its kind, on one pod and for other traffic."""
 

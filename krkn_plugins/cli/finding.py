@@ -11,9 +11,10 @@ from typing import Any
 import click
 from pydantic import TypeAdapter, ValidationError
 
-from krkn_plugins.audit.kind import Audit
+from krkn_plugins.audit.kind import Audit, conduct_audit
 from krkn_plugins.audit.plan import make_plan
 from krkn_plugins.audit.rule import all_rules
+from krkn_plugins.audit.search import as_search
 from krkn_plugins.base.files import read_at_most
 from krkn_plugins.cli.flags import PATHS, SET, flags, given_by, load_bundle, starting_with
 from krkn_plugins.cli.reach import say
@@ -29,7 +30,6 @@ from krkn_plugins.packaging.inputs import global_inputs, image_inputs
 from krkn_plugins.report import compare as comparing
 from krkn_plugins.report import shape
 from krkn_plugins.runtime.guards.rules import refuse_closed_namespace
-from krkn_plugins.trials.search import as_search
 
 _NOT_FOR_ONE_AUDIT = ("when", "interval", "cron", "wait", "ticks", "for", "load", "testing")
 _SEVERAL = ("url", "optional", "workloads", "rules")
@@ -66,7 +66,7 @@ def audit(yes: bool, **parsed: Any) -> None:
             click.echo(f"  - {line}", err=True)
         if not (yes or options.dry_run):
             _ask()
-        bundle = replace(bundle, runnables=[replace(scenario, conduct=partial(spec.conduct, agreed=plan))])
+        bundle = replace(bundle, runnables=[replace(scenario, conduct=partial(conduct_audit, agreed=plan))])
     start(bundle, options, given)
 
 

@@ -10,8 +10,9 @@ from krkn_plugins.cli.flags import PATHS, SCOPE, SET, flags, given_by, load_bund
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.documents.bundle import Bundle
-from krkn_plugins.documents.catalog import all_kinds, find_kind
+from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.documents.reader import read_paths
+from krkn_plugins.installed_kinds import all_kinds
 from krkn_plugins.launch.checks import refuse_to_overwrite
 from krkn_plugins.launch.run import launch
 from krkn_plugins.model.errors import InputError

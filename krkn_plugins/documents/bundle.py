@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from krkn_plugins.authoring.kind import Kind, Scenario
+from krkn_plugins.documents.catalog import conduct_of
 from krkn_plugins.documents.definitions import Definition, define
 from krkn_plugins.documents.formats.registry import notes_of, translate_all
 from krkn_plugins.documents.graph_plan import as_workflow, is_graph_plan
@@ -204,7 +205,8 @@ class _Assembly:
             for each in part
         ]
         self._warnings += (f"{definition.source.locate(())}: {each}" for each in own)
-        return Scenario(definition.name, namespace, definition.spec, definition.labels, definition.middlewares, reach)
+        spec, conduct = definition.spec, conduct_of(type(definition.spec))
+        return Scenario(definition.name, namespace, spec, definition.labels, definition.middlewares, reach, conduct)
 
     def _namespace_of(self, definition: Definition) -> str:
         later = UNRESOLVED_NAMESPACE if _is_resolved_later(definition) else self._fallback

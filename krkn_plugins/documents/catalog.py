@@ -1,54 +1,25 @@
-"""Finds the kinds: the files of `krkn_plugins.kinds`, and other packages' entry points."""
+"""Every kind that a document may name. The audit runs the others, and is loaded only when it is asked for."""
 
-import pkgutil
-from functools import cache
-from importlib import import_module
-from importlib.metadata import EntryPoint, entry_points
-from inspect import isabstract
-
-from krkn_plugins import kinds
-from krkn_plugins.authoring.kind import Kind
-from krkn_plugins.model.errors import InputError
+from krkn_plugins.authoring.kind import Conduct, Kind
+from krkn_plugins.installed_kinds import all_kinds, installed_kind
 from krkn_plugins.model.image import AUDIT_KIND, WORKFLOW_KIND
 from krkn_plugins.model.words import folded
 
-ENTRY_POINT_GROUP = "krkn_plugins.kinds"
-
-
-@cache
-def _built_in_modules() -> dict[str, str]:
-    return {folded(module.name): module.name for module in pkgutil.iter_modules(kinds.__path__)}
-
 
 def find_kind(name: str) -> type[Kind] | None:
-    """Imports only the kind that is asked for."""
-    wanted = folded(name)
-    if wanted == folded(AUDIT_KIND):
-        # It is built on the other kinds and their reports, so it lives above them.
-        candidates = [import_module("krkn_plugins.audit.kind").Audit]
-    elif module_name := _built_in_modules().get(wanted):
-        members = vars(import_module(f"{kinds.__name__}.{module_name}")).items()
-        candidates = [member for key, member in members if folded(key) == wanted]
-    else:
-        candidates = [_load(each) for each in entry_points(group=ENTRY_POINT_GROUP) if folded(each.name) == wanted]
-    return next((each for each in candidates if isinstance(each, type) and issubclass(each, Kind)), None)
+    if folded(name) != folded(AUDIT_KIND):
+        return installed_kind(name)
+    from krkn_plugins.audit.kind import Audit
+
+    return Audit
 
 
-def _load(point: EntryPoint) -> type[Kind]:
-    try:
-        loaded = point.load()
-    except Exception as error:
-        raise InputError(f"the installed kind {point.name} ({point.value}) does not load: {error!r}") from None
-    if not (isinstance(loaded, type) and issubclass(loaded, Kind) and folded(loaded.__name__) == folded(point.name)):
-        raise InputError(f"the entry point {point.name} ({point.value}) should be a Kind of that name")
-    if isabstract(loaded):
-        raise InputError(f"the installed kind {point.name} lacks {', '.join(sorted(loaded.__abstractmethods__))}")
-    return loaded
+def conduct_of(kind: type[Kind]) -> Conduct | None:
+    if kind.__name__ != AUDIT_KIND:
+        return None
+    from krkn_plugins.audit.kind import conduct_audit
 
-
-def all_kinds() -> list[type[Kind]]:
-    names = {*_built_in_modules(), *map(folded, entry_points(group=ENTRY_POINT_GROUP).names)}
-    return [kind for name in sorted(names) if (kind := find_kind(name))]
+    return conduct_audit
 
 
 def image_kinds() -> list[str]:

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from krkn_plugins.authoring.kind import Kind
 from krkn_plugins.authoring.node_kind import NodeKind
-from krkn_plugins.documents.catalog import all_kinds
 from krkn_plugins.documents.envelope import Envelope
 from krkn_plugins.documents.middlewares import Blocks, take_blocks
 from krkn_plugins.documents.reader import RawDocument
+from krkn_plugins.installed_kinds import all_kinds
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.selectors import Selector

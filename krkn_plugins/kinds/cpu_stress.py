@@ -13,6 +13,7 @@ class CpuStress(StressKind):
     )
 
     action = "pod-cpu-stress"
+    keeps_processes = True
 
     def settings(self, view: ClusterView) -> Json:
         return {"workers": self.workers, "load": round(self.load)}

@@ -72,6 +72,7 @@ class HttpFault(PeerKind):
     serves: ClassVar[dict[str, Json]] = {"pod-http-abort": {"status": 503}, "pod-http-delay": {}}
     tools = ("nft", "ss", "haproxy")
     capabilities = ("NET_ADMIN", "SETGID")
+    side_effect = "End some of a pod's HTTP connections, and any streams on them, where it fails that pod's HTTP calls."
 
     @model_validator(mode="after")
     def _is_one_fault(self) -> Self:

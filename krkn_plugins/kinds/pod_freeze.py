@@ -28,6 +28,7 @@ class PodFreeze(OnOneContainer, TimedKind):
     stop_containers: Annotated[bool, AsInput(hidden=True)] = False
 
     action = "pod-freeze"
+    keeps_processes = True
 
     @model_validator(mode="after")
     def _stops_all_or_freezes_one(self) -> Self:

@@ -40,7 +40,7 @@ def find_clashes(bundle: Bundle, options: RunOptions, api: Api, seed: int) -> li
 
 def _can_clash(scenario: Scenario) -> bool:
     spec = scenario.spec
-    return spec.keeps_records and not (spec.paused or spec.dry_run or spec.conducts or scenario.conduct)
+    return spec.keeps_records and not (spec.paused or spec.dry_run or scenario.conduct)
 
 
 def _clashes_among(

@@ -65,8 +65,7 @@ def _namespaces_of(scenario: Scenario, api: Api | None) -> list[str]:
 
 def _check_several(scenario: Scenario, namespaces: list[str], options: RunOptions) -> None:
     reaches = f"{scenario.name} reaches {some(namespaces)}"
-    why = "a search takes one namespace" if scenario.conduct else scenario.spec.why_one_namespace()
-    if why:
+    if why := scenario.why_one_namespace or scenario.spec.why_one_namespace():
         raise InputError(f"{reaches}, but {why}; give -n, or name only one")
     if not options.allow_many_namespaces:
         raise InputError(f"{reaches}: more than one namespace needs {flag_and_variable('allow-many-namespaces')}")

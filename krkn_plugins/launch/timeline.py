@@ -92,7 +92,7 @@ def _takes(workflow: Workflow, name: str) -> tuple[float, float]:
     if not isinstance(step, Scenario):
         return 0, math.inf
     spec = step.spec
-    is_open = step.middlewares or spec.repeat_for or getattr(spec, "one_at_a_time", False) or spec.conducts
+    is_open = step.middlewares or spec.repeat_for or getattr(spec, "one_at_a_time", False) or step.conduct
     return spec.start_delay + _length(step), math.inf if is_open else spec.effective_recovery_timeout
 
 

@@ -10,8 +10,9 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from krkn_plugins.documents import catalog, middlewares
-from krkn_plugins.documents.catalog import all_kinds, find_kind
+from krkn_plugins import installed_kinds
+from krkn_plugins.documents import middlewares
+from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.injector import effect
 from krkn_plugins.model.errors import ChaosError
 
@@ -19,7 +20,7 @@ Files = dict[str, Path | bytes]
 
 _PACKAGE = Path(__file__).parent.parent
 _CONTEXT = Path(__file__).parent / "context"
-_GROUPS = (catalog.ENTRY_POINT_GROUP, middlewares.ENTRY_POINT_GROUP, effect.ENTRY_POINT_GROUP)
+_GROUPS = (installed_kinds.ENTRY_POINT_GROUP, middlewares.ENTRY_POINT_GROUP, effect.ENTRY_POINT_GROUP)
 _EXTENSIONS = "build/extensions"
 
 
@@ -55,7 +56,7 @@ def controller_context() -> Files:
 def fingerprints(kinds: Iterable[str], files: Mapping[str, Path | bytes], *more: str) -> dict[str, str]:
     """Of all that each kind's image runs. Only the workflow's runs the other kinds."""
     for_any_kind = {_home_of(each.module) for group in _GROUPS[1:] for each in entry_points(group=group)}
-    homes = {_home_of(each.__module__) for each in all_kinds()} - for_any_kind
+    homes = {_home_of(each.__module__) for each in installed_kinds.all_kinds()} - for_any_kind
     digests = [
         (re.sub(r"-0\.dist-info/", "/", name), name.encode() + sha256(content_of(source)).digest())
         for name, source in sorted(files.items())

@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 
 from krkn_plugins.documents.bundle import Bundle, assemble
-from krkn_plugins.documents.catalog import all_kinds, find_kind
+from krkn_plugins.documents.catalog import conduct_of, find_kind
 from krkn_plugins.documents.definitions import once_by_default
 from krkn_plugins.documents.reader import RawDocument, read_bytes
+from krkn_plugins.installed_kinds import all_kinds
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import tag_of
 from krkn_plugins.model.options import Access, RunOptions
@@ -40,7 +41,7 @@ def settings_from(flags: Mapping[str, object]) -> tuple[RunOptions, Access]:
 def request_from(name: str, namespace: str, keywords: Mapping[str, object]) -> tuple[Bundle, RunOptions, Access]:
     if not (kind := find_kind(str(name))):
         raise InputError(f"{name} is not a kind; {suggestion(str(name), [each.__name__ for each in all_kinds()])}")
-    if kind.conducts or kind.read_only:
+    if conduct_of(kind) or kind.read_only:
         raise InputError(f"{kind.__name__} has no fault of its own to hold; give it to `run`")
     of_the_run = (RunOptions.spellings().keys() | Access.spellings().keys()) - kind.spellings().keys()
     _refuse_misspelt_flags(keywords, kind.spellings(), of_the_run)

@@ -21,7 +21,7 @@ def as_json(summary: Summary) -> shape.Report:
         startTime=timestamp(summary.started_at),
         endTime=timestamp(summary.ended_at),
         warnings=list(summary.warnings),
-        scenarios=[_scenario(each) for each in summary.scenarios],
+        scenarios=[scenario_as_json(each) for each in summary.scenarios],
     )
     sections: Json = {}
     for record in (each for each in summary.scenarios if not each.retried):
@@ -37,7 +37,7 @@ def as_json(summary: Summary) -> shape.Report:
     return report
 
 
-def _scenario(record: ScenarioRecord) -> shape.Scenario:
+def scenario_as_json(record: ScenarioRecord) -> shape.Scenario:
     subject = record.subject
     scenario = shape.Scenario(
         name=subject.name,

@@ -195,6 +195,7 @@ class Workload(TypedDict):
 
 
 SearchOutcome = Literal["holds", "breaks", "unclear"]
+WORSE_WHEN_LOWER = ("rate", "replicas", "reserve", "burst")
 
 
 class SearchTrial(TypedDict):

@@ -30,7 +30,7 @@ def run_scenario(scenario: Scenario, context: Context, coordinator: RunCoordinat
     recorder.record(ScenarioStarted(spec.schedule_text, dry_run, endless, spec.interval, str(spec.cron or "")))
     if spec.paused:
         return _conducted(lambda: Result(Verdict.SKIPPED, "it is paused, so nothing was done"), context)
-    if conduct := scenario.conduct or (spec.conduct if spec.conducts else None):
+    if conduct := scenario.conduct:
 
         def conduct_if_open() -> Result:
             _refuse_if_closed(scenario, context, coordinator)

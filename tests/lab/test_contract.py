@@ -15,11 +15,12 @@ from krkn_plugins.base.event_log import EventLog, Recorder
 from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.cluster.view import ClusterView
-from krkn_plugins.documents.catalog import all_kinds, find_kind
+from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.faults.base.action import make_change
 from krkn_plugins.faults.base.applied import AppliedFault
 from krkn_plugins.faults.journal.store import record_change
 from krkn_plugins.faults.journal.undo import UndoStatus, undo_all
+from krkn_plugins.installed_kinds import all_kinds
 from krkn_plugins.model.events import Subject
 from krkn_plugins.model.image import tag_of
 from krkn_plugins.model.options import Access, RunOptions

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from krkn_plugins import NetworkKind
-from krkn_plugins.documents.catalog import all_kinds, find_kind
+from krkn_plugins.documents.catalog import find_kind
+from krkn_plugins.installed_kinds import all_kinds
 from krkn_plugins.model.image import plugin_class_of, tag_of
 from tests.command import ROOT, eventually, krkn_plugins
 from tests.lab.conftest import once

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from krkn_plugins import NetworkKind
-from krkn_plugins.documents.catalog import all_kinds
+from krkn_plugins.installed_kinds import all_kinds
 from tests.command import ROOT, Process, eventually
 from tests.lab.echo import Echo
 from tests.lab.injectors import lift, start

@@ -10,14 +10,16 @@ from hypothesis import strategies as st
 
 from krkn_plugins.audit.app import Dependency, Entry
 from krkn_plugins.audit.discovery import _get
-from krkn_plugins.audit.documents import load_on, trial_document
+from krkn_plugins.audit.documents import fields_of, load_on
 from krkn_plugins.audit.findings import suspicions_of
+from krkn_plugins.audit.kind import conduct_audit
 from krkn_plugins.audit.plan import ASK, REPLACE, WATCH, make_plan
 from krkn_plugins.audit.planned_actions import NotInPlan, PlannedActions
 from krkn_plugins.audit.rule import NotTried
 from krkn_plugins.audit.trial import evict, on_one_pod
 from krkn_plugins.middleware.load import Load
 from krkn_plugins.model.options import RunOptions
+from krkn_plugins.report.scenario_record import ScenarioRecord
 from tests.memory.documents import scenario
 from tests.memory.namespaces import OPT_OUT, add, add_workload, mounting, read
 from tests.memory.world import Run, bundle_of, new_world
@@ -86,7 +88,7 @@ class Recording:
 
     def run(self, scenario):
         self.started.append(scenario)
-        return {"targets": [], "verdict": None, "message": ""}
+        return ScenarioRecord(scenario.subject, 0)
 
 
 def is_carried_out(action, *arguments):
@@ -325,7 +327,7 @@ def test_a_rule_cannot_widen_a_trial_or_add_one(world):
         assert not is_carried_out(actions.run_trial, trial, pod)
     with pytest.raises(NotInPlan), actions.reading([_get("http://web.example.com/")], None):
         pass
-    fields = trial_document(wide, app, audit)["scenario"]
+    fields = fields_of(wide, audit)
     assert (fields["matchers"], fields["count"]) == ({"deploymentName": "web"}, 1)
 
 
@@ -338,7 +340,7 @@ def test_a_workload_that_came_after_the_question_is_not_touched(world):
     [audit] = (bundle := bundle_of(scenario("Audit", prove=True, rules="ignores-sigterm"))).scenarios
     agreed = plan_of(world, rules="ignores-sigterm")
     world.deploy("late")
-    bundle = replace(bundle, runnables=[replace(audit, conduct=partial(audit.spec.conduct, agreed=agreed))])
+    bundle = replace(bundle, runnables=[replace(audit, conduct=partial(conduct_audit, agreed=agreed))])
 
     run = Run(world, bundle, RunOptions(repository="registry.invalid/chaos")).ends("inconclusive", "the plan does not")
 

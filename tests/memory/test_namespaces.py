@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from krkn_plugins.audit.search import as_search
 from krkn_plugins.launch.preview import preview
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.report.junit import as_junit
-from krkn_plugins.trials.search import as_search
 from tests.command import krkn_plugins
 from tests.memory.documents import WEB, chain, killing, network_loss, policy, scale_down, scenario, taint
 from tests.memory.world import IN_PODS, Run, bundle_of

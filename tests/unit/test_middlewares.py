@@ -1,7 +1,8 @@
 import pytest
 from hypothesis import given, strategies
 
-from krkn_plugins.documents.catalog import all_kinds, find_kind
+from krkn_plugins.documents.catalog import find_kind
+from krkn_plugins.installed_kinds import all_kinds
 from krkn_plugins.model.events import Event, FaultInjected, ScenarioStarted, Subject
 from krkn_plugins.model.latency import Traffic, bucket_of
 from krkn_plugins.model.objects import Target

@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from krkn_plugins.audit.search import as_search
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.event_log import EventLog, Recorder
 from krkn_plugins.faults.base.context import Context
@@ -16,7 +17,6 @@ from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.report.html.page import as_html
 from krkn_plugins.report.json_report import as_json
 from krkn_plugins.report.summary import Summary
-from krkn_plugins.trials.search import as_search
 from tests.memory.documents import WEB, scenario
 from tests.unit.loading import only
 

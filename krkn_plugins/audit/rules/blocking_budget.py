@@ -20,8 +20,9 @@ class BlockingBudget(BudgetRule):
                 yield Suspicion(component, f"the budget {names} allows no eviction of the pods that it selects")
 
     def pod_to_ask(self, component: Component) -> Pod:
-        for pod in (each for each in _blocked_pods(component) if not each.opts_out):
-            return pod
+        for pod in _blocked_pods(component):
+            if not pod.opts_out:
+                return pod
         raise NotTried("the pods that the budget selects opt out")
 
     def settle(self, suspicion: Suspicion, refusal: str | None) -> str | None:
@@ -38,7 +39,7 @@ class BlockingBudget(BudgetRule):
             return Fix(f"Allow one pod to be away. Make the change in {owner}, which owns the budget.")
         removal = evict(component)
         covers_others = any(selects(budgets[0], each.labels) for each in self.app.pods_beside(component))
-        if removal.takes_it_down or removal.breaks_a_majority or removal.may_lose_data or covers_others:
+        if removal.takes_it_down or removal.breaks_a_majority or component.loses_state_with_a_pod or covers_others:
             return Fix("See that each workload under the budget can lose a pod, and then allow one pod to be away.")
         return Fix("Allow one pod to be away.", self.patch("pdb", first, {"minAvailable": None, "maxUnavailable": 1}))
 

@@ -38,7 +38,7 @@ class LivenessNeedsDependency(DependencyRule):
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         [pod], callee = outcome.victims, self.parts(suspicion)[1].callee
-        if pod.restarted_at and outcome.warnings_on(pod, "Liveness probe"):
+        if pod.restarted_at and outcome.warnings_on(pod, "Liveness probe", reason="Unhealthy"):
             took = pod.restarted_at - outcome.start
             return f"cut off from {callee}, it failed its liveness probe and was restarted after {took:.0f}s"
         return None

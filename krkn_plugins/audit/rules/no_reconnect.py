@@ -1,9 +1,14 @@
+from typing import ClassVar
+
 from krkn_plugins.audit.public import DependencyRule, Fix, NotTried, Outcome, Suspicion, Trial, refuse
+from krkn_plugins.model.objects import Json
 
 
 class NoReconnect(DependencyRule):
     name = "no-reconnect"
     severity = 10
+    # An eviction may cost a few requests. A caller that keeps the old address goes on losing a share of them.
+    stuck_caller_limits: ClassVar[Json] = {"maxErrorRate": "10%"}
 
     def trial(self, suspicion: Suspicion) -> Trial:
         return refuse(*self.parts(suspicion))

@@ -33,7 +33,7 @@ class ReadinessNeedsDependency(DependencyRule):
         [pod], callee = outcome.victims, self.parts(suspicion)[1].callee
         if pod.restarted_at and (pod.unready_at or math.inf) > pod.restarted_at - 2:
             raise NotTried("its container was restarted first")
-        if pod.unready_at and outcome.warnings_on(pod, "Readiness probe"):
+        if pod.unready_at and outcome.warnings_on(pod, "Readiness probe", reason="Unhealthy"):
             took = pod.unready_at - outcome.start
             return f"cut off from {callee}, a pod stopped being Ready after {took:.0f}s, as all of them would together"
         return None

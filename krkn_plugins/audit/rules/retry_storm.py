@@ -1,4 +1,5 @@
 import math
+from collections.abc import Sequence
 
 from krkn_plugins.audit.public import (
     Component,
@@ -22,6 +23,10 @@ def is_storm(factor: float, usual_calls: float, replicas: int) -> bool:
     return factor >= _USUAL_TRIES * max(_LEAST_MARGIN, math.exp(4 * error))
 
 
+def _calls_a_request(outcome: Outcome) -> float:
+    return outcome.effect / max(1, outcome.requests)
+
+
 class RetryStorm(DependencyRule):
     name = "retry-storm"
     severity = 6
@@ -32,16 +37,20 @@ class RetryStorm(DependencyRule):
     def trial(self, suspicion: Suspicion) -> Trial:
         return on_dependency("fail the HTTP calls", *self.parts(suspicion), "HttpFault", status=503)
 
+    def further_trials(self, suspicion: Suspicion) -> list[Trial]:
+        return [on_dependency("count the HTTP calls", *self.parts(suspicion), "HttpFault", delay="1ms")]
+
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
-        failing = outcome.effect / max(1, outcome.requests)
-        if failing * suspicion.component.replicas < _USUAL_TRIES * _LEAST_MARGIN:
+        if _calls_a_request(outcome) * suspicion.component.replicas < _USUAL_TRIES * _LEAST_MARGIN:
             return None
-        healthy = self.run(on_dependency("count the HTTP calls", *self.parts(suspicion), "HttpFault", delay="1ms"))
-        if why := healthy.why_void:
+        return f"{outcome.effect:.0f} for {outcome.requests} requests"
+
+    def confirm(self, suspicion: Suspicion, outcome: Outcome, further: Sequence[Outcome]) -> str | None:
+        [healthy] = further
+        if why := self.why_void(healthy):
             raise NotTried(f"its usual calls could not be counted: {why}")
-        factor = failing / (healthy.effect / max(1, healthy.requests))
-        callee = self.parts(suspicion)[1].callee
-        calls = f"{outcome.effect:.0f} for {outcome.requests} requests"
+        factor = _calls_a_request(outcome) / _calls_a_request(healthy)
+        callee, calls = self.parts(suspicion)[1].callee, self.judge(suspicion, outcome)
         said = f"while {callee} answered 503, it got {factor:.1f} times its usual calls: {calls}"
         return said if is_storm(factor, healthy.effect, suspicion.component.replicas) else None
 
