@@ -22,7 +22,7 @@ from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.in_pod.inject import Inject
 from krkn_plugins.faults.remove_pod.action import RemovePod, Strategy
-from krkn_plugins.middleware.support.agent_pod import agent_permissions
+from krkn_plugins.load.agent_pod import agent_permissions
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.events import Reported
 from krkn_plugins.model.lifetime import Lifetime

@@ -25,6 +25,7 @@ from krkn_plugins.kinds.dev_demo import DevDemo
 from krkn_plugins.kinds.killing import Killing
 from krkn_plugins.middleware.support.probes import Probe
 from krkn_plugins.middleware.support.readers import Read, reading
+from krkn_plugins.model.measurements import Measurements
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.secret import shown_url
 from krkn_plugins.model.verdicts import Verdict
@@ -64,13 +65,13 @@ class PlannedActions:
         for probe in probes:
             assert probe.http
             self._require_url(probe.http.url.content)
-        leftovers: list[str] = []
+        measured = Measurements()
         try:
-            with reading(probes, interval, self.context, leftovers, dry_run=False) as read:
+            with reading(probes, interval, self.context, measured) as read:
                 yield read
         finally:
-            if leftovers:
-                raise Stopped(Verdict.DIRTY, "; ".join(leftovers))
+            if measured.leftovers:
+                raise Stopped(Verdict.DIRTY, "; ".join(measured.leftovers))
 
     def watch(self, components: Sequence[Component]) -> ScenarioRecord | None:
         names: list[str] = []

@@ -21,9 +21,13 @@ class TickScope:
     """Called after the `wait`, right before the fault. One that raises keeps it from being injected."""
     measured: Measurements = field(default_factory=Measurements)
     """What the tick has seen so far. A middleware adds its own findings, such as to `failed_checks`."""
+    last_gates: tuple[Callable[[], None], ...] = ()
+    """Called once more if the fault took time to prepare. They must not wait."""
 
-    def gated(self, gate: Callable[[], None]) -> Self:
-        return replace(self, gates=(*self.gates, gate))
+    def gated(self, gate: Callable[[], None], last: Callable[[], None] | None = None) -> Self:
+        return replace(
+            self, gates=(*self.gates, gate), last_gates=(*self.last_gates, last) if last else self.last_gates
+        )
 
 
 Inner = Callable[[TickScope], TickResult]

@@ -40,6 +40,9 @@ class Lock(Protocol):
 
 
 class Clock:
+    loop_factory: Callable[[], Any] | None = None
+    """Makes an asyncio event loop that runs by this clock. Without one, asyncio makes its own."""
+
     def now(self) -> float:
         return time.time()
 
@@ -94,6 +97,10 @@ def new_queue() -> Queue[Any]:
 
 def new_lock() -> Lock:
     return _current.lock()
+
+
+def loop_factory() -> Callable[[], Any] | None:
+    return _current.loop_factory
 
 
 def start_thread(work: Callable[[], object]) -> None:

@@ -1,5 +1,5 @@
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -9,64 +9,18 @@ from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrap
 from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import in_background
-from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.exec import Commands
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.middleware.support.agent_pod import Origin
-from krkn_plugins.middleware.support.probes import Probe, Reading, permissions_of
-from krkn_plugins.middleware.support.prometheus import OnNoData
+from krkn_plugins.load.spec import Origin
+from krkn_plugins.middleware.support.abort_condition import UNEXPECTEDLY_NO_DATA, AbortCondition
+from krkn_plugins.middleware.support.probes import permissions_of
 from krkn_plugins.middleware.support.readers import Read, reading
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import ABORT_CHECK, CheckMade
 from krkn_plugins.model.measurements import Measurements
-from krkn_plugins.model.spec import Choice
-from krkn_plugins.model.values import Duration, PositiveDuration
 from krkn_plugins.model.verdicts import Outcome, TickResult
 
 _FAILED_READINGS = 3
-_UNEXPECTEDLY_NO_DATA = Reading(True, "the query has no data, and nothing says what that means")
-
-
-class Reaction(Choice):
-    """ChaosPlane tells these apart. Here each lifts the fault and aborts."""
-
-    ABORT = "abort"
-    PAUSE = "pause"
-    ROLLBACK = "rollback"
-
-
-class AbortCondition(Probe):
-    action: Reaction = Reaction.ABORT
-    timeout: PositiveDuration = Duration(2)
-
-    aborts = True
-
-    def read(self, api: Api, namespace: str, commands: Commands) -> Reading:
-        """It holds unless it fires. Raises ChaosError if a probe that looks for trouble could not look."""
-        if self.k8s or self.exec:
-            return _as_health(partial(super().read, api, namespace, commands))
-        return self.read_over_network()
-
-    def read_over_network(self) -> Reading:
-        if self.prometheus:
-            if trouble := self.prometheus.read_for_any(self.timeout):
-                return Reading(not trouble.holds, trouble.message)
-            # A series of errors often exists only once there is one.
-            if "on_no_data" not in self.prometheus.model_fields_set:
-                return _UNEXPECTEDLY_NO_DATA
-            return Reading(self.prometheus.on_no_data is OnNoData.PASS, "the query has no data")
-        if self.http and self.http.expected_status >= 400 and not self.http.statuses:
-            trouble = self.http.read(self.timeout)
-            return Reading(not trouble.holds, trouble.message)
-        return _as_health(super().read_over_network)
-
-
-def _as_health(read: Callable[[], Reading]) -> Reading:
-    try:
-        return read()
-    except ChaosError as error:
-        return Reading(False, str(error))
 
 
 class AbortConditions(Middleware):
@@ -132,16 +86,14 @@ class AbortWatcher:
     def start(self) -> None:
         """Returns once each has been read, and has not fired."""
         context, measured = self._context, self._measured
-        read = self._readers.enter_context(
-            reading(self._conditions, None, context, measured.leftovers, measured.dry_run)
-        )
+        read = self._readers.enter_context(reading(self._conditions, None, context, measured))
         for condition in self._conditions:
             first = context.cancel.interruptible(partial(read, condition))
             for _ in range(condition.failure_threshold - 1):
                 if not first.holds:
                     context.cancel.sleep(condition.interval)
                     first = context.cancel.interruptible(partial(read, condition))
-            if first == _UNEXPECTEDLY_NO_DATA:
+            if first == UNEXPECTEDLY_NO_DATA:
                 context.recorder.warn(f"the abort condition {condition.name} has no data; is its query right?")
             if not first.holds:
                 self._fire(condition, first.message)

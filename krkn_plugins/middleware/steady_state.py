@@ -9,7 +9,7 @@ from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrap
 from krkn_plugins.base import clock
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.middleware.support.agent_pod import Origin
+from krkn_plugins.load.spec import Origin
 from krkn_plugins.middleware.support.probe_series import during, settled
 from krkn_plugins.middleware.support.probes import Probe, Reading, permissions_of
 from krkn_plugins.middleware.support.readers import Read, reading
@@ -63,19 +63,19 @@ class _Steady(Wrapper):
 
     def _require_health(self, scope: TickScope) -> None:
         context, probes = scope.context, self.spec.before
-        with reading(probes, None, context, scope.measured.leftovers, scope.measured.dry_run) as read:
+        with reading(probes, None, context, scope.measured) as read:
             if problem := _record(
                 _read(probes, partial(settled, read, context.cancel), context), "steadyState.before", context
             ):
                 raise ChaosError(f"not steady before the fault, so none was injected: {problem}")
         if all(each.origin is Origin.HERE for each in probes):
             # A pod that cannot start must show before the fault.
-            with reading(self.spec.after, None, context, scope.measured.leftovers, scope.measured.dry_run):
+            with reading(self.spec.after, None, context, scope.measured):
                 pass
 
     def _await_health(self, scope: TickScope) -> str | None:
         context, spec = scope.context, self.spec
-        with reading(spec.after, spec.interval, context, scope.measured.leftovers, scope.measured.dry_run) as read:
+        with reading(spec.after, spec.interval, context, scope.measured) as read:
             deadline = clock.Deadline(spec.recovery_timeout)
             while True:
                 readings = _read(spec.after, partial(settled, read, context.cancel), context)
@@ -104,5 +104,5 @@ def _read(probes: Sequence[Probe], read: Read, context: Context) -> list[tuple[P
 
 def _record(readings: list[tuple[Probe, Reading]], check_type: str, context: Context) -> str | None:
     for probe, found in readings:
-        context.recorder.record(CheckMade(probe.name, check_type, *found))
+        context.recorder.record(CheckMade(probe.name, check_type, found.holds, found.message))
     return next((f"{probe.name}: {found.message}" for probe, found in readings if not found.holds), None)

@@ -1,9 +1,11 @@
 """What can happen in a run. Logs, reports and the exit status are all made from these."""
 
+from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from krkn_plugins.model.latency import Ending, Traffic
 from krkn_plugins.model.objects import Target
 from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Verdict
@@ -100,6 +102,8 @@ class ReadyChanged:
 
 ABORT_CHECK = "abortCondition"
 """The type of check whose failure ends the whole run."""
+BEFORE_FAULT_CHECK = "beforeFault"
+"""The name of the check by which a load keeps a fault from being injected."""
 
 
 @dataclass(frozen=True)
@@ -140,11 +144,25 @@ class LoadSliced:
     seconds: float
     statuses: dict[str, int]
     latencies: dict[int, int]
+    endings: dict[Ending, int] | None = None
+
+    @property
+    def traffic(self) -> Traffic:
+        endings = Counter(self.endings)
+        if self.endings is None:  # Stored event lines may have only the statuses of HTTP.
+            for status, count in self.statuses.items():
+                endings[_ENDINGS_OF_HTTP.get(status, Ending.OK)] += count
+        return Traffic(endings, Counter(self.latencies))
+
+
+_ENDINGS_OF_HTTP = {"4xx": Ending.FAILED, "canceled": Ending.CUT_OFF} | dict.fromkeys(
+    ("5xx", "timeout", "error"), Ending.UNKNOWN
+)
 
 
 @dataclass(frozen=True)
 class Outage:
-    """From the event's time, every request that was due failed."""
+    """From the event's time, no request was answered with success."""
 
     seconds: float
 
@@ -155,6 +173,8 @@ class LoadEnded:
     errors: int
     p99: float | None
     kept_rate: bool
+    complete: bool = True
+    """False if a part of its history is missing."""
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
-"""Latencies in buckets 2% wide: any number of requests takes the same memory."""
+"""How operations ended, and their latencies in buckets 2% wide: any number of requests takes the same memory."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 _GROWTH = 1.02
 _SHORTEST = 1e-5
@@ -18,27 +18,36 @@ def seconds_of(bucket: int) -> float:
     return _SHORTEST * _GROWTH**bucket
 
 
+class Ending(StrEnum):
+    OK = "ok"
+    FAILED = "failed"
+    """It surely had no effect: it was refused, or never sent."""
+    UNKNOWN = "unknown"
+    """It is an error to its user, and yet may have taken effect, as after a timeout."""
+    CUT_OFF = "canceled"
+    """The run ended before it did. It is not counted."""
+
+
 @dataclass
 class Traffic:
-    statuses: Counter[str] = field(default_factory=Counter)
-    """By `2xx` and the like, `timeout`, `error`, and `canceled` for those that the end of a burst cut off."""
+    endings: Counter[Ending] = field(default_factory=Counter)
     latencies: Counter[int] = field(default_factory=Counter)
 
-    def add(self, statuses: Mapping[str, int], latencies: Mapping[int, int]) -> None:
-        self.statuses.update(statuses)
-        self.latencies.update(latencies)
+    def add(self, other: "Traffic") -> None:
+        self.endings.update(other.endings)
+        self.latencies.update(other.latencies)
 
     @property
     def cut_off(self) -> int:
-        return self.statuses["canceled"]
+        return self.endings[Ending.CUT_OFF]
 
     @property
     def requests(self) -> int:
-        return self.statuses.total() - self.cut_off
+        return self.endings.total() - self.cut_off
 
     @property
     def errors(self) -> int:
-        return sum(count for status, count in self.statuses.items() if is_failure(status))
+        return self.endings[Ending.FAILED] + self.endings[Ending.UNKNOWN]
 
     def percentile(self, share: float) -> float | None:
         remaining = math.ceil(self.latencies.total() * share)
@@ -46,7 +55,3 @@ class Traffic:
             if (remaining := remaining - self.latencies[bucket]) <= 0:
                 return seconds_of(bucket)
         return None
-
-
-def is_failure(status: str) -> bool:
-    return status in ("4xx", "5xx", "timeout", "error")

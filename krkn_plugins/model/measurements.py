@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
 from krkn_plugins.model.events import MeasuredEffect
 from krkn_plugins.model.lifetime import Lifetime
@@ -79,6 +79,12 @@ class WaveMeasurement:
     allows_restarts: bool = False
 
 
+class Limit(StrEnum):
+    ERROR_RATE = "maxErrorRate"
+    P99 = "maxP99"
+    OUTAGE = "maxOutage"
+
+
 @dataclass(frozen=True)
 class LoadErrors:
     """From the start of the fault on."""
@@ -104,6 +110,7 @@ class Measurements:
     observation: str = ""
     """What a kind that only reads has seen, or what a dry run would do."""
     dry_run: bool = False
+    only_reads: bool = False
     ended_at: float | None = None
     """Of the tick itself, without what its middlewares add."""
     stopping_until: float | None = None
@@ -111,6 +118,7 @@ class Measurements:
     ready: list[tuple[float, str, int]] = field(default_factory=list)
     """When each targeted workload came to have how many Ready pods."""
     load_errors: LoadErrors | None = None
+    breached_limits: set[Limit] = field(default_factory=set)
     stopped_by: str | None = None
     failed_checks: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)

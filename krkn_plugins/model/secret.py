@@ -39,11 +39,13 @@ class Secret(TextValue):
 class Url(Secret):
     """Its login and its query are secrets; the rest is shown."""
 
+    any_scheme: ClassVar[bool] = False
+
     @classmethod
     def from_data(cls, given: object) -> Self:
         url = super().from_data(given.strip() if isinstance(given, str) else given)
         if url.source == "text":
-            shown_url(url.content)
+            shown_url(url.content, cls.any_scheme)
         return url
 
     def as_data(self) -> object:
@@ -51,11 +53,16 @@ class Url(Secret):
         return self.content if plain else super().as_data()
 
 
-def shown_url(url: str) -> str:
+class AnyUrl(Url):
+    any_scheme = True
+
+
+def shown_url(url: str, any_scheme: bool = False) -> str:
     """Raises ValueError if it is not one to send a request to."""
     try:
         parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+        has_scheme = parts.scheme if any_scheme else parts.scheme in ("http", "https")
+        valid = has_scheme and parts.hostname and parts.port != 0 and url.isprintable()
     except ValueError:
         valid = False
     if not valid:

@@ -1,4 +1,4 @@
-"""What goes into the images: this package, and the installed packages that add kinds, middlewares or effects to it."""
+"""What goes into the images: this package, and the installed packages that add kinds and the like to it."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -14,13 +14,14 @@ from krkn_plugins import installed_kinds
 from krkn_plugins.documents import middlewares
 from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.injector import effect
+from krkn_plugins.load import client
 from krkn_plugins.model.errors import ChaosError
 
 Files = dict[str, Path | bytes]
 
 _PACKAGE = Path(__file__).parent.parent
 _CONTEXT = Path(__file__).parent / "context"
-_GROUPS = (installed_kinds.ENTRY_POINT_GROUP, middlewares.ENTRY_POINT_GROUP, effect.ENTRY_POINT_GROUP)
+_GROUPS = tuple(each.ENTRY_POINT_GROUP for each in (installed_kinds, middlewares, effect, client))
 _EXTENSIONS = "build/extensions"
 
 

@@ -3,7 +3,7 @@
 from typing import cast
 
 from krkn_plugins.model.events import MeasuredEffect, Stage
-from krkn_plugins.model.latency import Traffic
+from krkn_plugins.model.latency import Ending, Traffic
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.status import timestamp, workflow_status
 from krkn_plugins.report import shape
@@ -95,6 +95,7 @@ def _load(load: LoadRecord, record: ScenarioRecord) -> shape.Load:
         method=load.method,
         url=load.url,
         keptRate=load.kept_rate,
+        complete=load.complete,
         total=_traffic(load.total),
         before=_traffic(load.stages[Stage.BEFORE]),
         during=_traffic(load.stages[Stage.DURING]),
@@ -109,7 +110,14 @@ def _load(load: LoadRecord, record: ScenarioRecord) -> shape.Load:
 def _traffic(traffic: Traffic) -> shape.Traffic:
     p50, p90, p99, slowest = (each and round(each, 5) for each in map(traffic.percentile, (0.5, 0.9, 0.99, 1)))
     return shape.Traffic(
-        requests=traffic.requests, errors=traffic.errors, cutOff=traffic.cut_off, p50=p50, p90=p90, p99=p99, max=slowest
+        requests=traffic.requests,
+        errors=traffic.errors,
+        unknown=traffic.endings[Ending.UNKNOWN],
+        cutOff=traffic.cut_off,
+        p50=p50,
+        p90=p90,
+        p99=p99,
+        max=slowest,
     )
 
 

@@ -39,6 +39,7 @@ class LoadRecord:
     method: str
     url: str
     kept_rate: bool = True
+    complete: bool = True
     total: Traffic = field(default_factory=Traffic)
     stages: dict[Stage, Traffic] = field(default_factory=lambda: {stage: Traffic() for stage in Stage})
 
@@ -112,14 +113,15 @@ class ScenarioRecord:
 
     def _on_load_event(self, load: LoadRecord, event: Event) -> None:
         match event.fact:
-            case events.LoadSliced(stage, seconds, statuses, latencies):
-                for traffic in (part := Traffic(), load.total, load.stages[stage]):
-                    traffic.add(statuses, latencies)
+            case events.LoadSliced(stage, seconds, traffic=part):
+                load.total.add(part)
+                load.stages[stage].add(part)
                 self._keep(self.slices, Slice(event.at, seconds, part.requests, part.errors, part.percentile(0.99)))
             case events.Outage(seconds):
                 self._keep(self.outages, (event.at, seconds))
-            case events.LoadEnded(kept_rate=kept_rate):
+            case events.LoadEnded(kept_rate=kept_rate, complete=complete):
                 load.kept_rate &= kept_rate
+                load.complete &= complete
 
     def _keep(self, entries: deque[Any], entry: object) -> None:
         entries.append(entry)

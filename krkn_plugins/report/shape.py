@@ -39,6 +39,7 @@ class Traffic(TypedDict):
 
     requests: int
     errors: int
+    unknown: NotRequired[int]
     cutOff: int
     p50: float | None
     p90: float | None
@@ -56,6 +57,7 @@ class Load(TypedDict):
     method: str
     url: str
     keptRate: bool
+    complete: NotRequired[bool]
     total: Traffic
     before: Traffic
     during: Traffic

@@ -1,6 +1,7 @@
 """Runs a scenario's ticks on its schedule, inside its middlewares."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
@@ -154,7 +155,7 @@ def _through(wrapper: Wrapper, inner: Inner, scope: TickScope) -> TickResult:
 
     def noted(inner_scope: TickScope) -> TickResult:
         # A scope that the middleware made from scratch must still add to this tick's measurements.
-        given.append(inner(TickScope(inner_scope.context, inner_scope.gates, measured)))
+        given.append(inner(replace(inner_scope, measured=measured)))
         return given[-1]
 
     try:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.secret import Secret, shown_url
+from krkn_plugins.model.secret import AnyUrl, Secret, shown_url
 
 _LARGEST_FILE = 96 * 1024
 
@@ -28,7 +28,7 @@ def reveal(secret: Secret) -> str:
 
 def reveal_url(url: Secret) -> str:
     try:
-        shown_url(text := reveal(url).strip())
+        shown_url(text := reveal(url).strip(), isinstance(url, AnyUrl))
     except ValueError as error:
         raise InputError(f"{url.content}: {error}") from None
     return text

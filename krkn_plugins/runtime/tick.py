@@ -44,7 +44,7 @@ class Tick:
         self._scenario = scenario
         log = EventLog([self._note_readiness, scope.context.recorder.log.append])
         self._context = context = replace(scope.context, recorder=replace(scope.context.recorder, log=log))
-        self._gates = scope.gates
+        self._gates, self._last_gates = scope.gates, scope.last_gates
         self._coordinator = coordinator
         self._guards = Guards(scenario, context.options, state)
         self._fail_closed = coordinator.is_guarded(scenario.namespace)
@@ -59,7 +59,7 @@ class Tick:
         self._baseline: ReadyBaseline | None = None
         self._posting: list[Task[None]] = []
         self.measured: Measurements = scope.measured
-        self.measured.ended_at = None
+        self.measured.ended_at, self.measured.only_reads = None, scenario.spec.read_only
         self.measured.dry_run = scenario.spec.dry_run or context.options.dry_run
 
     def __enter__(self) -> Self:
@@ -222,6 +222,9 @@ class Tick:
 
     def _check_rules_again(self, plan: Plan, view: ClusterView, waiting: Sequence[Action]) -> dict[int, str]:
         self._guard(lambda: plan, view, self._read_rules())
+        if not self.measured.started:
+            for gate in self._last_gates:
+                gate()
         return self._context.cancel.interruptible(partial(self._guards.no_longer_allowed, waiting, self._fresh_view()))
 
     def _check(self) -> None:

@@ -242,7 +242,7 @@ def test_the_apps_claim_does_not_save_the_store_beside_it(world):
 
 @given(st.integers(10, 1000), st.sampled_from([None, 10]))
 def test_a_load_is_never_faster_than_the_plan_says(rate, timeout):
-    assert Load.model_validate(load_on(Entry("http://web/", ()), rate, timeout)).rate <= rate
+    assert Load.model_validate(load_on(Entry("http://web/", ()), rate, timeout)).total_rate <= rate
 
 
 @pytest.mark.parametrize(

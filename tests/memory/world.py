@@ -24,6 +24,7 @@ from krkn_plugins.report.json_report import as_json
 from krkn_plugins.testing.memory.api import How, Trouble
 from krkn_plugins.testing.memory.clock import Process, SimulatedClock
 from krkn_plugins.testing.memory.cluster import MemoryCluster
+from krkn_plugins.testing.memory.sender import ScriptedSender
 from krkn_plugins.workflow.progress import read_progress
 from krkn_plugins.workflow.runners.backend import Image
 from krkn_plugins.workflow.runners.images import Images
@@ -119,7 +120,8 @@ class World:
     def __init__(self, simulated):
         self.clock, self.cluster = simulated, MemoryCluster(simulated)
         self.store, self.commands, self._starters = self.cluster.store, {}, {}
-        self.cluster.kubelet.run_command = self._run_step
+        self.sender = ScriptedSender(self.store)
+        self.cluster.kubelet.run_command = self._run_pod
         self.store.on_write.append(self._note_starter)
         for namespace in ("shop", "other", "kube-system"):
             self.cluster.add_namespace(namespace)
@@ -200,6 +202,10 @@ class World:
         if write.plural == "pods" and not write.before and self.cluster.request:
             self._starters[write.after["metadata"]["name"]] = self.commands.get(self.cluster.request[0])
 
+    def _run_pod(self, pod, log):
+        is_agent = pod["spec"]["containers"][0]["name"] == "agent"
+        return self.sender.run_agent(pod, log) if is_agent else self._run_step(pod, log)
+
     def _run_step(self, pod, log):
         [container], namespace, name = pod["spec"]["containers"], pod["metadata"]["namespace"], pod["metadata"]["name"]
         kind = find_kind(container["image"].rpartition(":")[2]).__name__
@@ -226,6 +232,7 @@ def new_world(now=START):
         world = World(simulated)
         stack.callback(middleware_homes.cache_clear)
         for replacement in (
+            world.sender.in_place_of_the_network(),
             patch("secrets.token_bytes", chance.randbytes),
             patch("secrets.randbelow", chance.randrange),
             patch.object(steering, "reach", lambda parsed: (world.cluster.api, parsed["namespace"])),

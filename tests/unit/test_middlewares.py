@@ -69,7 +69,7 @@ def test_a_url_is_a_whole_load_and_a_rate_may_be_a_percentage():
     [alone] = only(KILLING + "load: http://cart/").middlewares
     [limited] = only(KILLING + "load: {url: 'http://cart/', maxErrorRate: 1%}").middlewares
 
-    assert (alone.rate, alone.duration, limited.max_error_rate) == (100, None, 0.01)
+    assert (alone.total_rate, alone.duration, limited.max_error_rate) == (100, None, 0.01)
 
 
 @given(strategies.lists(strategies.floats(0.001, 100), min_size=1))
@@ -94,7 +94,7 @@ def test_set_fills_a_lone_scenario_and_without_it_the_text_stays():
     text = KILLING + "load: {url: 'http://cart/', requests: {body: '${item}'}}"
 
     def body(settings):
-        return load(text, settings=settings).scenarios[0].middlewares[0].burst().body
+        return load(text, settings=settings).scenarios[0].middlewares[0].requests.body.content
 
-    assert (body({"item": "a: [b"}), body(None)) == (b"a: [b", b"${item}")
+    assert (body({"item": "a: [b"}), body(None)) == ("a: [b", "${item}")
     assert "typo" in refusal(text, settings={"item": "a", "typo": "b"})

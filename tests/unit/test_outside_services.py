@@ -17,7 +17,9 @@ from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.cluster.resources import PODS
-from krkn_plugins.middleware.support.fetch import Tls, fetch
+from krkn_plugins.load.redirects import Request
+from krkn_plugins.load.spec import Tls
+from krkn_plugins.middleware.support.fetch import fetch
 from krkn_plugins.middleware.support.prometheus import Prometheus
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.options import Access
@@ -127,7 +129,7 @@ def test_checks_and_registries_trust_an_intermediate(tmp_path, server, monkeypat
     def ask_registry():
         return RegistrySession(server.host, False, lambda _: {}).get("chaos", "/v2/", "it").content
 
-    assert fetch("GET", f"https://{server.host}", {}, Tls(ca=chain.intermediate.read_text()), 5).status == 200
+    assert fetch(Request("GET", f"https://{server.host}", {}), Tls(ca=chain.intermediate.read_text()), 5).status == 200
     with pytest.raises(ChaosError, match="CERTIFICATE_VERIFY_FAILED"):
         ask_registry()
     monkeypatch.setenv("SSL_CERT_FILE", str(chain.intermediate))

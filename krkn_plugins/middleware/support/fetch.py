@@ -1,22 +1,17 @@
 """One HTTP request of a probe or check, with a deadline and an error that holds no secret."""
 
-import ssl
-from collections.abc import Mapping
-from functools import cache
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import urllib3
-from pydantic import Field
 from urllib3.exceptions import HTTPError, MaxRetryError
 
 from krkn_plugins.base.tasks import within
-from krkn_plugins.base.trust import trust_context
 from krkn_plugins.cluster.http_deadline import answered_within, with_deadlines
-from krkn_plugins.model.errors import InputError, Unreachable
-from krkn_plugins.model.secret import Secret, shown_url
-from krkn_plugins.model.spec import Spec
-from krkn_plugins.runtime.secret_values import reveal
+from krkn_plugins.load.redirects import Request
+from krkn_plugins.load.spec import Tls
+from krkn_plugins.model.errors import Unreachable
+from krkn_plugins.model.secret import shown_url
 
 LARGEST_ANSWER = 16 * 2**20
 
@@ -30,46 +25,14 @@ class _Redirects(urllib3.Retry):
 _REDIRECTS_ONLY = _Redirects(total=None, connect=0, read=0, other=0, status=0, redirect=5)
 
 
-class Tls(Spec):
-    ca: Secret | None = Field(None, description="The CA's certificate in PEM, usually as {file: PATH}.")
-    skip_tls_verify: bool = False
-
-    def tls_context(self) -> ssl.SSLContext:
-        return _tls_context(reveal(self.ca) if self.ca else None, not self.skip_tls_verify)
-
-
-@cache
-def _tls_context(authority: str | None, verify: bool) -> ssl.SSLContext:
-    try:
-        return trust_context(authority, verify)
-    except (ssl.SSLError, ValueError, TypeError):
-        raise InputError("ca: should be a certificate in PEM; for a file, write {file: PATH}") from None
-
-
 class Reply(NamedTuple):
     status: int
     text: str
+    location: str | None
 
 
-def revealed_headers(headers: Mapping[str, Secret]) -> dict[str, str]:
-    revealed = {name: reveal(value).strip() for name, value in headers.items()}
-    for number, (name, value) in enumerate(revealed.items(), 1):
-        if not (name + value).isprintable() or not (name + value).isascii() or not name or set(name) & set(" :"):
-            raise InputError(
-                f"header {number} has characters that a header cannot carry; is a space after a colon missing?"
-            )
-    return revealed
-
-
-def fetch(
-    method: str,
-    url: str,
-    headers: Mapping[str, str],
-    tls: Tls,
-    timeout: float,
-    follow: bool = True,
-    body: bytes | None = None,
-) -> Reply:
+def fetch(request: Request, tls: Tls, timeout: float, follow: bool = True) -> Reply:
+    method, url, headers, body = request
     parts = urlsplit(url)
     if parts.username:
         login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
@@ -94,7 +57,7 @@ def fetch(
             with response:
                 while (chunk := response.read1(2**16)) and len(content) <= LARGEST_ANSWER:
                     content.extend(chunk)
-        return Reply(response.status, content.decode(errors="replace"))
+        return Reply(response.status, content.decode(errors="replace"), response.headers.get("Location"))
 
     try:
         return within(timeout, read)

@@ -7,6 +7,7 @@ from functools import partial
 from krkn_plugins.authoring.middleware import TickScope
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import Task
+from krkn_plugins.load.spec import Origin
 from krkn_plugins.middleware.support.probes import Probe, Reading
 from krkn_plugins.middleware.support.readers import Read, reading
 from krkn_plugins.model.errors import Cancelled, ChaosError
@@ -47,9 +48,11 @@ def during(probes: Sequence[Probe], scope: TickScope) -> Iterator[None]:
                 found = ended.interruptible(partial(_answer, read, probe))
                 failures = 0 if found.holds else failures + 1
                 latest[position] = found._replace(holds=failures < probe.failure_threshold)
-                ended.sleep(probe.interval * latest[position].holds)
+                # A pod keeps the pace itself, and each of its readings counts.
+                if probe.origin is Origin.HERE or measured.dry_run:
+                    ended.sleep(probe.interval)
 
-    with reading(probes, _USUAL_INTERVAL, context, measured.leftovers, measured.dry_run) as read:
+    with reading(probes, _USUAL_INTERVAL, context, measured, in_turn=True) as read:
         tasks = [Task(partial(watch, read, position)) for position in range(len(probes))]
         try:
             yield
@@ -61,5 +64,6 @@ def during(probes: Sequence[Probe], scope: TickScope) -> Iterator[None]:
         if not (found := latest.get(position)):
             measured.doubts.append(f"the probe {probe.name} was not read in time; give a longer duration")
             continue
-        context.recorder.record(CheckMade(probe.name, "steadyState.during", *found))
-        measured.failed_checks += [] if found.holds else [f"not steady during the fault: {probe.name}: {found.message}"]
+        context.recorder.record(CheckMade(probe.name, "steadyState.during", found.holds, found.message))
+        if not found.holds:
+            measured.failed_checks.append(f"not steady during the fault: {probe.name}: {found.message}")

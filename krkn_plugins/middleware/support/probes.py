@@ -3,17 +3,20 @@
 import math
 import socket
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from krkn_plugins.base import clock
 from krkn_plugins.base.tasks import within
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.exec import Commands, Place, load_stream_library
 from krkn_plugins.cluster.resources import DEPLOYMENTS, NODES, POD_EXEC, PODS, Permission, Resource, may
-from krkn_plugins.middleware.support.agent_pod import Origin, agent_permissions
-from krkn_plugins.middleware.support.fetch import Tls, cause_of, fetch, revealed_headers
+from krkn_plugins.load.agent_pod import agent_permissions
+from krkn_plugins.load.redirects import MOST_REDIRECTS, REDIRECTS, Request
+from krkn_plugins.load.spec import Method, Origin, Tls, revealed_headers
+from krkn_plugins.middleware.support.fetch import Reply, cause_of, fetch
 from krkn_plugins.middleware.support.prometheus import Login, OnNoData, Prometheus, Series, judge
 from krkn_plugins.model.errors import Unreachable
 from krkn_plugins.model.image import STEP_LABEL
@@ -26,19 +29,11 @@ from krkn_plugins.model.values import Duration, Name, Namespace, ObjectName, Pos
 from krkn_plugins.runtime.secret_values import reveal, reveal_url
 
 
-class Method(Choice):
-    GET = "GET"
-    HEAD = "HEAD"
-    POST = "POST"
-    PUT = "PUT"
-    PATCH = "PATCH"
-    DELETE = "DELETE"
-    OPTIONS = "OPTIONS"
-
-
 class Reading(NamedTuple):
     holds: bool
     message: str
+    status: int | None = None
+    """Of an HTTP answer."""
 
 
 _STATUS = "[1-5][0-9]{2}(-[1-5][0-9]{2})?"
@@ -55,7 +50,7 @@ class HttpProbe(Tls):
     statuses: _Statuses | None = Field(None, description="In place of expectedStatus, such as 200-299,304.")
     body: Secret | None = None
     expected_body: Pattern | None = Field(None, description="An RE2 pattern.")
-    follow_redirects: bool = True
+    follow_redirects: bool | Literal["sameOrigin"] = True
 
     def read(self, timeout: float) -> Reading:
         url = reveal_url(self.url)
@@ -63,13 +58,25 @@ class HttpProbe(Tls):
         ranges = [(int(each.strip()[:3]), int(each[-3:])) for each in wanted.split(",")]
         follow = self.follow_redirects and not all(300 <= low <= high < 400 for low, high in ranges)
         body = reveal(self.body).encode(errors="replace") if self.body else None
-        reply = fetch(self.method, url, revealed_headers(self.headers), self, timeout, follow=follow, body=body)
+        request = Request(self.method, url, revealed_headers(self.headers), body)
+        if follow and self.follow_redirects == "sameOrigin":
+            reply = self._fetch_within_origin(request, clock.Deadline(timeout))
+        else:
+            reply = fetch(request, self, timeout, follow)
         said = f"{shown_url(url)} answered {reply.status}"
         if not any(low <= reply.status <= high for low, high in ranges):
-            return Reading(False, f"{said}, not {wanted}")
+            return Reading(False, f"{said}, not {wanted}", reply.status)
         if self.expected_body and not found_in(reply.text, self.expected_body):
-            return Reading(False, f"{said}, without the expected body")
-        return Reading(True, said)
+            return Reading(False, f"{said}, without the expected body", reply.status)
+        return Reading(True, said, reply.status)
+
+    def _fetch_within_origin(self, request: Request, deadline: clock.Deadline) -> Reply:
+        for _ in range(MOST_REDIRECTS + 1):
+            reply = fetch(request, self, deadline.remaining, False)
+            if reply.status not in REDIRECTS or not (following := request.redirected(reply.status, reply.location)):
+                break
+            request = following
+        return reply
 
 
 class Threshold(Spec):
@@ -246,11 +253,6 @@ class Probe(Spec):
         if self.http:
             reveal_url(self.http.url)
             revealed_headers(self.http.headers)
-
-
-def job_of(probes: Sequence[Probe]) -> Json:
-    """For the pod that reads them."""
-    return {"probes": [each.as_data() for each in probes], "abortConditions": any(each.aborts for each in probes)}
 
 
 def permissions_of(probes: Iterable[Probe], namespace: str) -> dict[str, set[Permission]]:

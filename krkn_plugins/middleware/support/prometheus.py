@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
-from krkn_plugins.middleware.support.fetch import Tls, fetch, revealed_headers
+from krkn_plugins.load.redirects import Request
+from krkn_plugins.load.spec import Tls, revealed_headers
+from krkn_plugins.middleware.support.fetch import fetch
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.secret import Secret, shown_url
 from krkn_plugins.model.spec import Choice
@@ -76,7 +78,7 @@ class Prometheus:
         path = f"{parts.path.rstrip('/')}{self.prefix}/api/v1/query"
         url = parts._replace(path=path, query="&".join(filter(None, (parts.query, urlencode(parameters))))).geturl()
         headers = revealed_headers({"Authorization": self.authorization} if self.authorization else {})
-        reply = fetch("GET", url, headers, self.tls, self.timeout)
+        reply = fetch(Request("GET", url, headers), self.tls, self.timeout)
         try:
             answer = json.loads(reply.text)
             if answer["status"] == "success":

@@ -1,48 +1,105 @@
 """Reads probes from wherever each is to leave."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from queue import Empty
 
 from krkn_plugins.base import clock
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.base.tasks import in_parallel
 from krkn_plugins.cluster.exec import Commands
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.middleware.support.agent_pod import AgentPod, Origin
-from krkn_plugins.middleware.support.probes import Probe, Reading, job_of
-from krkn_plugins.model.errors import Unreachable
-from krkn_plugins.model.objects import Json
+from krkn_plugins.load.agent import Listener, Work
+from krkn_plugins.load.agent_pod import AgentPod, running
+from krkn_plugins.load.spec import Origin
+from krkn_plugins.middleware.support.abort_condition import AbortCondition
+from krkn_plugins.middleware.support.probes import Probe, Reading
+from krkn_plugins.model.errors import Unreachable, explain
+from krkn_plugins.model.measurements import Measurements
+from krkn_plugins.model.spec import Spec
 
 _SLACK_SECONDS = 5
+_LOST = "some readings of the probes did not arrive in time from the pod that made them"
 
 Read = Callable[[Probe], Reading]
 
 
+class ProbeJob(Spec):
+    """It has probes or conditions."""
+
+    probes: tuple[Probe, ...] = ()
+    conditions: tuple[AbortCondition, ...] = ()
+    interval: float | None = None
+
+
+@dataclass(frozen=True)
+class ProbeRead:
+    position: int
+    reading: Reading | None = None
+    error: str = ""
+    """Why there is no reading."""
+
+
+def _read_in_the_pod(job: ProbeJob, say: Callable[[ProbeRead], None], finish: Cancel) -> None:
+    probes = job.probes or job.conditions
+
+    def keep_reading(position: int) -> None:
+        interval = probes[position].interval_among(job.interval)
+        while True:
+            next_at = clock.Deadline(interval or 0)
+            try:
+                say(ProbeRead(position, probes[position].read_over_network()))
+            except Exception as error:
+                say(ProbeRead(position, error=explain(error)))
+            if not interval:
+                return
+            finish.sleep(next_at.remaining)
+
+    finish.interruptible(partial(in_parallel, keep_reading, range(len(probes)), len(probes)))
+
+
+READ_PROBES = Work("probes", ProbeJob, ProbeRead, _read_in_the_pod)
+
+
 @contextmanager
 def reading(
-    probes: Sequence[Probe], interval: float | None, context: Context, leftovers: list[str], dry_run: bool
+    probes: Sequence[Probe], interval: float | None, context: Context, measured: Measurements, in_turn: bool = False
 ) -> Iterator[Read]:
-    """A pod reads its probes every `interval`, or else once, and each call gives the latest that is new."""
+    """A pod reads its probes every `interval`, or else once. Each call gives the latest that is new, or the next."""
     remote = [each for each in probes if each.origin is Origin.CLUSTER]
-    readings: list[clock.Queue[Json]] = [clock.new_queue() for _ in remote]
+    queues: list[clock.Queue[ProbeRead]] = [clock.new_queue() for _ in remote]
     commands = Commands(context.api, context.recorder.warn)
 
     def read(probe: Probe) -> Reading:
         if probe.origin is Origin.HERE:
             return probe.read(context.api, context.namespace, commands)
-        if dry_run:
+        if measured.dry_run:
             return Reading(True, "it was not read, since a dry run starts no pod")
-        queue = next(queue for each, queue in zip(remote, readings, strict=True) if each is probe)
-        if not (found := clock.take_all(queue, probe.timeout + (probe.interval_among(interval) or 0) + _SLACK_SECONDS)):
-            raise Unreachable("the pod that reads it has gone silent")
-        # An abort condition must not miss a failure that came between two calls.
-        latest = next((each for each in found if each.get("holds") is False and probe.aborts), found[-1])
-        if "error" in latest:
-            raise Unreachable(latest["error"])
-        return Reading(latest["holds"], latest["message"])
+        queue = next(queue for each, queue in zip(remote, queues, strict=True) if each is probe)
+        with suppress(Empty):
+            found = queue.get(timeout=probe.timeout + (probe.interval_among(interval) or 0) + _SLACK_SECONDS)
+            # An abort condition must not miss a failure that came between two calls.
+            while queue.qsize() and not in_turn and not (probe.aborts and found.reading and not found.reading.holds):
+                found = queue.get()
+            if not found.reading:
+                raise Unreachable(found.error)
+            return found.reading
+        raise Unreachable("the pod that reads it has gone silent")
 
-    def on_message(message: Json) -> None:
-        if "probe" in message:
-            readings[message["probe"]].put(message)
+    def on_loss() -> None:
+        if (in_turn or remote[0].aborts) and _LOST not in measured.doubts:
+            measured.doubts.append(_LOST)
 
-    job = job_of(remote) | {"interval": interval}
-    with closing(commands), AgentPod(context, job, on_message, leftovers) if remote and not dry_run else nullcontext():
+    pods = []
+    if remote and not measured.dry_run:
+        job = ProbeJob.model_validate({"conditions" if remote[0].aborts else "probes": remote, "interval": interval})
+        pods.append(
+            AgentPod(context, job, Listener(READ_PROBES, lambda read: queues[read.position].put(read), on_loss))
+        )
+    with closing(commands), running(pods, measured.leftovers):
         yield read
+    for queue in queues:
+        if not all(each.reading and each.reading.holds for each in clock.take_all(queue, 0)):
+            on_loss()

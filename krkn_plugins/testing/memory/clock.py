@@ -1,11 +1,14 @@
 """Simulated time. One thread runs at a time, and time moves only when all of them wait, so a test repeats exactly."""
 
+import asyncio
 import math
 import queue
+import selectors
 import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from krkn_plugins.base.clock import Clock
@@ -42,6 +45,7 @@ class SimulatedClock(Clock):
         self._running = self._test = _Thread(Process("test"))
         self._waiting: list[_Thread] = []
         self._closed = False
+        self.loop_factory = partial(_Loop, self)
         self.errors: list[Exception] = []
         """What threads have died of."""
 
@@ -121,6 +125,28 @@ class SimulatedClock(Clock):
             self._now = chosen.wake_at
         self._waiting.remove(chosen)
         return chosen
+
+
+class _Selector(selectors.SelectSelector):
+    def __init__(self, clock: SimulatedClock) -> None:
+        super().__init__()
+        self._clock = clock
+
+    def select(self, timeout: float | None = None) -> list[Any]:
+        if timeout != 0:
+            self._clock.wait_until(lambda: False, timeout)
+        return []
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    """It has timers, and no I/O."""
+
+    def __init__(self, clock: SimulatedClock) -> None:
+        super().__init__(_Selector(clock))
+        self._clock, self._began = clock, clock.now()
+
+    def time(self) -> float:
+        return self._clock.now() - self._began
 
 
 class _Flag:

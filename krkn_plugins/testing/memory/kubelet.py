@@ -108,7 +108,7 @@ class Kubelet:
         self._set(address, conditions=[], containerStatuses=[status | {"state": waiting}])
 
     def _end_pod(self, address: Address) -> None:
-        while self.is_running(*address, "scenario"):
+        while self.is_running(*address, "scenario") or self.is_running(*address, "agent"):
             self._clock.sleep(_GRACE_SECONDS)
         self._clock.sleep(_GRACE_SECONDS)
         if self._store.find("pods", *address):

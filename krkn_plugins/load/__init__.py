@@ -1,0 +1,1 @@
+"""Sends operations at a fixed rate, records how they ended, and judges that history."""

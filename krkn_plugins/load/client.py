@@ -1,0 +1,105 @@
+"""What a client is, and how one is found: the files of `clients`, and other packages' entry points."""
+
+import errno
+import pkgutil
+import socket
+from abc import ABC, abstractmethod
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import ClassVar
+from urllib.parse import urlsplit
+
+from krkn_plugins.load import clients
+from krkn_plugins.load.ledger import UNRESOLVED, Reply
+from krkn_plugins.load.spec import LoadSpec
+from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.latency import Ending
+from krkn_plugins.runtime.secret_values import reveal_url
+
+__all__ = ["Client", "Ending", "LoadSpec", "Reply", "cause_of"]
+
+ENTRY_POINT_GROUP = "krkn_plugins.clients"
+_CAUSES: dict[int | None, str] = {
+    errno.ECONNREFUSED: "connection refused",
+    errno.ECONNRESET: "connection reset",
+    errno.EPIPE: "connection reset",
+    errno.EHOSTUNREACH: "no route",
+    errno.ENETUNREACH: "no route",
+}
+
+
+class Client(ABC):
+    """Carries out the operations of one sender. It never tries one again."""
+
+    schemes: ClassVar[tuple[str, ...]]
+    operation: str
+    """What reports call one, such as GET."""
+
+    def __init__(self, url: str, spec: LoadSpec) -> None:
+        """It opens nothing, since it is also made to check a load before a run. It may raise InputError."""
+        self.url, self.spec = url, spec
+
+    @classmethod
+    def why_unfit(cls, url: str, spec: LoadSpec) -> str | None:
+        """For `validate`, so it reads no secret."""
+        return None
+
+    async def open(self) -> None:
+        return
+
+    @abstractmethod
+    async def invoke(self, user: int) -> Reply:
+        """Several may be under way at once, for one user too. One that passes its deadline is cancelled."""
+
+    async def close(self) -> None:
+        return
+
+
+def cause_of(error: OSError) -> str:
+    """In few and fixed words, since a library's own message can quote the URL."""
+    if isinstance(error, socket.gaierror):
+        return UNRESOLVED
+    return _CAUSES.get(error.errno, "connection failed")
+
+
+def client_for(spec: LoadSpec) -> Client:
+    url = reveal_url(spec.given_url)
+    if why := why_unfit(url, spec):
+        raise InputError(f"load.url: {why}")
+    found = find_client(urlsplit(url).scheme)
+    assert found
+    return found(url, spec)
+
+
+def why_unfit(url: str, spec: LoadSpec) -> str | None:
+    if found := find_client(urlsplit(url).scheme):
+        return found.why_unfit(url, spec)
+    known = sorted({*_built_in(), *entry_points(group=ENTRY_POINT_GROUP).names, "https"})
+    return f"should be a URL that starts with one of {', '.join(f'{each}://' for each in known)}"
+
+
+def find_client(scheme: str) -> type[Client] | None:
+    """Imports only the one that is asked for. The file of a protocol also has its form with TLS."""
+    for name in _built_in() & {scheme, scheme.removesuffix("s")}:
+        for member in vars(import_module(f"{clients.__name__}.{name}")).values():
+            if found := _as_client_of(scheme, member):
+                return found
+    for point in entry_points(group=ENTRY_POINT_GROUP, name=scheme):
+        try:
+            found = _as_client_of(scheme, point.load())
+        except Exception as error:
+            raise InputError(f"the installed client {point.name} ({point.value}) does not load: {error!r}") from None
+        if not found:
+            raise InputError(f"the entry point {point.name} ({point.value}) should be a Client with that scheme")
+        return found
+    return None
+
+
+def _built_in() -> set[str]:
+    return {each.name for each in pkgutil.iter_modules(clients.__path__)}
+
+
+def _as_client_of(scheme: str, found: object) -> type[Client] | None:
+    if isinstance(found, type) and issubclass(found, Client) and scheme in getattr(found, "schemes", ()):
+        return found
+    return None

@@ -1,0 +1,1 @@
+"""One file a protocol, named after the scheme of its URLs."""

@@ -1,0 +1,34 @@
+"""Where a redirect is followed to. Another origin is never called: nobody asked for traffic to it."""
+
+from typing import NamedTuple
+from urllib.parse import urljoin, urlsplit
+
+REDIRECTS = (301, 302, 303, 307, 308)
+MOST_REDIRECTS = 10
+
+
+class Request(NamedTuple):
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: bytes | None = None
+
+    def redirected(self, status: int, location: str | None) -> "Request | None":
+        """As a browser would send it. None if it leads out of the origin, or nowhere."""
+        try:
+            target = urljoin(self.url, location)
+            if not location or _origin_of(target) != _origin_of(self.url):
+                return None
+        except ValueError:
+            return None
+        # The first URL's login stays.
+        url = urlsplit(target)._replace(netloc=urlsplit(self.url).netloc).geturl()
+        if (status == 303 and self.method != "HEAD") or (status in (301, 302) and self.method == "POST"):
+            headers = {name: value for name, value in self.headers.items() if not name.lower().startswith("content-")}
+            return Request("GET", url, headers)
+        return self._replace(url=url)
+
+
+def _origin_of(url: str) -> tuple[str, str | None, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)

@@ -1,0 +1,203 @@
+"""The load of one tick: it starts before the fault and ends after the recovery. What it found goes to `measured`."""
+
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import NoReturn, Self, TypeVar
+
+from krkn_plugins.base import clock
+from krkn_plugins.faults.base.context import Context
+from krkn_plugins.load.checks import LEAD_SECONDS, Checker
+from krkn_plugins.load.client import client_for
+from krkn_plugins.load.history import RECENT_SLICES, TAIL_SECONDS, FaultTimes, History
+from krkn_plugins.load.ledger import SLICE_SECONDS, UNRESOLVED, Batch
+from krkn_plugins.load.outages import Outage
+from krkn_plugins.load.senders import from_here, from_pods
+from krkn_plugins.load.spec import LoadSpec, Origin
+from krkn_plugins.model import events
+from krkn_plugins.model.errors import Cancelled, ChaosError
+from krkn_plugins.model.judge import judge_tick
+from krkn_plugins.model.measurements import Measurements
+from krkn_plugins.model.secret import shown_url
+from krkn_plugins.model.verdicts import Outcome
+from krkn_plugins.model.words import most_common
+
+# How long an app that is still failing gets to come back, such as through a circuit breaker.
+_PATIENCE_SECONDS, _PATIENCE_AFTER_A_BREACH_SECONDS = 30, 10
+# How long it gets before a fault, such as to warm up.
+_PATIENCE_BEFORE_SECONDS = 10
+# A URL that has given only failures for this long is not going to work.
+_HOPELESS_AFTER_SECONDS = 2
+_POLL_SECONDS = 0.05
+
+T = TypeVar("T")
+
+
+class Session:
+    def __init__(self, spec: LoadSpec, context: Context, measured: Measurements) -> None:
+        self._spec, self._context, self._measured = spec, context, measured
+        self._history, self._lock = History(spec.pods), threading.Lock()
+        self._sending = ExitStack()
+        self._started: events.LoadStarted | None = None
+        self._is_announced = self._is_closing = False
+        self._expects_fault = self._is_whole = self._gave_up = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self._is_closing = True
+        try:
+            self._sending.close()
+        finally:
+            if self._is_announced:
+                self._expects_fault = False
+                for sender in range(self._spec.pods):
+                    self.on_end(sender)
+                self._ask(self._report)
+
+    def start(self) -> None:
+        client, spec, context = client_for(self._spec), self._spec, self._context
+        self._started = events.LoadStarted(client.operation, shown_url(client.url, any_scheme=True), spec.total_rate)
+        if spec.origin is Origin.CLUSTER:
+            self._sending.enter_context(from_pods(spec, self, context, self._measured.leftovers))
+        else:
+            self._sending.enter_context(from_here(client, self, context.cancel, lambda: self._is_whole))
+
+    def await_health(self) -> None:
+        """No fault is injected into an app that does not answer, or that breaches the limits without one."""
+        if not self._started:
+            self.start()
+        lead = clock.Deadline(0 if self._spec.duration else LEAD_SECONDS)
+        self._await_success()
+        self._context.cancel.sleep(lead.remaining)
+        if self._measured.only_reads:
+            return
+        # The latest operations may be the ones that hang, so they must have ended too.
+        recently, patience = clock.now() - 1, clock.Deadline(_PATIENCE_BEFORE_SECONDS)
+
+        def is_healthy(checker: Checker) -> bool:
+            is_known = checker.history.slices and checker.history.settled >= recently
+            return bool(is_known or not checker.limits.are_given) and not checker.trouble_before()
+
+        self._wait_until(is_healthy, patience)
+        if trouble := self._ask(Checker.trouble_before):
+            self._refuse(trouble)
+        self._expects_fault = True
+
+    def require_health(self) -> None:
+        """After a fault's slow preparation, which may itself have slowed the pod down for a moment."""
+        if trouble := self._ask(lambda checker: checker.trouble_before(with_latency=False)):
+            self._refuse(trouble)
+
+    def finish(self) -> None:
+        if not self._is_judged:
+            return
+        try:
+            self._wait_until(lambda _: False, None if self._spec.duration else clock.Deadline(TAIL_SECONDS))
+            if self._measured.started:
+                self._await_recovery()
+        except Cancelled:
+            if self._spec.limits.are_given:
+                raise
+        else:
+            self._is_whole = True
+
+    def on_batch(self, sender: int, batch: Batch) -> None:
+        with self._lock:
+            if self._started and not self._is_announced:
+                self._is_announced = True
+                self._context.recorder.record(self._started)
+            if batch.is_last and not (self._spec.duration or self._is_closing):
+                batch = replace(batch, is_last=False)  # Someone else has ended its pod, so the rest is missing.
+            self._record(self._history.add(sender, batch))
+
+    def on_loss(self, sender: int) -> None:
+        with self._lock:
+            self._history.lose_batches(sender)
+
+    def on_end(self, sender: int) -> None:
+        with self._lock:
+            self._record(self._history.lose_sender(sender))
+
+    @property
+    def _is_judged(self) -> bool:
+        return bool(self._is_announced and (self._measured.started or self._measured.observation))
+
+    def _ask(self, question: Callable[[Checker], T]) -> T:
+        with self._lock:
+            return question(Checker(self._history, FaultTimes.of(self._measured), self._spec.limits))
+
+    def _wait_until(self, is_so: Callable[[Checker], bool], deadline: clock.Deadline | None = None) -> None:
+        """Or until the load has ended."""
+        while not (self._ask(lambda checker: checker.history.has_ended or is_so(checker))):
+            if deadline and deadline.passed:
+                return
+            self._context.cancel.sleep(_POLL_SECONDS)
+
+    def _await_success(self) -> None:
+        def is_known(checker: Checker) -> bool:
+            history, slices = checker.history, checker.history.slices
+            return history.has_success or bool(slices and history.settled - slices[0].at >= _HOPELESS_AFTER_SECONDS)
+
+        self._wait_until(is_known, clock.Deadline(self._spec.timeout + _PATIENCE_BEFORE_SECONDS))
+        if not self._history.has_success:
+            causes = self._ask(lambda checker: checker.history.between().causes)
+            needs_a_pod = UNRESOLVED in causes and self._spec.origin is Origin.HERE
+            hint = "; a Service's name needs `from: cluster`" if needs_a_pod else ""
+            self._refuse(f"gave only {most_common(causes) or 'silence'}{hint}")
+
+    def _refuse(self, trouble: str) -> NoReturn:
+        assert self._started
+        why = f"{self._started.method} {self._started.url} {trouble}"
+        self._context.recorder.record(events.CheckMade(events.BEFORE_FAULT_CHECK, "load", False, why))
+        raise ChaosError(f"no fault was injected, since {why}")
+
+    def _await_recovery(self) -> None:
+        if all(each.holds for each in self._ask(Checker.checks)):
+            patience = clock.Deadline(max(_PATIENCE_SECONDS, self._spec.max_outage or 0))
+        else:
+            patience = clock.Deadline(_PATIENCE_AFTER_A_BREACH_SECONDS)
+        self._wait_until(lambda checker: not checker.is_failing, patience)
+        self._gave_up = patience.passed
+
+    def _record(self, outages: Iterable[Outage]) -> None:
+        recorder, times = self._context.recorder, FaultTimes.of(self._measured)
+        for outage in outages:
+            recorder.record(events.Outage(outage.seconds), outage.at)
+        # That a fault has started is known only a little later.
+        leave = RECENT_SLICES if self._expects_fault and times.started_at is None else 0
+        seconds = max(SLICE_SECONDS, 1 / self._spec.total_rate)
+        for part in self._history.take_staged(times, leave):
+            latencies, endings = dict(part.traffic.latencies), dict(part.traffic.endings)
+            recorder.record(events.LoadSliced(part.stage, seconds, dict(part.statuses), latencies, endings), part.at)
+
+    def _report(self, checker: Checker) -> None:
+        spec, measured, recorder, cancel = self._spec, self._measured, self._context.recorder, self._context.cancel
+        total = checker.history.between().traffic
+        p99 = total.percentile(0.99)
+        recorder.record(events.LoadEnded(total.requests, total.errors, p99, checker.kept_rate, checker.is_complete))
+        measured.load_errors = checker.errors
+        if not self._is_judged:
+            return
+        if self._is_whole and not cancel.reason:
+            checks, doubts = checker.checks(), list(checker.doubts())
+        else:
+            checks, doubts = checker.settled_breaches(spec.duration and spec.duration * spec.total_rate), []
+            if self._is_whole and spec.limits.are_given:
+                measured.stopped_by = measured.stopped_by or cancel.reason
+        measured.doubts += doubts
+        # A limit that was kept in an inconclusive tick was not really tried.
+        was_tried = not doubts and judge_tick(measured).outcome is not Outcome.INCONCLUSIVE
+        for limit, holds, message in checks:
+            if was_tried or not holds:
+                recorder.record(events.CheckMade(limit, "load", holds, message))
+            if not holds:
+                measured.breached_limits.add(limit)
+                measured.failed_checks.append(f"{limit} is breached: {message}")
+        outage = checker.unended_outage
+        if self._gave_up and outage and not (cancel.reason or measured.failed_checks):
+            measured.failed_checks.append(
+                f"the app did not recover: no request succeeded in the last {outage.seconds:.0f}s"
+            )

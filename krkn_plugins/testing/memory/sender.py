@@ -1,0 +1,79 @@
+"""Load and probes on the in-memory cluster. The real generator and agent run, and a script gives the answers."""
+
+import asyncio
+import json
+from base64 import b64decode
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+from unittest.mock import patch
+
+from krkn_plugins.base import clock
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.cli.agent import WORKS
+from krkn_plugins.load import client
+from krkn_plugins.load.agent import serve
+from krkn_plugins.load.agent_manifest import HEARTBEAT_ANNOTATION
+from krkn_plugins.load.client import Client, Ending, Reply
+from krkn_plugins.load.redirects import Request
+from krkn_plugins.middleware.support import fetch, probes
+from krkn_plugins.model.errors import Unreachable
+from krkn_plugins.model.objects import Json
+from krkn_plugins.testing.memory.store import Store
+
+
+class Answer(NamedTuple):
+    status: int = 200
+    """0 is a refused connection."""
+    seconds: float = 0.005
+
+
+class ScriptedSender:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.script: Callable[[str], Answer] = lambda url: Answer()
+        """Is given the URL as each request leaves."""
+
+    @contextmanager
+    def in_place_of_the_network(self) -> Iterator[None]:
+        sender = self
+
+        class Scripted(Client):
+            operation = "GET"
+
+            async def invoke(self, user: int) -> Reply:
+                status, seconds = sender.script(self.url)
+                await asyncio.sleep(seconds)
+                if not status:
+                    return Reply(Ending.FAILED, "error", "connection refused")
+                return Reply(Ending.OK if status < 400 else Ending.UNKNOWN, f"{status // 100}xx", str(status))
+
+        with patch.object(client, "find_client", lambda _: Scripted), patch.object(probes, "fetch", self._fetch):
+            yield
+
+    def run_agent(self, pod: Json, log: list[str]) -> int:
+        """For the kubelet's `run_command`."""
+        address, finish = (pod["metadata"]["namespace"], pod["metadata"]["name"]), Cancel()
+        order = pod["spec"]["containers"][0]["command"][-1]
+        for name, value in (self._store.find("secrets", *address) or {}).get("data", {}).items():
+            order = order.replace(json.dumps({"env": name}), json.dumps(b64decode(value).decode()))
+
+        def metadata() -> Json:
+            return dict((self._store.find("pods", *address) or pod)["metadata"])
+
+        def signal_once_deleted() -> None:
+            while not finish.reason and self._store.find("pods", *address) and "deletionTimestamp" not in metadata():
+                clock.sleep(0.1)
+            finish.request("SIGTERM")
+
+        clock.start_thread(signal_once_deleted)
+        serve(WORKS, order, log.append, lambda: metadata()["annotations"][HEARTBEAT_ANNOTATION], finish)
+        finish.request("its exit")
+        return 0
+
+    def _fetch(self, request: Request, tls: object, timeout: float, follow: bool) -> fetch.Reply:
+        status, seconds = self.script(request.url)
+        clock.sleep(min(seconds, timeout))
+        if not status or seconds > timeout:
+            raise Unreachable(f"{request.url} did not answer")
+        return fetch.Reply(status, "", None)

@@ -1,0 +1,304 @@
+"""Whole runs with a load, whose answers a script gives."""
+
+import json
+import math
+
+import pytest
+
+from krkn_plugins.testing.memory.sender import Answer
+from tests.memory.documents import killing, network_loss, scale_down, scenario
+
+URL = "http://web/"
+IN_A_POD = {"from": "cluster"}
+either_sender = pytest.mark.parametrize("origin", [{}, IN_A_POD, IN_A_POD | {"pods": 3}], ids=["here", "pod", "pods"])
+
+
+def load(**fields):
+    return {"load": {"url": URL, "rate": 20} | fields}
+
+
+def report_of(run):
+    return run.report["scenarios"][0]["load"]
+
+
+def agents(world):
+    return [each["metadata"]["name"] for each in world.store.list("pods", "shop", labelSelector="!app")]
+
+
+def fails_while_scaled_down(world, answer=Answer(503)):  # noqa: B008
+    world.sender.script = lambda url: answer if world.replicas() < 3 else Answer()
+
+
+def is_down_for(world, seconds, answer):
+    until = world.clock.now() + seconds
+    world.sender.script = lambda url: answer if world.clock.now() < until else Answer()
+
+
+def edit_logs(world, change):
+    """`change` gives the line that arrives in place of each, as a proxy could."""
+    log_lines = world.cluster.api.log_lines
+    world.cluster.api.log_lines = lambda *address: map(change, log_lines(*address))
+
+
+@either_sender
+def test_a_sound_app_passes_at_the_rate_that_was_asked_for(world, origin):
+    world.deploy()
+    sent = []
+    world.sender.script = lambda url: sent.append(world.clock.now()) or Answer()
+
+    run = world.run(scale_down("10s") | load(maxErrorRate=0, maxOutage=0, **origin)).ends("passed")
+
+    [fault] = run.effects
+    assert sum(fault.at <= at < fault.at + 9 for at in sent) == pytest.approx(180, abs=3)
+    assert report_of(run)["total"]["requests"] == len(sent)
+    assert report_of(run)["complete"]
+    assert agents(world) == []
+    assert world.traces() == []
+
+
+@either_sender
+@pytest.mark.parametrize("answer", [Answer(503), Answer(0), Answer(200, math.inf)], ids=["503", "refused", "hung"])
+def test_a_weak_app_fails_with_one_outage_as_long_as_its_fault(world, origin, answer):
+    world.deploy()
+    fails_while_scaled_down(world, answer)
+
+    run = world.run(scale_down("4s") | load(maxOutage="1s", **origin)).ends("failed", "maxOutage is breached")
+
+    assert [each["seconds"] for each in report_of(run)["outages"]] == [pytest.approx(4, abs=0.3)]
+
+
+def test_the_report_tells_errors_whose_effect_is_unknown_from_refusals(world):
+    world.deploy()
+    answers = iter([Answer(0), Answer(503)] * 10)
+    world.sender.script = lambda url: next(answers, Answer()) if world.replicas() < 3 else Answer()
+
+    total = report_of(world.run(scale_down() | load()).ends("passed"))["total"]
+
+    assert total["errors"] == 20
+    assert total["unknown"] == 10
+
+
+def test_lines_that_are_lost_around_an_outage_make_no_pass(world):
+    world.deploy()
+    fails_while_scaled_down(world)
+    edit_logs(world, lambda line: "" if "503" in line else line)
+
+    run = world.run(scale_down() | load(maxErrorRate=0, **IN_A_POD)).ends("inconclusive", "did not arrive")
+
+    assert not report_of(run)["complete"]
+    assert run.exit_status == 1
+
+
+@pytest.mark.parametrize("pods", [1, 3])
+def test_a_sending_pod_that_is_taken_away_makes_no_pass(world, pods):
+    world.deploy()
+    run = world.run(scale_down("10s") | load(maxErrorRate=0, pods=pods, **IN_A_POD))
+    world.until_effects()
+
+    world.cluster.remove_pod("shop", agents(world)[0])
+
+    assert not report_of(run.ends("inconclusive", "went away"))["complete"]
+    assert agents(world) == []
+
+
+def test_a_log_that_is_read_again_counts_nothing_twice(world):
+    world.deploy()
+    sent, log_lines = [], world.cluster.api.log_lines
+    world.sender.script = lambda url: sent.append(url) or Answer()
+
+    def twice(*address):
+        for line in log_lines(*address):
+            yield from (line, line)
+
+    world.cluster.api.log_lines = twice
+
+    assert report_of(world.run(killing() | load(**IN_A_POD)).ends("passed"))["total"]["requests"] == len(sent)
+
+
+def test_an_image_of_another_release_is_named_and_no_fault_is_made(world):
+    world.deploy()
+    edit_logs(world, lambda line: json.dumps({"number": 0}))
+
+    run = world.run(killing() | load(**IN_A_POD)).ends("failed", "build and push the images again")
+
+    assert run.effects == []
+    assert agents(world) == []
+
+
+def test_a_pod_that_does_not_start_is_named_and_the_others_are_removed(world):
+    world.deploy()
+    run_pod, started = world.cluster.kubelet.run_command, []
+
+    def the_second_fails(pod, log):
+        started.append(pod)
+        if len(started) == 2:
+            log.append("exec format error")
+            return 1
+        return run_pod(pod, log)
+
+    world.cluster.kubelet.run_command = the_second_fails
+
+    run = world.run(killing() | load(pods=3, **IN_A_POD)).ends("failed", "another CPU")
+
+    assert run.effects == []
+    assert agents(world) == []
+
+
+def test_the_pod_stops_sending_when_its_run_is_killed(world):
+    world.deploy()
+    sent = []
+    world.sender.script = lambda url: sent.append(world.clock.now()) or Answer()
+    run = world.run(killing(wait="1h") | load(duration="2h", rate=2, **IN_A_POD))
+    world.sleep(60)
+
+    run.kill()
+    killed_at = world.clock.now()
+    world.sleep(100)
+
+    assert 20 < sent[-1] - killed_at < 35
+
+
+def test_a_secret_reaches_the_pod_and_not_its_spec(world):
+    world.deploy()
+    urls = set()
+    world.sender.script = lambda url: urls.add(url) or Answer()
+
+    run = world.run(killing() | load(url="http://web/?key=planted", **IN_A_POD)).ends("passed")
+
+    assert urls == {"http://web/?key=planted"}
+    assert "planted" not in str([each.after for each in world.store.history if each.plural == "pods"])
+    assert "planted" not in run.output + json.dumps(run.report)
+
+
+@either_sender
+@pytest.mark.parametrize(
+    ("limit", "bad"),
+    [
+        ({"maxErrorRate": "1%"}, Answer(503)),
+        ({"maxErrorRate": "1%"}, Answer(200, math.inf)),
+        ({"maxP99": "100ms"}, Answer(200, 0.3)),
+    ],
+    ids=["errors", "hangs", "slow"],
+)
+def test_no_fault_is_made_while_the_load_breaches_a_limit_without_one(world, origin, limit, bad):
+    world.deploy()
+    sent = []
+    world.sender.script = lambda url: sent.append(url) or (bad if len(sent) % 4 == 0 else Answer())
+
+    run = world.run(killing() | load(**limit, **origin)).ends("failed", "no fault was injected")
+
+    assert run.effects == []
+    assert [each["name"] for each in run.report["scenarios"][0]["checks"]] == ["beforeFault"]
+
+
+@pytest.mark.parametrize("duration", [{}, {"duration": "1m"}], ids=["open", "fixed"])
+def test_the_fault_waits_for_an_app_that_has_only_just_come_back(world, duration):
+    world.deploy()
+    is_down_for(world, 1.5, Answer(503))
+    began = world.clock.now()
+
+    run = world.run(killing() | load(maxErrorRate="1%", **duration)).ends("passed")
+
+    assert run.effects[0].at > began + 4.5
+
+
+def test_with_no_limit_an_app_that_has_stopped_answering_gets_no_fault(world):
+    world.deploy()
+    answers = iter([Answer()] * 5)
+    world.sender.script = lambda url: next(answers, Answer(200, math.inf))
+
+    assert world.run(killing() | load()).ends("failed", "no successful answer").effects == []
+
+
+def test_an_app_that_goes_down_while_the_injector_is_pulled_gets_no_fault(world):
+    world.deploy()
+    world.cluster.kubelet.pull_seconds = [20]
+    run = world.run(network_loss() | load(maxErrorRate="1%"))
+    world.sleep(10)
+
+    is_down_for(world, 100, Answer(503))
+
+    assert run.ends("failed", "no fault was injected").effects == []
+    assert world.traces() == []
+
+
+def test_a_url_that_never_works_gets_no_fault(world):
+    world.deploy()
+    world.sender.script = lambda url: Answer(0)
+
+    assert world.run(killing() | load()).ends("failed", "gave only connection refused").effects == []
+
+
+def test_a_kind_that_only_reads_has_its_whole_load_judged(world):
+    is_down_for(world, 1, Answer(503))
+
+    world.run(scenario("DevDemo") | load(maxErrorRate="1%")).ends("failed", "maxErrorRate is breached")
+
+
+@pytest.mark.parametrize(("heals_after", "verdict", "said"), [(12, "passed", ""), (900, "failed", "did not recover")])
+def test_the_load_waits_for_an_app_that_is_still_failing(world, heals_after, verdict, said):
+    world.deploy()
+    run = world.run(scale_down() | load())
+    world.until_effects()
+
+    is_down_for(world, heals_after, Answer(503))
+
+    run.ends(verdict, said)
+
+
+@either_sender
+def test_a_signal_does_not_discard_a_breach_and_leaves_no_pod(world, origin):
+    world.deploy()
+    fails_while_scaled_down(world)
+    run = world.run(scale_down("1m") | load(maxErrorRate=0, **origin))
+    world.sleep(10)
+
+    run.signal().ends("failed", "maxErrorRate is breached")
+
+    assert agents(world) == []
+
+
+def test_a_dry_run_sends_nothing(world):
+    world.deploy()
+    sent = []
+    world.sender.script = lambda url: sent.append(url) or Answer()
+
+    world.run(killing() | load(**IN_A_POD), dry_run=True).ends("skipped")
+
+    assert sent == []
+
+
+PROBE = {"name": "up", "type": "http", "http": {"url": URL}} | IN_A_POD
+
+
+def test_a_probe_that_fails_once_counts_though_its_readings_arrive_together(world):
+    world.deploy()
+    answers = iter([Answer(), Answer(503)])
+    world.sender.script = lambda url: next(answers, Answer()) if world.replicas() < 3 else Answer()
+
+    def late(line):
+        if "503" in line:
+            world.sleep(3)
+        return line
+
+    edit_logs(world, late)
+
+    world.run(scale_down("10s") | {"steadyState": {"during": [PROBE]}}).ends("failed", "answered 503")
+
+
+@pytest.mark.parametrize("block", [{"steadyState": {"during": [PROBE]}}, {"abortConditions": [PROBE]}])
+def test_lost_readings_of_a_probe_make_no_pass(world, block):
+    world.deploy()
+    fails_while_scaled_down(world)
+    edit_logs(world, lambda line: "" if "503" in line else line)
+
+    world.run(scale_down() | block).ends("inconclusive", "did not arrive")
+
+
+def test_an_abort_condition_from_a_pod_lifts_the_fault(world):
+    world.deploy()
+    fails_while_scaled_down(world)
+
+    run = world.run(scale_down("10m") | {"abortConditions": [PROBE]}).ends("aborted")
+
+    assert run.effects[0].ended_at - run.effects[0].at < 3
