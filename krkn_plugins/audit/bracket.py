@@ -12,7 +12,6 @@ from krkn_plugins.model.words import counted
 from krkn_plugins.report import shape
 
 MOST_TRIALS = 12
-_CLOSE_ENOUGH = 1.25
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Scale:
     def middle(self, holds: float, breaks: float) -> float | None:
         """None once the two are close enough."""
         low, high = sorted((holds, breaks))
-        if high <= low * _CLOSE_ENOUGH:
+        if high <= low * shape.CLOSE_ENOUGH:
             return None
         middle = round(round((math.sqrt(low * high) if low else high / 4) / self.step) * self.step, 6)
         middle = max(middle, round(low + self.step, 6))
@@ -40,7 +39,7 @@ def answer_of(outcome: Outcome) -> shape.SearchOutcome:
     if record.verdict is Verdict.PASSED:
         return "holds"
     is_blamed = record.checks_passed < record.checks_made or (record.diagnosis and record.diagnosis.cause)
-    was_healthy = before.errors <= before.requests / 20
+    was_healthy = before.errors <= shape.FAILING_ERROR_RATE * before.requests
     return "breaks" if record.verdict is Verdict.FAILED and is_blamed and was_healthy else "unclear"
 
 

@@ -98,13 +98,14 @@ def search(paths: tuple[str, ...], settings: tuple[str, ...], vary: str, **parse
 @click.argument("old", metavar="OLD.json", type=click.Path(readable=False))
 @click.argument("new", metavar="NEW.json", type=click.Path(readable=False))
 def compare(old: str, new: str) -> None:
-    """Compare two JSON reports. Exits 1 on a regression that is beyond noise."""
+    """Compare two JSON reports. Exits 1 on a regression that is beyond noise, or if they could not show one."""
     found = comparing.compare(_report_in(old), _report_in(new))
-    for line in (*(f"note: {each}" for each in found.notes), *(f"regression: {each}" for each in found.regressions)):
-        say(line)
-    if not found.regressions:
-        say("No regression.")
-    sys.exit(bool(found.regressions))
+    for label, lines in (("note", found.notes), ("cannot tell", found.doubts), ("regression", found.regressions)):
+        for line in lines:
+            say(f"{label}: {line}")
+    if found.regressions or found.doubts:
+        sys.exit(1)
+    say("No regression.")
 
 
 def _report_in(path: str) -> shape.Report:

@@ -1,5 +1,6 @@
 """What got worse between two reports, beyond what two equal runs differ by."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -7,6 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.image import AUDIT_KIND
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report import shape
 
@@ -17,6 +19,7 @@ _LEAST_SECONDS = {"the longest outage": 1, "the time's worth of failed requests"
 _LEAST_LATENCY = {"the usual latency": 0.025, "the p99 latency": 0.25}
 # Fewer slices with errors than this are one burst, and their count says little.
 _STEADY_ERRORS = 8
+_JUDGED = ("proved", "not-reproduced")
 
 
 class _Key(NamedTuple):
@@ -31,23 +34,31 @@ class _Key(NamedTuple):
 class Comparison:
     regressions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    """Why it would prove nothing to find no regression."""
 
 
 def compare(old: shape.Report, new: shape.Report) -> Comparison:
     before, after, found = _by_key(old), _by_key(new), Comparison()
-    if not before.keys() & after.keys():
+    if not (common := [key for key in before if key in after]):
         raise InputError("the two reports have no scenario in common, so they cannot be compared")
     found.regressions += (f"{key} is missing from the new report" for key in before if key not in after)
     found.notes += (f"{key} is new" for key in after if key not in before)
-    for key in (key for key in before if key in after):
-        _compare_scenario(key, before[key], after[key], found, by_findings="findings" in old and "findings" in new)
-    found.regressions += _no_longer_judged(old, new)
-    found.regressions += (*_worse_findings(old, new), *_harder_dependencies(old, new), *_earlier_break(old, new))
+    skipped = [key for key in common if before[key]["verdict"] == after[key]["verdict"] == Verdict.SKIPPED]
+    for key in common:
+        if key not in skipped:
+            _compare_scenario(key, before[key], after[key], found, by_findings="findings" in old and "findings" in new)
+            found.doubts += _doubts(key, before[key], after[key], new)
+        elif key.kind != AUDIT_KIND:
+            (found.doubts if skipped == common else found.notes).append(f"{key} was skipped in both runs")
+    found.regressions += (*_no_longer_judged(old, new), *_worse_findings(old, new), *_harder_dependencies(old, new))
+    if "search" in old:
+        _compare_searches(old["search"], new.get("search"), found)
     return found
 
 
 def _by_key(report: shape.Report) -> dict[_Key, shape.Scenario]:
-    own = (each for each in report["scenarios"] if not each["retried"] and "trialOf" not in each)
+    own = [each for each in report["scenarios"] if not each["retried"] and "trialOf" not in each]
     found: dict[_Key, shape.Scenario] = {}
     for each in own:
         key = _Key(each["kind"], each.get("step") or each["name"])
@@ -61,7 +72,7 @@ def _compare_scenario(
     was, now = Verdict(old["verdict"]), Verdict(new["verdict"])
     # A run that measured nothing must not read as an improvement.
     judged = (Verdict.PASSED, Verdict.FAILED)
-    newly_failed = now is Verdict.FAILED and was is not now and not (by_findings and key.kind == "Audit")
+    newly_failed = now is Verdict.FAILED and was is not now and not (by_findings and key.kind == AUDIT_KIND)
     if newly_failed or (now is Verdict.DIRTY and was is not now) or (was in judged and now not in judged):
         found.regressions.append(f"{key} was {was} and is now {now}: {new['message']}")
     if old["load"] and not (new["load"] and new["load"]["during"]["requests"]) and old["load"]["during"]["requests"]:
@@ -70,15 +81,32 @@ def _compare_scenario(
     if why := _why_loads_differ(old, new):
         found.notes.append(f"{key}: latencies are not compared, since {why}")
     least = _LEAST_SECONDS | ({} if why else _LEAST_LATENCY)
-    for name in (each for each in least if each in earlier and each in later):
-        if later[name] > max(earlier[name] * _FACTOR, earlier[name] + least[name]):
+    for name, growth in least.items():
+        if name in earlier and later.get(name, 0) > max(earlier[name] * _FACTOR, earlier[name] + growth):
             found.regressions.append(f"{key}: {name} rose from {earlier[name]:.3g}s to {later[name]:.3g}s")
     rates = [_error_rate(each) for each in (old, new)]
     steady = sum(bool(each["errors"]) for each in new["timeline"]["requests"]) >= _STEADY_ERRORS
-    if steady and not any(each["errors"] == each["requests"] > 0 for each in new["timeline"]["requests"]):
-        found.regressions += [f"{key}: the error rate rose from {rates[0]:.1%} to {rates[1]:.1%}"] * (
-            rates[1] > 2 * rates[0] + 0.03
-        )
+    has_outage = any(each["errors"] == each["requests"] > 0 for each in new["timeline"]["requests"])
+    if steady and not has_outage and rates[1] > 2 * rates[0] + 0.03:
+        found.regressions.append(f"{key}: the error rate rose from {rates[0]:.1%} to {rates[1]:.1%}")
+
+
+def _doubts(key: _Key, old: shape.Scenario, new: shape.Scenario, report: shape.Report) -> Iterator[str]:
+    hitting = [each for each in (old, new) if each["targets"] and not each["dryRun"]]
+    for age, each in (("old", old), ("new", new)):
+        load = each["load"]
+        if load and not load.get("complete", True):
+            yield f"the {age} {key} lost a part of its load's results"
+        elif hitting and each not in hitting:
+            yield f"the {age} {key} injected no fault: {each['message']}"
+        elif hitting and load and load["before"]["errors"] > shape.FAILING_ERROR_RATE * load["before"]["requests"]:
+            yield f"the load of the {age} {key} was failing before its fault"
+        elif "search" in report and each["verdict"] != Verdict.PASSED:
+            yield f"the {age} search is {each['verdict']}: {each['message']}"
+    # An audit, a search or a check has no fault of its own.
+    has_findings = any(each["status"] in _JUDGED for each in report.get("findings", ()))
+    if not (hitting or has_findings or "search" in report or Verdict.PASSED in (old["verdict"], new["verdict"])):
+        yield f"{key} tried no fault in either run: {new['message']}"
 
 
 def _error_rate(scenario: shape.Scenario) -> float:
@@ -105,7 +133,7 @@ def _figures(scenario: shape.Scenario) -> dict[str, float]:
 
 
 def _is_during(part: shape.RequestSlice, scenario: shape.Scenario) -> bool:
-    spans = ((each["at"], each["liftedAt"]) for each in scenario["targets"])
+    spans = [(each["at"], each["liftedAt"]) for each in scenario["targets"]]
     held = [[datetime.fromisoformat(at).timestamp() for at in (start, end)] for start, end in spans if start and end]
     return not held or any(start <= part["at"] < end for start, end in held)
 
@@ -131,9 +159,9 @@ def _no_longer_judged(old: shape.Report, new: shape.Report) -> Iterator[str]:
     """A finding that has gone was fixed in the spec. One that could not be tried says nothing."""
     if old.get("workloads") and not new.get("workloads"):
         yield "the new audit ended before it had any result"
-    judged = {_finding_key(each) for each in old.get("findings", ()) if each["status"] in ("proved", "not-reproduced")}
-    for each in (each for each in new.get("findings", ()) if _finding_key(each) in judged):
-        if each["status"] in ("not-tried", "suspected"):
+    judged = {_finding_key(each) for each in old.get("findings", ()) if each["status"] in _JUDGED}
+    for each in new.get("findings", ()):
+        if _finding_key(each) in judged and each["status"] not in _JUDGED:
             yield f"{each['rule']} in {each['workload']} is no longer tried: {each.get('reason', 'it was only read')}"
 
 
@@ -152,10 +180,21 @@ def _harder_dependencies(old: shape.Report, new: shape.Report) -> Iterator[str]:
             yield f"{each['from']} can no longer do without {each['to']}"
 
 
-def _earlier_break(old: shape.Report, new: shape.Report) -> Iterator[str]:
-    """A value that broke the limits now, and held well within the old bracket."""
-    if "search" in old and "search" in new and old["search"]["field"] == new["search"]["field"]:
-        holds, breaks, trials = old["search"]["holds"], new["search"]["breaks"], old["search"]["trials"]
-        milder = [each["value"] for each in trials if each["outcome"] == "holds"]
-        if holds is not None and breaks is not None and min(milder) <= breaks <= max(milder) and breaks != holds:
-            yield f"the limits held at {new['search']['field']} {holds:g}, and now break at {breaks:g}"
+def _compare_searches(old: shape.Search, new: shape.Search | None, found: Comparison) -> None:
+    name, trials = old["field"], old["trials"] + (new["trials"] if new else [])
+    if not new or new["field"] != name or len({each["shown"].endswith("%") for each in trials}) > 1:
+        found.regressions.append(f"the new report has no search over {name} in the same unit")
+        return
+    shown = {each["value"]: f"{name} {each['shown']}" for each in trials}
+    harsher = operator.lt if name in shape.WORSE_WHEN_LOWER else operator.gt
+    held, holds, breaks = old["holds"], new["holds"], new["breaks"]
+    if held is not None and breaks is not None and not harsher(breaks, held):
+        # An app whose true limit is right at a value goes either way there.
+        is_close = breaks == held and holds is not None and max(held, holds) < min(held, holds) * shape.CLOSE_ENOUGH
+        if not is_close:
+            found.regressions.append(f"the limits held up to {shown[held]}, and now break from {shown[breaks]}")
+    elif held is None:
+        if holds is None or old["breaks"] is None or harsher(old["breaks"], holds):
+            found.doubts.append("the limits held nowhere in the old search, so it has no value to fall short of")
+    elif holds is None or (breaks is None and harsher(held, holds)):
+        found.doubts.append(f"the new search does not show that the limits still hold up to {shown[held]}")

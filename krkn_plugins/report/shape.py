@@ -198,6 +198,10 @@ class Workload(TypedDict):
 
 SearchOutcome = Literal["holds", "breaks", "unclear"]
 WORSE_WHEN_LOWER = ("rate", "replicas", "reserve", "burst")
+CLOSE_ENOUGH = 1.25
+"""A search ends once its two values are within this factor."""
+FAILING_ERROR_RATE = 0.05
+"""With more errors before a fault, the app was failing without it."""
 
 
 class SearchTrial(TypedDict):
