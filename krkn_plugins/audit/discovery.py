@@ -1,7 +1,6 @@
 """Finds an app's HTTP entry points, and its dependencies from the connections that its pods really make."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -44,8 +43,8 @@ def _entry_at(app: App, url: str) -> Entry:
 
 
 def _get(url: str) -> Probe:
-    """A redirect may lead anywhere, and the load would not follow it either."""
-    request = {"url": url, "followRedirects": False}
+    """Like the load, it follows no redirect to another origin, which the plan may not list."""
+    request = {"url": url, "followRedirects": "sameOrigin"}
     return Probe.model_validate({"name": "entry", "type": "http", "from": "cluster", "timeout": "2s", "http": request})
 
 
@@ -63,7 +62,7 @@ def _answering(app: App, actions: PlannedActions) -> list[Entry]:
     with actions.reading(list(probes.values()), None) as read:
         readings = dict(_readings(probes, read, actions))
     answering = {url for url, each in readings.items() if each.holds}
-    broken = {url for url, each in readings.items() if re.search(r" answered 5\d\d, not ", each.message)}
+    broken = {url for url, each in readings.items() if each.status and each.status >= 500}
     entries: dict[str, Entry] = {}
     for port in ports:
         working = [path for path in paths[port.origin] if port.origin + path in answering]

@@ -54,14 +54,14 @@ def fields_of(trial: Trial, settings: AuditSettings, pod: str | None = None) -> 
 
 def saved_document(finding: Finding, app: App, settings: AuditSettings) -> Json:
     """It fails for as long as the weakness is there."""
-    component, dependency, trial = finding.suspicion.component, finding.suspicion.dependency, finding.trial
-    name = _name_of(f"{component.name} {finding.rule.name} {dependency.callee if dependency else ''}")
+    component, trial = finding.suspicion.component, finding.trial
+    name = _name_of(f"{component.name} {finding.rule.name} {finding.suspicion.callee}")
     entry, limits, blocks = app.entry_for(component.name), _limits_of(finding), {}
     if trial and entry and limits is not None:
         kind, fields = trial.kind, fields_of(trial, settings)
         blocks["load"] = load_on(entry, settings.rate, trial.timeout) | limits | {"url": _saved_url(entry, settings)}
         if not limits:
-            del fields["allowRestarts"]
+            fields.pop("allowRestarts", None)
     else:
         kind, given = AUDIT_KIND, settings.as_data()
         fields = {"prove": True, "retest": True, "rules": [finding.rule.name], "workloads": [component.name]}
@@ -72,14 +72,18 @@ def saved_document(finding: Finding, app: App, settings: AuditSettings) -> Json:
 
 
 def _limits_of(finding: Finding) -> Json | None:
-    """Those with which its trial would fail again, if there are any."""
-    if finding.outcome and finding.outcome.stuck_caller == finding.suspicion.component.name:
-        return finding.rule.stuck_caller_limits
-    return (
-        finding.rule.limits
-        if finding.outcome and finding.rule.limits is not None and _clearly_breaks(finding)
-        else None
-    )
+    """The keys of a load with which its trial would fail again, if there are any."""
+    limits, outcome = finding.rule.limits, finding.outcome
+    if isinstance(limits, dict):
+        limits = Load.model_validate({"url": {"env": _URL_VARIABLE}} | limits).limits
+    if outcome and outcome.stuck_caller == finding.suspicion.component.name:
+        limits = finding.rule.stuck_caller_limits
+    elif not (outcome and limits and outcome.clearly_breaks(limits)):
+        return None
+    assert limits
+    rate = None if limits.error_rate is None else f"{100 * limits.error_rate:g}%"
+    keys = {"maxErrorRate": rate, "maxP99": limits.p99, "maxOutage": limits.outage}
+    return {key: str(value) for key, value in keys.items() if value is not None}
 
 
 def _saved_url(entry: Entry, settings: AuditSettings) -> Json | str:
@@ -88,15 +92,6 @@ def _saved_url(entry: Entry, settings: AuditSettings) -> Json | str:
     if (url := given.get(entry.url)) and url.source != "text":
         return {url.source: url.content}
     return entry.url if entry.url == entry.shown else {"env": _URL_VARIABLE}
-
-
-def _clearly_breaks(finding: Finding) -> bool:
-    assert finding.outcome and finding.rule.limits is not None
-    outage, rate = finding.rule.limits.get("maxOutage"), finding.rule.limits.get("maxErrorRate")
-    if rate:
-        failures = finding.outcome.failures()
-        return bool(failures and failures.errors / failures.requests > 2 * float(rate.removesuffix("%")) / 100)
-    return "maxP99" in finding.rule.limits or not outage or finding.outcome.longest_outage > 2 * Duration.parse(outage)
 
 
 def save(finding: Finding, app: App, settings: AuditSettings) -> Path:

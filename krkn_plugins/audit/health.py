@@ -34,7 +34,7 @@ class Health:
     def restore(self, trial: Trial, outcome: Outcome) -> None:
         entry = self._app.entry_for(trial.component.name)
         problem = self._await_ready()
-        if not problem and outcome.ends_with_errors:
+        if not problem and (outcome.ends_with_errors or not outcome.is_complete):
             is_known = self._pair_of(trial) in self._stuck or self._stuck_callers(trial.component)
             healed_by = outcome.end + (0 if is_known else HEALS_WITHIN_SECONDS)
             problem = self._await_answers(entry, clock.Deadline(healed_by - clock.now()))

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
+from krkn_plugins.load.checks import Limits
 from krkn_plugins.model.causes import WarningEvent
-from krkn_plugins.model.events import Stage
+from krkn_plugins.model.events import BEFORE_FAULT_CHECK, Stage
 from krkn_plugins.model.latency import Traffic
 from krkn_plugins.model.objects import Pod
 from krkn_plugins.model.verdicts import Result, Verdict
@@ -130,10 +131,21 @@ class Outcome:
         return any(each["errors"] for each in self.slices()[-_LAST_SLICES:] if each["at"] > self.end + 1)
 
     @property
+    def is_complete(self) -> bool:
+        """Whether it is known what became of every request."""
+        return not self.record.load or self.record.load.complete
+
+    @property
+    def trouble_before(self) -> str | None:
+        """With which the load kept the fault from starting."""
+        failed = [each for _, each in self.record.checks if each.name == BEFORE_FAULT_CHECK and not each.passed]
+        return failed[0].message if failed else None
+
+    @property
     def why_void(self) -> str | None:
         """Why it can prove nothing."""
         if not self.hit:
-            return f"no fault was injected: {self.record.message}"
+            return f"no fault was injected: {self.trouble_before or self.record.message}"
         if not self.effect:
             return self.record.message
         before = self.traffic(Stage.BEFORE)
@@ -154,6 +166,12 @@ class Outcome:
         found = Failures(sum(each["errors"] for each in slices), sum(each["requests"] for each in slices))
         usual = before.errors / max(1, before.requests)
         return found if found.errors >= 2 + 4 * usual * found.requests else None
+
+    def clearly_breaks(self, limits: Limits) -> bool:
+        """By twice the limit, so that the same trial would break it again. A latency is left to the rule."""
+        if limits.error_rate is not None:
+            return bool((failures := self.failures()) and failures.errors > 2 * limits.error_rate * failures.requests)
+        return bool(limits.p99 or not limits.outage or self.longest_outage > 2 * limits.outage)
 
     def warnings_on(self, pod: PodLife, start: str, reason: str | None = None) -> list[str]:
         """The texts of Kubernetes' Events. Only their start tells one failed probe from another."""

@@ -74,6 +74,7 @@ class AuditPlan:
         if self.urls or self.origins:
             aim = ", ".join(map(shown_url, self.urls)) or "the entry points"
             yield f"Send up to {self.rate} GETs a second from a pod of its own to {aim}, and so to all that they call."
+            yield "Follow a redirect with a further GET, unless it leads to another scheme, host or port."
         by_workload = defaultdict[str, list[str]](list)
         for step, words in self.steps.items():
             by_workload[step.workload] += words

@@ -8,7 +8,7 @@ from krkn_plugins.audit.allowed import floor_of, kind_of
 from krkn_plugins.audit.app import App, Entry
 from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.documents import fields_of, load_on, scenario_of
-from krkn_plugins.audit.outcome import CLEAN_ERROR_RATE, Stopped
+from krkn_plugins.audit.outcome import CLEAN_ERROR_RATE, Outcome, Stopped
 from krkn_plugins.audit.plan import ASK, REPLACE, WATCH, WATCH_SECONDS, WATCHED_PODS, AuditPlan, Step
 from krkn_plugins.audit.rule import NotTried
 from krkn_plugins.audit.settings import AuditSettings
@@ -87,8 +87,11 @@ class PlannedActions:
 
     def control(self, entry: Entry) -> str | None:
         """What is wrong with no fault."""
-        record = self._run("control", DevDemo, {}, entry)
-        return None if record.verdict is Verdict.PASSED else record.message
+        outcome = Outcome(record := self._run("control", DevDemo, {}, entry))
+        # It would be wrong both to go on and to heal.
+        if record.verdict is Verdict.INCONCLUSIVE and not outcome.is_complete:
+            raise Stopped(Verdict.INCONCLUSIVE, f"a control could not show the app's health: {record.message}")
+        return None if record.verdict is Verdict.PASSED else outcome.trouble_before or record.message
 
     def run_trial(self, trial: Trial, pod: Pod | None) -> ScenarioRecord:
         """Without a `pod`, the victims are drawn from the workload."""

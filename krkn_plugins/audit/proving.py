@@ -109,8 +109,7 @@ class Proving:
         if settings.url:
             entries += app.entries
         for entry in dict.fromkeys(entries):
-            if problem := self._actions.control(entry):
-                why = problem.removeprefix("no fault was injected, since ")
+            if why := self._actions.control(entry):
                 raise Stopped(Verdict.INCONCLUSIVE, f"no fault was injected, since the control was not clean: {why}")
 
     def _settle(self, finding: Finding, rule: BudgetRule) -> None:
@@ -142,7 +141,10 @@ class Proving:
         if outcome.stuck_caller:
             self._blame_the_caller(trial, outcome)
         if trial.dependency and trial.shows_need and outcome.requests and not outcome.why_void:
-            trial.dependency.need = "hard" if outcome.failures(until=outcome.end) else "soft"
+            if outcome.failures(until=outcome.end):
+                trial.dependency.need = "hard"
+            elif outcome.is_complete:
+                trial.dependency.need = "soft"
         for finding in own:
             finding.judge(outcome)
             if finding.status == "suspected" and not self._health.problem:
@@ -159,8 +161,8 @@ class Proving:
         evidence = f"{failed}, until the pods of {caller} were replaced"
         # A fault that holds costs requests anyway, so only an eviction makes a proof that a fix can pass.
         for finding in self.findings:
-            called, is_provable = finding.suspicion.dependency, finding.rule.stuck_caller_limits and not trial.hold
-            if is_provable and called and (called.caller, called.callee) == (caller, callee):
+            is_about_them = (finding.suspicion.component.name, finding.suspicion.callee) == (caller, callee)
+            if is_about_them and finding.rule.stuck_caller_limits and not trial.hold:
                 finding.status, finding.evidence, finding.reason = "proved", evidence, ""
                 finding.trial, finding.outcome = trial, outcome
                 self._note_proof(finding)
@@ -169,7 +171,7 @@ class Proving:
         self._recorder.warn(f"{caller} has the weakness {weakness}: {evidence}")
 
 
-def _order(trial: Trial) -> tuple[int, bool, str, str, bool]:
+def _order(trial: Trial) -> tuple[bool | str, ...]:
     """One that shows the need comes first, since it tells whether the caller gets over losing its connections."""
     callee = trial.dependency.callee if trial.dependency else ""
-    return trial.stage, trial.takes_it_down, trial.component.name, callee, not trial.shows_need
+    return *trial.stage, trial.takes_it_down, trial.component.name, callee, not trial.shows_need

@@ -14,6 +14,7 @@ from krkn_plugins.audit.trial import (
     on_one_pod,
     refuse,
 )
+from krkn_plugins.load.checks import Limits
 
 __all__ = [
     "LONGEST_HOLD",
@@ -24,6 +25,7 @@ __all__ = [
     "Dependency",
     "DependencyRule",
     "Fix",
+    "Limits",
     "NotTried",
     "Outcome",
     "Rule",

@@ -12,9 +12,10 @@ from typing import ClassVar, NamedTuple
 
 from krkn_plugins.audit import rules
 from krkn_plugins.audit.app import App, Dependency
-from krkn_plugins.audit.component import Component
+from krkn_plugins.audit.component import Component, seconds_to_fail
 from krkn_plugins.audit.outcome import Outcome
-from krkn_plugins.audit.trial import Trial
+from krkn_plugins.audit.trial import LONGEST_HOLD, Trial, cut
+from krkn_plugins.load.checks import Limits
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.objects import Json, Pod
 
@@ -37,6 +38,10 @@ class Suspicion:
     """What in the spec points to it. Without one, it is listed only once it has been tried."""
     dependency: Dependency | None = None
 
+    @property
+    def callee(self) -> str:
+        return self.dependency.callee if self.dependency else ""
+
 
 class Rule(ABC):
     name: ClassVar[str]
@@ -45,9 +50,9 @@ class Rule(ABC):
     needs_load: ClassVar[bool] = True
     retests: ClassVar[int] = 0
     """How often a retest runs its trial, even where the spec is fixed. It is several if the effect is partly chance."""
-    limits: ClassVar[Json | None] = None
+    limits: ClassVar[Limits | Json | None] = None
     """Those of a load that say the same as its judgement, if any can. A saved proof is then an ordinary scenario."""
-    stuck_caller_limits: ClassVar[Json | None] = None
+    stuck_caller_limits: ClassVar[Limits | None] = None
     """With these, an eviction of a dependency proves it too if the caller gets stuck. They are that proof's limits."""
 
     def __init__(self, app: App, run: Callable[[Trial], Outcome]) -> None:
@@ -157,6 +162,12 @@ class DependencyRule(Rule):
 
     def sign(self, component: Component, dependency: Dependency) -> str | None:
         return None
+
+    def cut_until_it_fails(self, suspicion: Suspicion, probe: str) -> Trial:
+        trial = cut(*self.parts(suspicion))
+        if seconds_to_fail(suspicion.component.container[probe]) > trial.hold:
+            raise NotTried(f"its probe takes over {LONGEST_HOLD}s to fail")
+        return trial
 
     @staticmethod
     def parts(suspicion: Suspicion) -> tuple[Component, Dependency]:

@@ -112,7 +112,7 @@ class _Search:
         self._await_recovery()
         record, shown = self._trials.run(self._at(value)), self._bracket.shown(value)
         outcome = Outcome(record)
-        if not record.hits:
+        if not (record.hits or outcome.trouble_before):
             raise Stopped(Verdict.INCONCLUSIVE, f"at {shown} no fault was injected: {record.message}")
         answer, during = answer_of(outcome), outcome.traffic(Stage.DURING)
         self._may_be_unwell = answer != "holds" and not _ended_well(outcome)
@@ -146,4 +146,4 @@ class _Search:
 
 def _ended_well(outcome: Outcome) -> bool:
     recovered = all(each.recovery for each in outcome.record.hits) and outcome.traffic(Stage.AFTER).requests > 0
-    return recovered and not any(each["errors"] for each in outcome.slices()[-4:])
+    return recovered and outcome.is_complete and not any(each["errors"] for each in outcome.slices()[-4:])

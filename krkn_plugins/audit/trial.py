@@ -1,7 +1,6 @@
 """The faults with which suspicions are tried. Rules that ask for the same one share it."""
 
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
 
 from krkn_plugins.audit.app import Dependency
 from krkn_plugins.audit.component import Component, seconds_to_fail
@@ -11,14 +10,6 @@ PATIENCE_SECONDS = 10
 """A call that hangs for this long is taken to have no timeout."""
 LONGEST_HOLD = 60
 _BRIEF = 4
-
-
-class Stage(IntEnum):
-    """Trials run in this order, so that the pods whose connections were seen are replaced last."""
-
-    DEPENDENCY = 1
-    IN_POD = 2
-    REMOVAL = 3
 
 
 @dataclass(frozen=True)
@@ -40,8 +31,9 @@ class Trial:
     """Whether failed requests mean that the dependency is hard. Such a trial runs before the dependency's others."""
 
     @property
-    def stage(self) -> Stage:
-        return Stage.DEPENDENCY if self.dependency else Stage.IN_POD if self.hold else Stage.REMOVAL
+    def stage(self) -> tuple[bool, bool]:
+        """Trials run in this order, so that the pods whose connections were seen are replaced last."""
+        return not self.dependency, not self.hold
 
     @property
     def takes_it_down(self) -> bool:

@@ -62,6 +62,8 @@ class Finding:
 
 def _require_load(outcome: Outcome) -> None:
     load = outcome.record.load
+    if not outcome.is_complete:
+        raise NotTried("a part of the load's results was lost; run the audit again")
     if not (load and load.kept_rate and load.stages[Stage.DURING].requests):
         raise NotTried("the load did not cover the fault at its rate; try a lower `rate`")
 

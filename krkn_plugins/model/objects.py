@@ -73,6 +73,7 @@ class Pod:
     last_exit: str = ""
     """Of the container that ended last, and why."""
     last_exit_at: float = 0
+    last_exit_reason: str = ""
     version: str = ""
     ephemeral_containers: tuple[str, ...] = ()
     ended_ephemeral_containers: tuple[str, ...] = ()
@@ -90,7 +91,7 @@ class Pod:
     def from_json(cls, pod: Json) -> Self:
         metadata, status = pod["metadata"], pod.get("status", {})
         conditions, ephemeral = status.get("conditions") or (), pod["spec"].get("ephemeralContainers", ())
-        exit_at, exit_text = _last_exit(statuses := container_statuses(pod))
+        exit_at, exit_text, exit_reason = _last_exit(statuses := container_statuses(pod))
         ports = (each for container in lasting_containers(pod) for each in container.get("ports", ()))
         ended = (each for each in status.get("ephemeralContainerStatuses", ()) if "terminated" in each["state"])
         return cls(
@@ -111,6 +112,7 @@ class Pod:
             ),
             last_exit=exit_text,
             last_exit_at=exit_at,
+            last_exit_reason=exit_reason,
             version=metadata.get("resourceVersion", ""),
             ephemeral_containers=tuple(each["name"] for each in ephemeral),
             ended_ephemeral_containers=tuple(each["name"] for each in ended) if ephemeral else (),
@@ -179,15 +181,17 @@ def _has_finished(pod: Json) -> bool:
     return status.get("phase") == "Succeeded" or (status.get("phase") == "Running" and codes == {0})
 
 
-def _last_exit(statuses: Iterable[Json]) -> tuple[float, str]:
-    exits = [(0.0, "")]
+def _last_exit(statuses: Iterable[Json]) -> tuple[float, str, str]:
+    exits = [(0.0, "", "")]
     for each in statuses:
         if each["restartCount"] and (ended := each.get("lastState", {}).get("terminated")):
             at = datetime.fromisoformat(ended["finishedAt"]).timestamp() if ended.get("finishedAt") else 0.0
-            exits.append((at, f"{each['name']} exited with {ended['exitCode']}, {ended.get('reason', 'Unknown')}"))
+            reason = ended.get("reason", "Unknown")
+            exits.append((at, f"{each['name']} exited with {ended['exitCode']}, {reason}", reason))
         elif each["restartCount"] and (since := each.get("state", {}).get("running", {}).get("startedAt")):
             # The kubelet may have cleared the dead container away, and its state with it.
-            exits.append((datetime.fromisoformat(since).timestamp(), f"{each['name']} ended for a reason that is lost"))
+            at = datetime.fromisoformat(since).timestamp()
+            exits.append((at, f"{each['name']} ended for a reason that is lost", ""))
     return max(exits)
 
 

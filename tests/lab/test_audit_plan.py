@@ -57,6 +57,17 @@ def test_state_and_an_opt_out_are_spared_and_budgets_cost_no_pod(space, reposito
     assert space.writes() == writes
 
 
+def test_a_redirect_within_the_origin_leads_to_an_entry_point(space, repository):
+    Twin({"REDIRECTS_TO": "/home", "LOGS": "yes"}, spec={"replicas": 1}).deploy(space, f"{repository}:audit", "web")
+    space.ready(1)
+
+    run = audit(space, repository, *GENTLY, "--rules", "no-budget").ends(0, 300)
+
+    assert "the entry points are: http://web:80/\n" in run.output
+    # Discovery asks once, and the control's load asks again and again.
+    assert space.kubectl("logs", "deployment/web").count("/home") > 10
+
+
 def test_a_stuck_caller_outside_the_workloads_is_named_and_not_evicted(space, repository):
     image, page = f"{repository}:audit", space.folder / "page.html"
     backend = Twin({"STARTS_IN": "2"}, {"lifecycle": None}, spec={"replicas": 1}, service={"clusterIP": "None"})

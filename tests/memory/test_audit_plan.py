@@ -282,6 +282,7 @@ def test_the_plan_names_each_workload_its_harm_and_the_time(world):
     assert list(plan.lines()) == [
         "Look for entry points, with one GET of each of a few paths at http://web:80.",
         "Send up to 100 GETs a second from a pod of its own to the entry points, and so to all that they call.",
+        "Follow a redirect with a further GET, unless it leads to another scheme, host or port.",
         f"In cache: {watch}; {reset} (an outage of it); evict one pod of cache {harm}; {heal} {harm}.",
         f"In web: {watch}; ask in a dry run whether a pod may be evicted; {reset}; {heal}.",
         "Add an ephemeral container to each pod that it watches or faults, which stays listed there.",

@@ -1,14 +1,12 @@
 from collections.abc import Iterator
-from typing import ClassVar
 
-from krkn_plugins.audit.public import Component, Fix, Outcome, Rule, Suspicion, Trial, on_one_pod
-from krkn_plugins.model.objects import Json
+from krkn_plugins.audit.public import Component, Fix, Limits, Outcome, Rule, Suspicion, Trial, on_one_pod
 
 
 class DnsPerRequest(Rule):
     name = "dns-per-request"
     severity = 4
-    limits: ClassVar[Json] = {"maxErrorRate": "5%"}
+    limits = Limits(error_rate=0.05)
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
         if any(each.seen_on for each in self.app.dependencies_of(component)):

@@ -1,16 +1,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import ClassVar
 
-from krkn_plugins.audit.public import Component, Fix, NotTried, Outcome, Rule, Suspicion, Trial, on_one_pod
-from krkn_plugins.model.objects import Json
+from krkn_plugins.audit.public import Component, Fix, Limits, NotTried, Outcome, Rule, Suspicion, Trial, on_one_pod
 from krkn_plugins.model.pod_details import Mount
 
 
 class FullDisk(Rule):
     name = "full-disk"
     severity = 3
-    limits: ClassVar[Json] = {"maxErrorRate": "1%"}
+    limits = Limits(error_rate=0.01)
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
         for mount in _bounded_mounts(component)[:1]:

@@ -1,13 +1,20 @@
-from typing import ClassVar
-
-from krkn_plugins.audit.public import Component, Dependency, DependencyRule, Fix, Outcome, Suspicion, Trial, refuse
-from krkn_plugins.model.objects import Json
+from krkn_plugins.audit.public import (
+    Component,
+    Dependency,
+    DependencyRule,
+    Fix,
+    Limits,
+    Outcome,
+    Suspicion,
+    Trial,
+    refuse,
+)
 
 
 class HardDependency(DependencyRule):
     name = "hard-dependency"
     severity = 8
-    limits: ClassVar[Json] = {"maxErrorRate": "1%"}
+    limits = Limits(error_rate=0.01)
 
     def applies(self, component: Component, dependency: Dependency) -> bool:
         return dependency.callee in self.app.optional or dependency.service in self.app.optional
@@ -17,7 +24,7 @@ class HardDependency(DependencyRule):
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         failures = outcome.failures(until=outcome.end)
-        return failures and f"{self.parts(suspicion)[1].callee} is meant to be optional, but without it {failures}"
+        return failures and f"{suspicion.callee} is meant to be optional, but without it {failures}"
 
     def fix(self, suspicion: Suspicion) -> Fix:
-        return Fix(f"When a call to {self.parts(suspicion)[1].callee} fails, answer without it, or from a cache.")
+        return Fix(f"When a call to {suspicion.callee} fails, answer without it, or from a cache.")

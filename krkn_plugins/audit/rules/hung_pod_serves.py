@@ -39,12 +39,7 @@ class HungPodServes(Rule):
 
     def fix(self, suspicion: Suspicion) -> Fix:
         advice = "Give it a readiness probe that needs an answer from the app, and calls no dependency."
-        check = self.http_check(suspicion.component)
-        return Fix(
-            advice,
-            self.patch_pod(
-                suspicion.component, {"readinessProbe": check | dict.fromkeys(("tcpSocket", "exec", "grpc"))}
-            )
-            if check
-            else None,
-        )
+        if not (check := self.http_check(suspicion.component)):
+            return Fix(advice)
+        probe = check | dict.fromkeys(("tcpSocket", "exec", "grpc"))
+        return Fix(advice, self.patch_pod(suspicion.component, {"readinessProbe": probe}))

@@ -1,26 +1,20 @@
-from typing import ClassVar
-
 from krkn_plugins.audit.public import (
-    LONGEST_HOLD,
     Component,
     Dependency,
     DependencyRule,
     Fix,
-    NotTried,
+    Limits,
     Outcome,
     Suspicion,
     Trial,
-    cut,
-    seconds_to_fail,
 )
-from krkn_plugins.model.objects import Json
 
 
 class LivenessNeedsDependency(DependencyRule):
     name = "liveness-needs-dependency"
     severity = 8
     needs_load = False
-    limits: ClassVar[Json] = {}
+    limits = Limits()
 
     def applies(self, component: Component, dependency: Dependency) -> bool:
         return bool(component.asking_probe("livenessProbe"))
@@ -31,16 +25,13 @@ class LivenessNeedsDependency(DependencyRule):
         return f"its liveness and readiness checks are the same, and it calls {dependency.callee}" if same else None
 
     def trial(self, suspicion: Suspicion) -> Trial:
-        trial = cut(*self.parts(suspicion))
-        if seconds_to_fail(suspicion.component.container["livenessProbe"]) > trial.hold:
-            raise NotTried(f"its probe takes over {LONGEST_HOLD}s to fail")
-        return trial
+        return self.cut_until_it_fails(suspicion, "livenessProbe")
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
-        [pod], callee = outcome.victims, self.parts(suspicion)[1].callee
+        [pod] = outcome.victims
         if pod.restarted_at and outcome.warnings_on(pod, "Liveness probe", reason="Unhealthy"):
             took = pod.restarted_at - outcome.start
-            return f"cut off from {callee}, it failed its liveness probe and was restarted after {took:.0f}s"
+            return f"cut off from {suspicion.callee}, it failed its liveness probe and was restarted after {took:.0f}s"
         return None
 
     def fix(self, suspicion: Suspicion) -> Fix:

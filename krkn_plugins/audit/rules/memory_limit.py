@@ -10,7 +10,7 @@ class MemoryLimit(Rule):
     needs_load = False
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
-        if any("OOMKilled" in each.last_exit for each in component.pods):
+        if any(each.last_exit_reason == "OOMKilled" for each in component.pods):
             yield Suspicion(component, "one of its containers has been killed for lack of memory")
         elif not _limit_of(component):
             yield Suspicion(component, "it has no memory limit, so a leak would take its node's memory")
@@ -25,7 +25,7 @@ class MemoryLimit(Rule):
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         [pod] = outcome.victims
-        if pod.restarted_at and "OOMKilled" in pod.last.last_exit:
+        if pod.restarted_at and pod.last.last_exit_reason == "OOMKilled":
             took = pod.restarted_at - outcome.start
             return f"with a quarter of its limit taken, it was killed for lack of memory after {took:.0f}s"
         return None

@@ -1,14 +1,11 @@
-from typing import ClassVar
-
-from krkn_plugins.audit.public import DependencyRule, Fix, NotTried, Outcome, Suspicion, Trial, refuse
-from krkn_plugins.model.objects import Json
+from krkn_plugins.audit.public import DependencyRule, Fix, Limits, NotTried, Outcome, Suspicion, Trial, refuse
 
 
 class NoReconnect(DependencyRule):
     name = "no-reconnect"
     severity = 10
     # An eviction may cost a few requests. A caller that keeps the old address goes on losing a share of them.
-    stuck_caller_limits: ClassVar[Json] = {"maxErrorRate": "10%"}
+    stuck_caller_limits = Limits(error_rate=0.1)
 
     def trial(self, suspicion: Suspicion) -> Trial:
         return refuse(*self.parts(suspicion))
@@ -20,9 +17,9 @@ class NoReconnect(DependencyRule):
             raise NotTried("requests went on failing, and its pod could not be replaced to see if that was the cause")
         if not outcome.cured_by_replacement:
             raise NotTried("requests went on failing even after its pod was replaced, so the cause is not known")
-        when = f"{outcome.broken_for:.0f}s after {self.parts(suspicion)[1].callee} was reachable again"
+        when = f"{outcome.broken_for:.0f}s after {suspicion.callee} was reachable again"
         return f"{when}, requests still failed, until the pod was replaced"
 
     def fix(self, suspicion: Suspicion) -> Fix:
-        callee = self.parts(suspicion)[1].callee
+        callee = suspicion.callee
         return Fix(f"After an error, drop the connection to {callee}, look its name up again, and open a new one.")

@@ -18,17 +18,9 @@ class NoSpread(Rule):
             )
 
     def trial(self, suspicion: Suspicion) -> Trial:
-        component = suspicion.component
-        everyone = {"cidrs": ["0.0.0.0/0", "::/0"]}
-        return Trial(
-            f"cut off every pod of {component.name}",
-            component,
-            "NetworkPartition",
-            everyone,
-            5,
-            component.replicas,
-            timeout=2,
-        )
+        component, everyone = suspicion.component, {"cidrs": ["0.0.0.0/0", "::/0"]}
+        title = f"cut off every pod of {component.name}"
+        return Trial(title, component, "NetworkPartition", everyone, hold=5, pods=component.replicas, timeout=2)
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         failures = outcome.failures(until=outcome.end)
@@ -48,11 +40,7 @@ class NoSpread(Rule):
         zones, nodes = self.app.zones, {each.node for each in component.pods}
         if len(nodes) == 1 and all(nodes) and (zones is None or len(zones) > 1):
             return f"the node {min(nodes)}", _NODE
-        if (
-            zones
-            and len(used := {zones.get(each) for each in nodes}) == 1
-            and all(used)
-            and len({*zones.values()} - {""}) > 1
-        ):
+        used, known = {(zones or {}).get(each) for each in nodes}, set((zones or {}).values()) - {""}
+        if len(used) == 1 and all(used) and len(known) > 1:
             return f"the zone {used.pop()}", _ZONE
         return None

@@ -1,18 +1,16 @@
 import math
 from collections.abc import Iterator
-from typing import ClassVar
 
-from krkn_plugins.audit.public import Component, Fix, NotTried, Outcome, Rule, Suspicion, Trial, evict
-from krkn_plugins.model.objects import Json, controller_of
-
-_LONGEST_HANDOVER_SECONDS = 1
+from krkn_plugins.audit.public import Component, Fix, Limits, NotTried, Outcome, Rule, Suspicion, Trial, evict
+from krkn_plugins.model.objects import controller_of
+from krkn_plugins.model.values import Duration
 
 
 class OneReplica(Rule):
     name = "one-replica"
     severity = 9
     retests = 1
-    limits: ClassVar[Json] = {"maxOutage": "500ms"}
+    limits = Limits(outage=Duration(0.5))
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
         least = component.autoscaler["spec"].get("minReplicas", 1) if component.autoscaler else component.replicas
@@ -29,7 +27,7 @@ class OneReplica(Rule):
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         if suspicion.component.replicas > 1:
             said = f"no other pod took over from an evicted one, for {outcome.longest_outage:.1f}s"
-            return said if outcome.longest_outage > _LONGEST_HANDOVER_SECONDS else None
+            return said if outcome.clearly_breaks(self.limits) else None
         back_at = max((each.ready_at or math.inf for each in outcome.newcomers), default=math.inf)
         failures = outcome.failures(until=back_at)
         return failures and f"when its only pod was evicted, {failures} before the next one was Ready"

@@ -1,18 +1,6 @@
 import math
 
-from krkn_plugins.audit.public import (
-    LONGEST_HOLD,
-    Component,
-    Dependency,
-    DependencyRule,
-    Fix,
-    NotTried,
-    Outcome,
-    Suspicion,
-    Trial,
-    cut,
-    seconds_to_fail,
-)
+from krkn_plugins.audit.public import Component, Dependency, DependencyRule, Fix, NotTried, Outcome, Suspicion, Trial
 
 
 class ReadinessNeedsDependency(DependencyRule):
@@ -24,19 +12,16 @@ class ReadinessNeedsDependency(DependencyRule):
         return bool(component.asking_probe("readinessProbe"))
 
     def trial(self, suspicion: Suspicion) -> Trial:
-        trial = cut(*self.parts(suspicion))
-        if seconds_to_fail(suspicion.component.container["readinessProbe"]) > trial.hold:
-            raise NotTried(f"its probe takes over {LONGEST_HOLD}s to fail")
-        return trial
+        return self.cut_until_it_fails(suspicion, "readinessProbe")
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
-        [pod], callee = outcome.victims, self.parts(suspicion)[1].callee
+        [pod] = outcome.victims
         if pod.restarted_at and (pod.unready_at or math.inf) > pod.restarted_at - 2:
             raise NotTried("its container was restarted first")
         if pod.unready_at and outcome.warnings_on(pod, "Readiness probe", reason="Unhealthy"):
-            took = pod.unready_at - outcome.start
-            return f"cut off from {callee}, a pod stopped being Ready after {took:.0f}s, as all of them would together"
+            stopped = f"a pod stopped being Ready after {pod.unready_at - outcome.start:.0f}s"
+            return f"cut off from {suspicion.callee}, {stopped}, as all of them would together"
         return None
 
     def fix(self, suspicion: Suspicion) -> Fix:
-        return Fix(f"Keep {self.parts(suspicion)[1].callee} out of the readiness check, and answer with what is left.")
+        return Fix(f"Keep {suspicion.callee} out of the readiness check, and answer with what is left.")

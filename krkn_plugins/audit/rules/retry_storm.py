@@ -47,13 +47,15 @@ class RetryStorm(DependencyRule):
 
     def confirm(self, suspicion: Suspicion, outcome: Outcome, further: Sequence[Outcome]) -> str | None:
         [healthy] = further
-        if why := self.why_void(healthy):
+        if why := healthy.why_void:
             raise NotTried(f"its usual calls could not be counted: {why}")
+        if not (outcome.is_complete and healthy.is_complete):
+            raise NotTried("a part of the load's results was lost, so the requests could not be counted")
         factor = _calls_a_request(outcome) / _calls_a_request(healthy)
-        callee, calls = self.parts(suspicion)[1].callee, self.judge(suspicion, outcome)
-        said = f"while {callee} answered 503, it got {factor:.1f} times its usual calls: {calls}"
+        calls = self.judge(suspicion, outcome)
+        said = f"while {suspicion.callee} answered 503, it got {factor:.1f} times its usual calls: {calls}"
         return said if is_storm(factor, healthy.effect, suspicion.component.replicas) else None
 
     def fix(self, suspicion: Suspicion) -> Fix:
-        callee = self.parts(suspicion)[1].callee
+        callee = suspicion.callee
         return Fix(f"Try {callee} at most three times, with a growing and random pause, and in one layer only.")

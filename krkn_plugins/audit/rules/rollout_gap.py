@@ -1,15 +1,14 @@
 from collections.abc import Iterator
-from typing import ClassVar
 
-from krkn_plugins.audit.public import Component, Fix, Outcome, Rule, Suspicion, Trial
-from krkn_plugins.model.objects import Json
+from krkn_plugins.audit.public import Component, Fix, Limits, Outcome, Rule, Suspicion, Trial
+from krkn_plugins.model.values import Duration
 
 
 class RolloutGap(Rule):
     name = "rollout-gap"
     severity = 7
     retests = 1
-    limits: ClassVar[Json] = {"maxOutage": "500ms"}
+    limits = Limits(outage=Duration(0.5))
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
         if component.recreates:
