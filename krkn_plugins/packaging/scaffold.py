@@ -27,7 +27,8 @@ def class_name_for(given: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z][A-Za-z0-9]*)*", given) or len(given) > 50:
         raise InputError(f"{given!r} cannot name a kind: write up to 50 letters and digits, such as NodeKill")
     kind = given if given[0].isupper() and given.isalnum() else "".join(map(str.capitalize, kebab(given).split("-")))
-    taken = (*image_kinds(), *_OTHER_DOCUMENTS, *_USED_BY_THE_FILES, *_KRKNS_OWN, *public.__all__)
+    offered = [name for name in dir(public) if not name.startswith("_")]
+    taken = (*image_kinds(), *_OTHER_DOCUMENTS, *_USED_BY_THE_FILES, *_KRKNS_OWN, *offered)
     if folded(kind) in map(folded, taken) or keyword.iskeyword(kind):
         raise InputError(f"the name {kind} is taken; choose another")
     return kind
