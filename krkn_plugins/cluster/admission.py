@@ -2,15 +2,12 @@
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import NAMESPACES
-from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.cluster.transport import ignoring
 from krkn_plugins.model.admission import Admission
 
 
 def read_admission(api: Api, namespace: str) -> Admission:
     """Without the right to read it, the API server's refusal has to say."""
-    try:
+    with ignoring(403):
         return Admission.of(api.get(NAMESPACES, None, namespace)["metadata"])
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return Admission()
+    return Admission()

@@ -6,7 +6,7 @@ from typing import Generic, Protocol, TypeVar
 
 from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.cluster.resources import Resource
-from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.cluster.transport import ignoring
 from krkn_plugins.model.objects import Json
 
 T = TypeVar("T")
@@ -52,17 +52,11 @@ class Api(Protocol):
         """From the first line until the container exits. A long silence is an error, like a cut stream."""
 
     def find(self, resource: Resource, namespace: str | None, name: str) -> Json | None:
-        try:
+        with ignoring(404):
             return self.get(resource, namespace, name)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        return None
 
     def remove(self, resource: Resource, namespace: str, name: str, options: Json | None = None) -> None:
         """A delete for which it is as good if the object is gone already."""
-        try:
+        with ignoring(404):
             self.delete(resource, namespace, name, options or {})
-        except ApiError as error:
-            if error.status != 404:
-                raise

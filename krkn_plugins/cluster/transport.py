@@ -3,8 +3,8 @@
 import json
 import logging
 from collections import deque
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
 from functools import cached_property, lru_cache
@@ -80,6 +80,16 @@ class ApiError(ChaosError):
     @property
     def transient(self) -> bool:
         return self.status in (0, 429, 500, 502, 503, 504) and not self.refused_by_budget
+
+
+@contextmanager
+def ignoring(*statuses: int, unless: bool = False) -> Iterator[None]:
+    """As `suppress`, for an ApiError with one of these statuses."""
+    try:
+        yield
+    except ApiError as error:
+        if unless or error.status not in statuses:
+            raise
 
 
 def with_retries(attempt: Callable[[], T], timeout: float) -> T:

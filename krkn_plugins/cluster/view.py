@@ -12,7 +12,7 @@ from typing import TypeVar, cast
 from krkn_plugins.cluster.admission import read_admission
 from krkn_plugins.cluster.api import Api, Listing
 from krkn_plugins.cluster.resources import NAMESPACES, NODES, OWNERS, PODS, SERVICES, WORKLOADS, Resource, everywhere
-from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.cluster.transport import ignoring
 from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.image import KIND_VARIABLE, STEP_LABEL
 from krkn_plugins.model.objects import (
@@ -83,12 +83,9 @@ class ClusterView:
     @_read_once
     def live_pods_by_owner(self) -> dict[Owner | None, list[Pod]]:
         """For the guards. Where they need not fail closed, pods that may not be listed are not seen."""
-        try:
+        with ignoring(403, unless=self._fail_closed):
             return dict(by_owner(pod for pod in self.pods() if pod.live))
-        except ApiError as error:
-            if self._fail_closed or error.status != 403:
-                raise
-            return {}
+        return {}
 
     @property
     @_read_once
@@ -161,12 +158,9 @@ class ClusterView:
 
     def _metadata_of(self, owner: Owner) -> Json:
         if owner not in self._owners:
-            try:
+            found = None
+            with ignoring(403, unless=self._fail_closed):
                 found = self._api.find(OWNERS[owner.kind], self.namespace, owner.name)
-            except ApiError as error:
-                if self._fail_closed or error.status != 403:
-                    raise
-                found = None
             self._owners[owner] = found["metadata"] if found else {}
         return self._owners[owner]
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import CONFIG_MAPS
-from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.cluster.transport import ignoring
 from krkn_plugins.coordination.runs import read_runs
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import RECORD_LABEL
@@ -55,13 +55,10 @@ class RunKey:
     def claim(self, cancel: Cancel) -> Result | None:
         """None if this start is the first. Otherwise the earlier one's result, once it has one."""
         while True:
-            try:
+            with ignoring(409):
                 metadata = {"name": self._name, "labels": {RECORD_LABEL: "key"}}
                 self.api.create(CONFIG_MAPS, self.namespace, {"metadata": metadata, "data": self._own().as_data()})
                 return None
-            except ApiError as error:
-                if error.status != 409:
-                    raise
             # Leases first: a run records its verdict before it lets its Lease go.
             runs = read_runs(self.api, self.namespace)
             if (stored := self.api.find(CONFIG_MAPS, self.namespace, self._name)) is None:
@@ -118,9 +115,6 @@ def _read(stored: Json) -> _Claim:
 
 def _remove(api: Api, stored: Json) -> None:
     metadata = stored["metadata"]
-    try:
+    with ignoring(404, 409):
         pinned = {"resourceVersion": metadata["resourceVersion"]}
         api.delete(CONFIG_MAPS, metadata["namespace"], metadata["name"], {"preconditions": pinned})
-    except ApiError as error:
-        if error.status not in (404, 409):
-            raise

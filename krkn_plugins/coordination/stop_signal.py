@@ -2,7 +2,7 @@
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import CONFIG_MAPS, LEASES, Resource
-from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.cluster.transport import ApiError, ignoring
 from krkn_plugins.model.image import RECORD_LABEL, STOP_NAME
 from krkn_plugins.model.objects import Json
 
@@ -25,13 +25,10 @@ def read_stop_author(api: Api, namespace: str) -> str | None:
 
 def stop_reason(api: Api, namespace: str, fail_closed: bool) -> str | None:
     """As a run words it."""
-    try:
+    with ignoring(403, unless=fail_closed):
         reason = read_stop(api, namespace)
-    except ApiError as error:
-        if fail_closed or error.status != 403:
-            raise
-        return None
-    return reason and worded(namespace, reason)
+        return reason and worded(namespace, reason)
+    return None
 
 
 def worded(namespace: str, reason: str) -> str:
@@ -73,9 +70,6 @@ def _store(api: Api, resource: Resource, namespace: str, body: Json) -> None:
 
 
 def _stand_in(api: Api, namespace: str) -> Json | None:
-    try:
+    with ignoring(403):  # Every run that holds a Lease may read this one.
         return api.find(LEASES, namespace, STOP_NAME)
-    except ApiError as error:
-        if error.status != 403:  # Every run that holds a Lease may read this one.
-            raise
-        return None
+    return None

@@ -21,7 +21,7 @@ from krkn_plugins.cluster.resources import (
     may_need,
 )
 from krkn_plugins.cluster.rights import missing_rights
-from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.cluster.transport import ApiError, ignoring
 from krkn_plugins.coordination.coordinator import Namespaces, RunCoordinator
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import STOP_NAME
@@ -134,13 +134,9 @@ def missing_namespaces(api: Api, names: Iterable[str]) -> list[str]:
     """One that may not be read is taken to exist."""
     missing = []
     for name in names:
-        try:
-            api.get(NAMESPACES, None, name)
-        except ApiError as error:
-            if error.status == 404:
+        with ignoring(403):
+            if api.find(NAMESPACES, None, name) is None:
                 missing.append(name)
-            elif error.status != 403:
-                raise
     return missing
 
 

@@ -10,7 +10,7 @@ from krkn_plugins.authoring.kind import Plan
 from krkn_plugins.base import clock
 from krkn_plugins.base.tasks import in_parallel
 from krkn_plugins.cluster.connection import CONNECTIONS
-from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.cluster.transport import ApiError, ignoring
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.applied import AppliedFault, TargetGone
 from krkn_plugins.faults.base.context import Context
@@ -67,12 +67,8 @@ class Upkeep:
     def _update(self, settings: Json, fault: AppliedFault) -> None:
         action = self._wave.actions[fault]
         if isinstance(action, Inject) and (current := action.settings | settings) != action.settings:
-            try:
-                with suppress(TargetGone):
-                    action.update(fault, current, next(self._numbers), self._deadline)
-            except ApiError as error:
-                if error.status != 404:
-                    raise
+            with ignoring(404), suppress(TargetGone):
+                action.update(fault, current, next(self._numbers), self._deadline)
             self._wave.actions[fault] = replace(action, settings=current)
 
     def _newcomers(self, view: ClusterView) -> Plan:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import Resource
-from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.cluster.transport import ApiError, ignoring
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json
 
@@ -70,9 +70,6 @@ class Remote:
                 label = "on"  # A label that comes and goes moves the version on.
             else:
                 return has_landed(current)
-            try:
+            with ignoring(404, 409):
                 self.patch(current, with_labels({}, {_FENCE_LABEL: label}))
-            except ApiError as error:
-                if error.status not in (404, 409):
-                    raise
         raise ChaosError(f"{self.name} changes too often")

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import CONFIG_MAPS
-from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.cluster.transport import ApiError, ignoring
 from krkn_plugins.faults.base.applied import AppliedFault
 from krkn_plugins.faults.base.change import ChangedByOthers, InjectorExit, NotYet
 from krkn_plugins.faults.base.record import Record
@@ -160,13 +160,10 @@ class _Undo:
             self._intended = result = replace(result, sent_at=clock.now())
             return with_labels(patch, {record.stamp.key: None})
 
-        try:
+        with ignoring(404):
             record.remote(self._api).update(patch_for)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return self._intended or UndoResult(record, UndoStatus.ABSENT)
-        return result
+            return result
+        return self._intended or UndoResult(record, UndoStatus.ABSENT)
 
     def _decide(self, current: Json) -> tuple[UndoResult, Json | None]:
         """What becomes of the record, and the patch for it. Only a matching stamp allows a patch."""

@@ -1,13 +1,12 @@
 """The rules that the cluster sets for a namespace: its opt-out, and policies. Read afresh at each tick."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import NAMESPACES, POLICIES
-from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.cluster.transport import ignoring
 from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.objects import OPT_OUT_ANNOTATION, Json, opts_out
@@ -66,22 +65,13 @@ def judge_unknown_action(api: Api, namespace: str, from_files: Sequence[Policy],
 
 def _read(api: Api, namespace: str, from_files: Sequence[Policy], fail_closed: bool) -> Rules:
     policies, metadata = list(from_files), {}
-    with _unless_forbidden(fail_closed):
+    with ignoring(403, unless=fail_closed):
         metadata = api.get(NAMESPACES, None, namespace)["metadata"]
     for resource in POLICIES:
-        with _unless_forbidden(fail_closed):
+        with ignoring(403, unless=fail_closed):
             if api.serves(resource):
                 policies += api.list(resource, None, _policy).items
     return Rules(policies, opts_out(metadata), Admission.of(metadata).pod_security)
-
-
-@contextmanager
-def _unless_forbidden(fail_closed: bool) -> Iterator[None]:
-    try:
-        yield
-    except ApiError as error:
-        if fail_closed or error.status != 403:
-            raise
 
 
 def _policy(stored: Json) -> Policy:

@@ -14,7 +14,8 @@ from krkn_plugins.base.tasks import in_background
 from krkn_plugins.cluster.admission import read_admission
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import POD_LOGS, PODS, SECRETS, Permission, Resource, may, may_need
-from krkn_plugins.cluster.transport import ApiError
+from krkn_plugins.cluster.transport import ApiError, ignoring
+from krkn_plugins.faults.base.writes import labels_of
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import IMAGE_KUBECONFIG, RUN_LABEL, STEP_LABEL
 from krkn_plugins.model.objects import Json
@@ -135,15 +136,10 @@ def exit_status_of(pod: Json) -> int | None:
 
 
 def runs_with_step_pods(api: Api, namespace: str) -> list[str]:
-    try:
-        labels = api.list(
-            PODS, namespace, lambda pod: pod["metadata"]["labels"], labelSelector=f"{STEP_LABEL},{RUN_LABEL}"
-        )
-    except ApiError as error:
-        if error.status == 403:
-            return []
-        raise
-    return [each[RUN_LABEL] for each in labels.items if re.fullmatch(RUN_ID, each[RUN_LABEL])]
+    with ignoring(403):
+        found = api.list(PODS, namespace, labels_of, labelSelector=f"{STEP_LABEL},{RUN_LABEL}").items
+        return [each[RUN_LABEL] for each in found if re.fullmatch(RUN_ID, each[RUN_LABEL])]
+    return []
 
 
 def remove_step_pods(api: Api, namespace: str, run_id: str) -> Iterator[str]:
