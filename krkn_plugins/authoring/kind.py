@@ -187,7 +187,7 @@ class PodKind(Kind):
 
     @model_validator(mode="after")
     def _has_a_range(self) -> Self:
-        count, least = getattr(self, "count", None), self.count_from
+        count, least = self.pod_count, self.count_from
         if least is not None and not (count and count.percent == least.percent and least.number <= count.number):
             refuse("countFrom", "should be at most count, and a percentage if that is one")
         return self
@@ -211,8 +211,10 @@ class PodKind(Kind):
         return f"oneAtATime holds within one namespace ({elsewhere})" if self.one_at_a_time else None
 
     @property
-    def has_count(self) -> bool:
-        return isinstance(getattr(self, "count", None), Amount)
+    def pod_count(self) -> Amount | None:
+        """Its `count`, if it has one. Each kind declares that field itself, with a default of its own."""
+        count = getattr(self, "count", None)
+        return count if isinstance(count, Amount) else None
 
     def permissions(self) -> set[Permission]:
         # A percentage is of the workload's size, and the owner of a matched pod can be of any kind.
@@ -284,7 +286,7 @@ class Scenario:
     def part_in(self, namespace: str) -> Self:
         """What it does in one of its namespaces."""
         spec, share = self.spec, (self.spec.namespace_shares or {}).get(namespace)
-        if isinstance(spec, PodKind) and spec.has_count and share:
+        if isinstance(spec, PodKind) and spec.pod_count is not None and share:
             spec = spec.model_copy(update={"count": share, "count_from": None, "min_matches": 0})
         return replace(self, namespace=namespace, reach=None, spec=spec)
 

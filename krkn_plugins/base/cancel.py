@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from krkn_plugins.base import clock
-from krkn_plugins.base.tasks import Task, in_background
+from krkn_plugins.base.tasks import Task
 from krkn_plugins.model.errors import Cancelled
 
 T = TypeVar("T")
@@ -73,7 +73,7 @@ def cancel_on_signals(cancel: Cancel) -> Iterator[list[signal.Signals]]:
     def handle(number: int, _frame: object) -> None:
         received.append(signal.Signals(number))
         # A handler interrupts the main thread, which may be holding the lock that a request takes.
-        in_background(lambda: cancel.request(received[0].name, by_signal=True))
+        Task(lambda: cancel.request(received[0].name, by_signal=True))
 
     handled = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup

@@ -40,10 +40,6 @@ class Task(Generic[T]):
         return self._value
 
 
-def in_background(work: Callable[[], T]) -> Task[T]:
-    return Task(work)
-
-
 def within(seconds: float, read: Callable[[], T]) -> T:
     """Raises TimeoutError, and abandons `read`, even if that is in a call with no timeout, such as a name's lookup."""
     if not (task := Task(read)).wait(seconds):

@@ -1,7 +1,6 @@
 """Commands that judge files and change nothing."""
 
 import json
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
@@ -12,8 +11,6 @@ from pydantic.alias_generators import to_camel
 
 from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.cli.flags import PATHS, SCOPE, SET, flags, given_by, load_bundle, run_inputs_named
-from krkn_plugins.cluster.access import connect
-from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.documents.run_options import split_options
 from krkn_plugins.documents.stored import without_cluster
@@ -77,7 +74,7 @@ def plan(paths: tuple[str, ...], settings: tuple[str, ...], output: str, **parse
             raise InputError("there is no workflow to draw")
         click.echo(as_mermaid(bundle.workflows))
         return
-    shown = preview(bundle, given.options(), HttpApi(connect(given.access(), os.environ)))
+    shown = preview(bundle, given.options(), given.api())
     _warn(shown.warnings)
     if output == "json":
         data = asdict(shown, dict_factory=lambda pairs: {to_camel(key): value for key, value in pairs})

@@ -1,14 +1,11 @@
 """`controller` and `manifests`."""
 
-import os
 from importlib.util import find_spec
 from typing import Any
 
 import click
 
 from krkn_plugins.cli.flags import flag_of, flags, given_by, run_inputs_named
-from krkn_plugins.cluster.access import connect
-from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.controller.settings import Settings
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import RunnerName
@@ -59,7 +56,7 @@ def controller(allowed_images: tuple[str, ...], liveness_port: int | None, **par
 
     log_to_stderr(debug=given.values.get(DEBUG) == "true")
     liveness = f"http://0.0.0.0:{liveness_port}/healthz" if liveness_port else None
-    serve(HttpApi(connect(given.access(), os.environ)), settings, liveness)
+    serve(given.api(), settings, liveness)
 
 
 @click.command(params=[*flags(_SETTINGS), _ALLOW_IMAGE])

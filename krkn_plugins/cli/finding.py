@@ -1,7 +1,6 @@
 """`audit`, `search` and `compare`."""
 
 import json
-import os
 import sys
 from dataclasses import replace
 from functools import partial
@@ -19,8 +18,6 @@ from krkn_plugins.base.files import read_at_most
 from krkn_plugins.cli.flags import PATHS, SET, flags, given_by, load_bundle, starting_with
 from krkn_plugins.cli.reach import say
 from krkn_plugins.cli.running import RUN_INPUTS, start
-from krkn_plugins.cluster.access import connect
-from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.launch.checks import needs_of, refuse_to_overwrite
@@ -57,7 +54,7 @@ def audit(yes: bool, **parsed: Any) -> None:
     if isinstance(spec := scenario.spec, Audit) and spec.prove:
         if problems := list(needs_of(bundle, options).missing_flags()):
             raise InputError(*problems)
-        api = HttpApi(connect(given.access(), os.environ))
+        api = given.api()
         app = spec.read(ClusterView(api, scenario.namespace))
         refuse_closed_namespace(api, scenario, bundle.policies, fail_closed=False)
         plan = make_plan(app, spec)

@@ -1,6 +1,5 @@
 """What the commands that act on a namespace's runs share."""
 
-import os
 import sys
 from dataclasses import replace
 from typing import Any
@@ -8,9 +7,7 @@ from typing import Any
 import click
 
 from krkn_plugins.cli.flags import given_by
-from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.cluster.resources import CONFIG_MAPS, LEASES, NAMESPACES
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import RECORD_LABEL
@@ -25,7 +22,7 @@ def reach(parsed: dict[str, Any]) -> tuple[Api, str]:
     given = given_by(REACH_INPUTS, parsed)
     if not (namespace := given.namespace()):
         raise InputError("--namespace: is required")
-    return HttpApi(connect(given.access(), os.environ)), namespace
+    return given.api(), namespace
 
 
 def reach_each(parsed: dict[str, Any], everywhere: bool, *records: str) -> tuple[Api, list[str]]:
@@ -35,7 +32,7 @@ def reach_each(parsed: dict[str, Any], everywhere: bool, *records: str) -> tuple
         return api, [namespace]
     if (given := given_by(REACH_INPUTS, parsed)).namespace():
         raise InputError("--namespace and --all-namespaces are both given; keep one")
-    api = HttpApi(connect(given.access(), os.environ))
+    api = given.api()
     selector = f"{RECORD_LABEL} in ({','.join(records)})"
     found = (
         api.list(each, None, lambda it: it["metadata"]["namespace"], labelSelector=selector)

@@ -1,14 +1,11 @@
 """`run` and `inject`."""
 
-import os
 from typing import Any, NoReturn
 
 import click
 
 from krkn_plugins.base.cancel import Cancel, cancel_on_signals
 from krkn_plugins.cli.flags import PATHS, SCOPE, SET, flags, given_by, load_bundle
-from krkn_plugins.cluster.access import connect
-from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.documents.reader import read_paths
@@ -37,11 +34,11 @@ def run(paths: tuple[str, ...], settings: tuple[str, ...], **parsed: Any) -> Non
 
 
 def start(bundle: Bundle, options: RunOptions, given: Given) -> NoReturn:
-    connection = connect(given.access(), os.environ)
+    api = given.api()
     log_to_stderr(debug=given.values.get(DEBUG) == "true", as_json=options.log_format is LogFormat.JSON)
     cancel = Cancel()
     with cancel_on_signals(cancel):
-        exit_with(launch(bundle, options, HttpApi(connection), cancel).exit_status)
+        exit_with(launch(bundle, options, api, cancel).exit_status)
 
 
 class _Kinds(click.Group):

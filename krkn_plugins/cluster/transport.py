@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TypeVar
 from urllib.parse import urlencode
 
@@ -210,7 +210,7 @@ class Transport:
         # The header has whole seconds and is older than its arrival, so a small difference shows nothing.
         # A stall makes it older still; the largest recent reading is the nearest to the truth.
         with suppress(ValueError, TypeError):
-            offset = _seconds_of(response.headers.get("Date", "")) - clock.now()
+            offset = parsedate_to_datetime(response.headers.get("Date", "")).timestamp() - clock.now()
             self._offsets.append(offset + 0.5 if abs(offset) > _CLOCK_TOLERANCE_SECONDS else 0)
             self.clock_offset = max(self._offsets.copy())
 
@@ -224,11 +224,6 @@ class Transport:
         )
         failure.maybe_applied = failure.maybe_pending = not never_sent
         return failure
-
-
-@lru_cache(maxsize=2)
-def _seconds_of(date: str) -> float:
-    return parsedate_to_datetime(date).timestamp()
 
 
 def _refusal(call: Call, response: urllib3.BaseHTTPResponse, content: bytes, authorization: str) -> ApiError:

@@ -1,12 +1,11 @@
 """One ChaosWorkflow in the cluster. Every write is to the version that was read, so a stale decision is refused."""
 
 from dataclasses import replace
-from datetime import datetime
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import WORKFLOW_STATUSES, WORKFLOWS
 from krkn_plugins.model.objects import Json
-from krkn_plugins.model.status import Status, timestamp, workflow_status
+from krkn_plugins.model.status import Status, moment, timestamp, workflow_status
 from krkn_plugins.model.verdicts import Phase, Verdict
 from krkn_plugins.model.words import some
 from krkn_plugins.workflow.progress import Progress
@@ -64,7 +63,7 @@ class WorkflowResource:
             for each in self.metadata.get("managedFields", ())
             if f"f:{key}" in each.get("fieldsV1", {}).get("f:metadata", {}).get("f:annotations", ())
         )
-        return max(filter(None, (_moment(each.get("time")) for each in writers)), default=self._api.now())
+        return max(filter(None, (moment(each.get("time")) for each in writers)), default=self._api.now())
 
     def annotate(self, annotations: dict[str, str | None]) -> None:
         if any(self.annotations.get(key) != value for key, value in annotations.items()):
@@ -137,13 +136,9 @@ class WorkflowResource:
 
 
 def seconds_since(api: Api, metadata: Json, key: str) -> float | None:
-    return None if (moment := _moment(metadata.get(key))) is None else api.now() - moment
+    return None if (at := moment(metadata.get(key))) is None else api.now() - at
 
 
 def _read(fields: Json) -> Status:
-    times = (_moment(fields.get(key)) for key in ("startTime", "endTime"))
+    times = (moment(fields.get(key)) for key in ("startTime", "endTime"))
     return Status(Phase(fields["phase"]), fields.get("message", ""), *times)
-
-
-def _moment(text: str | None) -> float | None:
-    return datetime.fromisoformat(text).timestamp() if text else None

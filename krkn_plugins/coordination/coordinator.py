@@ -9,7 +9,7 @@ from functools import partial
 from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.event_log import Recorder
-from krkn_plugins.base.tasks import in_background
+from krkn_plugins.base.tasks import Task
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS, HeldLease
 from krkn_plugins.cluster.transport import ApiError
@@ -209,6 +209,6 @@ class RunCoordinator:
                     return
             self._cancel.request(f"a guard that failed: {problem}")
 
-        in_background(listen)
+        Task(listen)
         if fail_closed:
-            in_background(end_if_unread)
+            Task(end_if_unread)

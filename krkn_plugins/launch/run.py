@@ -146,18 +146,19 @@ class _Run:
         except (ChaosError, Cancelled) as error:
             self._end_unstarted(_refusal(error))
             return
-        with self._recording(None if repeated else key):
-            try:
-                self._coordinator.lift_faults_of_dead_runs(
-                    self._recorder, self._is_leftover if self._may_have_begun else None
-                )
-                parts = [partial(self._run_part, each, context, self._start_of(each)) for each, context in self._parts]
-            except ChaosError as error:
-                repeated = _refusal(error)
-            if repeated:
-                self._end_unstarted(repeated)
-                return
+        if repeated:
+            key = None  # It keeps the result of the run that claimed it.
+        try:
+            is_own_leftover = self._is_leftover if self._may_have_begun else None
+            self._coordinator.lift_faults_of_dead_runs(self._recorder, is_own_leftover)
+            parts = [partial(self._run_part, each, context, self._start_of(each)) for each, context in self._parts]
+        except ChaosError as error:
+            repeated = _refusal(error)
+        if repeated:
+            self._end_unstarted(repeated)
+        else:
             in_parallel(lambda part: part(), parts, len(parts))
+        self._record_result(key)
 
     def _enter(self) -> None:
         bundle, prepare = self._bundle, partial(self._runner.prepare, self._bundle.steps)
@@ -211,9 +212,7 @@ class _Run:
         inputs = digest_of(*self._bundle.runnables)
         return RunKey(self._api, self._needs.homes[0], self._id, inputs, self._options.run_key)
 
-    @contextmanager
-    def _recording(self, key: RunKey | None) -> Iterator[None]:
-        yield
+    def _record_result(self, key: RunKey | None) -> None:
         try:
             if key and all(each.overall.phase.ended for each in self.summary.workflows.values()):
                 key.record(self.summary.result, succeeded=self.summary.exit_status == 0)

@@ -76,9 +76,9 @@ def _sharing_the_count(
 ) -> tuple[list[Scenario], list[str]]:
     """The parts, and the namespaces that have no match. A count is of all together, so each one's is drawn once."""
     spec = scenario.spec
-    if not (isinstance(spec, PodKind) and spec.has_count):
+    if not isinstance(spec, PodKind) or (count := spec.pod_count) is None:
         return _parts(scenario, dict.fromkeys(namespaces, ALL)), []
-    count, rng = getattr(spec, "count"), stream(seed, spec.draw_key or scenario.name)  # noqa: B009
+    rng = stream(seed, spec.draw_key or scenario.name)
     pool = [each for each in namespaces for _ in spec.matchers.select(ClusterView(api, each))]
     drawn = Counter(rng.sample(pool, spec.how_many(count, len(pool), rng)))
     empty = sorted(set(namespaces) - set(pool))

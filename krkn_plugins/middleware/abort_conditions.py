@@ -8,7 +8,7 @@ from typing import Self
 from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrapper
 from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
-from krkn_plugins.base.tasks import in_background
+from krkn_plugins.base.tasks import Task
 from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.load.spec import Origin
@@ -100,7 +100,7 @@ class AbortWatcher:
                 context.cancel.check()
         # Each on a thread of its own, so that a slow probe holds up no other.
         for condition in self._conditions:
-            in_background(partial(self._watch, condition, read))
+            Task(partial(self._watch, condition, read))
 
     def start_or_fire(self) -> None:
         """For a fault that is already in place, which must not go unwatched."""

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrapper
 from krkn_plugins.authoring.schedule import Schedule
 from krkn_plugins.base import clock
-from krkn_plugins.base.tasks import Task, in_background
+from krkn_plugins.base.tasks import Task
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.middleware.support.prometheus import Login, OnNoData, Prometheus, Series, judge
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
@@ -127,7 +127,7 @@ class _Checks(Wrapper):
         result = inner(scope)
         if result.outcome not in (Outcome.DRY_RUN, Outcome.NOT_STARTED, Outcome.BREACHED, Outcome.DIRTY):
             self._pending = [each for each in self._pending if not each.done()]
-            self._pending.append(in_background(partial(self._check_later, scope.measured.ended_at or clock.now())))
+            self._pending.append(Task(partial(self._check_later, scope.measured.ended_at or clock.now())))
         return result
 
     def drain(self) -> Result | None:

@@ -17,6 +17,14 @@ class Unreachable(ChaosError):
     """A server gave no answer at all."""
 
 
+class LoginNeeded(ChaosError):
+    """A registry wants a login, or another one."""
+
+
+class NotInRegistry(ChaosError):
+    """A registry has said that it lacks something."""
+
+
 class Cancelled(Exception):
     """A wait was ended from outside. The message says by what."""
 

@@ -16,10 +16,14 @@ class Status:
     ended_at: float | None = None
 
 
-def timestamp(moment: float | None) -> str | None:
-    if moment is None:
+def timestamp(at: float | None) -> str | None:
+    if at is None:
         return None
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def moment(text: str | None) -> float | None:
+    return datetime.fromisoformat(text).timestamp() if text else None
 
 
 def progress_of(steps: Mapping[str, Status]) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+from krkn_plugins.model.errors import Cancelled, explain
+
 
 class Verdict(StrEnum):
     """In order from best to worst. A failure outranks the aborts that it causes."""
@@ -24,6 +26,12 @@ class Verdict(StrEnum):
 class Result(NamedTuple):
     verdict: Verdict
     message: str
+
+    @staticmethod
+    def of_error(error: Exception) -> "Result":
+        if isinstance(error, Cancelled):
+            return Result(Verdict.ABORTED, f"ended early by {error}")
+        return Result(Verdict.FAILED, explain(error))
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:

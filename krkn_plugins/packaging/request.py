@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from krkn_plugins.cluster.access import connect
+from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.documents.bundle import Bundle, assemble
 from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.documents.definitions import once_by_default
@@ -27,6 +28,10 @@ class _Scope(Spec):
     namespace: Namespace | None = None
 
 
+def checked_namespace(given: object, spelt: str) -> str | None:
+    return parse(_Scope, {"namespace": given}, lambda _: spelt).namespace
+
+
 @dataclass(frozen=True)
 class Given:
     inputs: Sequence[Input]
@@ -45,8 +50,10 @@ class Given:
         return self.section("access", Access)
 
     def namespace(self) -> str | None:
-        scope = {"namespace": self._block("metadata").get("namespace")}
-        return parse(_Scope, scope, lambda _: self.spell(NAMESPACE)).namespace
+        return checked_namespace(self._block("metadata").get("namespace"), self.spell(NAMESPACE))
+
+    def api(self) -> HttpApi:
+        return HttpApi(connect(self.access(), os.environ))
 
     @property
     def stored(self) -> Finder:

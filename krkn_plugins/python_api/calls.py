@@ -15,8 +15,9 @@ from krkn_plugins.documents.stored import in_cluster
 from krkn_plugins.launch.checks import refuse_to_overwrite
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.words import printable
+from krkn_plugins.packaging.request import checked_namespace
 from krkn_plugins.python_api.background import BackgroundRun
-from krkn_plugins.python_api.keywords import checked_namespace, request_from, settings_from
+from krkn_plugins.python_api.keywords import request_from, settings_from
 from krkn_plugins.python_api.report import Report
 
 _LONGEST_ERROR = 300
@@ -56,7 +57,7 @@ def run(
     refuse_to_overwrite(files, options)
     values = {name: str(value) for name, value in (parameters or {}).items()}
     stored = in_cluster(lambda: connect(access, os.environ))
-    bundle = assemble(read_paths(files), checked_namespace(namespace), values, stored)
+    bundle = assemble(read_paths(files), checked_namespace(namespace, "namespace"), values, stored)
     return BackgroundRun(bundle, options, access).to_its_end()
 
 

@@ -13,20 +13,12 @@ from krkn_plugins.installed_kinds import all_kinds
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import tag_of
 from krkn_plugins.model.options import Access, RunOptions
-from krkn_plugins.model.spec import FieldPath, Spec, parse
-from krkn_plugins.model.values import Namespace
+from krkn_plugins.model.spec import FieldPath, parse
 from krkn_plugins.model.words import folded, snake, suggestion
+from krkn_plugins.packaging.request import checked_namespace
 
 # These flags are keywords of Python itself.
 _FLAG_OF = {"run_for": "for", "continue_run": "continue"}
-
-
-class _Scope(Spec):
-    namespace: Namespace | None = None
-
-
-def checked_namespace(namespace: str | None) -> str | None:
-    return parse(_Scope, {"namespace": namespace}, _keyword).namespace
 
 
 def settings_from(flags: Mapping[str, object]) -> tuple[RunOptions, Access]:
@@ -50,7 +42,7 @@ def request_from(name: str, namespace: str, keywords: Mapping[str, object]) -> t
     fields = once_by_default({key: value for key, value in keywords.items() if key not in flags})
     document = {"kind": kind.__name__, "name": tag_of(kind.__name__), "scenario": _as_if_from_a_file(fields)}
     source = RawDocument(document, lambda path: _keyword(path[1:]))
-    bundle = assemble([source], checked_namespace(namespace))
+    bundle = assemble([source], checked_namespace(namespace, "namespace"))
     [scenario] = bundle.scenarios
     if scenario.spec.repeats or scenario.spec.repeat_every:
         raise InputError("a `with` block holds its fault once; leave the schedule out")

@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, ValidationError
 
-from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.errors import ChaosError, NotInRegistry
 from krkn_plugins.model.objects import Json
 from krkn_plugins.registry.logins import stored_login
 from krkn_plugins.registry.reference import Reference
-from krkn_plugins.registry.session import Answer, NotInRegistry, RegistrySession
+from krkn_plugins.registry.session import Answer, RegistrySession
 
 _OCI_INDEX = "application/vnd.oci.image.index.v1+json"
 _DOCKER_LIST = "application/vnd.docker.distribution.manifest.list.v2+json"

@@ -15,21 +15,13 @@ from urllib3.exceptions import HTTPError
 
 from krkn_plugins.base.proxies import proxy_for
 from krkn_plugins.base.trust import trust_context
-from krkn_plugins.model.errors import ChaosError, Unreachable
+from krkn_plugins.model.errors import ChaosError, LoginNeeded, NotInRegistry, Unreachable
 from krkn_plugins.model.objects import Json
 from krkn_plugins.registry.reference import DEFAULT_REGISTRY, is_loopback
 
 CONNECTIONS = 100
 TIMEOUT_SECONDS = 10
 MAX_ANSWER_BYTES = 8 * 2**20
-
-
-class LoginNeeded(ChaosError):
-    pass
-
-
-class NotInRegistry(ChaosError):
-    pass
 
 
 @dataclass(frozen=True)

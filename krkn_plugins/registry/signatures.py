@@ -16,10 +16,9 @@ from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-from krkn_plugins.model.errors import ChaosError, InputError
+from krkn_plugins.model.errors import ChaosError, InputError, NotInRegistry
 from krkn_plugins.registry.client import RegistryClient
 from krkn_plugins.registry.reference import Reference
-from krkn_plugins.registry.session import NotInRegistry
 
 _SIGNATURE_ANNOTATION = "dev.cosignproject.cosign/signature"
 _PEM_IN_BASE64 = "LS0tLS1CRUdJTi"

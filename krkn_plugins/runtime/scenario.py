@@ -67,10 +67,8 @@ def run_scenario(scenario: Scenario, context: Context, coordinator: RunCoordinat
 def _conducted(conduct: Callable[[], Result], context: Context) -> Result:
     try:
         result = conduct()
-    except Cancelled as cancelled:
-        result = Result(Verdict.ABORTED, f"ended early by {cancelled}")
     except Exception as error:
-        result = Result(Verdict.FAILED, explain(error))
+        result = Result.of_error(error)
     context.recorder.record(ScenarioEnded(*result))
     return result
 

@@ -19,7 +19,7 @@ from krkn_plugins.faults.base.pod_action import PodAction
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import Event, FaultInjected, ReadyChanged
 from krkn_plugins.model.measurements import Measurements, WaveMeasurement
-from krkn_plugins.model.values import Amount, Duration
+from krkn_plugins.model.values import Duration
 from krkn_plugins.model.words import counted, some
 from krkn_plugins.runtime.baseline import ReadyBaseline
 from krkn_plugins.runtime.diagnosis import restarts_of_others
@@ -320,11 +320,6 @@ class Tick:
 
 def _count_of(spec: Kind) -> int:
     """How many pods it asks for by number, if it does."""
-    count = getattr(spec, "count", None)
-    return (
-        count.number
-        if isinstance(spec, PodKind)
-        and isinstance(count, Amount)
-        and not (count.percent or spec.count_from is not None)
-        else 0
-    )
+    if not isinstance(spec, PodKind) or not spec.pod_count or spec.count_from is not None:
+        return 0
+    return 0 if spec.pod_count.percent else spec.pod_count.number

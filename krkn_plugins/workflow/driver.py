@@ -8,7 +8,7 @@ from dataclasses import replace
 from pyrsistent import pset
 
 from krkn_plugins.base import clock
-from krkn_plugins.base.tasks import in_background
+from krkn_plugins.base.tasks import Task
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.coordination.coordinator import RunCoordinator
 from krkn_plugins.faults.base.context import Context
@@ -214,7 +214,7 @@ class Driver:
             case messages.CancelStep(name, reason):
                 self._experiments.cancel(name, reason)
             case messages.Close(revert):
-                in_background(lambda: self._report_closed(self._close(revert)))
+                Task(lambda: self._report_closed(self._close(revert)))
             case _:
                 self._context.recorder.record(command)
                 if isinstance(command, StepChanged) and command.status.phase is Phase.PAUSED:

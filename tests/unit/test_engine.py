@@ -106,7 +106,7 @@ class World:
         return self.send(timer)
 
     def crash(self):
-        self.state, self.timers = restore(self.graph, self.state.checkpoint), []
+        self.state, self.timers = restore(self.graph, self.state.checkpoint_of(self.graph.nodes)), []
         return self.send(messages.Began(self.now))
 
     def summary(self):

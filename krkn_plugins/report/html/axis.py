@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Self
 
-from krkn_plugins.report.html.units import NOTHING, duration, moment
+from krkn_plugins.model.status import moment
+from krkn_plugins.report.html.units import NOTHING, duration
 
 COLUMNS = 250
 _MOST_TICKS = 8

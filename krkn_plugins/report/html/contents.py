@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from krkn_plugins.model.status import moment
 from krkn_plugins.model.verdicts import Phase, Verdict
 from krkn_plugins.model.words import some
 from krkn_plugins.report import shape
-from krkn_plugins.report.html.units import moment
 
 MOST_ROWS = 200
 MOST_SECTIONS = 20

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
+from krkn_plugins.model.status import moment
 from krkn_plugins.model.words import counted
 from krkn_plugins.report import shape
 from krkn_plugins.report.html.axis import Axis
 from krkn_plugins.report.html.contents import Contents, Excerpt, excerpt, has_failed, title_of, went_wrong
-from krkn_plugins.report.html.units import duration, elapsed, moment
+from krkn_plugins.report.html.units import duration, elapsed
 
 MOST_STEP_LANES = 60
 MOST_LANES = 20

@@ -2,11 +2,9 @@
 
 from datetime import UTC, datetime
 
+from krkn_plugins.model.status import moment
+
 NOTHING = "\N{EN DASH}"
-
-
-def moment(time: str | None) -> float | None:
-    return datetime.fromisoformat(time).timestamp() if time else None
 
 
 def utc(time: str | None) -> str:

@@ -72,10 +72,6 @@ class State:
     closing: bool = False
     dry_run: bool = False
 
-    @property
-    def checkpoint(self) -> Checkpoint:
-        return self.checkpoint_of(self.graph.nodes)
-
     def checkpoint_of(self, names: Iterable[str]) -> Checkpoint:
         return Checkpoint(self.overall, {name: self.steps[name] for name in names}, self.ending)
 

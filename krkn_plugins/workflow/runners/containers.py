@@ -13,7 +13,7 @@ from docker.models.containers import Container
 from docker.types import LogConfig
 
 from krkn_plugins.base.cancel import Cancel
-from krkn_plugins.base.tasks import in_background
+from krkn_plugins.base.tasks import Task
 from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import IMAGE_KUBECONFIG, IMAGE_UID, RUN_LABEL
@@ -59,7 +59,7 @@ class DockerBackend:
             if container.status == "created":
                 raise ChaosError("its run died before it had started the container")
             try:
-                with cancel.calling(lambda: in_background(lambda: _stop(container, exited))):
+                with cancel.calling(lambda: Task(lambda: _stop(container, exited))):
                     for line in lines_of(container.logs(stream=True, follow=True)):
                         on_line(line)
                     return int(container.wait()["StatusCode"])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import SECRETS
-from krkn_plugins.model.errors import ChaosError, Unreachable
+from krkn_plugins.model.errors import ChaosError, LoginNeeded, NotInRegistry, Unreachable
 from krkn_plugins.model.image import tag_of
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.registry.reference import Reference
@@ -65,7 +65,6 @@ class Images:
 
     def refuse_if_missing(self, step: Step) -> None:
         """Only if the registry itself says so: the nodes may have a way in that this process lacks."""
-        from krkn_plugins.registry.session import NotInRegistry
 
         try:
             self.of(step)
@@ -76,7 +75,6 @@ class Images:
 
     def needs_login(self, step: Step) -> bool:
         from krkn_plugins.registry.client import RegistryClient
-        from krkn_plugins.registry.session import LoginNeeded
 
         try:
             RegistryClient(self._options.plain_http, anonymous=True).inspect(self._reference(step))
@@ -93,7 +91,6 @@ class Images:
         return Reference.parse(f"{self._options.repository}:{tag_of(step.kind)}")
 
     def _read(self, step: Step, reference: Reference) -> Image:
-        from krkn_plugins.registry.session import LoginNeeded
 
         try:
             facts = self._registry.inspect(reference)

@@ -10,7 +10,7 @@ from itertools import islice
 
 from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
-from krkn_plugins.base.tasks import in_background
+from krkn_plugins.base.tasks import Task
 from krkn_plugins.cluster.admission import read_admission
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import POD_LOGS, PODS, SECRETS, Permission, Resource, may, may_need
@@ -64,7 +64,7 @@ class PodBackend:
     def follow(self, place: Place, on_line: Callable[[str], None], cancel: Cancel) -> int | None:
         self._await_start(place, cancel)
         lines_read, answered_at, failures_since_exit = 0, clock.monotonic(), 0
-        with cancel.calling(lambda: in_background(partial(self._api.remove, PODS, place.namespace, place.name))):
+        with cancel.calling(lambda: Task(partial(self._api.remove, PODS, place.namespace, place.name))):
             while True:
                 # The state is read first, so that output read after an exit is known to be all of it.
                 try:

@@ -11,7 +11,7 @@ from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.token_relay import relaying_token
 from krkn_plugins.coordination.coordinator import RunCoordinator
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, Unreachable, explain
+from krkn_plugins.model.errors import ChaosError, InputError, Unreachable
 from krkn_plugins.model.events import Diagnosis, ImageUsed, ScenarioEnded, ScenarioStarted, Subject
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.model.verdicts import Result, Verdict
@@ -136,12 +136,7 @@ class Runner:
                 exit_status = self._backend.follow(place, relay.on_line, context.cancel)
             result, has_exited = relay.result(exit_status), exit_status is not None
         except Exception as error:
-            cancelled, has_exited = isinstance(error, Cancelled), False
-            result = (
-                Result(Verdict.ABORTED, f"ended early by {error}")
-                if cancelled
-                else Result(Verdict.FAILED, explain(error))
-            )
+            result, has_exited = Result.of_error(error), False
             # It may be running unseen. Removal signals it, so it lifts its own fault.
             self.discard(step, Recorder(context.recorder.log, subject.workflow or subject), step_id)
         if (
