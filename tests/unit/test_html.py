@@ -4,7 +4,7 @@ from html import unescape
 import pytest
 
 from krkn_plugins.model.status import timestamp
-from krkn_plugins.report.html.graph import draw
+from krkn_plugins.report.html.graph import draw, draw_dependencies
 from krkn_plugins.report.html.page import as_html
 from krkn_plugins.report.html.units import duration
 
@@ -131,6 +131,30 @@ def test_a_step_is_drawn_after_all_that_it_waits_for():
     graph = [node("last", ["group"]), node("group", members=["member"]), node("member"), node("if", ifTrue="group")]
     boxes = sorted(draw(workflow(graph)).boxes, key=lambda box: box.x)
     assert [box.name for box in boxes] == ["if", "group", "member", "last"]
+
+
+def calls(*pairs):
+    facts = {"port": 80, "seen": True, "declared": False, "need": "hard"}
+    return {"dependencies": [{"from": caller, "to": called, **facts} for caller, called in pairs]}
+
+
+def test_a_workload_is_drawn_after_its_callers():
+    drawing = draw_dependencies(calls(("cart", "db"), ("edge", "db"), ("edge", "cart")))
+    assert [box.name for box in sorted(drawing.boxes, key=lambda box: box.x)] == ["edge", "cart", "db"]
+
+
+def test_workloads_that_call_each_other_each_get_a_place():
+    drawing = draw_dependencies(calls(("a", "b"), ("b", "a"), ("b", "b"), ("c", "d"), ("d", "c")))
+    assert len({(box.x, box.y) for box in drawing.boxes}) == 4
+    assert len(drawing.arrows) == 5
+
+
+def test_the_graph_of_an_audit_says_who_calls_whom_and_what_was_proved():
+    found = {"rule": "one-replica", "workload": "db", "status": "proved", "evidence": "e", "advice": "a", "fix": "a"}
+    html = page(scenario(), workloads=[], findings=[found], **calls((HOSTILE, "db")))
+    assert "calls db:80: hard, seen" in words(html)
+    assert "db 1 proved" in words(html)
+    assert "<script" not in html
 
 
 @pytest.mark.parametrize(

@@ -1,35 +1,32 @@
-"""Lays out a workflow's graph in layers: left to right, or top to bottom where only that fits the page."""
+"""Lays out steps or workloads in layers: left to right, or top to bottom where only that fits the page."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from krkn_plugins.model.verdicts import Phase
 from krkn_plugins.report import shape
-from krkn_plugins.report.html.units import shortened
 
 MOST_NODES = 150
 MOST_EDGES = 1000
 _WIDTH, _HEIGHT = 154, 40
-_LONGEST_NAME = 19
 _BOXES_ACROSS_THE_PAGE = 6
-_BETWEEN_LAYERS, _BETWEEN_NEIGHBOURS = 40, 16
+_BETWEEN_NEIGHBOURS = 16
 
 
 class Link(NamedTuple):
     source: str
     target: str
     kind: str
+    hint: str = ""
 
 
 class Box(NamedTuple):
     name: str
-    label: str
-    type: str
-    phase: str
-    x: float
-    y: float
+    style: str
+    note: str
+    x: float = 0
+    y: float = 0
     width: float = _WIDTH
     height: float = _HEIGHT
 
@@ -45,7 +42,7 @@ class Drawing(NamedTuple):
     height: float
     boxes: list[Box]
     arrows: list[Arrow]
-    is_whole: bool
+    is_whole: bool = True
 
 
 @dataclass(frozen=True)
@@ -53,29 +50,31 @@ class _Grid:
     """Places are reckoned along the flow and across it, and only at last turned into x and y."""
 
     downwards: bool
+    gap: int
+    """Between two layers."""
 
     def turned(self, along: float, across: float) -> tuple[float, float]:
         return (across, along) if self.downwards else (along, across)
 
     def corner(self, layer: int, slot: int) -> tuple[float, float]:
         length, breadth = self.turned(_WIDTH, _HEIGHT)
-        return 1 + layer * (length + _BETWEEN_LAYERS), _BETWEEN_NEIGHBOURS + slot * (breadth + _BETWEEN_NEIGHBOURS)
+        return 1 + layer * (length + self.gap), _BETWEEN_NEIGHBOURS + slot * (breadth + _BETWEEN_NEIGHBOURS)
 
     def arrow(self, link: Link, source: tuple[int, int], target: tuple[int, int]) -> Arrow:
         length, breadth = self.turned(_WIDTH, _HEIGHT)
         (start, source_side), (end, target_side) = self.corner(*source), self.corner(*target)
         start, leaves, arrives = start + length, source_side + breadth / 2, target_side + breadth / 2
         path = f"M{self._point(start, leaves)}"
-        if target[0] - source[0] > 1:
+        if target[0] != source[0] + 1:
             # Past other layers it keeps to a gutter, where it cannot seem to end at a box.
             gutter = target_side - _BETWEEN_NEIGHBOURS / 2
-            path += f"{self._bend(start, leaves, gutter)}L{self._point(end - _BETWEEN_LAYERS, gutter)}"
+            path += f"{self._bend(start, leaves, gutter)}L{self._point(end - self.gap, gutter)}"
             leaves = gutter
-        path += self._bend(end - _BETWEEN_LAYERS, leaves, arrives)
-        return Arrow(link, path, self.turned(end - _BETWEEN_LAYERS / 2, (leaves + 3 * arrives) / 4))
+        path += self._bend(end - self.gap, leaves, arrives)
+        return Arrow(link, path, self.turned(end - self.gap / 2, (leaves + 3 * arrives) / 4))
 
     def _bend(self, along: float, before: float, after: float) -> str:
-        middle, end = along + _BETWEEN_LAYERS / 3, along + _BETWEEN_LAYERS
+        middle, end = along + self.gap / 3, along + self.gap
         return f"C{self._point(middle, before)} {self._point(middle, after)} {self._point(end, after)}"
 
     def _point(self, along: float, across: float) -> str:
@@ -85,20 +84,44 @@ class _Grid:
 def draw(workflow: shape.Workflow) -> Drawing:
     nodes = {each["name"]: each for each in workflow["graph"][:MOST_NODES]}
     links = [link for node in nodes.values() for link in _links(node, nodes) if link.target in nodes]
-    cells = _cells(list(nodes), links)
-    layers, slots = (max((cell[side] + 1 for cell in cells.values()), default=0) for side in (0, 1))
-    grid = _Grid(downwards=layers >= _BOXES_ACROSS_THE_PAGE and slots < layers)
-    phases = {each["name"]: each["phase"] for each in workflow["templateStatuses"]}
+    phases = {each["name"]: each["phase"].lower() for each in workflow["templateStatuses"]}
     boxes = []
     for name, node in nodes.items():
-        x, y = grid.turned(*grid.corner(*cells[name]))
-        boxes.append(Box(name, shortened(name, _LONGEST_NAME), node["type"], phases.get(name, Phase.PENDING), x, y))
+        phase = phases.get(name, "pending")
+        boxes.append(Box(name, phase, f"{node['type']} · {phase}"))
+    drawing = _laid_out(boxes, links, gap=40)
+    is_whole = len(workflow["graph"]) <= MOST_NODES and len(links) <= MOST_EDGES
+    return drawing._replace(arrows=drawing.arrows[:MOST_EDGES], is_whole=is_whole)
+
+
+def draw_dependencies(report: shape.Report) -> Drawing:
+    names, links = [each["name"] for each in report.get("workloads", ())], []
+    for each in report.get("dependencies", ()):
+        names += (each["from"], each["to"])
+        known = "seen" if each["seen"] else "only declared"
+        hint = f"{each['from']} calls {each['to']}:{each['port']}: {each['need']}, {known}"
+        links.append(Link(each["from"], each["to"], each["need"], hint))
+    proved = Counter(each["workload"] for each in report.get("findings", ()) if each["status"] == "proved")
+    boxes = [
+        Box(name, "failed", f"{proved[name]} proved") if proved[name] else Box(name, "pending", "")
+        for name in dict.fromkeys(names)
+    ]
+    return _laid_out(boxes, links, gap=96)
+
+
+def _laid_out(boxes: list[Box], links: list[Link], gap: int) -> Drawing:
+    cells = _cells([each.name for each in boxes], links)
+    layers, slots = (max((cell[side] + 1 for cell in cells.values()), default=0) for side in (0, 1))
+    grid = _Grid(downwards=layers >= _BOXES_ACROSS_THE_PAGE and slots < layers, gap=gap)
+    placed = []
+    for box in boxes:
+        x, y = grid.turned(*grid.corner(*cells[box.name]))
+        placed.append(box._replace(x=x, y=y))
     return Drawing(
-        width=max((each.x + _WIDTH + 1 for each in boxes), default=0),
-        height=max((each.y + _HEIGHT + 1 for each in boxes), default=0),
-        boxes=boxes,
-        arrows=[grid.arrow(each, cells[each.source], cells[each.target]) for each in links[:MOST_EDGES]],
-        is_whole=len(workflow["graph"]) <= MOST_NODES and len(links) <= MOST_EDGES,
+        width=max((each.x + _WIDTH + 1 for each in placed), default=0),
+        height=max((each.y + _HEIGHT + 1 for each in placed), default=0),
+        boxes=placed,
+        arrows=[grid.arrow(each, cells[each.source], cells[each.target]) for each in links],
     )
 
 
@@ -123,20 +146,28 @@ def _awaited(node: shape.GraphNode, nodes: dict[str, shape.GraphNode]) -> Iterat
 
 
 def _cells(names: list[str], links: list[Link]) -> dict[str, tuple[int, int]]:
-    """Each step's layer, and its slot in that. Steps line up as their sources do, so that few arrows cross."""
+    """Each box's layer, and its slot in that. Boxes line up as their sources do, so that few arrows cross."""
     sources: dict[str, list[str]] = {name: [] for name in names}
     for link in links:
         sources[link.target].append(link.source)
-    positions = {name: position for position, name in enumerate(names)}
+    layers = _layers(sources)
     cells: dict[str, tuple[int, int]] = {}
 
-    def pull(name: str) -> tuple[float, int]:
-        return sum(cells[each][1] for each in sources[name]) / (len(sources[name]) or 1), positions[name]
+    def pull(name: str) -> float:
+        slots = [cells[each][1] for each in sources[name] if each in cells]
+        return sum(slots) / (len(slots) or 1)
 
-    sorter, layer = TopologicalSorter(sources), 0
-    sorter.prepare()
-    while ready := sorter.get_ready():
-        cells |= {name: (layer, slot) for slot, name in enumerate(sorted(ready, key=pull))}
-        sorter.done(*ready)
-        layer += 1
+    for layer in sorted(set(layers.values())):
+        members = sorted((name for name in names if layers[name] == layer), key=pull)
+        cells |= {name: (layer, slot) for slot, name in enumerate(members)}
     return cells
+
+
+def _layers(sources: dict[str, list[str]]) -> dict[str, int]:
+    """Each comes after its sources. A cycle is broken where the fewest sources are left."""
+    waiting = {name: set(own) for name, own in sources.items()}
+    layers: dict[str, int] = {}
+    while waiting:
+        name = min(waiting, key=lambda each: len(waiting[each].difference(layers)))
+        layers[name] = max((layers[each] + 1 for each in waiting.pop(name) if each in layers), default=0)
+    return layers

@@ -11,8 +11,7 @@ from krkn_plugins.report import shape
 from krkn_plugins.report.html import units
 from krkn_plugins.report.html.axis import Axis
 from krkn_plugins.report.html.contents import Contents, title_of
-from krkn_plugins.report.html.dependency_graph import draw_dependencies
-from krkn_plugins.report.html.graph import draw
+from krkn_plugins.report.html.graph import draw, draw_dependencies
 from krkn_plugins.report.html.lanes import Band, bands
 from krkn_plugins.report.html.search_plot import plots
 
