@@ -103,7 +103,7 @@ class Listener(Generic[MessageT]):
         self.work, self._on_message, self._on_loss = work, on_message, on_loss
         self._messages = TypeAdapter(work.message)
         self._next_number = 0
-        self._has_heard_the_end = False
+        self.has_heard_the_end = False
         self.last_text = ""
         """The last line that was not of the protocol, such as an error."""
 
@@ -127,8 +127,8 @@ class Listener(Generic[MessageT]):
         if line.message is not None:
             self._on_message(self._messages.validate_python(line.message))
         elif line.number:
-            self._has_heard_the_end = True
+            self.has_heard_the_end = True
 
     def close(self) -> None:
-        if self.has_heard and not self._has_heard_the_end:
+        if self.has_heard and not self.has_heard_the_end:
             self._on_loss()

@@ -96,6 +96,8 @@ class AgentPod:
         if self._follower:
             self._follower.wait(_HEARTBEAT_SECONDS)
         self._listener.close()
+        if self._listener.has_heard and self._listener.last_text and not self._listener.has_heard_the_end:
+            self._context.recorder.warn(f"the pod {self._name} ended with: {self._listener.last_text}")
         return fault.leftover if fault else ""
 
     def _beat(self) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from statistics import median
 
 from tests.command import eventually
 from tests.lab.servers import serve_app
@@ -81,3 +82,19 @@ def test_an_abort_condition_is_watched_from_the_cluster(space, repository):
 
     assert (run.report["verdict"], run.victims, space.replicas()) == ("aborted", ["web"], 1), run.output
     assert (agents(space), space.traces()) == ([], [])
+
+
+def test_pods_share_a_rate_and_see_one_outage_together(space, repository):
+    serve_app(space, replicas=1)
+    load = {"url": "tcp://web:8080", "rate": 30, "pods": 3, "maxOutage": "1m", "requests": {"timeout": "1s"}}
+    document = space.document("ScaleDown", matchers=WEB, replicas=0, duration="5s") | {"load": load | FROM_CLUSTER}
+
+    run = space.run(document, flags=["--repository", repository]).until_it_says("scale Deployment")
+    assert len(agents(space)) == 3
+    run.ends(0)
+
+    assert run.scenario["load"]["complete"]
+    assert max(each["seconds"] for each in run.scenario["load"]["outages"]) > 2
+    assert median(each["requests"] for each in run.scenario["timeline"]["requests"]) in (7, 7.5, 8)
+    assert agents(space) == []
+    assert space.traces() == []

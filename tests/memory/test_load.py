@@ -5,6 +5,7 @@ import math
 
 import pytest
 
+from krkn_plugins.load.agent import VERSION
 from krkn_plugins.testing.memory.sender import Answer
 from tests.memory.documents import killing, network_loss, scale_down, scenario
 
@@ -302,3 +303,17 @@ def test_an_abort_condition_from_a_pod_lifts_the_fault(world):
     run = world.run(scale_down("10m") | {"abortConditions": [PROBE]}).ends("aborted")
 
     assert run.effects[0].ended_at - run.effects[0].at < 3
+
+
+def test_the_last_words_of_a_pod_that_crashes_are_shown(world):
+    world.deploy()
+
+    def crash(pod, log):
+        log += [json.dumps({"number": 0, "version": VERSION}), "error: no such client"]
+        return 1
+
+    world.cluster.kubelet.run_command = crash
+
+    run = world.run(killing() | load(**IN_A_POD)).ends("failed", "no fault was injected")
+
+    assert "no such client" in " ".join(run.report["warnings"])
