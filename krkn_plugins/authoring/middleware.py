@@ -21,13 +21,12 @@ class TickScope:
     """Called after the `wait`, right before the fault. One that raises keeps it from being injected."""
     measured: Measurements = field(default_factory=Measurements)
     """What the tick has seen so far. A middleware adds its own findings, such as to `failed_checks`."""
-    last_gates: tuple[Callable[[], None], ...] = ()
-    """Called once more if the fault took time to prepare. They must not wait."""
+    repeated_gates: tuple[Callable[[], None], ...] = ()
+    """Those of the gates that are called again once a slow fault has been prepared."""
 
-    def gated(self, gate: Callable[[], None], last: Callable[[], None] | None = None) -> Self:
-        return replace(
-            self, gates=(*self.gates, gate), last_gates=(*self.last_gates, last) if last else self.last_gates
-        )
+    def gated(self, gate: Callable[[], None], again: bool = False) -> Self:
+        repeated = (*self.repeated_gates, gate) if again else self.repeated_gates
+        return replace(self, gates=(*self.gates, gate), repeated_gates=repeated)
 
 
 Inner = Callable[[TickScope], TickResult]

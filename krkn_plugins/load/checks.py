@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from krkn_plugins.load.history import TAIL_SECONDS, FaultTimes, History
@@ -70,15 +70,14 @@ class Checker:
         if not self.kept_rate and (self.times.started_at or self.limits.are_given):
             yield "the load could not keep its rate; lower it, or give the run more CPU"
 
-    def trouble_before(self, with_latency: bool = True) -> str | None:
+    def trouble_before(self) -> str | None:
         """Why no fault may start now: what is wrong with the last seconds of the load."""
         history, slices = self.history, self.history.slices
         if outage := history.current_outage:
             return f"has had no successful answer for {outage.seconds:.1f}s"
         since = slices[-1].at + SLICE_SECONDS - LEAD_SECONDS if slices else 0
         latest = history.between(since=since)
-        checker = self if with_latency else replace(self, limits=replace(self.limits, p99=None))
-        for check in checker._checks_of({"": latest.traffic}, since):
+        for check in self._checks_of({"": latest.traffic}, since):
             if not check.holds:
                 causes = f" ({most_common(latest.causes)})" if latest.causes else ""
                 return f"breaches {check.limit} already: {check.message}{causes}"

@@ -25,6 +25,7 @@ _CAUSES: dict[int | None, str] = {
     errno.EPIPE: "connection reset",
     errno.EHOSTUNREACH: "no route",
     errno.ENETUNREACH: "no route",
+    errno.EADDRNOTAVAIL: "the sender ran out of ports",
 }
 
 

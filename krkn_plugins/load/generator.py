@@ -69,7 +69,9 @@ class Generator:
                     ledger.skip(now, 1)
                 number += 1
             self._emit_if_due()
-            await asyncio.sleep(min(started + min(number / rate, seconds) + 1e-6 - self._now(), _LONGEST_SLEEP_SECONDS))
+            # A hair late, or rounding could wake it with nothing due.
+            next_at = started + min(number / rate, seconds) + 1e-6
+            await asyncio.sleep(min(next_at - self._now(), _LONGEST_SLEEP_SECONDS))
 
     async def _invoke(self, operation: Operation, user: int) -> None:
         try:

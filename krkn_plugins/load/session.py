@@ -65,13 +65,21 @@ class Session:
         else:
             self._sending.enter_context(from_here(client, self, context.cancel, lambda: self._is_whole))
 
-    def await_health(self) -> None:
-        """No fault is injected into an app that does not answer, or that breaches the limits without one."""
+    def lead_in(self) -> None:
+        """No fault is injected into an app that does not answer."""
         if not self._started:
             self.start()
         lead = clock.Deadline(0 if self._spec.duration else LEAD_SECONDS)
-        self._await_success()
+        self._wait_until(_has_answered_or_is_hopeless, clock.Deadline(self._spec.timeout + _PATIENCE_BEFORE_SECONDS))
+        if not self._history.has_success:
+            causes = self._ask(lambda checker: checker.history.between().causes)
+            needs_a_pod = UNRESOLVED in causes and self._spec.origin is Origin.HERE
+            hint = "; a Service's name needs `from: cluster`" if needs_a_pod else ""
+            self._refuse(f"gave only {most_common(causes) or 'silence'}{hint}")
         self._context.cancel.sleep(lead.remaining)
+
+    def await_health(self) -> None:
+        """Nor into one that breaches the limits without a fault."""
         if self._measured.only_reads:
             return
         # The latest operations may be the ones that hang, so they must have ended too.
@@ -81,15 +89,9 @@ class Session:
             is_known = checker.history.slices and checker.history.settled >= recently
             return bool(is_known or not checker.limits.are_given) and not checker.trouble_before()
 
-        self._wait_until(is_healthy, patience)
-        if trouble := self._ask(Checker.trouble_before):
+        if not self._wait_until(is_healthy, patience) and (trouble := self._ask(Checker.trouble_before)):
             self._refuse(trouble)
         self._expects_fault = True
-
-    def require_health(self) -> None:
-        """After a fault's slow preparation, which may itself have slowed the pod down for a moment."""
-        if trouble := self._ask(lambda checker: checker.trouble_before(with_latency=False)):
-            self._refuse(trouble)
 
     def finish(self) -> None:
         if not self._is_judged:
@@ -129,24 +131,13 @@ class Session:
         with self._lock:
             return question(Checker(self._history, FaultTimes.of(self._measured), self._spec.limits))
 
-    def _wait_until(self, is_so: Callable[[Checker], bool], deadline: clock.Deadline | None = None) -> None:
-        """Or until the load has ended."""
-        while not (self._ask(lambda checker: checker.history.has_ended or is_so(checker))):
-            if deadline and deadline.passed:
-                return
+    def _wait_until(self, is_so: Callable[[Checker], bool], deadline: clock.Deadline | None = None) -> bool:
+        """False if the deadline passed first, or the load ended."""
+        while not self._ask(is_so):
+            if self._history.has_ended or (deadline and deadline.passed):
+                return False
             self._context.cancel.sleep(_POLL_SECONDS)
-
-    def _await_success(self) -> None:
-        def is_known(checker: Checker) -> bool:
-            history, slices = checker.history, checker.history.slices
-            return history.has_success or bool(slices and history.settled - slices[0].at >= _HOPELESS_AFTER_SECONDS)
-
-        self._wait_until(is_known, clock.Deadline(self._spec.timeout + _PATIENCE_BEFORE_SECONDS))
-        if not self._history.has_success:
-            causes = self._ask(lambda checker: checker.history.between().causes)
-            needs_a_pod = UNRESOLVED in causes and self._spec.origin is Origin.HERE
-            hint = "; a Service's name needs `from: cluster`" if needs_a_pod else ""
-            self._refuse(f"gave only {most_common(causes) or 'silence'}{hint}")
+        return True
 
     def _refuse(self, trouble: str) -> NoReturn:
         assert self._started
@@ -201,3 +192,8 @@ class Session:
             measured.failed_checks.append(
                 f"the app did not recover: no request succeeded in the last {outage.seconds:.0f}s"
             )
+
+
+def _has_answered_or_is_hopeless(checker: Checker) -> bool:
+    history, slices = checker.history, checker.history.slices
+    return history.has_success or bool(slices and history.settled - slices[0].at >= _HOPELESS_AFTER_SECONDS)

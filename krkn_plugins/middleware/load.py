@@ -77,7 +77,7 @@ class _AroundEachTick(Wrapper):
         with Session(self.spec, scope.context, scope.measured) as session:
             if self.spec.duration:
                 session.start()
-            result = inner(scope.gated(session.await_health, last=session.require_health))
+            result = inner(scope.gated(session.lead_in).gated(session.await_health, again=True))
             if result.outcome in (Outcome.PASSED, Outcome.INCONCLUSIVE, Outcome.FAILED):
                 session.finish()
         return result

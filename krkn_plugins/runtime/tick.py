@@ -44,7 +44,7 @@ class Tick:
         self._scenario = scenario
         log = EventLog([self._note_readiness, scope.context.recorder.log.append])
         self._context = context = replace(scope.context, recorder=replace(scope.context.recorder, log=log))
-        self._gates, self._last_gates = scope.gates, scope.last_gates
+        self._gates, self._repeated_gates = scope.gates, scope.repeated_gates
         self._coordinator = coordinator
         self._guards = Guards(scenario, context.options, state)
         self._fail_closed = coordinator.is_guarded(scenario.namespace)
@@ -221,10 +221,10 @@ class Tick:
             wave.try_again(self._decide(partial(self._still_there, [wave.actions[each] for each in wave.refused]))[0])
 
     def _check_rules_again(self, plan: Plan, view: ClusterView, waiting: Sequence[Action]) -> dict[int, str]:
-        self._guard(lambda: plan, view, self._read_rules())
         if not self.measured.started:
-            for gate in self._last_gates:
+            for gate in self._repeated_gates:
                 gate()
+        self._guard(lambda: plan, view, self._read_rules())
         return self._context.cancel.interruptible(partial(self._guards.no_longer_allowed, waiting, self._fresh_view()))
 
     def _check(self) -> None:

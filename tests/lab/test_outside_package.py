@@ -62,7 +62,7 @@ def test_what_the_server_defaults_is_undone_under_the_declared_rights(space, out
     assert (limits(), space.traces()) == (before, [])
 
 
-def test_its_effect_and_its_middleware_run_from_its_image(space, outside):
+def test_its_effect_its_middleware_and_its_client_run_from_its_image(space, outside):
     def is_held():
         with socket.socket() as client:
             return client.connect_ex((address, 7777)) == 0
@@ -74,12 +74,15 @@ def test_its_effect_and_its_middleware_run_from_its_image(space, outside):
     document = space.document(
         "HoldPort", matchers={"podName": "web"}, heldPort=7777, duration="5s", signOff={"by": "team"}
     )
+    document["load"] = {"url": "nod://anyone", "rate": 5}
 
     running = run(outside, space, document, "--runner", "docker", "--repository", repository)
 
     eventually(is_held, 240)
     scenario = running.ends(0).scenario
     assert (scenario["verdict"], scenario["checks"][0]["name"], is_held()) == ("passed", "team", False)
+    assert scenario["load"]["method"] == "NOD"
+    assert scenario["load"]["during"]["requests"] > 0
 
 
 @pytest.mark.thorough

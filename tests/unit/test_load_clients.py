@@ -1,5 +1,6 @@
 """The clients of a load, and probes, against real sockets."""
 
+import re
 import socket
 import socketserver
 import threading
@@ -19,6 +20,7 @@ from krkn_plugins.middleware.load import Load
 from krkn_plugins.middleware.support.probes import HttpProbe
 from krkn_plugins.model.errors import InputError, Unreachable
 from krkn_plugins.model.latency import Ending
+from tests.command import ROOT
 from tests.lab.servers import free_port
 from tests.unit.loading import KILLING, refusal
 
@@ -241,3 +243,13 @@ def test_a_broken_entry_point_is_named(monkeypatch, value, said):
 
     with pytest.raises(InputError, match=said):
         client.find_client("faulty")
+
+
+@pytest.mark.parametrize(("answer", "ending"), [(b"+PONG\r\n", Ending.OK), (b"-LOADING\r\n", Ending.UNKNOWN)])
+def test_the_manuals_client_works(monkeypatch, answer, ending):
+    [code] = re.findall(r"(?s)## Adding a client.*?```python\n(.*?)```", (ROOT / "docs/evidence.md").read_text())
+    exec(code, names := {})
+    monkeypatch.setattr(client, "find_client", lambda _: names["Ping"])
+
+    with server(lambda connection, _: connection.sendall(answer)) as (url, _):
+        assert sent_once(url.replace("http", "ping")).traffic.endings == {ending: 1}
