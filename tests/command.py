@@ -20,6 +20,10 @@ def eventually(check, timeout=90):
     return result
 
 
+class FalsePass(Exception):
+    """It is no AssertionError, so that its test is never run again."""
+
+
 class Process:
     def __init__(self, *arguments, env=None, report=None, stdin="", cwd=None):
         self._report = report
@@ -53,6 +57,8 @@ class Process:
             self.popen.wait(timeout)
         finally:
             self.popen.kill()
+        if status and self.popen.returncode == 0:
+            raise FalsePass(f"it should have exited with {status}:\n{self.output}")
         assert self.popen.returncode == status, self.output
         assert "Traceback" not in self.output, self.output
         return self

@@ -1,6 +1,7 @@
 import fcntl
 import os
 import secrets
+from contextlib import suppress
 
 import pytest
 
@@ -19,14 +20,30 @@ def pytest_runtest_setup(item):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the lab: run `make test` as root on Linux")
 
 
-def _space(tmp_path):
+def _space(request, tmp_path):
     space = Space(f"test-{secrets.token_hex(4)}", tmp_path)
     shell("kubectl", "create", "namespace", space.name)
     eventually(lambda: space.get("serviceaccounts")["items"])
     yield space
+    try:
+        if request.node.get_closest_marker("timing"):
+            _require_a_clean_end(space)
+    finally:
+        for process in space.processes:
+            process.popen.kill()
+        shell("kubectl", "delete", "namespace", space.name, "--wait=false", "--ignore-not-found")
+
+
+def _require_a_clean_end(space):
+    """A failure here is final, so the rerun of a test cannot hide what its first run left behind."""
     for process in space.processes:
-        process.popen.kill()
-    shell("kubectl", "delete", "namespace", space.name, "--wait=false", "--ignore-not-found")
+        process.popen.terminate()
+        process.popen.wait(120)
+        assert "Traceback" not in process.output, process.output
+    # Kubernetes removes an agent's Secret some time after its pod.
+    with suppress(AssertionError):
+        eventually(lambda: not space.traces(), 30)
+    assert space.traces() == []
 
 
 space = pytest.fixture(_space, name="space")

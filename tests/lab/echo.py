@@ -1,5 +1,6 @@
 """A pod to measure faults on from outside: it echoes datagrams, pours out bytes, and answers DNS queries."""
 
+import select
 import socket
 import statistics
 import subprocess
@@ -9,6 +10,7 @@ from contextlib import suppress
 from tests.command import eventually
 from tests.lab.space import is_ready
 
+_STARVED_SECONDS = 10
 _PROGRAM = r"""
 import socket, threading
 def datagrams(port, answer):
@@ -42,7 +44,7 @@ class Echo:
         space.apply("v1", "Pod", name, {"app": name}, spec=space.as_admitted(settings))
         eventually(lambda: is_ready(self.pod), 240)
         self.address = self.pod["status"]["podIP"]
-        eventually(self.answers)
+        eventually(lambda: not self.is_silent())
 
     @property
     def pod(self):
@@ -51,18 +53,27 @@ class Echo:
     def round_trips(self, count, port=7000, patience=0.5):
         """In seconds, of those that came back."""
         times = []
-        with socket.socket(type=socket.SOCK_DGRAM) as door:
-            door.settimeout(patience)
-            for _ in range(count):
+        for _ in range(count):
+            # On a socket of its own, a late answer is not taken for the next one.
+            with socket.socket(type=socket.SOCK_DGRAM) as door, suppress(TimeoutError):
+                door.settimeout(patience)
                 sent = time.monotonic()
                 door.sendto(b"?", (self.address, port))
-                with suppress(TimeoutError):
-                    door.recv(1)
-                    times.append(time.monotonic() - sent)
+                door.recv(1)
+                times.append(time.monotonic() - sent)
         return times
 
+    def is_silent(self, port=7000):
+        return not self.round_trips(2, port)
+
     def answers(self, port=7000):
-        return bool(self.round_trips(2, port))
+        """To what is sent now. The wait is long, since a pod can be short of CPU, and what was dropped never comes."""
+        with socket.socket(type=socket.SOCK_DGRAM) as door:
+            for patience in (0.5, _STARVED_SECONDS):
+                door.sendto(b"?", (self.address, port))
+                if select.select([door], [], [], patience)[0]:
+                    return True
+        return False
 
     def delay(self):
         return statistics.median(self.round_trips(15, patience=2))
@@ -71,13 +82,17 @@ class Echo:
         """The percentage of datagrams that get no answer."""
         answered = 0
         with socket.socket(type=socket.SOCK_DGRAM) as door:
-            for batch in range(count // 50, 0, -1):
+            door.settimeout(_STARVED_SECONDS)
+            for batch in range(count // 50):
                 for _ in range(50):
-                    door.sendto(b"?", (self.address, 7000))
-                door.settimeout(0.03 if batch > 1 else 1)
-                with suppress(TimeoutError):
-                    while door.recv(1):
-                        answered += 1
+                    door.sendto(b"%d" % batch, (self.address, 7000))
+                # To send on before the pod has got this far would overflow its socket.
+                while door.recv(8) != b"%d" % batch:
+                    answered += 1
+                answered += 1
+            while select.select([door], [], [], 2)[0]:
+                door.recv(8)
+                answered += 1
         return 100 - 100 * answered / count
 
     def bits_a_second(self, seconds=4, warm_up=1):
@@ -91,6 +106,10 @@ class Echo:
 
             read_for(warm_up)
             return read_for(seconds)
+
+    def peak_bits_a_second(self):
+        """A lack of CPU can only lower a rate."""
+        return max(self.bits_a_second(0.3, warm_up=0.01) for _ in range(5))
 
     def run(self, *command):
         return self.space.kubectl("exec", self.name, "-c", "echo", "--", *command)

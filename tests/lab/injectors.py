@@ -56,6 +56,10 @@ def lift(run):
 
 def kill_run_and_injectors(space, run, pod="echo"):
     run.signal(signal.SIGKILL)
+    kill_injectors(space, pod)
+
+
+def kill_injectors(space, pod="echo"):
     for process in eventually(lambda: processes_of_injectors(space, pod)):
         with suppress(ProcessLookupError):
             os.kill(int(process.name), signal.SIGKILL)

@@ -17,14 +17,15 @@ GENTLY = ("--rate", 40)
 
 
 @pytest.mark.parametrize("rules", thorough_but(PAIRS, "hung-pod-serves,ungraceful-stop"))
-def test_each_rule_is_proved_on_the_weak_twin_alone(space, repository, rules):
+@pytest.mark.timing("the control and the fixed twin must stay free of errors under load")
+def test_each_rule_is_proved_on_the_weak_twin_alone(space, repository, rules, request):
     flags = deploy_pair(space, repository, rules)
+    # The audit must leave the app working, and a rerun does not forgive a finalizer.
+    request.addfinalizer(lambda: await_service(space, "weak"))
 
     run = audit(space, repository, "--allow-outage", *flags).ends(1, timeout=600)
 
     assert proved(run) == {(each, "weak") for each in rules.split(",")}, run.output
-    assert space.traces() == []
-    await_service(space, "weak")
 
 
 @pytest.mark.thorough
@@ -65,7 +66,9 @@ def test_the_shop_is_only_read_and_then_its_dependencies_are_seen(space, reposit
     assert proved(run.ends(1, timeout=300)) == {("hard-dependency", "front")}, run.output
     seen = {(each["from"], each["to"], each["port"]) for each in run.report["dependencies"] if each["seen"]}
     assert seen == DEPENDENCIES
-    assert all("--allow-outage" in each["reason"] for each in run.report["findings"] if each["rule"] == "one-replica")
+    reasons = {each["workload"]: each["reason"] for each in run.report["findings"] if each["rule"] == "one-replica"}
+    assert set(reasons) == {"cart", "catalog", "recommendations", "redis"}
+    assert all("--allow-outage" in each for each in reasons.values())
     assert space.pods() == pods
 
 
@@ -119,12 +122,12 @@ def test_a_retest_sees_through_a_useless_fix(space, repository):
 
 
 @pytest.mark.thorough
+@pytest.mark.timing("a pod that is short of CPU adds to the latency that breaks a call")
 def test_a_search_brackets_the_timeout_of_a_call(space, repository):
     run = search_for_timeout(space, repository, "100ms..1s").ends(0, timeout=400)
 
     found = run.report["search"]
     assert found["holds"] <= CALL_TIMEOUT <= 1.1 * found["breaks"] <= 1.4 * found["holds"], run.output
-    assert space.traces() == []
 
 
 @pytest.mark.thorough

@@ -12,6 +12,7 @@ import pytest
 import urllib3
 import yaml
 
+from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS
 from tests.command import COMMAND, Process, eventually
 from tests.lab.proxy import through
 from tests.lab.servers import free_port
@@ -151,22 +152,42 @@ def is_serving(port):
         return False
 
 
-def test_the_api_server_restarts_during_a_fault(space):
+def test_a_run_passes_through_a_short_outage_at_its_undo(space, proxy):
     space.deploy(replicas=1)
-    port, document = free_port(), space.document("ScaleDown", **SQUEEZE | {"duration": "3s"})
+    patches, cut_at, resets = count(), [], []
+
+    def go_away_at_the_undo(request):
+        if request.command == "PATCH" and "/deployments/" in request.path and next(patches) == 1:
+            cut_at.append(time.monotonic())
+        if cut_at and time.monotonic() < cut_at[0] + 2:
+            resets.append(request.path)
+            return request.reset()
+        return False
+
+    proxy.interfere = go_away_at_the_undo
+    run = space.inject("ScaleDown", **SQUEEZE | {"duration": "10s"}, flags=through(space, proxy)).ends(0)
+
+    assert resets
+    assert run.report["verdict"] == "passed", run.output
+    assert len(space.pods()) == 1
+    assert space.traces() == []
+
+
+def test_a_run_whose_api_server_restarts_slowly_aborts_and_undoes_its_fault(space):
+    space.deploy(replicas=1)
+    port, document = free_port(), space.document("ScaleDown", **SQUEEZE | {"duration": "1h"})
     token = yaml.safe_load(space.least_account(space.file(document)).read_text())["users"][0]["user"]["token"]
     config = yaml.safe_load(space.kubeconfig(token=token).read_text())
     config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{port}"
     with second_api_server(port):
         run = space.run(document, flags=["--kubeconfig", space.file(config)]).until_it_says("scale Deployment")
+    # By then the run has given its Lease up, and its undo meets the server as that starts.
+    time.sleep(DEAD_AFTER_SECONDS)
     assert space.replicas() == 0
 
     with second_api_server(port):
-        run.popen.wait(120)
+        run.ends(1)
 
-    assert (space.replicas(), space.traces()) == (1, []), run.output
-    # If the server was away for longer than a Lease is trusted, the run has ended early.
-    # If it went before the pod did, the run has not seen its fault take effect.
-    ends = (("passed", 0), ("inconclusive", 0), ("aborted", 1))
-    assert (run.report["verdict"], run.popen.returncode) in ends, run.output
-    assert run.report["verdict"] == "aborted" or len(space.pods()) == 1
+    assert run.report["verdict"] == "aborted", run.output
+    assert space.replicas() == 1
+    assert space.traces() == []

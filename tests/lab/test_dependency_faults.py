@@ -32,12 +32,12 @@ def test_one_dependency_fails_the_rest_is_spared_and_the_fault_ends_by_itself(sp
     for target, kind, fields, gap in CASES:
         serving(space)
         [pod] = space.pods(f"app={target}")
-        run = start(space, repository, kind, "10s", {"podName": pod}, **fields)
+        run = start(space, repository, kind, "15s", {"podName": pod}, **fields)
 
         pages = [gaps_at(url) for _ in range(5)]
         assert ([gap] in pages, all(gap in each for each in pages)) == (True, True), (kind, pages)
         kill_run_and_injectors(space, run, pod)
-        eventually(lambda: gaps_at(url) == [], 20)
+        eventually(lambda: gaps_at(url) == [], 25)
         recover(space)
 
 
@@ -49,7 +49,8 @@ def test_a_zone_is_cut_off_and_comes_back_by_itself(space, repository):
 
     def silent():
         urls = {each["metadata"]["name"]: f"http://{each['status']['podIP']}:8080/healthz" for each in pods}
-        return {name for name, url in urls.items() if not text_at(url, timeout=0.7)}
+        # A pod of the other zone must answer, however slow the machine is.
+        return {name for name, url in urls.items() if not text_at(url, timeout=0.7 if name in in_zone else 10)}
 
     run = space.inject("ZoneOutage", flags=["--repository", repository], zone="zone1", duration="20s")
     for name in in_zone:

@@ -4,11 +4,14 @@ import json
 import re
 from xml.etree import ElementTree
 
+import pytest
+
 from tests.command import COMMAND, ROOT, Process
 from tests.lab.shop import deploy_shop
 from tests.lab.space import OFFLINE, REGISTRY
 
 
+@pytest.mark.timing("its audit and its scenarios limit the error rate under load")
 def test_every_command_of_the_tutorial_works(space, repository, shop_image):
     deploy_shop(space, "weak")
     # The lab has no route out, so a build takes its base and its wheels from there.
@@ -24,9 +27,9 @@ def test_every_command_of_the_tutorial_works(space, repository, shop_image):
         assert re.search(re.sub(r"\d+", r"\\d+", re.escape(shown)), output), output
     assert "kubectl" in output.partition("PROVED")[2].partition("kind: ")[0]
     assert not ElementTree.parse(space.folder / "chaos.xml").findall(".//failure")
-    assert space.traces() == []
 
 
+@pytest.mark.timing("its audit and its proof limit the error rate under load")
 def test_the_demo_proves_weaknesses_and_fixes_one(repository, shop_image, tmp_path):
     demo = Process(ROOT / "lab/demo", env={"DEMO_RESULTS": str(tmp_path)}).ends(0, timeout=900)
 

@@ -44,12 +44,12 @@ def test_every_thread_freezes_and_goes_on(space, repository, either_level):
     echo = Echo(space, repository)
 
     run = start(space, repository, "PodFreeze")
-    assert [echo.answers(port) for port in (7000, 7001)] == [False, False]
+    assert [echo.is_silent(port) for port in (7000, 7001)] == [True, True]
     assert lift(run)["unit"] == "seconds frozen"
     assert [echo.answers(port) for port in (7000, 7001)] == [True, True]
 
     kill_run_and_injectors(space, start(space, repository, "PodFreeze"))
-    eventually(echo.answers, 10)
+    assert echo.answers()
     recover(space)
     assert echo.pod["status"]["containerStatuses"][0]["restartCount"] == 0
 

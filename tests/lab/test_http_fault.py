@@ -319,7 +319,7 @@ def test_the_app_sees_its_client_and_nothing_outlives_the_run(space, repository)
 
 def test_a_stream_that_is_cut_at_the_deadline_is_reported(space, repository, keeps_alive):
     relay = start_relay(space, repository, {9000: (BRIDGE, keeps_alive.server_port)})
-    run = start(space, repository, "HttpFault", "4s", port=9000, delay="1ms")
+    run = start(space, repository, "HttpFault", "10s", port=9000, delay="1ms")
 
     with web_socket(relay) as stream:
         assert run.ends(0).report["verdict"] == "passed"

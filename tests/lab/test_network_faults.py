@@ -1,4 +1,3 @@
-import os
 import signal
 import socket
 import time
@@ -7,7 +6,7 @@ import pytest
 
 from tests.command import eventually
 from tests.lab.echo import Echo
-from tests.lab.injectors import ECHO, assert_nothing_is_left, lift, processes_of_injectors, start
+from tests.lab.injectors import ECHO, assert_nothing_is_left, kill_injectors, lift, start
 from tests.lab.relay import in_network_of
 from tests.lab.space import WEB, is_ready
 
@@ -22,11 +21,27 @@ def network_of(echo):
     return in_network_of(echo.space, echo.name, "nft list ruleset; tc qdisc; ip -br link; ip rule")
 
 
+@pytest.mark.timing("a pod that is short of CPU answers late")
+def test_a_delay_is_as_long_as_asked(space, repository, echo):
+    usual = echo.delay()
+
+    start(space, repository, "NetworkDelay", latency="100ms", jitter="2ms")
+
+    assert echo.delay() - usual == pytest.approx(0.1, rel=0.1)
+
+
+@pytest.mark.timing("a sender or a reader that is short of CPU falls below the rate")
+def test_a_rate_is_as_high_as_asked(space, repository, echo):
+    start(space, repository, "NetworkBandwidth", rate="2mbit")
+
+    assert echo.bits_a_second() == pytest.approx(2e6, rel=0.15)
+
+
 def test_delay_and_loss_combine_and_each_removes_only_its_own(space, repository, echo):
-    untouched, usual = network_of(echo), echo.delay()
+    untouched = network_of(echo)
 
     delay = start(space, repository, "NetworkDelay", latency="100ms", jitter="2ms")
-    assert echo.delay() - usual == pytest.approx(0.1, rel=0.1)
+    assert min(echo.round_trips(5, patience=10)) > 0.09
     second = space.inject(
         "NetworkDelay", flags=["--repository", repository], matchers=ECHO, latency="1s", duration="1m"
     )
@@ -38,7 +53,7 @@ def test_delay_and_loss_combine_and_each_removes_only_its_own(space, repository,
     assert delay.scenario["targets"][0]["detail"] in ("netem", "delay line")
     assert delay.scenario["targets"][0]["effect"]["observed"]
     assert echo.loss() == pytest.approx(30, abs=5)
-    assert min(echo.round_trips(10)) < 0.05
+    assert min(echo.round_trips(20)) < 0.05
     lift(loss)
     assert echo.loss(500) == 0
     assert network_of(echo) == untouched
@@ -49,7 +64,7 @@ def test_shaping_for_different_peers_holds_together_and_is_lifted_alone(space, r
     untouched = network_of(echo)
 
     def delays():
-        return [round(min(echo.round_trips(3, port, patience=2)) / 0.3) for port in (7000, 7001)]
+        return [round(min(echo.round_trips(5, port, patience=10)) / 0.3) for port in (7000, 7001)]
 
     first = start(space, repository, "NetworkDelay", ports=[7000], latency="300ms")
     second = start(space, repository, "NetworkDelay", ports=[7001], latency="600ms")
@@ -60,20 +75,21 @@ def test_shaping_for_different_peers_holds_together_and_is_lifted_alone(space, r
     first = start(space, repository, "NetworkBandwidth", ports=[7001], rate="8mbit")
     third = start(space, repository, "NetworkBandwidth", ports=[7000], rate="2mbit")
     lift(first)
-    assert echo.bits_a_second(2) == pytest.approx(2e6, rel=0.25)
+    # A lack of CPU can lower the rate, but cannot hold an unlimited one here.
+    eventually(lambda: echo.bits_a_second(2) == pytest.approx(2e6, rel=0.25), 30)
     assert lift(second)["observed"]
     assert lift(third)["observed"]
     assert network_of(echo) == untouched
 
 
-def test_bandwidth(space, repository, echo):
+def test_a_rate_limit_holds_and_is_lifted(space, repository, echo):
     untouched = network_of(echo)
 
     run = start(space, repository, "NetworkBandwidth", rate="2mbit")
 
-    assert echo.bits_a_second() == pytest.approx(2e6, rel=0.15)
+    assert echo.peak_bits_a_second() < 1e7
     lift(run)
-    assert echo.bits_a_second(0.5) > 2e7
+    assert echo.peak_bits_a_second() > 2e7
     assert network_of(echo) == untouched
 
 
@@ -103,7 +119,9 @@ def test_a_partition_cuts_only_what_it_names(space, repository, echo):
     lift(run)
 
     run = start(space, repository, "NetworkPartition", cidrs="0.0.0.0/0", ports=[7000], direction="ingress")
-    assert [echo.answers(7000), echo.answers(7001), echo.reaches(database.address)] == [False, True, True]
+    assert echo.is_silent(7000)
+    assert echo.answers(7001)
+    assert echo.reaches(database.address)
     lift(run)
     assert echo.answers(7000)
 
@@ -130,7 +148,10 @@ def test_dns_fails_for_the_listed_names_or_for_all(space, repository):
     run = start(space, repository, "DnsFailure", domains="db,*.example.com,*.corp.test,*.set")
     failing = ["db", "DB.shop.test.", "a.b.example.com.", "git.corp.test", "db-0.set"]
     spared = ["db2", "example.com.", "notexample.com.", "other.example"]
-    assert [name for name in (*failing, *spared) if echo.resolves(name)] == spared
+    assert [name for name in failing if echo.resolves(name)] == []
+    for name in spared:
+        # The server has a second to answer. A name that the fault matched would never resolve.
+        eventually(lambda name=name: echo.resolves(name), 30)
     lift(run)
 
     run = start(space, repository, "DnsFailure")
@@ -138,7 +159,8 @@ def test_dns_fails_for_the_listed_names_or_for_all(space, repository):
     assert echo.can(f"import select; {asking}; assert not select.select([s], [], [], 1)[0]")
     assert echo.answers()
     lift(run)
-    assert echo.resolves("db")
+    assert echo.can(f"{asking}; s.settimeout(10); s.recv(1)")
+    eventually(lambda: echo.resolves("db"), 30)
 
 
 def test_loss_makes_tcp_retransmit(space, repository, echo):
@@ -154,9 +176,9 @@ def test_loss_makes_tcp_retransmit(space, repository, echo):
 @pytest.mark.parametrize("injector_too", [False, True], ids=["runner", "injector"])
 def test_after_sigkill_the_pod_is_normal_by_the_deadline(space, repository, injector_too):
     faults = {
-        "NetworkDelay": ({"latency": "200ms"}, lambda echo: min(echo.round_trips(2)) < 0.1),
+        "NetworkDelay": ({"latency": "200ms"}, lambda echo: min(echo.round_trips(5, patience=10)) < 0.1),
         "NetworkLoss": ({"percent": 100}, Echo.answers),
-        "NetworkBandwidth": ({"rate": "1mbit"}, lambda echo: echo.bits_a_second(0.3) > 1e7),
+        "NetworkBandwidth": ({"rate": "1mbit"}, lambda echo: echo.peak_bits_a_second() > 1e7),
     }
     pods = {kind: Echo(space, repository, kind.lower()) for kind in faults}
     untouched, deadline = {kind: network_of(echo) for kind, echo in pods.items()}, 0
@@ -165,9 +187,9 @@ def test_after_sigkill_the_pod_is_normal_by_the_deadline(space, repository, inje
         run = start(space, repository, kind, "12s", {"podName": kind.lower()}, **settings)
         deadline = time.monotonic() + 12
         run.signal(signal.SIGKILL)
-        assert not is_normal(pods[kind])
-        for process in eventually(lambda kind=kind: processes_of_injectors(space, kind.lower())) * injector_too:
-            os.kill(int(process.name), signal.SIGKILL)
+        assert pods[kind].is_silent() if kind == "NetworkLoss" else not is_normal(pods[kind])
+        if injector_too:
+            kill_injectors(space, kind.lower())
     time.sleep(deadline + 0.5 - time.monotonic())
 
     assert [kind for kind, (_, is_normal) in faults.items() if not is_normal(pods[kind])] == []
@@ -180,7 +202,7 @@ def test_after_sigkill_the_pod_is_normal_by_the_deadline(space, repository, inje
 def test_recover_lifts_a_fault_early(space, repository, echo):
     start(space, repository, "NetworkLoss", percent=100).signal(signal.SIGKILL)
     space.age_leases()
-    assert not echo.answers()
+    assert echo.is_silent()
 
     assert "undid the network-loss of Pod echo" in space.steer("recover").ends(0).output
 
@@ -189,10 +211,9 @@ def test_recover_lifts_a_fault_early(space, repository, echo):
 
 
 def test_a_run_whose_injector_is_killed_does_not_pass(space, repository, echo):
-    run = start(space, repository, "NetworkDelay", "8s", latency="50ms")
+    run = start(space, repository, "NetworkDelay", "30s", latency="50ms")
 
-    for process in eventually(lambda: processes_of_injectors(space)):
-        os.kill(int(process.name), signal.SIGKILL)
+    kill_injectors(space)
 
     assert "did not hold" in run.ends(1).scenario["message"]
     assert_nothing_is_left(space)
@@ -210,7 +231,7 @@ def test_a_target_that_goes_away_is_no_error(space, repository, echo):
 def test_a_target_that_goes_away_must_be_replaced(space, repository):
     [victim] = space.deploy(replicas=1)
     space.forbid_new_pods()
-    run = start(space, repository, "NetworkLoss", "8s", {"podName": victim}, percent=10, recoveryTimeout="1s")
+    run = start(space, repository, "NetworkLoss", "1m", {"podName": victim}, percent=10, recoveryTimeout="1s")
 
     space.kubectl("delete", "pod", victim, "--wait=false")
 

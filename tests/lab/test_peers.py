@@ -22,6 +22,7 @@ def trip(host, packets=1, port=7000):
             door.recv(1)
     except OSError: return 9
     return time.monotonic() - began
+def quickest(host, packets=1): return min(trip(host, packets) for _ in range(3))
 def refused(host):
     try: socket.create_connection((host, 7000), 1).close()
     except ConnectionError: return True
@@ -29,7 +30,8 @@ def refused(host):
 
 
 def connects(pod, host, port=7000):
-    return pod.can(f"assert socket.create_connection(('{host}', {port}), 1).recv(1)")
+    """The kernel accepts at once, but the server may be short of CPU."""
+    return pod.can(f"s = socket.create_connection(('{host}', {port}), 1); s.settimeout(10); assert s.recv(1)")
 
 
 def test_a_service_of_another_namespace_is_cut_on_every_way_to_it(space, other_space, repository):
@@ -84,10 +86,10 @@ def test_each_kind_spares_other_addresses_over_ipv4_and_ipv6(space, repository):
     pairs = [(database.address, other.address), give_ipv6(space, "echo", "db", "other")[1:]]
     echo.run("python3", "-c", f"{_MEASURES}\nassert all(trip(each) < 2 for pair in {pairs} for each in pair)")
     cases = {
-        "NetworkDelay": ({"latency": "800ms"}, "0.8 < trip(hit) < 1.6 and trip(spared) < 0.7"),
-        "NetworkLoss": ({"percent": 100}, "trip(hit) > 2 and trip(spared) < 2"),
-        "NetworkPartition": ({}, "trip(hit) > 2 and trip(spared) < 2"),
-        "NetworkBandwidth": ({"rate": "80kbit", "burst": "2K"}, "1 < trip(hit, 15) < 4 and trip(spared, 15) < 1"),
+        "NetworkDelay": ({"latency": "800ms"}, "0.8 < quickest(hit) < 1.6 and quickest(spared) < 0.7"),
+        "NetworkLoss": ({"percent": 100}, "trip(hit) > 2 and quickest(spared) < 2"),
+        "NetworkPartition": ({}, "trip(hit) > 2 and quickest(spared) < 2"),
+        "NetworkBandwidth": ({"rate": "80kbit", "burst": "2K"}, "1 < trip(hit, 15) < 4 and quickest(spared, 15) < 1"),
         "ConnectionReset": ({}, "refused(hit) and not refused(spared)"),
     }
 
@@ -101,8 +103,8 @@ def test_only_the_traffic_over_the_named_device_is_hit(space, repository):
     echo, database = Echo(space, repository), Echo(space, repository, "db")
     at = {"eth0": database.address, "net1": give_second_network(space, "echo", "db")}
     cases = [
-        ("NetworkDelay", {"latency": "800ms"}, "net1", "eth0", "0.8 < trip(hit) < 1.6 and trip(spared) < 0.7"),
-        ("NetworkPartition", {"ports": [7000]}, "eth0", "net1", "trip(hit) > 2 and trip(spared) < 2"),
+        ("NetworkDelay", {"latency": "800ms"}, "net1", "eth0", "0.8 < quickest(hit) < 1.6 and quickest(spared) < 0.7"),
+        ("NetworkPartition", {"ports": [7000]}, "eth0", "net1", "trip(hit) > 2 and quickest(spared) < 2"),
     ]
 
     for kind, fields, hit, spared, holds in cases:
@@ -132,8 +134,8 @@ def test_a_host_is_looked_up_as_the_pod_would(space, repository):
 
 
 def test_follow_gives_the_fault_to_a_pod_that_is_born(space, repository):
-    def serves(pod):
-        return bool(text_at(f"http://{space.get('pod', pod)['status']['podIP']}:8080/", timeout=0.5))
+    def serves(pod, timeout=10):
+        return bool(text_at(f"http://{space.get('pod', pod)['status']['podIP']}:8080/", timeout=timeout))
 
     [first] = space.deploy(replicas=1)
     run = start(space, repository, "NetworkPartition", matchers=WEB, ports=[8080], follow=True)
@@ -142,7 +144,7 @@ def test_follow_gives_the_fault_to_a_pod_that_is_born(space, repository):
     [second] = space.ready(1)
 
     in_place(run, second)
-    assert not serves(second)
+    assert not serves(second, timeout=0.5)
     lift(run)
     assert (run.victims, serves(second)) == ([first, second], True)
     assert_nothing_is_left(space, second)

@@ -5,6 +5,7 @@ from tests.lab.shop import CAUSES, deploy_shop, serving, try_scenario
 pytestmark = pytest.mark.usefixtures("shop_image")
 
 
+@pytest.mark.timing("a pod that is short of CPU fails requests, which changes the diagnosis")
 def test_each_weakness_fails_with_its_cause(space, repository):
     deploy_shop(space, "weak")
 
@@ -14,9 +15,9 @@ def test_each_weakness_fails_with_its_cause(space, repository):
 
         assert (run.scenario["verdict"], cause in run.scenario["diagnosis"]["cause"]) == ("failed", True), run.output
         assert cause in run.output
-    assert space.traces() == []
 
 
+@pytest.mark.timing("the scenarios limit the error rate and the latency under load")
 def test_the_fixed_twin_feels_each_fault_and_passes(space, repository):
     deploy_shop(space, "fixed")
 

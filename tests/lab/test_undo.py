@@ -53,7 +53,7 @@ def test_a_scale_down_holds_and_is_undone(space):
 
 def test_a_workload_that_is_deleted_meanwhile_has_not_recovered(space):
     space.deploy(replicas=1)
-    run = space.inject("ScaleDown", matchers=WEB, replicas=0, duration="5s").until_it_says("scale Deployment")
+    run = space.inject("ScaleDown", matchers=WEB, replicas=0, duration="1m").until_it_says("scale Deployment")
 
     space.kubectl("delete", "deployment", "web")
 
