@@ -1,5 +1,9 @@
 """What the author of a rule imports."""
 
+# Every name that is imported here is public, also to a user's strict type checker.
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component, seconds_to_fail
 from krkn_plugins.audit.outcome import Outcome
@@ -15,26 +19,3 @@ from krkn_plugins.audit.trial import (
     refuse,
 )
 from krkn_plugins.load.checks import Limits
-
-__all__ = [
-    "LONGEST_HOLD",
-    "PATIENCE_SECONDS",
-    "App",
-    "BudgetRule",
-    "Component",
-    "Dependency",
-    "DependencyRule",
-    "Fix",
-    "Limits",
-    "NotTried",
-    "Outcome",
-    "Rule",
-    "Suspicion",
-    "Trial",
-    "cut",
-    "evict",
-    "on_dependency",
-    "on_one_pod",
-    "refuse",
-    "seconds_to_fail",
-]
