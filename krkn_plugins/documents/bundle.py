@@ -1,7 +1,6 @@
 """All documents together: what runs, with every workflow's references resolved."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,6 +11,7 @@ from krkn_plugins.documents.formats.registry import notes_of, translate_all
 from krkn_plugins.documents.graph_plan import as_workflow, is_graph_plan
 from krkn_plugins.documents.library import Library, check_unique
 from krkn_plugins.documents.parameters import placeholders_in, substituted
+from krkn_plugins.documents.problems import Problems
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.documents.stored import Finder, NotAsked
 from krkn_plugins.model.errors import InputError
@@ -74,7 +74,7 @@ class _Assembly:
         self._stored = stored
         self._namespace = namespace
         self._settings = settings
-        self._problems: list[str] = []
+        self._problems = Problems()
         self._warnings: list[str] = []
         self._left_out: list[str] = []
         self._policies: list[Policy] = []
@@ -90,11 +90,11 @@ class _Assembly:
         workflows, others = self._sort([each.document for each in translated])
         for source in [each for each in others if workflows and _is_standalone(each)]:
             others.remove(source)
-            with self._collecting():
+            with self._problems.gathered():
                 definition = define(source)
                 self._runnables.append(self._scenario(definition, self._namespace_of(definition)))
         for source in workflows:
-            with self._collecting():
+            with self._problems.gathered():
                 self._runnables.append(self._workflow(source, others))
         if not workflows:
             # Without `--set`, a lone scenario's `${` is plain text.
@@ -102,14 +102,13 @@ class _Assembly:
             self._declared |= {name for each in others if self._settings for name in placeholders_in(each.data)}
             firsts: dict[tuple[str, str], Definition] = {}
             for definition in self._libraries[0].definitions.values():
-                with self._collecting():
+                with self._problems.gathered():
                     check_unique(
                         definition, firsts.setdefault((self._namespace_of(definition), definition.name), definition)
                     )
                     self._runnables.append(self._scenario(definition, self._namespace_of(definition)))
         self._review(others, in_workflows=bool(workflows))
-        if self._problems:
-            raise InputError(*dict.fromkeys(self._problems))
+        self._problems.raise_any()
         if unknown := [name for name in self._settings if name not in self._declared]:
             raise InputError(*(f"no parameter is named {name}; {suggestion(name, self._declared)}" for name in unknown))
         warnings, kubeconfigs = list(dict.fromkeys(self._warnings)), list(self._kubeconfigs.items())
@@ -118,7 +117,7 @@ class _Assembly:
     def _sort(self, sources: Sequence[RawDocument]) -> tuple[list[RawDocument], list[RawDocument]]:
         workflows, others = [], []
         for source in sources:
-            with self._collecting():
+            with self._problems.gathered():
                 if is_graph_plan(source):
                     workflow, warnings = as_workflow(source, self._namespace)
                     workflows.append(workflow)
@@ -139,7 +138,7 @@ class _Assembly:
         for position, source in enumerate(others if self._libraries else ()):
             found = [each.definitions[position] for each in self._libraries if position not in each.problems]
             if not found:
-                self._problems += self._libraries[0].problems[position]
+                self._problems.found |= dict.fromkeys(self._libraries[0].problems[position])
             elif in_workflows and all(position not in each.used for each in self._libraries):
                 advice = "to run it beside them, give it `metadata.standalone: true`"
                 self._left_out.append(
@@ -164,7 +163,7 @@ class _Assembly:
         graph = build_graph(spec, parameters, source.at("spec"))
         experiments = {}
         for index, template in enumerate(spec.templates):
-            with self._collecting():
+            with self._problems.gathered():
                 place = RawDocument(template.experiment, source.at("spec", "templates", index))
                 if step := self._step(template, place, library, namespace):
                     experiments[template.name] = step
@@ -224,13 +223,6 @@ class _Assembly:
     def _note_kubeconfig(self, definition: Definition) -> None:
         if definition.kubeconfig:
             self._kubeconfigs.setdefault(definition.kubeconfig, definition.source.locate(("metadata", "kubeconfig")))
-
-    @contextmanager
-    def _collecting(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self._problems += error.problems
 
 
 def _is_standalone(source: RawDocument) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from krkn_plugins.documents.problems import Problems
 from krkn_plugins.documents.size import MAX_DEPTH, MAX_VALUES, check_size
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.spec import Blank, FieldPath, Locator
@@ -66,14 +67,11 @@ def expand(paths: Iterable[str]) -> list[str]:
 
 def read_paths(paths: Iterable[str]) -> list[RawDocument]:
     documents: list[RawDocument] = []
-    problems: list[str] = []
+    problems = Problems()
     for path in expand(paths):
-        try:
+        with problems.gathered():
             documents += read_bytes(_content(path), "<stdin>" if path == "-" else path)
-        except InputError as error:
-            problems += error.problems
-    if problems:
-        raise InputError(*problems)
+    problems.raise_any()
     return documents
 
 

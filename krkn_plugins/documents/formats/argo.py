@@ -11,15 +11,16 @@ from krkn_plugins.documents.formats.argo_tags import Tags
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import Step, in_turn, pause, paused
 from krkn_plugins.documents.formats.litmus_engine import (
+    MOST_PROBLEMS,
     OWN_PODS,
     Installed,
-    Problems,
     engine_steps,
     identity,
     is_being_deleted,
 )
 from krkn_plugins.documents.formats.registry import ACCESS_KINDS
 from krkn_plugins.documents.formats.robfig import robfig_cron
+from krkn_plugins.documents.problems import Problems
 from krkn_plugins.documents.reader import read_bytes
 from krkn_plugins.model.values import Duration
 from krkn_plugins.model.words import suggestion
@@ -127,7 +128,7 @@ class _Walk:
     home: str
     installed: Installed
     after_installs: set[Step] = field(default_factory=set)
-    problems: Problems = field(default_factory=Problems)
+    problems: Problems = field(default_factory=lambda: Problems(MOST_PROBLEMS))
     used: set[str] = field(default_factory=set)
     calls: int = 0
     dependencies: int = 0

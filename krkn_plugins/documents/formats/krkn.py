@@ -8,7 +8,8 @@ from pathlib import Path
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import Flow, Step, file_of, in_turn, pause, paused
 from krkn_plugins.documents.formats.krkn_files import steps_of, type_by_shape, type_named
-from krkn_plugins.documents.formats.krkn_keys import bind_to_cluster, collecting, pass_over_unknown, seconds
+from krkn_plugins.documents.formats.krkn_keys import bind_to_cluster, pass_over_unknown, seconds
+from krkn_plugins.documents.problems import Problems
 from krkn_plugins.documents.reader import RawDocument, read_paths
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.objects import Json
@@ -38,24 +39,23 @@ def _has_later_fault(steps: Sequence[Step]) -> bool:
 
 
 def _config(top: Fields, file: Path) -> Flow:
-    kraken, tunings, problems = top.block("kraken"), top.block("tunings"), list[str]()
+    kraken, tunings, problems = top.block("kraken"), top.block("tunings"), Problems()
     for declare in (_triggers, _cerberus, _monitoring, _virtual_machines, _reporting):
-        with collecting(problems):
+        with problems.gathered():
             declare(top)
     rounds, wait = _rounds(tunings), seconds(tunings, "wait_duration", 60)
     named = _named_files(kraken, problems)
-    if len(named) * rounds > MOST_TEMPLATES or not (named or problems):
+    if len(named) * rounds > MOST_TEMPLATES or not (named or problems.found):
         kraken.refuse("chaos_scenarios", _TOO_MANY)
     files, parts = [], list[list[Step]]()
     for entry, key, name in named:
-        with collecting(problems):
+        with problems.gathered():
             sort, source = type_named(entry, key), _read_file(entry, key, name, file)
             files.append((source, sort))
             parts.append(steps_of(source, sort, top.notes))
         if sum(map(len, parts)) * rounds > MOST_TEMPLATES:
             kraken.refuse("chaos_scenarios", _TOO_MANY)
-    if problems:
-        raise InputError(*dict.fromkeys(problems))
+    problems.raise_any()
     parts += [steps_of(source, sort, []) for source, sort in files * (rounds - 1)]
     stops = any(map(_has_later_fault, parts))
     if stops and len(parts) > 1:
@@ -140,13 +140,13 @@ def _reporting(top: Fields) -> None:
     top.block("kraken").harmless("auto_rollback", "rollback_versions_directory", why="every fault is undone here")
 
 
-def _named_files(kraken: Fields, problems: list[str]) -> list[tuple[Fields, str, str]]:
+def _named_files(kraken: Fields, problems: Problems) -> list[tuple[Fields, str, str]]:
     """Each with its entry, and the type that is the entry's key."""
     found = []
     for entry in filter(None, kraken.blocks("chaos_scenarios")):
         key, *others = entry.names()
         entry.left_out(*others, why="as in Krkn, only the first type of an entry runs; give this one a `-` of its own")
-        with collecting(problems):
+        with problems.gathered():
             for given in entry.get(key, list[str | list[str]], []):
                 if isinstance(given, list) and given[1:]:
                     entry.note(key, f"the script {given[1]} is not run")

@@ -8,14 +8,8 @@ from krkn_plugins.documents.formats import krkn_network as network
 from krkn_plugins.documents.formats import krkn_scenarios as scenarios
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import Step, in_turn, pause
-from krkn_plugins.documents.formats.krkn_keys import (
-    bind_to_cluster,
-    collecting,
-    labels,
-    no_equivalent,
-    pass_over_unknown,
-    seconds,
-)
+from krkn_plugins.documents.formats.krkn_keys import bind_to_cluster, labels, no_equivalent, pass_over_unknown, seconds
+from krkn_plugins.documents.problems import Problems
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.words import folded
@@ -143,12 +137,11 @@ def steps_of(source: RawDocument, sort: str, notes: list[str]) -> list[Step]:
     if not isinstance(source.data, list) or not source.data:
         raise InputError(f"{source.locate(())}: a file of {sort}_scenarios should be a list of scenarios")
     parts: list[list[Step]] = []
-    problems: list[str] = []
+    problems = Problems()
     for index, each in enumerate(source.data):
-        with collecting(problems):
+        with problems.gathered():
             parts += _entry(Fields(each, source.at(index), notes), sort)
-    if problems:
-        raise InputError(*problems)
+    problems.raise_any()
     return in_turn(parts[:-1])
 
 
@@ -163,14 +156,13 @@ def _steps_of_map(source: RawDocument, sort: str, notes: list[str]) -> list[Step
     top = Fields(source.data if isinstance(source.data, dict) else {}, source.locate, notes)
     if key not in top:
         top.refuse(key, f"is required in a file of {sort}_scenarios")
-    parts, problems = [], list[str]()
+    parts, problems = [], Problems()
     for config in top.blocks(key) if key == "scenarios" else [top.block(key)]:
-        with collecting(problems):
+        with problems.gathered():
             parts.append(steps := read(config))
             bind_to_cluster(steps, config)
             _pass_over(config, *_NARROWING)
-    if problems:
-        raise InputError(*problems)
+    problems.raise_any()
     _pass_over(top)
     top.refuse_unread()
     return in_turn(parts)

@@ -1,14 +1,12 @@
 """What the readers of Krkn's config and of its scenario files share."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import NoReturn
 
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import HUB, Step
-from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.values import Duration
@@ -16,14 +14,6 @@ from krkn_plugins.model.words import folded
 
 KUBECONFIG = "kubeconfig_path"
 _YEAR = 365 * 24 * 3600
-
-
-@contextmanager
-def collecting(problems: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        problems += error.problems
 
 
 def no_equivalent(holder: Fields, key: str, what: str, image: str | None) -> NoReturn:

@@ -1,8 +1,6 @@
 """Litmus's ChaosEngine, and the ChaosExperiments that give it defaults."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from krkn_plugins.documents.formats.fields import KEPT_BY_KUBERNETES, Fields
 from krkn_plugins.documents.formats.flow import Step, in_turn, pause, paused
@@ -10,33 +8,13 @@ from krkn_plugins.documents.formats.litmus_faults import STOCK, fault_step, requ
 from krkn_plugins.documents.formats.litmus_probes import add_health_checks, add_probe, referenced_modes
 from krkn_plugins.documents.formats.litmus_targets import App, app_of, overridden
 from krkn_plugins.documents.formats.litmus_variables import Variables, entries_of
+from krkn_plugins.documents.problems import Problems
 from krkn_plugins.documents.reader import RawDocument
-from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.words import some
 
 OWN_PODS = "it is about the pods that the other tool itself runs"
 _STOCK_IMAGE = r"(.*/)?(go-runner|ansible-runner|chaos-runner)([:@].*)?"
-_MOST_PROBLEMS = 50
-
-
-class Problems:
-    """Gathers refusals, so that one message names all that is missing."""
-
-    def __init__(self) -> None:
-        self._found: dict[str, None] = {}
-
-    @contextmanager
-    def gathered(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self._found |= dict.fromkeys(error.problems)
-            if len(self._found) >= _MOST_PROBLEMS:
-                self.raise_any()
-
-    def raise_any(self) -> None:
-        if self._found:
-            raise InputError(*self._found) from None
+MOST_PROBLEMS = 50
 
 
 def identity(top: Fields) -> tuple[str, str]:
@@ -87,7 +65,7 @@ def is_being_deleted(top: Fields) -> bool:
 
 
 def engine_steps(top: Fields, name: str, home: str, installed: Installed) -> list[Step]:
-    spec, problems = top.block("spec"), Problems()
+    spec, problems = top.block("spec"), Problems(MOST_PROBLEMS)
     _own_pods(spec)
     app, experiments = app_of(spec, home), spec.blocks("experiments")
     if not experiments:
