@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from krkn_plugins.authoring.kind import Kind, Scenario
 from krkn_plugins.documents.catalog import conduct_of
 from krkn_plugins.documents.definitions import Definition, define
-from krkn_plugins.documents.formats.registry import notes_of, translate_all
+from krkn_plugins.documents.formats.registry import translate_all
 from krkn_plugins.documents.graph_plan import as_workflow, is_graph_plan
 from krkn_plugins.documents.library import Library, check_unique
 from krkn_plugins.documents.parameters import placeholders_in, substituted
@@ -86,7 +86,7 @@ class _Assembly:
 
     def assemble(self, sources: Sequence[RawDocument]) -> Bundle:
         translated = translate_all(sources, self._namespace)
-        self._warnings += notes_of(translated)
+        self._warnings += (note for each in translated for note in each.notes)
         workflows, others = self._sort([each.document for each in translated])
         for source in [each for each in others if workflows and _is_standalone(each)]:
             others.remove(source)
@@ -103,10 +103,9 @@ class _Assembly:
             firsts: dict[tuple[str, str], Definition] = {}
             for definition in self._libraries[0].definitions.values():
                 with self._problems.gathered():
-                    check_unique(
-                        definition, firsts.setdefault((self._namespace_of(definition), definition.name), definition)
-                    )
-                    self._runnables.append(self._scenario(definition, self._namespace_of(definition)))
+                    namespace = self._namespace_of(definition)
+                    check_unique(definition, firsts.setdefault((namespace, definition.name), definition))
+                    self._runnables.append(self._scenario(definition, namespace))
         self._review(others, in_workflows=bool(workflows))
         self._problems.raise_any()
         if unknown := [name for name in self._settings if name not in self._declared]:
@@ -167,14 +166,14 @@ class _Assembly:
                 place = RawDocument(template.experiment, source.at("spec", "templates", index))
                 if step := self._step(template, place, library, namespace):
                     experiments[template.name] = step
-        return Workflow(definition.name, namespace, definition.generation, graph, parameters, experiments)
+        return Workflow(definition.name, namespace, definition.metadata.generation, graph, parameters, experiments)
 
     def _step(self, template: "Template", place: RawDocument, library: Library, namespace: str) -> Step | None:
         if template.image:
             return ImageStep(template.image, template, namespace)
         if template.experiment is not None:
             inline = define(RawDocument(template.experiment, place.at("experiment")), template.name, in_workflow=True)
-            return self._scenario(inline, inline.namespace or namespace)
+            return self._scenario(inline, inline.metadata.namespace or namespace)
         if reference := template.experiment_ref:
             wanted = reference.namespace or namespace
             named_at = place.locate(("experimentRef", "name"))
@@ -190,7 +189,7 @@ class _Assembly:
         if not isinstance(definition.spec, Kind):
             raise InputError(f"{definition.source.locate(('kind',))}: only a scenario can be a step")
         namespace = definition.target_namespace or namespace
-        reach = definition.reach
+        reach = definition.metadata.reach
         if reach and self._namespace:
             if not reach.includes(self._namespace):
                 raise InputError(f"{definition.source.locate(('metadata',))}: is for {reach}, not {self._namespace}")
@@ -198,18 +197,14 @@ class _Assembly:
         self._check_reach(definition, namespace)
         self._note_kubeconfig(definition)
         self._warnings += definition.warnings
-        own = [
-            each
-            for part in (definition.spec.warnings(), *(block.warnings() for block in definition.middlewares))
-            for each in part
-        ]
+        spec, labels = definition.spec, definition.metadata.labels or {}
+        own = [*spec.warnings(), *(each for block in definition.middlewares for each in block.warnings())]
         self._warnings += (f"{definition.source.locate(())}: {each}" for each in own)
-        spec, conduct = definition.spec, conduct_of(type(definition.spec))
-        return Scenario(definition.name, namespace, spec, definition.labels, definition.middlewares, reach, conduct)
+        return Scenario(definition.name, namespace, spec, labels, definition.middlewares, reach, conduct_of(type(spec)))
 
     def _namespace_of(self, definition: Definition) -> str:
         later = UNRESOLVED_NAMESPACE if _is_resolved_later(definition) else self._fallback
-        if not (namespace := definition.target_namespace or definition.namespace or self._namespace or later):
+        if not (namespace := definition.target_namespace or definition.metadata.namespace or self._namespace or later):
             raise InputError(f"{definition.source.locate(('metadata', 'namespace'))}: is required")
         return namespace
 
@@ -221,8 +216,8 @@ class _Assembly:
             raise InputError(f"{place}: is {namespace}, but this run was told to stay in {self._namespace}")
 
     def _note_kubeconfig(self, definition: Definition) -> None:
-        if definition.kubeconfig:
-            self._kubeconfigs.setdefault(definition.kubeconfig, definition.source.locate(("metadata", "kubeconfig")))
+        if path := definition.metadata.kubeconfig:
+            self._kubeconfigs.setdefault(path, definition.source.locate(("metadata", "kubeconfig")))
 
 
 def _is_standalone(source: RawDocument) -> bool:
@@ -231,7 +226,7 @@ def _is_standalone(source: RawDocument) -> bool:
 
 def _is_resolved_later(definition: Definition) -> bool:
     if isinstance(definition.spec, Kind | PolicySpec):
-        return definition.reach is not None
+        return definition.metadata.reach is not None
     steps = definition.spec.experiment_templates
     places = [RawDocument((each.experiment or {}).get("metadata"), definition.source.locate) for each in steps]
     return bool(places) and all(each.get("namespaces") or each.get("namespacePattern") for each in places)

@@ -13,7 +13,6 @@ from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import EXPERIMENT_KIND, WORKFLOW_KIND
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.policy import POLICY_KIND, PolicySpec
-from krkn_plugins.model.reach import Reach
 from krkn_plugins.model.spec import parse
 from krkn_plugins.model.words import folded, suggestion
 
@@ -26,20 +25,13 @@ class Definition:
     """A document on its own: its namespace may be left to a workflow or to the command line."""
 
     name: str
-    namespace: str | None
-    labels: dict[str, str]
+    metadata: Metadata
     spec: "Kind | WorkflowSpec | PolicySpec"
     source: RawDocument
-    generation: int
     middlewares: tuple[Middleware, ...]
     target_namespace: str | None = None
     """A ChaosExperiment may be kept in one namespace and act in another."""
     warnings: tuple[str, ...] = ()
-    reach: Reach | None = None
-    standalone: bool = False
-    """It runs beside workflows, and not only when one names it."""
-    kubeconfig: str | None = None
-    """It may run only against the cluster of this file's current context."""
 
 
 def define(source: RawDocument, step: str | None = None, in_workflow: bool = False) -> Definition:
@@ -73,13 +65,12 @@ def define(source: RawDocument, step: str | None = None, in_workflow: bool = Fal
         problem = f"{source.kind} is not a kind" if source.kind else "is required"
         hint = suggestion(source.kind, [*image_kinds(), EXPERIMENT_KIND, POLICY_KIND])
         raise InputError(f"{source.locate(('kind',))}: {problem}; {hint}")
-    if not (name := envelope.given_name or step):
-        raise InputError(f"{source.locate(('metadata', 'name'))}: is required")
     metadata = envelope.metadata or Metadata()
+    if not (name := envelope.name or metadata.name or step):
+        raise InputError(f"{source.locate(('metadata', 'name'))}: is required")
     if metadata.reach and not isinstance(spec, Kind):
         raise InputError(f"{source.locate(('metadata',))}: only a scenario can have several namespaces")
-    own = Definition(name, envelope.namespace, envelope.labels, spec, source, metadata.generation, middlewares)
-    return replace(own, reach=metadata.reach, standalone=metadata.standalone, kubeconfig=metadata.kubeconfig)
+    return Definition(name, metadata, spec, source, middlewares)
 
 
 def once_by_default(settings: Json) -> Json:

@@ -28,7 +28,8 @@ class Metadata(Spec):
     namespace: Namespace | None = None
     namespaces: Annotated[tuple[Namespace, ...], CommaSeparated, NeverBlank] = ()
     namespace_pattern: Annotated[Pattern | None, NeverBlank] = None
-    standalone: bool = False
+    standalone: bool = False  # It runs beside workflows, and not only when one names it.
+    # It may run only against the cluster of this file's current context.
     kubeconfig: Annotated[Name | None, NeverBlank] = None
     labels: dict[str, str] | None = None
     generation: int = 1
@@ -77,18 +78,6 @@ class Envelope(Spec):
         if self.name and self.metadata and self.metadata.name not in (None, self.name):
             refuse("name", f"differs from metadata.name, which is {self.metadata.name}; keep one")
         return self
-
-    @property
-    def given_name(self) -> str | None:
-        return self.name or (self.metadata.name if self.metadata else None)
-
-    @property
-    def namespace(self) -> str | None:
-        return self.metadata.namespace if self.metadata else None
-
-    @property
-    def labels(self) -> dict[str, str]:
-        return (self.metadata and self.metadata.labels) or {}
 
 
 class ScenarioDocument(Envelope):

@@ -26,11 +26,9 @@ class Library:
         self.used: set[int] = set()
         for position, source in enumerate(sources):
             try:
-                definition = define(
-                    source if parameters is None else substituted(source, parameters),
-                    in_workflow=in_workflow,
-                )
-                key = (definition.namespace or namespace, definition.name)
+                filled = source if parameters is None else substituted(source, parameters)
+                definition = define(filled, in_workflow=in_workflow)
+                key = (definition.metadata.namespace or namespace, definition.name)
                 check_unique(definition, self._entries.setdefault(key, (position, definition))[1])
             except InputError as error:
                 self.problems[position] = error.problems

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import entry_points
@@ -224,7 +224,3 @@ def _flow_in(template: RawDocument, named: dict[str, Flow], workflow: RawDocumen
 
 def _replaced(data: Json, key: str, value: Any) -> Json:
     return {each: value if folded(each) == folded(key) else old for each, old in data.items()}
-
-
-def notes_of(translated: Sequence[Translated]) -> Iterator[str]:
-    return (note for each in translated for note in each.notes)
