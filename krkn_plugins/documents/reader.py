@@ -43,6 +43,10 @@ class RawDocument:
         return next((value for name, value in pairs if folded(name) == folded(key)), None)
 
     @property
+    def file(self) -> str:
+        return self.locate(()).rpartition(":")[0]
+
+    @property
     def kind(self) -> str:
         return kind.strip() if type(kind := self.get("kind")) is str else ""
 

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from pydantic import PositiveInt
+
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import DEFAULT_DURATION, Step, place_of
 from krkn_plugins.model.objects import Json
@@ -73,14 +75,8 @@ def _probe(name: str, spec: Fields) -> Json:
         "type": "http",
         "from": "cluster",
         "http": request,
-        "timeout": Duration(_positive(spec, "timeoutSeconds", 1)),
-        "interval": Duration(_positive(spec, "intervalSeconds", 10)),
-        "failureThreshold": _positive(spec, "failureThreshold", 3),
-        "successThreshold": _positive(spec, "successThreshold", 1),
+        "timeout": Duration(spec.get("timeoutSeconds", PositiveInt, 1)),
+        "interval": Duration(spec.get("intervalSeconds", PositiveInt, 10)),
+        "failureThreshold": spec.get("failureThreshold", PositiveInt, 3),
+        "successThreshold": spec.get("successThreshold", PositiveInt, 1),
     }
-
-
-def _positive(spec: Fields, key: str, default: int) -> int:
-    if (number := spec.get(key, int, default)) < 1:
-        spec.refuse(key, "should be at least 1")
-    return number

@@ -4,12 +4,7 @@ import re
 from collections.abc import Callable
 
 from krkn_plugins.documents.formats.chaos_mesh_network import network_steps
-from krkn_plugins.documents.formats.chaos_mesh_targets import (
-    Chaos,
-    names_in,
-    refuse_emptied,
-    targets_of,
-)
+from krkn_plugins.documents.formats.chaos_mesh_targets import Chaos, names_in, refuse_emptied, targets_of
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import DEFAULT_DEVICE, HUB, Step, on_the_same_pods
 from krkn_plugins.model.objects import Json

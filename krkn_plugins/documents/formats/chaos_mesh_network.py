@@ -5,13 +5,7 @@ from dataclasses import replace
 from ipaddress import ip_network
 from typing import NamedTuple
 
-from krkn_plugins.documents.formats.chaos_mesh_targets import (
-    Chaos,
-    Targets,
-    names_in,
-    refuse_emptied,
-    targets_of,
-)
+from krkn_plugins.documents.formats.chaos_mesh_targets import Chaos, Targets, names_in, refuse_emptied, targets_of
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import DEFAULT_DEVICE, EVERYONE, Step, on_the_same_pods
 from krkn_plugins.injector.effects.shaping import bytes_a_second

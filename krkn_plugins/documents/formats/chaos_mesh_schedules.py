@@ -3,6 +3,8 @@
 import math
 from itertools import pairwise
 
+from pydantic import PositiveInt
+
 from krkn_plugins.documents.formats.chaos_mesh_faults import fault_steps
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import Step, in_turn, pause
@@ -68,9 +70,7 @@ def repeated(steps: list[Step], spec: Fields, limit: float) -> list[Step]:
 def _read_schedule(steps: list[Step], spec: Fields) -> tuple[ScheduleCron, Duration | None]:
     """Its times, and how late a run may start."""
     spec.harmless("historyLimit", why="it only says how many finished objects are kept")
-    cron, seconds = robfig_cron(spec, "schedule", "Chaos Mesh"), spec.get("startingDeadlineSeconds", int)
-    if seconds is not None and seconds < 1:
-        spec.refuse("startingDeadlineSeconds", "should be at least 1")
+    cron, seconds = robfig_cron(spec, "schedule", "Chaos Mesh"), spec.get("startingDeadlineSeconds", PositiveInt)
     if seconds and cron.every and seconds < cron.every:
         # It counts the period from that long ago, so the next run always lies ahead.
         spec.refuse("startingDeadlineSeconds", f"is below the period of {cron.every}, so Chaos Mesh never starts a run")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from krkn_plugins.documents.formats.fields import Fields
-from krkn_plugins.documents.formats.flow import DEFAULT_DURATION, Step, place_of
+from krkn_plugins.documents.formats.flow import DEFAULT_DURATION, Step, matchers, place_of
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.selectors import Requirement, Selector
 from krkn_plugins.model.values import Amount, Duration
@@ -31,8 +31,7 @@ class Targets:
         return self.amount["count"] == "100%" and "countFrom" not in self.amount
 
     def as_fields(self, **where: object) -> Json:
-        conditions = {key: value for key, value in (self.where | where).items() if value}
-        return {"matchers": {"labels": self.labels, "where": conditions or None}, **self.amount}
+        return matchers(self.labels, **(self.where | where)) | self.amount
 
     def as_peers(self, seen_from: "Targets") -> Json:
         # Only running pods are peers in any case.

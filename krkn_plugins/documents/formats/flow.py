@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
+from krkn_plugins.documents.definitions import once_by_default
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import WORKFLOW_KIND, tag_of
 from krkn_plugins.model.objects import Json
+from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import FieldPath
 from krkn_plugins.model.values import Duration, TextValue
 from krkn_plugins.workflow.resolved import escaped
@@ -119,8 +121,9 @@ def on_the_same_pods(steps: Sequence[Step]) -> list[Step]:
     ]
 
 
-def file_of(source: RawDocument) -> Path:
-    return Path(source.locate(()).rpartition(":")[0])
+def matchers(chosen: Selector | None, **where: object) -> Json:
+    conditions = {key: value for key, value in where.items() if value}
+    return {"matchers": {"labels": chosen or Selector(), "where": conditions or None}}
 
 
 def place_of(namespaces: Sequence[str]) -> Json:
@@ -163,12 +166,8 @@ class Flow:
             document = step.as_document()
             del document["metadata"]["name"]
             inline = {key: value for key, value in document.items() if value}
-            return {
-                "name": prefix + step.name,
-                "type": "experiment",
-                **order,
-                "experiment": inline | {"scenario": inline.get("scenario", {})},
-            }
+            inline.setdefault("scenario", {})
+            return {"name": prefix + step.name, "type": "experiment", **order, "experiment": inline}
 
         return [escaped(template(each)) for each in self.steps]
 
@@ -201,8 +200,7 @@ class Flow:
 
 
 def _scheduled(document: Json) -> Json:
-    scenario = document.get("scenario", {})
-    return document | {"scenario": scenario if scenario.keys() & {"cron", "interval"} else {"when": "once", **scenario}}
+    return document | {"scenario": once_by_default(document["scenario"])}
 
 
 def _plain(data: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from krkn_plugins.documents.formats.fields import Fields
-from krkn_plugins.documents.formats.flow import Flow, Step, file_of, in_turn, pause, paused
+from krkn_plugins.documents.formats.flow import Flow, Step, in_turn, pause, paused
 from krkn_plugins.documents.formats.krkn_files import steps_of, type_by_shape, type_named
 from krkn_plugins.documents.formats.krkn_keys import bind_to_cluster, pass_over_unknown, seconds
 from krkn_plugins.documents.problems import Problems
@@ -24,7 +24,7 @@ def read(source: RawDocument) -> Flow | None:
     if source.kind:
         return None
     if source.get("kraken") is not None:
-        return _config(Fields.of(source), file_of(source))
+        return _config(Fields.of(source), Path(source.file))
     if not (sort := type_by_shape(source)):
         return None
     if not (steps := steps_of(source, sort, notes := list[str]())):
@@ -70,7 +70,7 @@ def _config(top: Fields, file: Path) -> Flow:
         pass_over_unknown(each, "signal_state", "wait_duration")
     pass_over_unknown(top, "triggers", "cerberus", "health_checks", "tunings")
     top.refuse_unread()
-    named_files = [file_of(source) for source, _ in files]
+    named_files = [Path(source.file) for source, _ in files]
     return Flow("krkn", steps, top.notes, goes_on_after_failure=not stops, is_nameless=True, files=named_files)
 
 

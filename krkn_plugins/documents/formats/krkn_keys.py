@@ -7,7 +7,6 @@ from typing import NoReturn
 
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.formats.flow import HUB, Step
-from krkn_plugins.model.objects import Json
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.values import Duration
 from krkn_plugins.model.words import folded
@@ -40,11 +39,6 @@ def seconds(fields: Fields, key: str, default: float) -> Duration:
 def labels(config: Fields, key: str = "label_selector") -> Selector | None:
     found = config.get(key, Selector)
     return found if found is not None and found.requirements else None
-
-
-def matchers(chosen: Selector | None, **where: object) -> Json:
-    conditions = {key: value for key, value in where.items() if value}
-    return {"matchers": {"labels": chosen or Selector(), "where": conditions or None}}
 
 
 def bind_to_cluster(steps: Sequence[Step], holder: Fields) -> None:

@@ -9,11 +9,12 @@ from krkn_plugins.documents.formats.flow import (
     EVERYONE,
     Step,
     in_turn,
+    matchers,
     on_the_same_pods,
     pause,
     place_of,
 )
-from krkn_plugins.documents.formats.krkn_keys import labels, matchers, seconds
+from krkn_plugins.documents.formats.krkn_keys import labels, seconds
 from krkn_plugins.documents.reader import read_bytes
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.objects import Json

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from krkn_plugins.documents.formats.fields import Fields
-from krkn_plugins.documents.formats.flow import Step, in_turn, place_of
-from krkn_plugins.documents.formats.krkn_keys import labels, matchers, no_equivalent, seconds
+from krkn_plugins.documents.formats.flow import Step, in_turn, matchers, place_of
+from krkn_plugins.documents.formats.krkn_keys import labels, no_equivalent, seconds
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.patterns import Pattern
 from krkn_plugins.model.selectors import Selector

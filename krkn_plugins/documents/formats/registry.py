@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import entry_points
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from krkn_plugins.documents.envelope import API_VERSIONS
+from krkn_plugins.documents.formats.foreign import problem_with
 from krkn_plugins.documents.graph_plan import has_only_nodes
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError
@@ -59,14 +61,6 @@ def _flow_of(source: RawDocument) -> Flow | None:
     return None if _needs_no_reader(source) else next(filter(None, (read(source) for read in _readers())), None)
 
 
-def _of_no_reader(source: RawDocument) -> str | None:
-    if _needs_no_reader(source):
-        return None
-    from krkn_plugins.documents.formats.foreign import problem_with
-
-    return problem_with(source)
-
-
 def _is_foreign_kind(source: RawDocument) -> bool:
     return source.kind.endswith("Chaos") and source.get("spec") is not None
 
@@ -89,7 +83,8 @@ def translate_all(sources: Sequence[RawDocument], namespace: str | None = None) 
     set_aside |= _named_by_no_config(flows, sources, problems.keys() - set_aside)
     set_aside |= _join_nameless(flows) | _not_run(flows, sources, problems.keys() - set_aside)
     for position, source in enumerate(sources):
-        if position not in flows and position not in problems and (problem := _of_no_reader(source)):
+        is_unread = position not in flows and position not in problems and not _needs_no_reader(source)
+        if is_unread and (problem := problem_with(source)):
             problems[position] = [problem]
     if said := [each for position in sorted(problems.keys() - set_aside) for each in problems[position]]:
         raise InputError(*dict.fromkeys(said))
@@ -114,9 +109,7 @@ def _named_by_others(flows: dict[int, Flow], sources: Sequence[RawDocument]) -> 
     """Such a file runs where it is named, and as the type that it is given there."""
     if not (named := {file.resolve() for each in flows.values() for file in each.files}):
         return set()
-    from krkn_plugins.documents.formats.flow import file_of
-
-    found = {position for position, each in enumerate(sources) if file_of(each).resolve() in named}
+    found = {position for position, each in enumerate(sources) if Path(each.file).resolve() in named}
     found -= {position for position, flow in flows.items() if flow.files}
     for position in found:
         flows.pop(position, None)
@@ -131,8 +124,8 @@ def _named_by_no_config(flows: dict[int, Flow], sources: Sequence[RawDocument], 
     found |= {each for each in refused if not sources[each].kind and sources[each].get("kraken") is None}
     for position in sorted(found):
         flows.pop(position, None)
-        place = sources[position].locate(())
-        config.notes.append(f"{place}: no config names {place.rpartition(':')[0]}, so it is left out")
+        source = sources[position]
+        config.notes.append(f"{source.locate(())}: no config names {source.file}, so it is left out")
     return found
 
 
