@@ -121,6 +121,7 @@ def fields_of(document):
         (fault("TimeChaos"), "krkn-hub:time-scenarios"),
         (mesh("Workflow", entry="a", templates=[node("a", "Serial", children=["a"])]), "contains itself"),
         (mesh("Workflow", entry="a", templates=[node("a", "Task")]), "Task has no equivalent"),
+        (mesh("Workflow", entry="a", templates=None), "no template is named a"),
         (pod_kill(mode="fixed", value="50%"), "spec.value: is a number of pods"),
         (delay(target=None), "spec.target: has no value"),
         (delay(action="bandwidth", bandwidth={"rate": "1..5mbps", "limit": 1}), "bandwidth.rate: is not a rate"),

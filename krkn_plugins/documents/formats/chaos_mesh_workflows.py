@@ -1,7 +1,7 @@
 """Chaos Mesh's Workflow: a tree of templates, in which a parent's deadline ends its children."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from krkn_plugins.documents.formats.chaos_mesh_checks import Check
 from krkn_plugins.documents.formats.chaos_mesh_faults import fault_steps
@@ -42,7 +42,7 @@ class _Tree:
         self._sizes: dict[str, int] = {}
         self._visits = 0
         self._characters = 0
-        for template, data in zip(spec.blocks("templates"), spec.raw("templates") or (), strict=True):
+        for template, data in zip(spec.blocks("templates"), spec.get("templates", list[Any], []), strict=True):
             if (name := template.require("name", str)) in self.templates:
                 template.refuse("name", f"{name} is used twice; rename one")
             self.templates[name], self._sizes[name] = template, len(str(data))
