@@ -195,6 +195,13 @@ class World:
             key for key in keys if key.startswith(("krkn-plugins-undo", "krkn-plugins/fault", "krkn-plugins/fence"))
         ]
 
+    def leftovers(self):
+        """Traces, faults that still hold, agents that are not on their way out, and Secrets that will outlive them."""
+        holding = [f"{each.action} on {each.name}" for each in self.cluster.effects if not each.ended_at]
+        found = [each["metadata"] for plural in ("pods", "secrets") for each in self.store.list(plural)]
+        kept = [each["name"] for each in found if each.keys().isdisjoint(("deletionTimestamp", "ownerReferences"))]
+        return [*self.traces(), *holding, *(each for each in kept if each.startswith("krkn-agent-"))]
+
     def print(self, text):
         self.commands[self.clock.process].lines += text.splitlines()
 

@@ -162,7 +162,7 @@ class MemoryCluster:
         return min(filter(takes_it, nodes), key=load, default=None)
 
     def _keep_replicas(self, deployment: Json) -> None:
-        """A changed template replaces the pods one at a time, the new one first."""
+        """A changed template replaces the pods one at a time, the new one first, unless the strategy lets some go."""
         metadata, spec = deployment["metadata"], deployment["spec"]
         namespace, name, template = metadata["namespace"], metadata["name"], spec["template"]
         revision = f"{_HASH}{sum(str(template).encode()):x}"
@@ -170,7 +170,10 @@ class MemoryCluster:
         new = sorted((pod for pod in live if pod.labels["pod-template-hash"] == revision), key=lambda pod: -pod.ready)
         old = [pod for pod in live if pod not in new]
         ready = sum(pod.ready for pod in live)
-        for pod in (*new[spec["replicas"] :], *old[: max(0, ready - spec["replicas"])]):
+        strategy = spec.get("strategy", {})
+        most_away = strategy.get("rollingUpdate", {}).get("maxUnavailable", 0)
+        away = spec["replicas"] if strategy.get("type") == "Recreate" else most_away
+        for pod in (*new[spec["replicas"] :], *old[: max(0, ready + away - spec["replicas"])]):
             self.remove_pod(namespace, pod.name)
         for _ in range(min(spec["replicas"] - len(new), spec["replicas"] + bool(old) - len(live))):
             own = {

@@ -7,6 +7,7 @@ from functools import partial
 from ipaddress import ip_network
 from typing import TYPE_CHECKING
 
+from krkn_plugins.injector.protocol import Measure
 from krkn_plugins.model.objects import Json
 from krkn_plugins.testing.memory.clock import Process
 from krkn_plugins.testing.memory.store import Refused, Write, timestamp
@@ -43,6 +44,9 @@ class Kubelet:
         """Those on which a fault meets no traffic."""
         self.run_command: Callable[[Json, list[str]], int | None] = lambda pod, log: None
         """Runs a pod that has `restartPolicy: Never`, and gives its exit status."""
+        # A model of an app takes these over.
+        self.run_server, self.hold_fault = self._become_ready, self._hold_fault
+        self.exit_seconds_of: Callable[[Json], float] = lambda pod: self.exit_seconds
         self._store.on_write.append(self._notice)
 
     def log_of(self, namespace: str, pod: str, container: str) -> list[str]:
@@ -71,7 +75,7 @@ class Kubelet:
         if pod["spec"].get("nodeName") and not before["spec"].get("nodeName"):
             later(START_SECONDS, partial(self._start_pod, address, pod))
         if "deletionTimestamp" in pod["metadata"].keys() - before["metadata"].keys():
-            later(self.exit_seconds, partial(self._end_pod, address))
+            later(self.exit_seconds_of(pod), partial(self._end_pod, address))
         if write.before and _image_of(pod) != _image_of(before):
             later(self.exit_seconds, partial(self._change_image, address))
         added = pod["spec"].get("ephemeralContainers", [])[len(before["spec"].get("ephemeralContainers", ())) :]
@@ -86,8 +90,7 @@ class Kubelet:
             address, phase="Running", containerStatuses=[running | {"state": {"running": {}}, "lastState": last or {}}]
         )
         if pod["spec"].get("restartPolicy") != "Never":
-            self._clock.sleep(container.get("readinessProbe", {}).get("initialDelaySeconds", 0))
-            self._set(address, conditions=[{"type": "Ready", "status": "True"}])
+            self.run_server(address, container)
             return
         self._running.add(key := (*address, container["name"]))
         status = self.run_command(pod, self._logs[key])
@@ -96,6 +99,10 @@ class Kubelet:
         self._set(
             address, phase="Failed" if status != 0 else "Succeeded", containerStatuses=[running | {"state": ended}]
         )
+
+    def _become_ready(self, address: Address, container: Json) -> None:
+        self._clock.sleep(container.get("readinessProbe", {}).get("initialDelaySeconds", 0))
+        self._set(address, conditions=[{"type": "Ready", "status": "True"}])
 
     def _change_image(self, address: Address) -> None:
         if not (pod := self._store.find("pods", *address)):
@@ -177,8 +184,12 @@ class Kubelet:
         if order["action"] == "container-kill":
             self.end_container(*address)
         else:
-            clock.wait_until(is_over, order["until"] - clock.now() if "until" in order else order["seconds"])
-            flows = ["[]"] * (order["action"] == "connection-watch")
-            report("gone", measure=[0 if address[1] in self.idle_pods else 100, "packets dropped", *flows])
+            seconds = order["until"] - clock.now() if "until" in order else order["seconds"]
+            report("gone", measure=self.hold_fault(address, order, partial(clock.wait_until, is_over, seconds)))
         if effect:
             effect.ended_at = effect.ended_at or clock.now()
+
+    def _hold_fault(self, address: Address, order: Json, await_end: Callable[[], object]) -> Measure:
+        await_end()
+        flows = "[]" if order["action"] == "connection-watch" else ""
+        return Measure(0 if address[1] in self.idle_pods else 100, "packets dropped", flows)
