@@ -38,7 +38,8 @@ def answer_of(outcome: Outcome) -> shape.SearchOutcome:
     record, before = outcome.record, outcome.traffic(Stage.BEFORE)
     if record.verdict is Verdict.PASSED:
         return "holds" if outcome.is_complete else "unclear"
-    is_blamed = record.checks_passed < record.checks_made or (record.diagnosis and record.diagnosis.cause)
+    found = record.diagnosis
+    is_blamed = record.checks_passed < record.checks_made or (found and (found.cause or found.errors))
     was_healthy = not outcome.trouble_before and before.errors <= shape.FAILING_ERROR_RATE * before.requests
     return "breaks" if record.verdict is Verdict.FAILED and is_blamed and was_healthy else "unclear"
 

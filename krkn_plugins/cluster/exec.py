@@ -17,7 +17,6 @@ from krkn_plugins.model.errors import ChaosError, Unreachable
 if TYPE_CHECKING:
     from krkn_plugins.cluster.exec_stream import ExecStream
 
-_LONGEST_OUTPUT = 200
 _POLL_SECONDS = 0.05
 _ENDING_SECONDS = 4
 _NOT_FOUND = 127
@@ -45,7 +44,7 @@ class Commands:
         self._tasks: set[Task[tuple[int, str]]] = set()
 
     def run(self, place: Place, command: list[str], timeout: float) -> tuple[int, str]:
-        """Its exit status, and the end of its standard error."""
+        """Its exit status, and its standard output followed by its standard error."""
         self._tasks.difference_update([each for each in list(self._tasks) if each.done()])
         self._tasks.add(task := Task(partial(self._run, place, command, clock.Deadline(timeout))))
         if not task.wait(timeout):
@@ -62,16 +61,17 @@ class Commands:
         mark = f"krkn-plugins-probe-{secrets.token_hex(8)}"
         with closing(self._open(place, guarded(command, mark), deadline, "stderr")) as stream:
             self._await_end(stream, place, deadline, ["\n"])
-            if mark in stream.read_stdout(0):
-                status, errors = _result(stream, place, command, stream.read_stderr(0))
+            _, has_shell, output = stream.read_stdout(0).partition(mark)
+            if has_shell:
+                status, errors = _status(stream, place, command), stream.read_stderr(0)
                 if status == _NOT_FOUND and mark in errors:  # The shell signs its own complaints.
                     raise _not_started(place, command)
-                return status, errors
+                return status, f"{output}\n{errors}"
         # With no shell, only a terminal can signal the command and its children.
         with closing(self._open(place, command, deadline, "tty")) as stream:
             _type(stream, _CTRL_D)
             self._await_end(stream, place, deadline, [_CTRL_C, _CTRL_BACKSLASH])
-            return _result(stream, place, command, stream.read_stdout(0))
+            return _status(stream, place, command), stream.read_stdout(0)
 
     def _open(self, place: Place, command: list[str], deadline: clock.Deadline, stderr_or_tty: str) -> "ExecStream":
         from krkn_plugins.cluster.exec_stream import ExecStream
@@ -114,8 +114,8 @@ def _not_started(place: Place, command: list[str]) -> ChaosError:
     return ChaosError(f"its command did not start in Pod {place.pod}; is {command[0]} in the image?")
 
 
-def _result(stream: "ExecStream", place: Place, command: list[str], errors: str) -> tuple[int, str]:
+def _status(stream: "ExecStream", place: Place, command: list[str]) -> int:
     try:
-        return int(stream.returncode), errors.strip()[-_LONGEST_OUTPUT:]
+        return int(stream.returncode)
     except (ValueError, KeyError, TypeError):
         raise _not_started(place, command) from None

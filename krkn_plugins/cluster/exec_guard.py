@@ -28,7 +28,7 @@ kill_all() {
     case $parents in *" $process "*) ;; *) kill -9 "$process";; esac
   done
 }
-exec 3<&0 </dev/null
+exec 3<&0 </dev/null 5>&1
 (
   read -r _ <&3
   over= rounds=0
@@ -36,11 +36,11 @@ exec 3<&0 </dev/null
   while kill_all; [ -n "$found" ] || [ -z "$over" ]; do
     [ $((rounds += 1)) -lt 50 ] || break
   done
-) >/dev/null 2>&1 &
+) >/dev/null 2>&1 5>&- &
 watcher=$!
 echo "$0"
 status=$({
-  { (export KRKN_PLUGINS_PROBE="$0"; exec "$@") 2>&1 >/dev/null 3<&- 4>&-; echo $? >&4; } 2>/dev/null |
+  { (export KRKN_PLUGINS_PROBE="$0"; exec "$@") 2>&1 >&5 3<&- 4>&- 5>&-; echo $? >&4; } 2>/dev/null |
     while IFS= read -r text || [ -n "$text" ]; do printf '%s\n' "$text" >&2; done
 } 4>&1)
 { kill "$watcher"; wait "$watcher"; } 2>/dev/null

@@ -10,6 +10,8 @@ from kubernetes.stream.ws_client import WSClient
 from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.model.errors import ChaosError
 
+_KEPT_START, _KEPT_END = 100, 2**17
+
 
 class ExecStream(WSClient):  # type: ignore[misc]
     def __init__(self, connection: Connection, path: str, timeout: float) -> None:
@@ -26,6 +28,13 @@ class ExecStream(WSClient):  # type: ignore[misc]
         self.binary, self.newline = False, "\n"
         self._channels: dict[int, str] = {}
         self._all, self._connected, self._returncode = StringIO(), True, None
+
+    def update(self, timeout: float | None = 0) -> None:
+        """The library would keep all output, twice."""
+        super().update(timeout)
+        self._all = StringIO()
+        for channel, text in self._channels.items():
+            self._channels[channel] = text[:_KEPT_START] + text[_KEPT_START:][-_KEPT_END:]
 
 
 def _proxy_settings(proxy: str | None) -> dict[str, Any]:

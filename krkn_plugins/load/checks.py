@@ -113,7 +113,8 @@ class Checker:
         is_usual = during.errors * before.requests < 2 * before.errors * during.requests
         earlier = f"{before.errors} of {before.requests}" if is_usual else ""
         never_ended = bool(self.unended_outage)
-        return LoadErrors(judged.causes, judged.first_error_at, judged.last_error_at, never_ended, earlier)
+        took = self.history.between(since=judged.last_error_at - 1).traffic.percentile(0.5) or 0
+        return LoadErrors(judged.causes, judged.first_error_at, judged.last_error_at, never_ended, took, earlier)
 
     @property
     def _judged(self) -> tuple[Stage, ...]:

@@ -189,6 +189,7 @@ class Session:
                 measured.failed_checks.append(f"{limit} is breached: {message}")
         outage = checker.unended_outage
         if self._gave_up and outage and not (cancel.reason or measured.failed_checks):
+            measured.load_gave_up = True
             measured.failed_checks.append(
                 f"the app did not recover: no request succeeded in the last {outage.seconds:.0f}s"
             )

@@ -1,14 +1,14 @@
 """From what was seen around a fault to sentences about it, and to its likely cause."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from krkn_plugins.model.events import Diagnosis
-from krkn_plugins.model.measurements import Measurements
+from krkn_plugins.model.measurements import Limit, Measurements
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.words import counted, most_common, some
 
@@ -16,6 +16,8 @@ _MOST_LINES = 10
 _LONGEST_MESSAGE = 200
 _CANNOT_START = ("FailedCreate", "FailedScheduling", "FailedMount", "FailedAttachVolume", "Failed")
 _BROKEN_CONNECTIONS = ("connection refused", "connection reset", "connection closed", "no route")
+_TIMEOUTS = ("timeout", "504")
+_PROMPT_SECONDS, _SECONDS_TO_RECONNECT = 0.5, 5
 
 
 class WarningEvent(NamedTuple):
@@ -58,24 +60,38 @@ class Evidence:
     @property
     def warnings(self) -> list[WarningEvent]:
         """Without the run's own."""
-        recent = (each for each in self.events if self.is_since_the_fault(each.at) and each.reason != "ChaosInjected")
-        return sorted(each for each in recent if "krkn-agent-" not in each.about)
+        recent = [each for each in self.events if self.is_since_the_fault(each.at)]
+        return sorted(each for each in recent if each.reason != "ChaosInjected" and "krkn-agent-" not in each.about)
+
+    def is_targeted(self, pod: Pod) -> bool:
+        return str(pod.target) in self._targets or str(pod.owner) in self._targets
+
+    def is_about_a_target(self, event: WarningEvent) -> bool:
+        """A Deployment's pods are made by a ReplicaSet, whose name is the Deployment's and a hash."""
+        pods = {str(pod.target) for pod in self.pods if self.is_targeted(pod)}
+        maker = event.about.replace("ReplicaSet ", "Deployment ").rpartition("-")[0]
+        return event.about in pods | self._targets or maker in self._targets
+
+    @cached_property
+    def _targets(self) -> set[str]:
+        """With their workloads."""
+        return {str(each.target) for each in self.measured.started} | {name for _, name, _ in self.measured.ready}
 
 
 def diagnosis_of(evidence: Evidence) -> Diagnosis:
-    def first(lines: Iterator[str]) -> tuple[str, ...]:
-        return tuple(islice(dict.fromkeys(lines), _MOST_LINES))
-
+    restarts = [f"{pod.target} has {counted(pod.restarts, 'restart')}; {pod.last_exit}" for pod in evidence.restarted]
     return Diagnosis(
         cause=next(_causes(evidence), ""),
-        errors=first(_errors(evidence)),
-        restarts=first(
-            f"{each.target} has {counted(each.restarts, 'restart')}; {each.last_exit}" for each in evidence.restarted
-        ),
-        readiness=first(_readiness(evidence)),
-        events=first(f"{each.about}: {each.reason}: {each.message}" for each in evidence.warnings),
+        errors=_first(_errors(evidence)),
+        restarts=_first(restarts),
+        readiness=_first(_readiness(evidence)),
+        events=_first(f"{each.about}: {each.reason}: {each.message}" for each in evidence.warnings),
         unread=tuple(evidence.unread),
     )
+
+
+def _first(lines: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(lines))[:_MOST_LINES]
 
 
 def _errors(evidence: Evidence) -> Iterator[str]:
@@ -84,8 +100,9 @@ def _errors(evidence: Evidence) -> Iterator[str]:
     yield f"requests failed with {most_common(errors.causes, 5)}"
     end = "were still failing when the load ended, at" if errors.never_ended else "ended at"
     times = f"they began at {_time(errors.first_at, evidence)} and {end} {_time(errors.last_at, evidence)}"
-    lifted_at = _lifted_at(evidence.measured)
-    yield f"{times}; the fault " + (f"was lifted at {_time(lifted_at, evidence)}" if lifted_at else "came at 0.0s")
+    lifted_at = max((each.ended_at for each in evidence.measured.started if each.ended_at), default=None)
+    fault = f"was lifted at {_time(lifted_at, evidence)}" if lifted_at else "came at 0.0s"
+    yield f"{times}; the fault {fault}"
 
 
 def _readiness(evidence: Evidence) -> Iterator[str]:
@@ -95,53 +112,67 @@ def _readiness(evidence: Evidence) -> Iterator[str]:
         if last.get(workload) != ready:
             counts[workload].append(f"{ready} at {_time(at, evidence)}" if workload in last else str(ready))
         last[workload] = ready
-    yield from (f"Ready pods of {name}: {some(each, 8)}" for name, each in counts.items() if len(each) > 1)
-    yield from (f"{each.target} is not Ready" for each in evidence.pods if each.live and not each.ready)
+    for workload, changes in counts.items():
+        if len(changes) > 1:
+            yield f"Ready pods of {workload}: {some(changes, 8)}"
+    for pod in evidence.pods:
+        if pod.live and not pod.ready:
+            yield f"{pod.target} is not Ready"
 
 
 def _causes(evidence: Evidence) -> Iterator[str]:
-    """The likeliest first."""
-    measured, errors, warnings = evidence.measured, evidence.measured.load_errors, evidence.warnings
-    if errors and errors.earlier:
+    """The likeliest first, each only for a check that it can make fail. What a probe or a query tests is not known."""
+    measured, errors = evidence.measured, evidence.measured.load_errors
+    had_errors = measured.load_gave_up or bool(measured.breached_limits & {Limit.ERROR_RATE, Limit.OUTAGE})
+    was_slow = Limit.P99 in measured.breached_limits
+    stayed_down = any(each.not_recovered for each in measured.faults)
+    if had_errors and errors and errors.earlier:
         yield f"the app, and not the fault: {errors.earlier} requests had failed before it began"
-    bystanders = []
+    strict_waves = [wave for wave in measured.waves if not wave.allows_restarts]
+    must_not_restart = {each.target for wave in strict_waves for each in wave.faults if each.restarts}
     for pod in evidence.restarted:
-        who, own = pod.owner or pod.target, [each.message for each in warnings if each.about == str(pod.target)]
-        if "OOMKilled" in pod.last_exit:
-            yield f"{who} ran out of memory"
-        elif any(each.startswith("Liveness probe") for each in own):
-            yield f"the liveness probe of {who} failed under the fault, so the kubelet restarted it"
-        elif any(each.target == pod.target for each in measured.started):
-            yield f"{who} crashed under the fault: {pod.last_exit}"
-        else:
-            bystanders.append(f"{who} crashed during the fault: {pod.last_exit}")
-    if any(each.not_recovered for each in measured.faults) or (errors and errors.never_ended):
-        yield from (f"a new pod could not start: {each.message}" for each in warnings if each.reason in _CANNOT_START)
-    slow = "requests waited for the part that was slow, as when a call to it has no timeout or too long a one"
-    if measured.failed_checks and all(each.startswith("maxP99") for each in measured.failed_checks):
-        yield slow
-    if errors and errors.never_ended:
-        yield "the app did not get over the fault by itself, as when it never reconnects to a dependency"
-    if errors or any(each.startswith(("maxErrorRate", "maxOutage")) for each in measured.failed_checks):
-        emptied = (workload for at, workload, ready in measured.ready if not ready and at >= evidence.start)
-        yield from (f"{workload} had no Ready pod, so nothing could answer" for workload in emptied)
+        if pod.target in must_not_restart or (evidence.is_targeted(pod) and (had_errors or was_slow or stayed_down)):
+            yield _why_restarted(pod, evidence.warnings)
+    if stayed_down or (had_errors and errors and errors.never_ended):
+        for event in evidence.warnings:
+            if event.reason in _CANNOT_START and evidence.is_about_a_target(event):
+                yield f"a new pod could not start: {event.message}"
+    if had_errors:
+        yield from _causes_of_errors(evidence)
+    elif was_slow and any(each.lifetime.is_held for each in measured.started):
+        yield "requests waited for the part that was slow, as when a call to it has no timeout or too long a one"
+
+
+def _why_restarted(pod: Pod, warnings: Sequence[WarningEvent]) -> str:
+    who = pod.owner or pod.target
+    if "OOMKilled" in pod.last_exit:
+        return f"{who} ran out of memory"
+    if any(each.about == str(pod.target) and each.message.startswith("Liveness probe") for each in warnings):
+        return f"the liveness probe of {who} failed under the fault, so the kubelet restarted it"
+    return f"{who} crashed under the fault: {pod.last_exit}"
+
+
+def _causes_of_errors(evidence: Evidence) -> Iterator[str]:
+    measured, errors = evidence.measured, evidence.measured.load_errors
+    ready_at_last = {workload: ready for _, workload, ready in measured.ready}
+    if errors and errors.never_ended and all(ready_at_last.values()):
+        # Requests that hang may be a backlog that is still draining, and a short wait shows nothing.
+        is_prompt = errors.last_took < _PROMPT_SECONDS and errors.causes.keys().isdisjoint(_TIMEOUTS)
+        if is_prompt and measured.over_at and errors.last_at > measured.over_at + _SECONDS_TO_RECONNECT:
+            yield "the app did not get over the fault by itself, as when it never reconnects to a dependency"
+        return
+    for at, workload, ready in measured.ready:
+        if not ready and at >= evidence.start:
+            yield f"{workload} had no Ready pod, so nothing could answer"
     if errors:
         main = max(errors.causes, key=errors.causes.__getitem__)
         removed = any(each.target.kind == "Pod" and not each.lifetime.is_held for each in measured.started)
-        if main == "timeout":
+        if main in _TIMEOUTS and not removed:
             yield "requests hung under the fault, as when a call to a dependency has no timeout"
         elif removed and (main in _BROKEN_CONNECTIONS or main.startswith("5")):
             yield "requests went to a pod that had stopped or was not yet ready, as when it does not drain on SIGTERM"
         elif main.startswith("5"):
             yield f"the app passed the fault on to its callers as {main}, with no retry or fallback"
-    if any(each.startswith("maxP99") for each in measured.failed_checks):
-        yield slow
-    # Nothing links these to the fault.
-    yield from bystanders
-
-
-def _lifted_at(measured: Measurements) -> float | None:
-    return max((each.ended_at for each in measured.started if each.ended_at), default=None)
 
 
 def _time(at: float, evidence: Evidence) -> str:

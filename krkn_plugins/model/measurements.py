@@ -93,6 +93,8 @@ class LoadErrors:
     first_at: float
     last_at: float
     never_ended: bool
+    last_took: float
+    """The median latency in their last second."""
     earlier: str = ""
     """How many failed before the fault, if it made little difference."""
 
@@ -119,6 +121,8 @@ class Measurements:
     """When each targeted workload came to have how many Ready pods."""
     load_errors: LoadErrors | None = None
     breached_limits: set[Limit] = field(default_factory=set)
+    load_gave_up: bool = False
+    """The app did not come back, which fails the tick even with no limit."""
     stopped_by: str | None = None
     failed_checks: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)

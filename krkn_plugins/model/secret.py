@@ -1,7 +1,7 @@
 """Values that must reach no output: written in place, or as `{env: NAME}` or `{file: PATH}`."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 from urllib.parse import urlsplit
@@ -68,6 +68,13 @@ def shown_url(url: str, any_scheme: bool = False) -> str:
     if not valid:
         raise ValueError("should be a URL that starts with http:// or https://")
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def masked(text: str, secrets: Iterable[str]) -> str:
+    parts = {part.strip() for secret in secrets for part in secret.splitlines()} - {""}
+    for part in sorted(parts, key=len, reverse=True):
+        text = text.replace(part, "***")
+    return text
 
 
 def without_secrets(data: Any, read: Callable[[Secret], str]) -> tuple[Any, dict[str, str]]:

@@ -7,9 +7,18 @@ from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.secret import AnyUrl, Secret, shown_url
 
 _LARGEST_FILE = 96 * 1024
+revealed: set[str] = set()
+"""So far in this process. They are masked in text that comes from the app."""
 
 
 def reveal(secret: Secret) -> str:
+    text = _read(secret)
+    if secret.as_data() != text:  # A URL with no login or query is no secret.
+        revealed.add(text)
+    return text
+
+
+def _read(secret: Secret) -> str:
     if secret.source == "text":
         return secret.content
     if secret.source == "env":

@@ -46,3 +46,16 @@ def test_a_shell_ends_it_even_if_the_run_is_killed(space, app):
     eventually(lambda: app() >= 2)
     run.signal(signal.SIGKILL)
     eventually(lambda: app() == 0, timeout=30)
+
+
+def test_the_end_of_both_outputs_is_reported_without_the_runs_secrets(space, app):
+    script = "/bin/seq 300000; echo out; echo hunter2; echo err >&2; exit 3"
+    check = {"name": "check", "type": "exec", "exec": {"podName": "app", "command": ["/bin/sh", "-c", script]}}
+    knows_it = {"name": "page", "type": "http", "http": {"url": "http://127.0.0.1:1/", "headers": {"Key": "hunter2"}}}
+    steady = {"before": [check | {"timeout": "30s"}], "after": [knows_it]}
+
+    run = space.run(space.document("DevDemo") | {"steadyState": steady}).ends(1)
+
+    assert run.scenario["message"].endswith("299999 300000 out *** err")
+    assert len(run.scenario["message"]) < 600
+    assert "hunter2" not in run.output

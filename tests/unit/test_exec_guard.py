@@ -40,10 +40,12 @@ def sleepers(seconds):
     return found
 
 
-def test_the_command_keeps_its_words_its_status_and_its_errors(start):
+def test_the_command_keeps_its_words_its_status_and_its_output(start):
     word = "$(exit 9) 'a  b' * \\n"
     with start("/bin/sh", "-c", 'read -r line; echo out; printf %s "$0" >&2; exit 3', word) as shell:
-        assert (shell.wait(30), shell.stderr.read(), "out" in shell.stdout.read()) == (3, f"{word}\n", False)
+        assert shell.wait(30) == 3
+        assert shell.stderr.read() == f"{word}\n"
+        assert shell.stdout.read().splitlines()[-1] == "out"
 
 
 @pytest.mark.parametrize("hangs_up", [True, False])

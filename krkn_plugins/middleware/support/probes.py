@@ -22,11 +22,12 @@ from krkn_plugins.model.errors import Unreachable
 from krkn_plugins.model.image import STEP_LABEL
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.patterns import Pattern, found_in
-from krkn_plugins.model.secret import Secret, Url, shown_url
+from krkn_plugins.model.secret import Secret, Url, masked, shown_url
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import AlsoSpelt, Choice, Spec, refuse
 from krkn_plugins.model.values import Duration, Name, Namespace, ObjectName, PositiveDuration, shaped
-from krkn_plugins.runtime.secret_values import reveal, reveal_url
+from krkn_plugins.model.words import without_escapes
+from krkn_plugins.runtime.secret_values import reveal, reveal_url, revealed
 
 
 class Reading(NamedTuple):
@@ -36,6 +37,7 @@ class Reading(NamedTuple):
     """Of an HTTP answer."""
 
 
+_LONGEST_OUTPUT = 400
 _STATUS = "[1-5][0-9]{2}(-[1-5][0-9]{2})?"
 _Statuses = Annotated[
     str, shaped(f"{_STATUS}(, ?{_STATUS})*", 200, "a list of statuses: write one such as 200-299,304")
@@ -184,10 +186,11 @@ class ExecProbe(Spec):
         if not (running := [each for each in pods if each[0].live and each[0].phase == "Running"]):
             return Reading(False, "no running pod matches")
         pod, first = min(running, key=lambda each: (not each[0].ready, each[0].name))
-        status, errors = commands.run(Place(namespace, pod.name, self.container or first), list(self.command), timeout)
-        return Reading(
-            not status, f"its command in {pod.target} exited with {status}" + f": {errors}" * bool(status and errors)
-        )
+        status, output = commands.run(Place(namespace, pod.name, self.container or first), list(self.command), timeout)
+        said = f"its command in {pod.target} exited with {status}"
+        # Masked first, since the cut could leave half of a secret.
+        end = " ".join(without_escapes(masked(output, revealed.copy())).split())[-_LONGEST_OUTPUT:]
+        return Reading(not status, f"{said}: {end}" if status and end else said)
 
 
 def _without_steps(selector: Selector | None) -> str:
