@@ -24,7 +24,7 @@ from krkn_plugins.packaging.inputs import access_inputs
 from krkn_plugins.packaging.rbac import as_yaml, manifests
 from krkn_plugins.report.mermaid import as_mermaid
 
-_RBAC_INPUTS = [SCOPE, *run_inputs_named("uncoordinated", "run-key", "runner", "pull-secret")]
+_RBAC_INPUTS = [SCOPE, *run_inputs_named("uncoordinated", "run-key", "runner", "pull-secret", "agent-labels")]
 _PLAN_INPUTS = [
     *_RBAC_INPUTS,
     *run_inputs_named(

@@ -70,6 +70,7 @@ DAEMON_SETS = Resource("apps", "daemonsets", "DaemonSet")
 STATEFUL_SETS = Resource("apps", "statefulsets", "StatefulSet")
 REPLICA_SETS = Resource("apps", "replicasets", "ReplicaSet")
 JOBS = Resource("batch", "jobs", "Job")
+REPLICATION_CONTROLLERS = Resource("", "replicationcontrollers", "ReplicationController")
 NODES = Resource("", "nodes", "Node", namespaced=False)
 # A Role can grant the reading of its own namespace.
 NAMESPACES = Resource("", "namespaces", "Namespace")
@@ -89,6 +90,7 @@ WORKFLOWS = Resource(_CHAOSPLANE_GROUPS[0], "chaosworkflows", "ChaosWorkflow", "
 WORKFLOW_STATUSES = replace(WORKFLOWS, plural="chaosworkflows/status")
 
 WORKLOADS = {each.kind: each for each in (DEPLOYMENTS, DAEMON_SETS, STATEFUL_SETS, REPLICA_SETS)}
+SELECTING_PODS = (SERVICES, BUDGETS, *WORKLOADS.values(), JOBS, REPLICATION_CONTROLLERS)
 _OTHER_OWNERS = (
     JOBS,
     Resource("batch", "cronjobs", "CronJob"),

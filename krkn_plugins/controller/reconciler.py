@@ -2,9 +2,10 @@
 
 import logging
 from contextlib import suppress
+from functools import partial
 
 from krkn_plugins.base import clock
-from krkn_plugins.cluster.admission import read_admission
+from krkn_plugins.cluster.admission import create_pod, read_admission
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS
 from krkn_plugins.cluster.resources import PODS, SERVICE_ACCOUNTS, WORKFLOWS
@@ -18,6 +19,7 @@ from krkn_plugins.faults.journal.store import read_records
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import WORKFLOW_ACCOUNT
 from krkn_plugins.model.objects import Json
+from krkn_plugins.model.options import RunnerName
 from krkn_plugins.model.pod_state import start_obstacle
 from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Phase, Verdict
@@ -140,7 +142,8 @@ class _Reconciler:
         try:
             admission = read_admission(self._api, self._namespace)
             pod = workflow_pod.manifest(workflow, self._settings, has_begun, self._aborted_by, admission)
-            self._api.create(PODS, self._namespace, pod)
+            for_loads = 512 if self._settings.options.runner is RunnerName.LOCAL else 0
+            create_pod(partial(self._api.create, PODS, self._namespace), pod, for_loads)
             logger.info("%s/%s: started the pod %s", self._namespace, workflow.name, self._pod_name)
         except ApiError as error:
             if error.status not in (400, 403, 422):

@@ -10,6 +10,7 @@ from typing import Any
 from krkn_plugins.base import clock
 from krkn_plugins.base.event_log import EventLog
 from krkn_plugins.base.tasks import Task, in_parallel
+from krkn_plugins.cluster.admission import create_pod
 from krkn_plugins.cluster.resources import CONFIG_MAPS, POD_LOGS, PODS, SECRETS, Permission, may
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.faults.base.applied import AppliedFault
@@ -51,14 +52,14 @@ class AgentPod:
         self._follower: Task[None] | None = None
         self._fault: AppliedFault | None = None
 
-    def create(self) -> None:
+    def create(self, load_mebibytes: int) -> None:
         context, order = self._context, order_for(self._listener.work, self._job)
         action = Create(PODS, agent_manifest(self._name, order, bool(self._secrets), context))
         # It is not a target, so it stays out of the report.
         quiet = replace(context, recorder=replace(context.recorder, log=EventLog([])))
         self._fault = fault = AppliedFault(quiet, action.target, action.verb, Lifetime.TICK, context.cancel.check)
         record_change(fault, action.change(context))
-        action.start(fault)
+        create_pod(lambda pod: Create(PODS, pod).start(fault), action.manifest, load_mebibytes)
         if self._secrets and fault.state is FaultState.ACTIVE:
             uid = context.api.get(PODS, context.namespace, self._name)["metadata"]["uid"]
             owner = {"apiVersion": "v1", "kind": "Pod", "name": self._name, "uid": uid}
@@ -123,10 +124,10 @@ class AgentPod:
 
 
 @contextmanager
-def running(pods: Sequence[AgentPod], leftovers: list[str]) -> Iterator[None]:
+def running(pods: Sequence[AgentPod], leftovers: list[str], load_mebibytes: int = 0) -> Iterator[None]:
     try:
         for pod in pods:
-            pod.create()
+            pod.create(load_mebibytes)
         for pod in pods:
             pod.await_start()
         yield

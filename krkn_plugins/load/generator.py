@@ -9,9 +9,9 @@ from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.load.client import Client
 from krkn_plugins.load.ledger import SLICE_SECONDS, Batch, Ledger, Operation, Reply
+from krkn_plugins.load.spec import MOST_OPEN_OPERATIONS
 from krkn_plugins.model.latency import Ending
 
-MOST_OPEN_OPERATIONS = 20_000
 _SKIPPED_AFTER_SECONDS = 1
 _LONGEST_SLEEP_SECONDS = 0.1
 # Catching up must not starve the answers.

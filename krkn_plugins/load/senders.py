@@ -61,5 +61,5 @@ def from_pods(spec: LoadSpec, receiver: Receiver, context: Context, leftovers: l
     for sender in range(spec.pods):
         listener = Listener(SEND_LOAD, partial(receiver.on_batch, sender), partial(receiver.on_loss, sender))
         pods.append(AgentPod(context, job, listener, on_end=partial(receiver.on_end, sender)))
-    with running(pods, leftovers):
+    with running(pods, leftovers, spec.mebibytes_of_a_sender):
         yield

@@ -16,6 +16,7 @@ from krkn_plugins.model.spec import Choice, Spec
 from krkn_plugins.model.values import Duration, PositiveDuration
 from krkn_plugins.runtime.secret_values import reveal
 
+MOST_OPEN_OPERATIONS = 20_000
 HIGHEST_RATE = 100_000
 
 
@@ -123,6 +124,12 @@ class LoadSpec(Tls):
     @property
     def timeout(self) -> float:
         return self.requests.timeout or (30 if self.duration else self._patience)
+
+    @property
+    def mebibytes_of_a_sender(self) -> int:
+        """If every operation hangs. Most of what one with TLS takes is asyncio's buffer of 256 KiB."""
+        kibibytes = 24 if self.given_url.content.startswith(("http://", "tcp://")) else 340
+        return math.ceil(min(self.rate_of_a_sender * self.timeout, MOST_OPEN_OPERATIONS) * kibibytes / 1024)
 
     @property
     def limits(self) -> Limits:

@@ -1,10 +1,12 @@
 """What can be said about a whole run: each field is a flag of `run` and an input of the images."""
 
+import json
 from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from krkn_plugins.model.image import OWNER_VARIABLE
+from krkn_plugins.model.selectors import LabelKey, LabelValue
 from krkn_plugins.model.spec import AsInput, Choice, NeverBlank, Spec
 from krkn_plugins.model.values import Duration, Name, ObjectName, PositiveDuration, shaped
 
@@ -16,6 +18,21 @@ Repository = Annotated[
 RUN_ID = "[0-9a-f]{12}"
 RunId = Annotated[str, shaped(RUN_ID, 12, "a run's id")]
 ListenAddress = Annotated[str, shaped(r"off|[-\w.:\[\]]*:[0-9]{1,5}", 255, "an address: write :9090, HOST:PORT or off")]
+
+
+def _as_map(given: object) -> object:
+    if not isinstance(given, str):
+        return given
+    if given.lstrip().startswith("{"):
+        return json.loads(given, parse_float=str)
+    if not all("=" in pair for pair in given.split(",")):
+        raise ValueError("should be a=1,b=2, or a JSON object")
+    return dict(pair.split("=", 1) for pair in given.split(","))
+
+
+_Key = Annotated[LabelKey, shaped("(?!krkn-plugins|proxy.istio.io/config$).*", 317, "yours to set, but the run's")]
+_Labels = Annotated[dict[_Key, LabelValue], BeforeValidator(_as_map)]
+_Annotations = Annotated[dict[_Key, str], BeforeValidator(_as_map)]
 
 
 def flag_and_variable(name: str) -> str:
@@ -64,6 +81,9 @@ class RunOptions(Spec):
         None, description="Step pods act as this ServiceAccount. Otherwise they get this run's own credentials."
     )
     pull_secret: ObjectName | None = Field(None, description="The Secret with the registry's login, for step pods.")
+    agent_labels: _Labels | None = Field(None, description="For the pods of `from: cluster`: a=1,b=2, or JSON.")
+    agent_annotations: _Annotations | None = Field(None, description="For the same pods: a=1,b=2, or JSON.")
+    agent_service_account: ObjectName | None = Field(None, description="For the same pods, which get no token of it.")
     verify_key: Annotated[str | None, AsInput(type="file_base64")] = Field(
         None, description="A cosign public key. Refuse to start unless it has signed every image."
     )

@@ -3,6 +3,9 @@
 from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.objects import Json
 
+# Otherwise the pod's first requests may leave before an Istio sidecar can carry them.
+AWAIT_SIDECAR = {"proxy.istio.io/config": '{"holdApplicationUntilProxyStarts": true}'}
+
 
 def restricted_pod_spec(container: Json, grace_seconds: int, pull_secret: str | None, admission: Admission) -> Json:
     own = {

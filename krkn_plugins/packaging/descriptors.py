@@ -23,6 +23,7 @@ _GROUP_OF_KEY = {
         "Schedule": "when interval cron wait ticks for seed continue detachOnTerm",
         "Safety": "dryRun strict allowNodeFaults allowSystemNamespaces uncoordinated runKey",
         "Images": "runner repository plainHttp serviceAccount pullSecret verifyKey startTimeout",
+        "Evidence": "agentLabels agentAnnotations agentServiceAccount",
         "Output": "name report junit html logFormat metricsAddr",
     }.items()
     for key in keys.split()

@@ -15,6 +15,7 @@ from krkn_plugins.cluster.resources import (
     OWNERS,
     PODS,
     POLICIES,
+    SELECTING_PODS,
     Permission,
     everywhere,
     may,
@@ -115,6 +116,8 @@ class Needs:
                     needed[namespace] |= permissions
             if not scenario.spec.only_reads and not self.options.uncoordinated:
                 needed[scenario.namespace] |= may(EVENTS, "create", "list") | _for_opt_outs_of_owners(scenario.spec)
+            if self.options.agent_labels and Permission(PODS, "create") in needed[scenario.namespace]:
+                needed[scenario.namespace] |= {Permission(each, "list") for each in SELECTING_PODS}
             if scenario.keeps_records:
                 needed[scenario.namespace] |= may(CONFIG_MAPS, "create", "delete")
         for namespace in self.guarded:

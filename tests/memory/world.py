@@ -216,7 +216,7 @@ class World:
     def _run_step(self, pod, log):
         [container], namespace, name = pod["spec"]["containers"], pod["metadata"]["namespace"], pod["metadata"]["name"]
         kind = find_kind(container["image"].rpartition(":")[2]).__name__
-        given = given_by({each["name"]: each.get("value") for each in container["env"]}, kind)
+        given = given_by({each["name"]: each.get("value", "").replace("$$", "$") for each in container["env"]}, kind)
         step = Run(self, given.bundle(kind), given.options().bounded(), self._starters[name])
         step.lines = log
 

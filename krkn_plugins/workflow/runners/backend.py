@@ -29,6 +29,7 @@ class Payload:
     """By their path in the container."""
     token: bytes = field(default=b"", repr=False)
     """For a login that expires. It is put at STEP_TOKEN, where it can be replaced."""
+    load_mebibytes: int = 0
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from krkn_plugins.coordination.owner import owner_references
 from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunOptions
-from krkn_plugins.model.pod_spec import restricted_pod_spec
+from krkn_plugins.model.pod_spec import AWAIT_SIDECAR, restricted_pod_spec
 from krkn_plugins.workflow.runners.backend import STEP_TOKEN, STOP_GRACE_SECONDS, Image, Payload, Place
 
 CONTAINER = "scenario"
@@ -23,18 +23,19 @@ def pod_of(place: Place, image: Image, payload: Payload, options: RunOptions, ad
         {"name": name, "valueFrom": {"secretKeyRef": {"name": place.name, "key": f"variable-{index}"}}}
         for index, name in enumerate(payload.secrets)
     )
-    # A file that is mounted by itself never changes, so the token comes with the whole Secret.
-    whole = [{"name": "files", "mountPath": str(PurePosixPath(STEP_TOKEN).parent), "readOnly": True}]
+    mounts = [
+        {"name": "files", "mountPath": path, "subPath": f"file-{index}", "readOnly": True}
+        for index, path in enumerate(payload.files)
+    ]
+    if payload.token:
+        # A file that is mounted by itself never changes, so the token comes with the whole Secret.
+        mounts.append({"name": "files", "mountPath": str(PurePosixPath(STEP_TOKEN).parent), "readOnly": True})
     container = {
         "name": CONTAINER,
         "image": image.run_as,
         "imagePullPolicy": "IfNotPresent" if image.digest else "Always",
         "env": environment,
-        "volumeMounts": [
-            {"name": "files", "mountPath": path, "subPath": f"file-{index}", "readOnly": True}
-            for index, path in enumerate(payload.files)
-        ]
-        + whole * bool(payload.token),
+        "volumeMounts": mounts,
     }
     spec = restricted_pod_spec(container, STOP_GRACE_SECONDS, options.pull_secret, admission) | {
         "serviceAccountName": options.service_account,
@@ -44,7 +45,7 @@ def pod_of(place: Place, image: Image, payload: Payload, options: RunOptions, ad
         else [],
     }
     metadata = {"name": place.name, "labels": place.labels, "ownerReferences": owner_references(options.owner)}
-    return {"metadata": metadata, "spec": spec}
+    return {"metadata": metadata | {"annotations": AWAIT_SIDECAR}, "spec": spec}
 
 
 def secret_of(place: Place, payload: Payload, pod: Json) -> Json:

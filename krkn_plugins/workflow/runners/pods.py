@@ -11,7 +11,7 @@ from itertools import islice
 from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import Task
-from krkn_plugins.cluster.admission import read_admission
+from krkn_plugins.cluster.admission import create_pod, read_admission
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import POD_LOGS, PODS, SECRETS, Permission, Resource, may, may_need
 from krkn_plugins.cluster.transport import ApiError, ignoring
@@ -54,8 +54,8 @@ class PodBackend:
             token_file = STEP_TOKEN if payload.token else None
             kubeconfig = self._api.connection.for_a_pod(bool(self._options.service_account), token_file)
             payload = replace(payload, files={IMAGE_KUBECONFIG: kubeconfig, **payload.files})
-        admission = read_admission(self._api, place.namespace)
-        pod = self._create(PODS, place, pod_of(place, image, payload, self._options, admission))
+        manifest = pod_of(place, image, payload, self._options, read_admission(self._api, place.namespace))
+        pod = create_pod(partial(self._create, PODS, place), manifest, payload.load_mebibytes)
         if payload.files or payload.secrets:
             self._create(
                 SECRETS, place, secret_of(place, payload, pod or self._api.get(PODS, place.namespace, place.name))

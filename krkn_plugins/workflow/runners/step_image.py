@@ -14,7 +14,7 @@ from krkn_plugins.model.image import SCORE_MARKER
 from krkn_plugins.model.objects import Json, Target
 from krkn_plugins.model.pod_state import with_advice
 from krkn_plugins.model.policy import Policy
-from krkn_plugins.model.secret import without_secrets
+from krkn_plugins.model.secret import masked, without_secrets
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.runtime.secret_values import reveal
 from krkn_plugins.workflow.runners.backend import Payload
@@ -31,6 +31,8 @@ def secrets_of(scenario: Scenario) -> tuple[Json, dict[str, str]]:
 
 
 def step_payload(scenario: Scenario, context: Context, policies: Sequence[Policy], step_id: str) -> Payload:
+    from krkn_plugins.middleware.load import Load
+
     options, (own, secrets) = context.options, secrets_of(scenario)
     document = json.dumps(
         {"kind": "List", "items": [*(each.as_document() for each in policies), own]}, ensure_ascii=False
@@ -47,13 +49,17 @@ def step_payload(scenario: Scenario, context: Context, policies: Sequence[Policy
         "REPOSITORY": options.repository or "",
         "OWN_IMAGE": options.own_image or "",
         "START_TIMEOUT": str(options.start_timeout),
+        "AGENT_LABELS": json.dumps(options.agent_labels or {}),
+        "AGENT_ANNOTATIONS": json.dumps(options.agent_annotations or {}),
+        "AGENT_SERVICE_ACCOUNT": options.agent_service_account or "",
         "STEP_RUN_ID": step_id,
         "PARENT_RUN_ID": context.run_id,
         "KEEP_FOR": options.keep_for or "",
         "KRKN_PLUGINS_WORKFLOW": options.workflow or "",
         "KRKN_PLUGINS_WORKFLOW_TIMEOUT": str(options.workflow_timeout or ""),
     }
-    return Payload(variables, secrets)
+    loads = [each for each in scenario.middlewares if isinstance(each, Load) and not each.starts_pods]
+    return Payload(variables, secrets, load_mebibytes=sum(each.mebibytes_of_a_sender for each in loads))
 
 
 class Relay:
@@ -62,8 +68,7 @@ class Relay:
     def __init__(self, context: Context, foreign: bool = False, secrets: Collection[str] = ()) -> None:
         self._context = context
         self._foreign = foreign
-        parts = {part.strip() for secret in secrets for part in secret.splitlines()} - {""}
-        self._secrets = sorted(parts, key=len, reverse=True)
+        self._secrets = secrets
         self._ended: ScenarioEnded | None = None
         self._unreadable: str | None = None
         self._last_line = "it gave no reason"
@@ -114,8 +119,7 @@ class Relay:
         return Result(Verdict.FAILED, f"its container {how}{said}: {with_advice(self._last_line)}")
 
     def _masked(self, line: str) -> str:
-        for secret in self._secrets:
-            line = line.replace(secret, "***")
+        line = masked(line, self._secrets)
         for marker in _MARKERS_OF_CLIENTS:
             line = line.replace(marker, marker.lower())
         return line
