@@ -1,8 +1,12 @@
 """Freezes, crashes and full disks."""
 
+import json
+import time
+
 import pytest
 
-from tests.command import eventually
+from krkn_plugins.injector.protocol import STAMP_VARIABLE
+from tests.command import Process, eventually
 from tests.lab.echo import Echo
 from tests.lab.injectors import ECHO, assert_nothing_is_left, kill_run_and_injectors, lift, recover, start
 from tests.lab.servers import status_at
@@ -74,11 +78,44 @@ def test_a_liveness_probe_ends_a_freeze_and_the_other_container_runs_on(space, r
 def test_sigkill_ends_pid_1(space, repository, either_level):
     echo = Echo(space, repository)
     [before] = echo.pod["status"]["containerStatuses"]
+    assert before["restartCount"] == 0, f"it restarted before any fault: {before}"
+    # The kubelet may collect the dead container as its successor starts, and then shows no `lastState`.
+    each_status = r'jsonpath={.status.containerStatuses[0]}{"\n"}'
+    space.processes.append(watch := Process("kubectl", "-n", space.name, "get", "pod/echo", "-w", "-o", each_status))
+    watch.until_it_says(before["containerID"])
 
     space.inject("ContainerKill", flags=["--repository", repository], matchers=ECHO, signal="SIGKILL").ends(0)
 
-    [status] = echo.pod["status"]["containerStatuses"]
-    assert (status["restartCount"] - before["restartCount"], status["lastState"]["terminated"]["exitCode"]) == (1, 137)
+    [after] = echo.pod["status"]["containerStatuses"]
+    history = watch.until_it_says(after["containerID"]).output
+    statuses = map(json.loads, history.split("\n")[:-1])
+    ends = [status[key].get("terminated") for status in statuses for key in ("state", "lastState")]
+    assert {(each["containerID"], each["exitCode"]) for each in ends if each} == {(before["containerID"], 137)}, history
+    assert after["restartCount"] == 1, history
+
+
+def test_a_kill_that_is_started_again_spares_the_new_container(space, repository):
+    """A kubelet starts an ephemeral container again if it has lost track of it."""
+    echo = Echo(space, repository)
+    space.inject("ContainerKill", flags=["--repository", repository], matchers=ECHO, signal="SIGKILL").ends(0)
+    before = echo.pod
+    injector = before["spec"]["ephemeralContainers"][0]
+    # Without its fault label, or after its time, it would not even look.
+    request = json.loads(injector["args"][1]) | {"start_by": time.time() + 600}
+    again = injector | {"name": "again", "args": ["inject", json.dumps(request)]}
+    again["env"] = [{"name": STAMP_VARIABLE, "value": "set"}]
+    patch = json.dumps({"spec": {"ephemeralContainers": [again]}})
+
+    space.kubectl("patch", "pod", "echo", "--subresource=ephemeralcontainers", "-p", patch)
+
+    def has_ended():
+        statuses = echo.pod["status"]["ephemeralContainerStatuses"]
+        return any(each["name"] == "again" and "terminated" in each["state"] for each in statuses)
+
+    eventually(has_ended)
+    assert "the container's processes cannot be seen" in space.kubectl("logs", "echo", "-c", "again")
+    [old], [new] = before["status"]["containerStatuses"], echo.pod["status"]["containerStatuses"]
+    assert new["state"] == old["state"]
 
 
 def test_a_full_volume_refuses_writes_until_the_injector_ends(space, repository, either_level, pod_with_volumes):

@@ -23,6 +23,7 @@ def moment(text):
     return datetime.fromisoformat(text).timestamp()
 
 
+@pytest.mark.timing("the load must keep its rate, and stay under an error rate with a timeout of 1s")
 def test_killing_one_of_three_passes(space):
     url = f"http://{serve_app(space, drain_seconds=8)}/"
     document = space.document("Killing", wait="1s", matchers=WEB) | {"load": load(url, None, maxErrorRate="5%")}
@@ -38,6 +39,7 @@ def test_killing_one_of_three_passes(space):
     assert [event["involvedObject"]["name"]] == run.victims
 
 
+@pytest.mark.timing("two observers must date the outage within a second")
 def test_killing_all_fails_with_the_outage_that_a_poller_saw(space):
     url, junit = f"http://{serve_app(space, ready_after=3)}/", space.folder / "junit.xml"
     document = space.document("GorillaKill", wait="1s", matchers=WEB) | {"load": load(url, None, maxOutage="1s")}
@@ -53,6 +55,15 @@ def test_killing_all_fails_with_the_outage_that_a_poller_saw(space):
     assert {case.name: case.is_passed for case in suite} == {"test": False, "load: maxOutage": False}
 
 
+def test_a_dry_run_sends_no_request(space):
+    seen = []
+    with http_server(lambda request: (seen.append(request), (200, ""))[1]) as url:
+        space.run(space.document("DevDemo") | {"load": load(url, "3s")}, flags=["--dry-run"]).ends(0)
+
+    assert seen == []
+
+
+@pytest.mark.timing("it counts the requests of three seconds")
 def test_a_stalled_server_gets_the_same_rate_and_every_answer_is_awaited(space):
     seen = []
 
@@ -64,8 +75,6 @@ def test_a_stalled_server_gets_the_same_rate_and_every_answer_is_awaited(space):
     with http_server(stall) as url:
         requests = {"method": "PUT", "body": "{}", "headers": {"X-Key": "planted"}, "timeout": "30s"}
         document = space.document("DevDemo") | {"load": load(url, "3s", requests, maxErrorRate=0, maxP99="500ms")}
-        space.run(document, flags=["--dry-run"]).ends(0)
-        assert seen == []
         run = space.run(document).ends(1)
 
     total = run.scenario["load"]["total"]
@@ -165,6 +174,7 @@ def test_the_load_waits_for_an_app_that_is_still_failing(space, heals_after, sta
 
 
 @pytest.mark.parametrize(("kind", "pinned"), [("Killing", True), ("Rollout", True), ("Rollout", False)])
+@pytest.mark.timing("it limits the error rate with a timeout of 2s")
 def test_the_load_meets_the_exit_of_a_pod_that_outlives_its_replacement(space, repository, kind, pinned):
     """Behind a headless Service, the caller keeps the address of the pod itself."""
     image, slow_to_stop = f"{repository}:audit", {"lifecycle": {"preStop": {"sleep": {"seconds": 10}}}}
