@@ -40,6 +40,7 @@ from krkn_plugins.faults.workloads.actions import RestartWorkload, ScaleWorkload
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.events import CheckMade
 from krkn_plugins.model.lifetime import Lifetime
+from krkn_plugins.model.measurements import Needs
 from krkn_plugins.model.objects import Json, Node, Pod, Resident, Workload
 from krkn_plugins.model.pod_details import PodDetails
 from krkn_plugins.model.selectors import LabelKey, LabelValue, Selector

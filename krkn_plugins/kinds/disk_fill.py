@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -8,6 +9,7 @@ from krkn_plugins import (
     ClusterView,
     Inject,
     Json,
+    Needs,
     NeverBlank,
     Percent,
     Permission,
@@ -62,7 +64,7 @@ class DiskFill(VolumeKind):
     def inject(self, pod: PodDetails, settings: Json, view: ClusterView) -> Inject:
         """Kubernetes does not enforce a claim's size, so the injector compares it with the file system's."""
         own = {"capacity": self.capacity_in(pod, view)} if self.percent else {}
-        return super().inject(pod, settings | own, view)
+        return replace(super().inject(pod, settings | own, view), needs=Needs.FREE_SPACE)
 
     def permissions(self) -> set[Permission]:
         return super().permissions() | (may_need(CLAIMS, "get") if self.percent else set())

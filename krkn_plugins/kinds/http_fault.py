@@ -12,6 +12,7 @@ from krkn_plugins import (
     Duration,
     Inject,
     Json,
+    Needs,
     NeverBlank,
     PeerKind,
     Percent,
@@ -118,4 +119,4 @@ class HttpFault(PeerKind):
 
     def inject(self, pod: PodDetails, settings: Json, view: ClusterView) -> Inject:
         action = super().inject(pod, settings | {"sidecarUsers": pod.mesh_users}, view)
-        return replace(action, known_as="pod-http-abort" if self._answers else "pod-http-delay")
+        return replace(action, known_as="pod-http-abort" if self._answers else "pod-http-delay", needs=Needs.REQUESTS)

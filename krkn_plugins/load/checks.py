@@ -9,7 +9,7 @@ from krkn_plugins.load.history import TAIL_SECONDS, FaultTimes, History
 from krkn_plugins.load.ledger import SLICE_SECONDS
 from krkn_plugins.load.outages import Outage
 from krkn_plugins.model.events import Stage
-from krkn_plugins.model.latency import Traffic, seconds_of
+from krkn_plugins.model.latency import Traffic
 from krkn_plugins.model.measurements import Limit, LoadErrors
 from krkn_plugins.model.values import Duration
 from krkn_plugins.model.words import most_common
@@ -183,12 +183,8 @@ class Checker:
         if seconds >= _STALL_SECONDS and (held.first_success_at or math.inf) >= times.held_until - 0.5:
             return f"no request was answered in the {seconds:.1f}s that the fault held"
         during = self._traffic(Stage.DURING)
-        hung = _slower_than(hung_after, during)
-        if hung > rate * during.requests and not _slower_than(hung_after, self._traffic(Stage.BEFORE)):
+        hung = during.slower_than(hung_after)
+        if hung > rate * during.requests and not self._traffic(Stage.BEFORE).slower_than(hung_after):
             said = f"{hung} of {during.requests} requests hung for over {hung_after:g}s during the fault"
             return f"{said}; to allow that, give requests.timeout"
         return None
-
-
-def _slower_than(seconds: float, traffic: Traffic) -> int:
-    return sum(count for bucket, count in traffic.latencies.items() if seconds_of(bucket) > seconds)

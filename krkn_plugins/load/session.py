@@ -12,6 +12,7 @@ from krkn_plugins.load.checks import LEAD_SECONDS, Checker
 from krkn_plugins.load.client import client_for
 from krkn_plugins.load.history import RECENT_SLICES, TAIL_SECONDS, FaultTimes, History
 from krkn_plugins.load.ledger import SLICE_SECONDS, UNRESOLVED, Batch
+from krkn_plugins.load.meeting import Meeting
 from krkn_plugins.load.outages import Outage
 from krkn_plugins.load.senders import from_here, from_pods
 from krkn_plugins.load.spec import LoadSpec, Origin
@@ -168,12 +169,21 @@ class Session:
         spec, measured, recorder, cancel = self._spec, self._measured, self._context.recorder, self._context.cancel
         total = checker.history.between().traffic
         p99 = total.percentile(0.99)
-        recorder.record(events.LoadEnded(total.requests, total.errors, p99, checker.kept_rate, checker.is_complete))
+        meeting, suffered = Meeting(checker.history, measured.started), ""
+        if meeting.shows_uncounted_effect():
+            suffered = "the load suffered meanwhile"
+            for fault in measured.started:
+                fault.effect = fault.effect and replace(fault.effect, suffered=suffered)
+        recorder.record(
+            events.LoadEnded(total.requests, total.errors, p99, checker.kept_rate, checker.is_complete, suffered)
+        )
         measured.load_errors = checker.errors
         if not self._is_judged:
             return
         if self._is_whole and not cancel.reason:
             checks, doubts = checker.checks(), list(checker.doubts())
+            if spec.limits.are_given and not doubts and (missed := meeting.why_missed()):
+                doubts.append(missed)
         else:
             checks, doubts = checker.settled_breaches(spec.duration and spec.duration * spec.total_rate), []
             if self._is_whole and spec.limits.are_given:

@@ -50,9 +50,15 @@ class MeasuredEffect:
     count: float
     unit: str
     detail: str = ""
+    suffered: str = ""
+    """What the app went through under a fault that counted nothing."""
+
+    @property
+    def observed(self) -> bool:
+        return self.count > 0 or bool(self.suffered)
 
     def __str__(self) -> str:
-        return f"{self.count:,.10g} {self.unit}" + f", {self.detail}" * bool(self.detail)
+        return ", ".join(filter(None, (f"{self.count:,.10g} {self.unit}", self.detail, self.suffered)))
 
 
 @dataclass(frozen=True)
@@ -175,6 +181,8 @@ class LoadEnded:
     kept_rate: bool
     complete: bool = True
     """False if a part of its history is missing."""
+    suffered: str = ""
+    """For the effects of the tick's faults, if only the load has shown that they were felt."""
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,25 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from krkn_plugins.model.lifetime import Lifetime
-from krkn_plugins.model.measurements import EarlyEnd, FaultMeasurement, FaultState, Measurements, WaveMeasurement
+from krkn_plugins.model.measurements import EarlyEnd, FaultMeasurement, FaultState, Measurements, Needs, WaveMeasurement
 from krkn_plugins.model.values import Duration
 from krkn_plugins.model.verdicts import Outcome, Phase, Result, TickResult, Verdict, worst
 from krkn_plugins.model.words import counted, some
 
 # Requests and container starts take time, so no fault lasts exactly its duration.
 TOLERANCE_SECONDS = 1
-_EARLY_ENDS: dict[EarlyEnd | None, str] = {EarlyEnd.RESTARTED: "was restarted", EarlyEnd.FINISHED: "finished its work"}
+_EARLY_ENDS = {EarlyEnd.RESTARTED: "was restarted", EarlyEnd.FINISHED: "finished its work"}
+_SEND_TRAFFIC = "send it traffic with a `load` that has `from: cluster`, or aim it at what the app really uses"
+_ADVICE_IF_IDLE = {
+    Needs.TIME: "no pod was seen to go in that time, so give a longer duration",
+    Needs.TRAFFIC: _SEND_TRAFFIC,
+    Needs.REQUESTS: _SEND_TRAFFIC,
+    Needs.FREE_SPACE: "the volume was as full as its percent and reserve allow",
+}
 
 
 def judge_tick(measured: Measurements) -> TickResult:
-    if leftovers := [*(fault.leftover for fault in measured.faults if fault.leftover), *measured.leftovers]:
+    if leftovers := [fault.leftover for fault in measured.faults if fault.leftover] + measured.leftovers:
         return TickResult(Outcome.DIRTY, "; ".join(leftovers))
     own = measured.overruled or _judge_faults(measured)
     if own.outcome in (Outcome.DIRTY, Outcome.FAILED):
@@ -31,7 +38,7 @@ def judge_tick(measured: Measurements) -> TickResult:
 
 def _judge_faults(measured: Measurements) -> TickResult:
     waves, hit = measured.waves, len(measured.started)
-    if failures := [*measured.errors, *(each for wave in waves for each in _failures(wave))]:
+    if failures := measured.errors + [each for wave in waves for each in _failures(wave)]:
         return TickResult(Outcome.FAILED, some(failures, 3))
     if measured.stopped_by:
         touched = hit or any(fault.state is FaultState.UNKNOWN for fault in measured.faults)
@@ -40,11 +47,12 @@ def _judge_faults(measured: Measurements) -> TickResult:
         return _without_fault(measured)
     if doubts := [each for wave in waves for each in _doubts(wave)]:
         return TickResult(Outcome.INCONCLUSIVE, some(doubts, 3))
-    remarks = dict.fromkeys([*measured.remarks, *(each for wave in waves for each in _remarks(wave))])
-    short = f", though count is {measured.count}" * measured.is_short
-    return TickResult(
-        Outcome.PASSED, "; ".join(filter(None, (f"hit {counted(hit, 'target')}{short}", some(remarks, 3))))
-    )
+    message = f"hit {counted(hit, 'target')}"
+    if measured.is_short:
+        message += f", though count is {measured.count}"
+    if remarks := measured.remarks + [each for wave in waves for each in _remarks(wave)]:
+        message += f"; {some(dict.fromkeys(remarks), 3)}"
+    return TickResult(Outcome.PASSED, message)
 
 
 def _without_fault(measured: Measurements) -> TickResult:
@@ -72,7 +80,8 @@ def _failures(wave: WaveMeasurement) -> Iterator[str]:
 
 def _doubts(wave: WaveMeasurement) -> Iterator[str]:
     """Why the app having come through proves nothing."""
-    held, first = _held(wave), [fault for fault in _held(wave) if not fault.joined]
+    held = _held(wave)
+    first = [fault for fault in held if not fault.joined]
     for fault in held:
         short = not fault.joined and fault.held_for is not None and fault.held_for < wave.hold - TOLERANCE_SECONDS
         if fault.early_end is EarlyEnd.UNDONE_BY_OTHERS or (short and not fault.early_end):
@@ -85,17 +94,12 @@ def _doubts(wave: WaveMeasurement) -> Iterator[str]:
         together = f"for only {max(0, _together(first)):.2f}s of {Duration(wave.hold)}"
         yield f"its {len(first)} targets had the fault together {together}; give a longer duration"
     elif (idle := _idle(held)) and all(fault in idle or not fault.effect for fault in held):
-        advice = "send it traffic with `load`, or aim it at what the app really uses"
-        if idle[0].effect and idle[0].effect.unit == "bytes taken":
-            advice = "the volume was as full as its percent and reserve allow"
-        if idle[0].target.kind != "Pod" or idle[0].action == "pod-failure":
-            advice = "no pod was seen to go in that time, so give a longer duration"
         # An HttpFault may have ended connections all the same, which its effect then lists.
-        of_requests = idle[0].effect and idle[0].effect.unit.startswith("requests")
-        lack = "matched no request" if of_requests else "had no effect"
-        yield f"the {some(map(str, idle), 3)} {lack}: {idle[0].effect}; {advice}"
-    for fault in (each for each in wave.faults if each.recovery_unseen):
-        yield f"the recovery of {fault.target} was not seen: {fault.recovery_unseen}"
+        lack = "matched no request" if idle[0].needs is Needs.REQUESTS else "had no effect"
+        yield f"the {some(map(str, idle), 3)} {lack}: {idle[0].effect}; {_ADVICE_IF_IDLE[idle[0].needs]}"
+    for fault in wave.faults:
+        if fault.recovery_unseen:
+            yield f"the recovery of {fault.target} was not seen: {fault.recovery_unseen}"
 
 
 def _remarks(wave: WaveMeasurement) -> Iterator[str]:
@@ -108,14 +112,15 @@ def _remarks(wave: WaveMeasurement) -> Iterator[str]:
         yield f"{some(joined, 3)} got it later"
     elif len(held) > 1 and (together := _together(held)) < wave.hold:
         yield f"they had the fault together for {together:.2f}s"
-    for each in (each for each in held if each.early_end):
-        what = _EARLY_ENDS.get(each.early_end, "went away")
-        yield f"{each.target} {what} during the fault, {_after(each, wave)}"
+    for fault in held:
+        if fault.early_end:
+            what = _EARLY_ENDS.get(fault.early_end, "went away")
+            yield f"{fault.target} {what} during the fault, {_after(fault, wave)}"
     yield from filter(None, (_overrun(fault, wave) for fault in held))
 
 
 def _idle(held: Sequence[FaultMeasurement]) -> list[FaultMeasurement]:
-    return [fault for fault in held if fault.effect and not fault.effect.count and not fault.early_end]
+    return [fault for fault in held if fault.effect and not fault.is_felt and not fault.early_end]
 
 
 def _held(wave: WaveMeasurement) -> list[FaultMeasurement]:
@@ -207,7 +212,8 @@ def judge_workflow(phase: Phase, parts: Iterable[Verdict | None], dry_run: bool 
 def judge_run(parts: Sequence[Result]) -> Result:
     """That of its worst part. Workflows come after their steps, and speak for a run that passed."""
     verdict = worst(part.verdict for part in parts)
-    return next(part for part in (reversed(parts) if verdict is Verdict.PASSED else parts) if part.verdict is verdict)
+    deciding = [part for part in parts if part.verdict is verdict]
+    return deciding[-1] if verdict is Verdict.PASSED else deciding[0]
 
 
 def fails_the_run(verdict: Verdict, strict: bool, dry_run: bool, has_limits: bool) -> bool:

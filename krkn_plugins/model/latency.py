@@ -49,6 +49,9 @@ class Traffic:
     def errors(self) -> int:
         return self.endings[Ending.FAILED] + self.endings[Ending.UNKNOWN]
 
+    def slower_than(self, seconds: float) -> int:
+        return sum(count for bucket, count in self.latencies.items() if seconds_of(bucket) > seconds)
+
     def percentile(self, share: float) -> float | None:
         remaining = math.ceil(self.latencies.total() * share)
         for bucket in sorted(self.latencies):

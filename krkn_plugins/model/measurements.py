@@ -9,6 +9,9 @@ from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Target
 from krkn_plugins.model.verdicts import TickResult
 
+RESEND_SECONDS = 0.2
+"""TCP waits at least this long before it sends a lost packet again."""
+
 
 class FaultState(Enum):
     PLANNED = auto()
@@ -31,6 +34,15 @@ class EarlyEnd(Enum):
     """The container that bore it was restarted, as a liveness probe has a frozen one."""
 
 
+class Needs(Enum):
+    """What a fault must find in order to have an effect."""
+
+    TIME = auto()
+    TRAFFIC = auto()
+    REQUESTS = auto()
+    FREE_SPACE = auto()
+
+
 @dataclass(eq=False)
 class FaultMeasurement:
     target: Target
@@ -43,6 +55,7 @@ class FaultMeasurement:
     ended_by: str = ""
     """Who undid it early, as the object's field managers name them."""
     effect: MeasuredEffect | None = None
+    needs: Needs = Needs.TIME
     restarts: str = ""
     """Of its target's containers, since it started."""
     flaw: str = ""
@@ -62,6 +75,15 @@ class FaultMeasurement:
     @property
     def held_for(self) -> float | None:
         return None if self.started_at is None or self.ended_at is None else self.ended_at - self.started_at
+
+    @property
+    def is_felt(self) -> bool:
+        return self.effect is not None and self.effect.observed
+
+    @property
+    def may_be_felt_uncounted(self) -> bool:
+        """It counted nothing, but the count of traffic leaves out the probes and whatever looks like them."""
+        return self.needs in (Needs.TRAFFIC, Needs.REQUESTS) and self.effect is not None and not self.effect.count
 
     def __str__(self) -> str:
         return f"{self.action} of {self.target}"

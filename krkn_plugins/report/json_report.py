@@ -87,7 +87,9 @@ def _target(hit: Hit) -> shape.Target:
 
 def _effect(effect: MeasuredEffect) -> shape.Effect:
     count = int(effect.count) if effect.count == int(effect.count) else effect.count
-    return shape.Effect(observed=count > 0, count=count, unit=effect.unit, detail=effect.detail)
+    return shape.Effect(
+        observed=effect.observed, count=count, unit=effect.unit, detail=effect.detail, suffered=effect.suffered
+    )
 
 
 def _load(load: LoadRecord, record: ScenarioRecord) -> shape.Load:

@@ -1,7 +1,8 @@
 """One scenario's results, in memory that stops growing."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from krkn_plugins.model import events
@@ -119,9 +120,12 @@ class ScenarioRecord:
                 self._keep(self.slices, Slice(event.at, seconds, part.requests, part.errors, part.percentile(0.99)))
             case events.Outage(seconds):
                 self._keep(self.outages, (event.at, seconds))
-            case events.LoadEnded(kept_rate=kept_rate, complete=complete):
+            case events.LoadEnded(kept_rate=kept_rate, complete=complete, suffered=suffered):
                 load.kept_rate &= kept_rate
                 load.complete &= complete
+                for hit in chain(*self._awaited.values()):
+                    if suffered and hit.effect:
+                        hit.effect = replace(hit.effect, suffered=suffered)
 
     def _keep(self, entries: deque[Any], entry: object) -> None:
         entries.append(entry)

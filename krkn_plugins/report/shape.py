@@ -12,6 +12,7 @@ class Effect(TypedDict):
     count: float
     unit: str
     detail: str
+    suffered: NotRequired[str]
 
 
 class Target(TypedDict):

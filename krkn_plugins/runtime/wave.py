@@ -45,7 +45,7 @@ class Wave:
             for each in decision.allowed
         }
         for fault, action in self.actions.items():
-            fault.unit = action.unit
+            fault.unit, fault.needs = action.unit, action.needs
         self._slow = [fault for fault, action in self.actions.items() if isinstance(action, PreparedAction)]
         self._quick = [fault for fault, action in self.actions.items() if not isinstance(action, PreparedAction)]
 

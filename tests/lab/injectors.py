@@ -11,6 +11,15 @@ from tests.command import eventually
 ECHO = {"podName": "echo"}
 
 
+def deploy_probed(space, failures):
+    """The URL of a pod that is probed each second, and loses its readiness after so many failures."""
+    spec = space.workload_spec("web", 1, ready_after=1)
+    spec["template"]["spec"]["containers"][0]["readinessProbe"]["failureThreshold"] = failures
+    space.apply("apps/v1", "Deployment", "web", spec=spec)
+    [name] = space.ready(1)
+    return f"http://{space.get('pod', name)['status']['podIP']}:8080/"
+
+
 def start(space, repository, kind, duration="10m", matchers=ECHO, **scenario):
     flags = ["--repository", repository]
     return in_place(space.inject(kind, flags=flags, matchers=matchers, duration=duration, **scenario))

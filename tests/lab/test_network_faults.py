@@ -6,7 +6,7 @@ import pytest
 
 from tests.command import eventually
 from tests.lab.echo import Echo
-from tests.lab.injectors import ECHO, assert_nothing_is_left, kill_injectors, lift, start
+from tests.lab.injectors import ECHO, assert_nothing_is_left, deploy_probed, kill_injectors, lift, start
 from tests.lab.relay import in_network_of
 from tests.lab.space import WEB, is_ready
 
@@ -272,6 +272,7 @@ def test_the_packets_that_it_reports_are_those_that_were_lost(space, repository,
 
     lift(run)
     assert run.scenario["targets"][0]["effect"]["count"] == pytest.approx(lost, abs=10)
+    assert run.scenario["targets"][0]["detail"] == "nftables, egress hook"
 
 
 @pytest.mark.parametrize(
@@ -279,7 +280,7 @@ def test_the_packets_that_it_reports_are_those_that_were_lost(space, repository,
     [("NetworkDelay", {"latency": "300ms"}), ("NetworkPartition", {"cidrs": ["0.0.0.0/0"]}), ("DnsFailure", {})],
 )
 def test_a_fault_that_meets_only_the_kubelets_probes_is_inconclusive(space, repository, kind, fields):
-    space.deploy(replicas=1, ready_after=1)
+    deploy_probed(space, failures=30)
     junit, page = space.folder / "junit.xml", space.folder / "report.html"
     flags = ["--repository", repository, "--strict", "--junit", junit, "--html", page]
 

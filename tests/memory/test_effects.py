@@ -7,6 +7,7 @@ from krkn_plugins.model.image import KIND_VARIABLE
 from krkn_plugins.report.resiliency import resiliency_line
 from krkn_plugins.report.telemetry import affected_pods
 from tests.memory.documents import WEB, chain, killing, network_loss, scale_down, scenario, taint
+from tests.memory.test_app_identity import VOLUME
 from tests.memory.test_passes import WEB_IS_UP
 
 
@@ -39,6 +40,66 @@ def test_a_fault_that_met_nothing_is_inconclusive(world, in_workflow, more, stri
 
     assert run.ends("inconclusive", "had no effect: 0 packets dropped").exit_status == status
     assert not run.targets[0]["effect"]["observed"]
+
+
+def lose_readiness(world, name):
+    world.store.patch("pods", "shop", name, {"status": {"conditions": []}})
+
+
+def regain_readiness(world, name):
+    world.store.patch("pods", "shop", name, {"status": {"conditions": [{"type": "Ready", "status": "True"}]}})
+
+
+@pytest.mark.parametrize("suffering", ["lost its readiness", "was restarted"])
+def test_what_a_pod_went_through_is_an_effect(world, suffering):
+    [name] = world.deploy(replicas=1)
+    world.cluster.kubelet.idle_pods = {name}
+    run = world.run(network_loss("10s", allowRestarts=True))
+    world.until_effects()
+    world.sleep(2)
+
+    if suffering == "was restarted":
+        world.cluster.kubelet.end_container("shop", name)
+    else:
+        lose_readiness(world, name)
+    world.sleep(2)
+    regain_readiness(world, name)
+
+    effect = run.ends("passed").targets[0]["effect"]
+    assert effect["observed"]
+    assert effect["count"] == 0
+    assert suffering in effect["suffered"]
+    assert "no effect" not in run.output
+
+
+def test_readiness_that_was_lost_before_the_fault_is_no_effect(world):
+    [name] = world.deploy(replicas=1)
+    world.cluster.kubelet.idle_pods, world.cluster.kubelet.pull_seconds = {name}, [5]
+    run = world.run(network_loss("10s"))
+    world.sleep(2)
+
+    lose_readiness(world, name)
+    world.until_effects()
+    world.sleep(2)
+    world.store.patch("pods", "shop", name, {"metadata": {"annotations": {"seen": "again"}}})
+    world.sleep(2)
+    regain_readiness(world, name)
+
+    assert not run.ends("inconclusive", "had no effect").targets[0]["effect"]["observed"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "said"),
+    [
+        ("NetworkLoss", {"percent": 5}, "had no effect: 0 packets dropped; send it traffic"),
+        ("HttpFault", {"port": 80, "status": 503}, "matched no request"),
+        ("DiskFill", {"path": "/data", "size": "1G"}, "the volume was as full"),
+    ],
+)
+def test_the_advice_for_an_idle_fault_fits_its_kind(world, kind, fields, said):
+    world.cluster.kubelet.idle_pods = set(world.deploy(**VOLUME))
+
+    world.run(scenario(kind, matchers=WEB, duration="3s", **fields)).ends("inconclusive", said)
 
 
 def test_a_fault_that_some_targets_felt_names_the_others(world):

@@ -14,6 +14,7 @@ from krkn_plugins.faults.base.monitor import Inbox, Monitor, ObjectMonitor
 from krkn_plugins.faults.base.record import STAMP_PREFIX
 from krkn_plugins.faults.base.writes import Remote, labels_of, with_labels
 from krkn_plugins.model.lifetime import Lifetime
+from krkn_plugins.model.measurements import Needs
 from krkn_plugins.model.objects import Json, Pod, Target, Touched
 from krkn_plugins.model.policy import GroupImpact
 
@@ -29,6 +30,7 @@ class Action(ABC):
     lifetime: ClassVar[Lifetime] = Lifetime.TICK
     unit: ClassVar[str] = "seconds held"
     """Of its effect."""
+    needs: Needs = Needs.TIME
     caution: str | None = None
     """Why it may do less, or something else, than its user expects."""
 

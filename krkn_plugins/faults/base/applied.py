@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from krkn_plugins.base import clock
@@ -45,6 +46,8 @@ class AppliedFault(FaultMeasurement):
         self.unit = "seconds held"
         """Of its effect, unless an injector measures that."""
         self.felt_since: float | None = None
+        self.suffered = ""
+        """What its target has gone through while it held."""
         self.refusal = ""
         """Why the cluster held it back."""
         self.dropped = False
@@ -150,6 +153,8 @@ class AppliedFault(FaultMeasurement):
             # An injector that went with its pod has not said what it did.
             if not self.effect and not (early and early is not EarlyEnd.RESTARTED and self.target.kind == "Pod"):
                 self.effect = MeasuredEffect(round(self.ended_at - (self.felt_since or self.ended_at), 2), self.unit)
+            if self.effect and self.may_be_felt_uncounted:
+                self.effect = replace(self.effect, suffered=self.suffered)
             if early:
                 causes = {
                     EarlyEnd.TARGET_GONE: "its target went away",

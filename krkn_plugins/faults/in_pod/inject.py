@@ -35,6 +35,7 @@ from krkn_plugins.injector.protocol import (
 )
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.events import ImageUsed
+from krkn_plugins.model.measurements import Needs
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.pod_details import PodDetails
 
@@ -62,6 +63,7 @@ class Inject(PodAction, PreparedAction):
     """When it must end, by the API server's clock."""
     combines: bool = field(default=False, kw_only=True)
     """Whether a pod can have several of its kind, each for other traffic."""
+    needs: Needs = field(default=Needs.TRAFFIC, kw_only=True)
 
     @staticmethod
     def permissions() -> set[Permission]:

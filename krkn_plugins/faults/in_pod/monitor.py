@@ -21,7 +21,7 @@ class SamePodMonitor(PodMonitor):
         super().__init__(victims, view, inbox)
         self._latest: dict[str, Pod | None] = {pod.uid: pod for pod in victims.values()}
         self._healthy_since = {fault: 0.0 for fault in victims if fault.lifetime.is_held}
-        self._restarts_before = {fault: pod.restarts for fault, pod in victims.items()}
+        self._at_the_start = dict(victims)
 
     def expect(self, fault: AppliedFault) -> bool:
         if fault.early_end is EarlyEnd.TARGET_GONE or fault.target.uid in self._finished_at:
@@ -47,10 +47,15 @@ class SamePodMonitor(PodMonitor):
             fault.end(at, EarlyEnd.TARGET_GONE)
         else:
             fault.injector_ended = bool(fault.record and fault.record.stamp.container in pod.ended_ephemeral_containers)
+            before = self._at_the_start[fault]
             if fault.started_at is None or at < fault.started_at:
-                self._restarts_before[fault] = pod.restarts
-            elif fault.lifetime.is_held and (more := pod.restarts - self._restarts_before[fault]):
-                fault.restarts = f"had {counted(more, 'restart')}" + f" ({pod.last_exit})" * bool(pod.last_exit)
+                self._at_the_start[fault] = pod
+            elif fault.lifetime.is_held:
+                if more := pod.restarts - before.restarts:
+                    why = f" ({pod.last_exit})" if pod.last_exit else ""
+                    fault.restarts = f"had {counted(more, 'restart')}{why}"
+                if before.ready and (more or not pod.ready):
+                    fault.suffered = "the pod was restarted" if more else "the pod lost its readiness"
             if self._lack(fault, pod):
                 self._healthy_since.pop(fault, None)
             else:
