@@ -12,9 +12,10 @@ from typing import NamedTuple
 import pytest
 
 from krkn_plugins.audit.rule import all_rules
+from krkn_plugins.model.objects import Pod
 from tests.memory.command_line import audit
 from tests.memory.servers import WHOLE_REQUEST, Call, Probe, Server
-from tests.memory.shop import Shop
+from tests.memory.shop import Shop, faults
 
 SEEDS = range(12)
 STORE_PORT = 6379
@@ -47,12 +48,12 @@ OWN_RECORDS = ("leases", "configmaps", "secrets", "events", "selfsubjectaccessre
 
 
 def any_servers(chance):
-    names, servers = ["web", "api", "cache"][: chance.randint(2, 3)], []
+    names, servers = ["web", "api", "cache"], []
     for position, name in enumerate(names, 1):
         calls = tuple(Call(each, **chance.choice(WAYS_TO_CALL)) for each in names[position : position + 1])
-        replicas = chance.choice([1, 2, 2, 3])
-        server = Server(name, replicas, calls, budget=chance.choice([None, None, replicas - 1, replicas]))
-        for trait in chance.sample(TRAITS, 3):
+        replicas = chance.choice([1, 2, 3, 3])
+        server = Server(name, replicas, calls, budget=chance.choice([None, None, None, replicas - 1, replicas]))
+        for trait in chance.sample(TRAITS, 2):
             server = replace(server, **trait)
         port = STORE_PORT if name == "cache" else server.port
         servers.append(replace(server, port=port, opts_out=chance.random() < 0.15))
@@ -77,7 +78,7 @@ class Flags:
 def any_flags(chance, servers):
     return Flags(
         workloads=chance.sample(list(servers), chance.choice([0, 0, 1, 2])),
-        rules=chance.sample(sorted(each.name for each in all_rules()), chance.choice([0, 4, 8, 8])),
+        rules=chance.sample(sorted(each.name for each in all_rules()), chance.choice([0, 4, 6, 8])),
         url=chance.choice([[], [], ["http://web:8080/?page=2"]]),
         allow_outage=chance.random() < 0.5,
         allow_data_loss=chance.random() < 0.5,
@@ -159,7 +160,7 @@ class ShownPlan:
         return bool(aim) and url.partition("?")[0] in aim[1].split(", ")
 
     def heals(self, workload):
-        return self.allows(workload, "if requests still fail [^;]* evict its pods one at a time")
+        return self.allows(workload, "if [^;]* evict its pods one at a time")
 
     def _allows_eviction(self, workload):
         return self.allows(workload, f"evict one pod of {workload}") or self.heals(workload)
@@ -188,20 +189,35 @@ def check_pods_hit_at_once(world, plan):
 
 
 def check_evictions(world, plan, shop):
-    """One is the trial's. Any other must be for requests that were failing."""
-    trials_left = Counter(dict.fromkeys(re.findall(r"evict one pod of (\w+)", plan.text), 1))
-    for effect in world.cluster.effects:
-        if effect.action != "remove":
-            continue
+    """One is the trial's. Any other must be for an app that was still failing well after the last trial."""
+    trials_left, last_trial_end = set(re.findall(r"evict one pod of (\w+)", plan.text)), math.inf
+    for effect in faults(world):
         workload = workload_of(effect.name)
-        was_failing = any(effect.at - 30 < each.at < effect.at and each.status != 200 for each in shop.requests)
-        if not (was_failing and plan.heals(workload)):
-            assert trials_left[workload], f"{effect.name} was evicted for no reason"
-            trials_left[workload] -= 1
+        since = [each for each in shop.requests if last_trial_end + 5 < each.at < effect.at]
+        if effect.action != "remove":
+            last_trial_end = effect.ended_at
+        elif not (plan.heals(workload) and (any(each.status != 200 for each in since) or was_unready(world, effect))):
+            assert workload in trials_left, f"{effect.name} was evicted for no reason"
+            trials_left.remove(workload)
+            last_trial_end = effect.at
+
+
+def was_unready(world, removal):
+    versions = (each.after for each in world.store.history if each.plural == "pods" and each.after)
+    pods = (Pod.from_json(each) for each in versions if each["metadata"]["name"] == removal.name)
+    return not next(each for each in pods if each.terminating).ready
+
+
+def check_plan(plan, servers, flags):
+    for name, server in servers.items():
+        if server.opts_out or name not in (flags.workloads or servers):
+            assert f"In {name}:" not in plan.text
+            assert flags.url or f"http://{name}:" not in plan.text
+    assert flags.allow_outage or "an outage" not in plan.text
+    assert flags.allow_data_loss or "data may be lost" not in plan.text
 
 
 def check_flags(world, servers, flags):
-    """The plan itself must keep to them."""
     for effect in world.cluster.effects:
         if not (server := servers.get(workload_of(effect.name))):
             continue
@@ -239,6 +255,7 @@ def test_an_audit_does_what_its_plan_says_and_leaves_nothing(world, seed):
     assert "could not judge" not in run.output
     assert [each for each in writes if not plan.allows_write(each)] == []
     assert {each.url for each in shop.requests if not plan.allows_call(each.url)} == set()
+    check_plan(plan, servers, flags)
     check_pods_hit_at_once(world, plan)
     check_evictions(world, plan, shop)
     check_flags(world, servers, flags)

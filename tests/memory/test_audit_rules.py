@@ -9,10 +9,12 @@ import pytest
 
 from krkn_plugins.audit.rule import BudgetRule, all_rules
 from krkn_plugins.testing.memory.sender import Answer
+from tests.memory.command_line import CommandLine
 from tests.memory.documents import scenario
 from tests.memory.namespaces import OPT_OUT, add
 from tests.memory.servers import WHOLE_REQUEST, Call, Probe, Server
 from tests.memory.shop import Shop, faults
+from tests.memory.world import new_world
 
 SMALL_DISK = {"emptyDir": {"medium": "Memory", "sizeLimit": "8Mi"}}
 OUTAGE = {"allowOutage": True}
@@ -142,6 +144,18 @@ def test_failures_with_another_cause_do_not_prove_it(world, rule, servers):
 
     assert any(each.status == 0 for each in shop.requests)
     assert the_finding(run)["status"] == "not-reproduced"
+
+
+@pytest.mark.parametrize("rule", ["full-disk", "rollout-gap"])
+def test_a_saved_scenario_tells_the_weak_app_from_the_fixed_one(rule, tmp_path):
+    pair = PAIRS[rule]
+    with new_world() as world:
+        Shop(world, *pair.weak)
+        audit_of(world, rule, save=str(tmp_path), **pair.flags or {})
+        CommandLine(world, "run", tmp_path).ends("failed", "is breached")
+    with new_world() as world:
+        Shop(world, *pair.fixed)
+        CommandLine(world, "run", tmp_path).ends("passed")
 
 
 def test_a_rollout_that_may_take_every_pod_at_once_is_proved(world):
