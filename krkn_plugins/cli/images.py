@@ -97,7 +97,7 @@ def build(
 ) -> None:
     """Build the image of each KIND, or of every kind, where it has changed."""
     from krkn_plugins.packaging.build import Builder
-    from krkn_plugins.packaging.verify.registry import check_registry
+    from krkn_plugins.packaging.verify.image import check_registry
     from krkn_plugins.registry.client import RegistryClient
     from krkn_plugins.registry.signatures import check_signing_key, sign
 
@@ -150,8 +150,7 @@ def controller(
 def verify(image: str, plain_http: bool) -> None:
     """Check anyone's IMAGE against what krknctl and the Krkn operator expect. Exits 1 if it would not work."""
     from krkn_plugins.packaging.image_engine import ImageEngine
-    from krkn_plugins.packaging.verify.image import check_image
-    from krkn_plugins.packaging.verify.registry import check_registry
+    from krkn_plugins.packaging.verify.image import check_image, check_registry
     from krkn_plugins.registry.client import RegistryClient
     from krkn_plugins.workflow.runners.containers import pull_image
 

@@ -18,6 +18,11 @@ class Listing(Generic[T]):
     version: str
 
 
+def pinned_to(current: Json) -> Json:
+    """As a patch's metadata or a delete's preconditions, it makes the write fail if the object has changed since."""
+    return {"resourceVersion": current["metadata"]["resourceVersion"]}
+
+
 class Api(Protocol):
     connection: Connection
 
@@ -55,6 +60,11 @@ class Api(Protocol):
         with ignoring(404):
             return self.get(resource, namespace, name)
         return None
+
+    def list_one(self, resource: Resource, namespace: str, name: str) -> Listing[Json]:
+        """To watch one object from. It needs the right to get, and not to list."""
+        found = self.find(resource, namespace, name)
+        return Listing([found], found["metadata"]["resourceVersion"]) if found else Listing([], "0")
 
     def remove(self, resource: Resource, namespace: str, name: str, options: Json | None = None) -> None:
         """A delete for which it is as good if the object is gone already."""

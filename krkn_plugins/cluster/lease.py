@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Self
 
 from krkn_plugins.base import clock
-from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.api import Api, pinned_to
 from krkn_plugins.cluster.resources import LEASES
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.errors import ChaosError
@@ -66,7 +66,7 @@ class HeldLease:
                 raise
         if lease and (_holder(lease) == known_dead or is_dead(api, lease)):
             try:
-                patch = {"metadata": _pinned(lease), "spec": spec | _heartbeat(api)}
+                patch = {"metadata": pinned_to(lease), "spec": spec | _heartbeat(api)}
                 lease = api.patch(LEASES, namespace, metadata["name"], patch)
             except ApiError as error:
                 if error.status not in (404, 409):
@@ -94,7 +94,7 @@ class HeldLease:
             # A request that was left on it has moved its version on.
             current = self._api.get(LEASES, self._namespace, self._name)
             if _holder(current) == self._holder:
-                self._api.delete(LEASES, self._namespace, self._name, {"preconditions": _pinned(current)})
+                self._api.delete(LEASES, self._namespace, self._name, {"preconditions": pinned_to(current)})
 
     def _beat(self) -> None:
         while not self.taken_over and not self._released.wait(_HEARTBEAT_SECONDS):
@@ -127,16 +127,12 @@ class HeldLease:
         self._renewed_at = sent_at
 
     def _patch(self, lease: Json) -> None:
-        patch = {"metadata": _pinned(lease), "spec": _heartbeat(self._api)}
+        patch = {"metadata": pinned_to(lease), "spec": _heartbeat(self._api)}
         self._lease = self._api.patch(LEASES, self._namespace, self._name, patch)
 
 
 def _holder(lease: Json) -> str:
     return str(lease.get("spec", {}).get("holderIdentity", ""))
-
-
-def _pinned(lease: Json) -> Json:
-    return {"resourceVersion": lease["metadata"]["resourceVersion"]}
 
 
 def _heartbeat(api: Api) -> Json:

@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 
 from krkn_plugins.cluster.admission import read_admission
 from krkn_plugins.cluster.api import Api, Listing
-from krkn_plugins.cluster.resources import NAMESPACES, NODES, OWNERS, PODS, SERVICES, WORKLOADS, Resource, everywhere
+from krkn_plugins.cluster.resources import NAMESPACES, NODES, OWNERS, PODS, WORKLOADS, Resource, everywhere
 from krkn_plugins.cluster.transport import ignoring
 from krkn_plugins.model.admission import Admission
 from krkn_plugins.model.image import KIND_VARIABLE, STEP_LABEL
@@ -113,10 +113,6 @@ class ClusterView:
 
     def objects(self, resource: Resource, selector: Selector | None = None) -> list[Json]:
         return self._api.list(resource, self.namespace, dict, labelSelector=str(selector or "")).items
-
-    def services(self) -> list[Json]:
-        """Their specs."""
-        return self._api.list(SERVICES, self.namespace, lambda each: dict(each["spec"])).items
 
     def elsewhere(self, namespace: str | None) -> "ClusterView":
         if namespace is None or namespace == self.namespace:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.api import Api, pinned_to
 from krkn_plugins.cluster.resources import WORKFLOW_STATUSES, WORKFLOWS
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.status import Status, moment, timestamp, workflow_status
@@ -87,7 +87,7 @@ class WorkflowResource:
             {key: value for key, value in each.items() if value is not None} for each in fields["templateStatuses"]
         ]
         if any(self.status.get(key) != value for key, value in fields.items()):
-            patch = {"metadata": self._version, "status": fields}
+            patch = {"metadata": pinned_to(self.stored), "status": fields}
             self.stored = self._api.patch(WORKFLOW_STATUSES, self.namespace, self.name, patch)
 
     def show_progress(self, progress: Progress) -> None:
@@ -127,12 +127,9 @@ class WorkflowResource:
             "lastTransitionTime": timestamp(self._api.now()),
         }
 
-    @property
-    def _version(self) -> Json:
-        return {"resourceVersion": self.metadata["resourceVersion"]}
-
     def _patch_metadata(self, **fields: object) -> None:
-        self.stored = self._api.patch(WORKFLOWS, self.namespace, self.name, {"metadata": self._version | fields})
+        patch = {"metadata": pinned_to(self.stored) | fields}
+        self.stored = self._api.patch(WORKFLOWS, self.namespace, self.name, patch)
 
 
 def seconds_since(api: Api, metadata: Json, key: str) -> float | None:

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from krkn_plugins.base.cancel import Cancel
-from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.api import Api, pinned_to
 from krkn_plugins.cluster.resources import CONFIG_MAPS
 from krkn_plugins.cluster.transport import ignoring
 from krkn_plugins.coordination.runs import read_runs
@@ -116,5 +116,4 @@ def _read(stored: Json) -> _Claim:
 def _remove(api: Api, stored: Json) -> None:
     metadata = stored["metadata"]
     with ignoring(404, 409):
-        pinned = {"resourceVersion": metadata["resourceVersion"]}
-        api.delete(CONFIG_MAPS, metadata["namespace"], metadata["name"], {"preconditions": pinned})
+        api.delete(CONFIG_MAPS, metadata["namespace"], metadata["name"], {"preconditions": pinned_to(stored)})

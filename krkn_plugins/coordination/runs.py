@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from krkn_plugins.base import clock
-from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.api import Api, pinned_to
 from krkn_plugins.cluster.lease import DEAD_AFTER_SECONDS, HeldLease, is_dead, silence
 from krkn_plugins.cluster.resources import LEASES
 from krkn_plugins.cluster.transport import ApiError
@@ -147,8 +147,7 @@ def _clear_floor(api: Api, namespace: str) -> None:
     with suppress(ApiError):  # The next run that needs it takes it over anyway.
         lease = api.get(LEASES, namespace, FLOOR_LEASE)
         if is_dead(api, lease):
-            pinned = {"resourceVersion": lease["metadata"]["resourceVersion"]}
-            api.delete(LEASES, namespace, FLOOR_LEASE, {"preconditions": pinned})
+            api.delete(LEASES, namespace, FLOOR_LEASE, {"preconditions": pinned_to(lease)})
 
 
 def _metadata(run: str, about: str) -> Json:

@@ -17,9 +17,8 @@ from krkn_plugins.model.options import RunOptions
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.model.words import printable
 from krkn_plugins.report.output_queue import OutputQueue
-from krkn_plugins.report.resiliency import resiliency_line
 from krkn_plugins.report.summary import Summary
-from krkn_plugins.report.terminal import as_text
+from krkn_plugins.report.terminal import as_text, resiliency_line
 
 _READER_SECONDS = 1
 

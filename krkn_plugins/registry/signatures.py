@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
+from krkn_plugins.base.files import read_at_most
 from krkn_plugins.model.errors import ChaosError, InputError, NotInRegistry
 from krkn_plugins.registry.client import RegistryClient
 from krkn_plugins.registry.reference import Reference
@@ -30,7 +31,8 @@ class PublicKey:
     def __init__(self, given: str) -> None:
         """From a path or, as Krkn's clients pass a file, its content in base64."""
         try:
-            key = load_pem_public_key(b64decode(given) if given.startswith(_PEM_IN_BASE64) else _start_of(given))
+            pem = b64decode(given) if given.startswith(_PEM_IN_BASE64) else read_at_most(Path(given), mebibytes=1)
+            key = load_pem_public_key(pem)
         except OSError as error:
             raise InputError(f"the verify key cannot be read: {error.strerror}") from None
         except (ValueError, UnsupportedAlgorithm):
@@ -66,11 +68,6 @@ class PublicKey:
             self._key.verify(signature, payload, padding.PKCS1v15(), SHA256())
         else:
             self._key.verify(signature, payload, ec.ECDSA(SHA256()))
-
-
-def _start_of(path: str) -> bytes:
-    with Path(path).open("rb") as file:
-        return file.read(2**16)
 
 
 def check_signing_key(key: Path) -> None:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from krkn_plugins.model.image import score_line
 from krkn_plugins.model.status import progress_of
+from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.model.words import counted, printable
 from krkn_plugins.report.findings_text import audit_lines
 from krkn_plugins.report.scenario_record import Hit, LoadRecord, ScenarioRecord
@@ -20,6 +22,17 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 def as_text(summary: Summary) -> str:
     return "\n".join(map(printable, _lines(summary)))
+
+
+def resiliency_line(summary: Summary, tag: str) -> str:
+    """The score for krknctl and the Krkn operator. Each verdict and each check is one objective."""
+    records = [each for each in summary.scenarios if not each.retried]
+    verdicts = [*(each.verdict for each in records), *(each.verdict for each in summary.workflows.values())]
+    # An inconclusive scenario has met none: its checks were untried.
+    tried = (each for each in records if each.verdict is not Verdict.INCONCLUSIVE)
+    passed = verdicts.count(Verdict.PASSED) + sum(each.checks_passed for each in tried)
+    total = len(verdicts) + sum(each.checks_made for each in records)
+    return score_line(tag, passed, total)
 
 
 def _lines(summary: Summary) -> Iterator[str]:

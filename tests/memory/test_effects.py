@@ -4,8 +4,8 @@ import pytest
 
 from krkn_plugins.cluster import view
 from krkn_plugins.model.image import KIND_VARIABLE
-from krkn_plugins.report.resiliency import resiliency_line
 from krkn_plugins.report.telemetry import affected_pods
+from krkn_plugins.report.terminal import resiliency_line
 from tests.memory.documents import WEB, chain, killing, network_loss, scale_down, scenario, taint
 from tests.memory.test_app_identity import VOLUME
 from tests.memory.test_passes import WEB_IS_UP

@@ -109,10 +109,6 @@ class ObjectMonitor(Monitor):
         api, namespace, change = fault.context.api, fault.context.namespace, fault.change
         assert change
 
-        def read() -> Listing[Json]:
-            found = api.find(change.resource, namespace, change.target.name)
-            return Listing([found], found["metadata"]["resourceVersion"]) if found else Listing([], "0")
-
         def target_in(seen: Changed[Json] | Relisted[Json]) -> Json | None:
             found = seen.items if isinstance(seen, Relisted) else [] if seen.deleted else [seen.item]
             return next(filter(change.is_on, found), None)
@@ -132,6 +128,7 @@ class ObjectMonitor(Monitor):
                 return  # It was read before the undo.
             self._see(fault, current, seen.at)
 
+        read = partial(api.list_one, change.resource, namespace, change.target.name)
         watch = partial(api.watch, change.resource, namespace, fieldSelector=f"metadata.name={change.target.name}")
         poll_seconds = _HOLD_POLL_SECONDS if since_the_hold else _RECOVERY_POLL_SECONDS
         self._follow((fault, since_the_hold), read, watch, dict, on_seen, None, poll_seconds, note_the_end)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from krkn_plugins.cluster.api import Api
+from krkn_plugins.cluster.api import Api, pinned_to
 from krkn_plugins.cluster.resources import Resource
 from krkn_plugins.cluster.transport import ApiError, ignoring
 from krkn_plugins.model.errors import ChaosError
@@ -44,8 +44,7 @@ class Remote:
         return next(iter(found.items), None)
 
     def patch(self, current: Json, patch: Json, through: Resource | None = None) -> None:
-        metadata = patch.get("metadata", {}) | {"resourceVersion": version_of(current)}
-        pinned = patch | {"metadata": metadata}
+        pinned = patch | {"metadata": patch.get("metadata", {}) | pinned_to(current)}
         self.api.patch(through or self.resource, self.namespace, self.name, pinned, dry_run=self.dry_run)
 
     def update(self, patch_for: Callable[[Json], Json | None], through: Resource | None = None) -> None:

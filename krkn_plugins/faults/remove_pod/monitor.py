@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from krkn_plugins.base.tasks import Task
-from krkn_plugins.cluster.api import Api, Listing
+from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.follower import Changed, Follower, Lost, Relisted
 from krkn_plugins.cluster.resources import JOBS, PODS, WORKLOADS
 from krkn_plugins.cluster.transport import ApiError
@@ -138,10 +138,6 @@ class PodMonitor(Monitor):
         """Without the right to read it, its pods alone tell how it fares."""
         namespace = self._view.namespace
 
-        def read() -> Listing[Json]:
-            found = api.find(JOBS, namespace, owner.name)
-            return Listing([found], found["metadata"]["resourceVersion"]) if found else Listing([], "0")
-
         def pass_on(seen: Changed[Json] | Relisted[Json] | Lost) -> None:
             if not isinstance(seen, Lost):
                 found = seen.items if isinstance(seen, Relisted) else [] if seen.deleted else [seen.item]
@@ -149,6 +145,7 @@ class PodMonitor(Monitor):
             elif isinstance(seen.error, ApiError) and seen.error.status == 403:
                 follower.close()
 
+        read = partial(api.list_one, JOBS, namespace, owner.name)
         watch = partial(api.watch, JOBS, namespace, fieldSelector=f"metadata.name={owner.name}")
         self._followers[owner] = follower = Follower(read, watch, dict, pass_on)
         follower.start()

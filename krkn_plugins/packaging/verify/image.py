@@ -1,18 +1,22 @@
-"""A whole image in a Docker engine, with what it takes to start it."""
+"""A whole image: what it takes to start it in a Docker engine, and the way that its registry serves it."""
 
 from collections.abc import Iterator
 
 from docker import DockerClient
 from docker.errors import APIError
 
+from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import IMAGE_UID
 from krkn_plugins.packaging.verify.finding import Finding
 from krkn_plugins.packaging.verify.labels import check_history, check_labels
+from krkn_plugins.registry.client import RegistryClient
+from krkn_plugins.registry.reference import Reference
 from krkn_plugins.workflow.runners.docker_engine import docker_errors
 
 _SCRIPT = "/home/krkn/run.sh"
 _SECONDS = 60
 _OPERATOR = "the operator starts it as uid 1001, through /bin/bash -c /home/krkn/run.sh"
+_WAYS_OUT = "use a registry that converts to schema 1, a later client, or `krkn-plugins run`"
 # By the test that fails.
 _NEEDS = {
     f"[[ -f {_SCRIPT} ]]": Finding(f"uid 1001 sees no {_SCRIPT}", f"copy it there, into an open folder: {_OPERATOR}"),
@@ -38,6 +42,15 @@ def check_image(client: DockerClient, image: str, starts_it: bool = True) -> lis
         problem = "its USER may be unable to read the kubeconfig that krknctl mounts with mode 0600"
         findings.append(Finding(problem, "start as root, read it, then drop to 1001", breaks=False))
     return findings
+
+
+def check_registry(client: RegistryClient, image: Reference) -> Iterator[Finding]:
+    try:
+        if image.tag and not client.serves_labels_as_schema_1(image):
+            problem = f"{image.registry} serves no schema 1 manifest with its labels"
+            yield Finding(f"{problem}, and so krknctl 0.12 and the Krkn operator crash on it", _WAYS_OUT, breaks=False)
+    except ChaosError as error:
+        yield Finding(f"it is not known whether Krkn's clients can read it: {error}", "check the login", breaks=False)
 
 
 def _run_bash(client: DockerClient, image: str, script: str) -> int | None:
