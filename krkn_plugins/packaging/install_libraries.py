@@ -11,7 +11,8 @@ from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-# No fault waits for these to load. Python imports from the zip, so they all still work.
+# Python imports from the zip, so they all still work. No fault waits for them, but for the few models of krkn_lib
+# that each start loads: those take under 2 ms longer so, and unpacked it would add over 1 MB to the image.
 _RARELY_USED = """
     dateutil docker idna junitparser krkn_lib kubernetes markdown_it oauthlib packaging prometheus_client
     prompt_toolkit pycparser pygments requests requests_oauthlib rich typer tzdata wcwidth websocket
