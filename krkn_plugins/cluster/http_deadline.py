@@ -48,5 +48,7 @@ class _Response(http.client.HTTPResponse):
 @cache
 def _timed(pool_class: Any) -> Any:
     """A SOCKS proxy has connections of its own sort."""
+    if pool_class.ConnectionCls.response_class is _Response:
+        return pool_class
     connection = type("Connection", (pool_class.ConnectionCls,), {"response_class": _Response})
     return type(pool_class.__name__, (pool_class,), {"ConnectionCls": connection})

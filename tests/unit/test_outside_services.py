@@ -5,6 +5,7 @@ import ssl
 import sys
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
@@ -155,6 +156,25 @@ def test_an_identity_token_of_docker_or_podman_logs_in(tmp_path, server, monkeyp
     monkeypatch.setenv(variable, str(tmp_path / variable))
 
     assert RegistryClient().tags(Reference(server.host, "chaos")) == ["killing"]
+
+
+@pytest.mark.parametrize("start", [b"HTTP/1.0 200 OK\r\nX-Slow: ", b"HTTP/1.0 200 OK\r\n\r\n"], ids=["headers", "body"])
+@pytest.mark.parametrize("through_a_proxy", [False, True])
+def test_a_registry_whose_answer_drips_has_a_deadline(server, monkeypatch, start, through_a_proxy):
+    def drip(request):
+        with suppress(OSError):
+            request.wfile.write(start)
+            for _ in range(200):
+                time.sleep(0.02)
+                request.wfile.write(b" ")
+
+    monkeypatch.setattr(Handler, "do_GET", drip)
+    monkeypatch.setattr("krkn_plugins.registry.session.TIMEOUT_SECONDS", 0.2)
+    if through_a_proxy:
+        monkeypatch.setattr("krkn_plugins.registry.session.proxy_for", lambda _: f"http://{server.host}")
+
+    with pytest.raises(ChaosError, match=r"no answer within 0\.2s"):
+        RegistrySession(server.host, True, lambda _: {}).get("chaos", "/v2/", "it")
 
 
 def test_a_check_finds_its_value_behind_a_server_that_rounds_ranges(server):
