@@ -8,6 +8,7 @@ from typing import Any
 from krkn_plugins.cluster.resources import POLICIES, WORKFLOWS
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.selectors import Selector
+from krkn_plugins.model.values import Amount
 from krkn_plugins.testing.memory.api import MemoryApi, Trouble
 from krkn_plugins.testing.memory.clock import Process, SimulatedClock
 from krkn_plugins.testing.memory.kubelet import Kubelet
@@ -171,8 +172,8 @@ class MemoryCluster:
         old = [pod for pod in live if pod not in new]
         ready = sum(pod.ready for pod in live)
         strategy = spec.get("strategy", {})
-        most_away = strategy.get("rollingUpdate", {}).get("maxUnavailable", 0)
-        away = spec["replicas"] if strategy.get("type") == "Recreate" else most_away
+        most_away = Amount.from_data(strategy.get("rollingUpdate", {}).get("maxUnavailable", 0))
+        away = spec["replicas"] if strategy.get("type") == "Recreate" else most_away.to_take(spec["replicas"])
         for pod in (*new[spec["replicas"] :], *old[: max(0, ready + away - spec["replicas"])]):
             self.remove_pod(namespace, pod.name)
         for _ in range(min(spec["replicas"] - len(new), spec["replicas"] + bool(old) - len(live))):
