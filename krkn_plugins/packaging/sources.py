@@ -16,6 +16,7 @@ from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.injector import effect
 from krkn_plugins.load import client
 from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.image import AUDIT_KIND
 
 Files = dict[str, Path | bytes]
 
@@ -55,7 +56,7 @@ def controller_context() -> Files:
 
 
 def fingerprints(kinds: Iterable[str], files: Mapping[str, Path | bytes], *more: str) -> dict[str, str]:
-    """Of all that each kind's image runs. Only the workflow's runs the other kinds."""
+    """Of all that each kind's image runs. Only the workflow's and the audit's run the other kinds."""
     for_any_kind = {_home_of(each.module) for group in _GROUPS[1:] for each in entry_points(group=group)}
     homes = {_home_of(each.__module__) for each in installed_kinds.all_kinds()} - for_any_kind
     digests = [
@@ -64,7 +65,8 @@ def fingerprints(kinds: Iterable[str], files: Mapping[str, Path | bytes], *more:
     ]
 
     def fingerprint(kind: str) -> str:
-        unused = tuple(homes - {_home_of(each.__module__) for each in own.__mro__}) if (own := find_kind(kind)) else ()
+        own = None if kind == AUDIT_KIND else find_kind(kind)
+        unused = tuple(homes - {_home_of(each.__module__) for each in own.__mro__}) if own else ()
         used = (digest for name, digest in digests if not name.startswith(unused))
         return sha256(repr(more).encode() + b"".join(used)).hexdigest()
 

@@ -3,6 +3,7 @@ from unittest.mock import MagicMock
 import pytest
 
 from krkn_plugins.packaging import build
+from krkn_plugins.packaging.sources import base_context, fingerprints
 from tests.command import krkn_plugins
 
 
@@ -36,3 +37,11 @@ def test_another_platform_is_another_image(builder):
 @pytest.mark.parametrize(("given", "message"), [("arm64", "write linux/amd64"), ("linux/amd64,linux/arm64", "--push")])
 def test_a_platform_that_cannot_be_built_is_refused(given, message):
     assert message in krkn_plugins("images", "build", "--repository", "a.invalid/b", "--platform", given).ends(2).output
+
+
+def test_an_image_is_built_again_when_a_kind_that_it_runs_has_changed():
+    kinds, files = ["Killing", "Rollout", "Audit"], base_context()
+
+    before, after = fingerprints(kinds, files), fingerprints(kinds, files | {"krkn_plugins/kinds/rollout.py": b""})
+
+    assert [each for each in kinds if before[each] != after[each]] == ["Rollout", "Audit"]
