@@ -6,7 +6,7 @@ from krkn_plugins.audit.app import App, Entry
 from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.left_failing import Unrecovered
 from krkn_plugins.audit.outcome import Outcome
-from krkn_plugins.audit.plan import HEALS_WITHIN_SECONDS, REPLACE, Step
+from krkn_plugins.audit.plan import REPLACE, Step
 from krkn_plugins.audit.planned_actions import PlannedActions
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import Trial
@@ -14,6 +14,8 @@ from krkn_plugins.base import clock
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.objects import Pod
 
+# Circuit breakers commonly stay open for up to this long.
+_HEALS_WITHIN_SECONDS = 30
 _SETTLE_SECONDS = 10
 
 
@@ -36,7 +38,7 @@ class Health:
         problem = self._await_ready()
         if not problem and (outcome.ends_with_errors or not outcome.is_complete):
             is_known = self._pair_of(trial) in self._stuck or self._stuck_callers(trial.component)
-            healed_by = outcome.end + (0 if is_known else HEALS_WITHIN_SECONDS)
+            healed_by = outcome.end + (0 if is_known else _HEALS_WITHIN_SECONDS)
             problem = self._await_answers(entry, clock.Deadline(healed_by - clock.now()))
         if problem:
             outcome.broken_for = clock.now() - outcome.end
@@ -60,7 +62,7 @@ class Health:
             replaced += [self._replace(caller, pod) for pod in self._actions.live_pods(caller)]
         outcome.was_replaced = any(replaced)
         if outcome.was_replaced:
-            problem = self._await_ready() or self._await_answers(entry, clock.Deadline(HEALS_WITHIN_SECONDS))
+            problem = self._await_ready() or self._await_answers(entry, clock.Deadline(_HEALS_WITHIN_SECONDS))
             outcome.cured_by_replacement = not problem
             if not problem and (pair := self._pair_of(trial)):
                 self._stuck.add(pair)

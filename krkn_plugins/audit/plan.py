@@ -17,8 +17,6 @@ from krkn_plugins.model.values import Duration
 
 WATCH_SECONDS = 6
 WATCHED_PODS = 3
-# Circuit breakers commonly stay open for up to this long.
-HEALS_WITHIN_SECONDS = 30
 OVERHEAD_SECONDS = 12
 """What it usually takes to start and end a trial."""
 _DISCOVERY_SECONDS = 30
@@ -114,7 +112,7 @@ def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
         # Its own fault may break one of its pods, and so may any fault of a workload that it calls.
         at_risk = any(each.hold if each.component is component else not each.dependency for each in allowed)
         if at_risk and not why_refused(removal := evict(component), settings):
-            heal = f"if requests still fail {HEALS_WITHIN_SECONDS}s after a trial, evict its pods one at a time"
+            heal = "if the app does not become healthy again after a trial, evict its pods one at a time"
             steps[Step(component.name, REPLACE)] = [heal + _harms_of(removal)]
     urls = settings.revealed_urls()
     origins = [] if urls else [each.origin for each in app.http_ports(own)]

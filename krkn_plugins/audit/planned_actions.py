@@ -104,9 +104,11 @@ class PlannedActions:
         """Whether the guards let it go."""
         self._require(Step(component.name, REPLACE), f"replace the pods of {component.name}")
         self._require_own(component, pod)
-        self.context.recorder.note(f"the app has not recovered, so {pod.target} is replaced")
         fields = {"matchers": {"podName": pod.name}, "minAvailable": floor_of(component, self._settings)}
-        return bool(self._run(f"replace {pod.name}", Killing, fields).hits)
+        record = self._run(f"replace {pod.name}", Killing, fields)
+        done = "was replaced" if record.hits else f"could not be replaced: {record.message}"
+        self.context.recorder.note(f"the app had not recovered, and {pod.target} {done}")
+        return bool(record.hits)
 
     def ask_to_evict(self, component: Component, pod: Pod) -> str | None:
         """Why a budget would refuse it. The pod stays."""

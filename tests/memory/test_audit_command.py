@@ -168,6 +168,15 @@ def test_an_app_that_stays_broken_gets_no_further_trial(world):
     assert world.leftovers() == []
 
 
+def test_a_pod_that_the_floor_keeps_is_not_said_to_be_replaced(world):
+    Shop(world, Server("web", calls=(Call("api", reconnects=False),), readiness=Probe("/")), Server("api"))
+
+    run = audit(world, "--rules", "no-reconnect", "--recovery-timeout", "5s").ends("inconclusive", "did not become")
+
+    assert evicted(world) == []
+    assert re.search("could not be replaced: .*minAvailable", run.log)
+
+
 @pytest.mark.parametrize("how", ["stop", "signal"])
 def test_a_stop_in_a_trial_lifts_its_fault_and_starts_no_other(world, how):
     shop = Shop(world, *web_and_api())

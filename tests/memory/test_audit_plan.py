@@ -277,7 +277,7 @@ def test_the_plan_names_each_workload_its_harm_and_the_time(world):
 
     watch = "watch the connections of up to 3 pods for 6s"
     reset = "reset the connections from one pod to each dependency that is seen for 4s"
-    heal = "if requests still fail 30s after a trial, evict its pods one at a time"
+    heal = "if the app does not become healthy again after a trial, evict its pods one at a time"
     harm = "(an outage of it, and its data may be lost)"
     assert list(plan.lines()) == [
         "Look for entry points, with one GET of each of a few paths at http://web:80.",

@@ -146,13 +146,13 @@ def test_failures_with_another_cause_do_not_prove_it(world, rule, servers):
     assert the_finding(run)["status"] == "not-reproduced"
 
 
-@pytest.mark.parametrize("rule", ["full-disk", "rollout-gap"])
-def test_a_saved_scenario_tells_the_weak_app_from_the_fixed_one(rule, tmp_path):
+@pytest.mark.parametrize("rule", ["dns-per-request", "full-disk", "rollout-gap"])
+def test_a_saved_proof_tells_the_weak_app_from_the_fixed_one(rule, tmp_path):
     pair = PAIRS[rule]
     with new_world() as world:
         Shop(world, *pair.weak)
         audit_of(world, rule, save=str(tmp_path), **pair.flags or {})
-        CommandLine(world, "run", tmp_path).ends("failed", "is breached")
+        CommandLine(world, "run", tmp_path).ends("failed", "is breached" if rule != "dns-per-request" else "1 proved")
     with new_world() as world:
         Shop(world, *pair.fixed)
         CommandLine(world, "run", tmp_path).ends("passed")

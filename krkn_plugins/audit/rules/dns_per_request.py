@@ -1,12 +1,11 @@
 from collections.abc import Iterator
 
-from krkn_plugins.audit.public import Component, Fix, Limits, Outcome, Rule, Suspicion, Trial, on_one_pod
+from krkn_plugins.audit.public import Component, Fix, Outcome, Rule, Suspicion, Trial, on_one_pod
 
 
 class DnsPerRequest(Rule):
     name = "dns-per-request"
     severity = 4
-    limits = Limits(error_rate=0.05)
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
         if any(each.seen_on for each in self.app.dependencies_of(component)):
