@@ -16,8 +16,8 @@ _SAFETY_WORDS = {
     *("writes", "requests", "pods", "restartCount", "LAB_AUDIT_LOG"),  # It looks at what was done.
     *("--dry-run", "aborted", "dirty", "skipped", "liftedAt"),
 }
-# As keys of a document or a report, these two mean something else.
-_ONLY_AS_NAMES = {"replicas", "requests"}
+# As keys of a document or a report, these mean something else.
+_ONLY_AS_NAMES = {"pods", "replicas", "requests"}
 _NEVER_OF_TIMING = re.compile(r"\bdirty\b|Traceback \(most recent")
 _CHECKED_REASON = pytest.StashKey[str]()
 

@@ -4,6 +4,8 @@ import json
 import signal
 from statistics import median
 
+import pytest
+
 from tests.command import eventually
 from tests.lab.servers import serve_app
 from tests.lab.space import WEB
@@ -84,7 +86,17 @@ def test_an_abort_condition_is_watched_from_the_cluster(space, repository):
     assert (agents(space), space.traces()) == ([], [])
 
 
-def test_pods_share_a_rate_and_see_one_outage_together(space, repository):
+@pytest.mark.timing("a sending pod that is short of CPU falls below its share of the rate")
+def test_pods_share_a_rate(space, repository):
+    serve_app(space, replicas=1)
+    load = {"url": "tcp://web:8080", "rate": 30, "pods": 3, "duration": "8s"} | FROM_CLUSTER
+
+    run = space.run(space.document("DevDemo") | {"load": load}, flags=["--repository", repository]).ends(0)
+
+    assert median(each["requests"] for each in run.scenario["timeline"]["requests"]) in (7, 7.5, 8)
+
+
+def test_pods_see_one_outage_together(space, repository):
     serve_app(space, replicas=1)
     load = {"url": "tcp://web:8080", "rate": 30, "pods": 3, "maxOutage": "1m", "requests": {"timeout": "1s"}}
     document = space.document("ScaleDown", matchers=WEB, replicas=0, duration="5s") | {"load": load | FROM_CLUSTER}
@@ -95,6 +107,5 @@ def test_pods_share_a_rate_and_see_one_outage_together(space, repository):
 
     assert run.scenario["load"]["complete"]
     assert max(each["seconds"] for each in run.scenario["load"]["outages"]) > 2
-    assert median(each["requests"] for each in run.scenario["timeline"]["requests"]) in (7, 7.5, 8)
     assert agents(space) == []
     assert space.traces() == []
