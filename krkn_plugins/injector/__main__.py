@@ -57,7 +57,7 @@ def main(command: str, text: str) -> int:
 
 def _inject(effect: Effect) -> int:
     signal.signal(signal.SIGTERM, _terminated)
-    problem, measure, ending = None, None, ""
+    problem, measure, spared, ending = None, None, None, ""
     with socket.socket(socket.AF_UNIX) as stop_socket:
         try:
             stop_socket.bind(_address(effect.request.name))
@@ -69,12 +69,14 @@ def _inject(effect: Effect) -> int:
                 report(State.IN_PLACE, effect.place(), warning=effect.warning)
                 placed_at = time.monotonic()
                 ending = _hold(effect, stop_socket)
+                spared = effect.spared_calls()
                 measure = effect.measure(time.monotonic() - placed_at)
         except Exception as error:  # Whatever an effect has done so far must be removed.
             problem = str(error) if isinstance(error, EffectError | OSError) else repr(error)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         effect.remove()
-        report(State.FAILED if problem else State.GONE, problem or ending, measure, at=effect.ended_at)
+        state = State.FAILED if problem else State.GONE
+        report(state, problem or ending, effect.ended_at, measure=measure, spared=spared)
     return EXIT_FAILED_BUT_CLEAN if problem else 0
 
 

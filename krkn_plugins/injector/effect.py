@@ -48,6 +48,10 @@ class Effect(ABC):
         """From a new process, whose `settings` are to replace those of the fault that is in place."""
         raise EffectError("its settings cannot change")
 
+    def spared_calls(self) -> dict[str, int] | None:
+        """If it is on the pod's callers: by address, the calls that it is not known to have hit."""
+        return None
+
     def measure(self, seconds: float) -> Measure | None:
         """What it has done in the time that it was in place. It is asked once, right before `remove`."""
         return None

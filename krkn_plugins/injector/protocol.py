@@ -76,6 +76,7 @@ class InjectorStatus(NamedTuple):
     at: float
     measure: Measure | None = None
     warning: str | None = None
+    spared: dict[str, int] | None = None
 
     @classmethod
     def read(cls, line: str) -> Self | None:
@@ -84,12 +85,11 @@ class InjectorStatus(NamedTuple):
             count, *texts = said.get("measure") or [0]
             measure = Measure(float(count), *map(str, texts)) if texts else None
             warning = str(said["warning"]) if "warning" in said else None
-            return cls(State(said["state"]), str(said["detail"]), float(said["at"]), measure, warning)
+            spared = {address: int(calls) for address, calls in said["spared"].items()} if "spared" in said else None
+            return cls(State(said["state"]), str(said["detail"]), float(said["at"]), measure, warning, spared)
         return None
 
 
-def report(
-    state: State, detail: str = "", measure: Measure | None = None, warning: str | None = None, at: float | None = None
-) -> None:
-    fields = InjectorStatus(state, detail, at or time.time(), measure, warning)._asdict()
+def report(state: State, detail: str = "", at: float | None = None, **more: Any) -> None:
+    fields = InjectorStatus(state, detail, at or time.time(), **more)._asdict()
     print(json.dumps({key: value for key, value in fields.items() if value is not None}), flush=True)

@@ -4,6 +4,7 @@ import errno
 import pkgutil
 import socket
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import entry_points
 from typing import ClassVar
@@ -44,6 +45,15 @@ class Client(ABC):
     def why_unfit(cls, url: str, spec: LoadSpec) -> str | None:
         """For `validate`, so it reads no secret."""
         return None
+
+    def source(self) -> str:
+        """The address from which this machine reaches the URL, if it does. No packet goes there."""
+        with suppress(OSError, UnicodeError):
+            family, *_, address = socket.getaddrinfo(urlsplit(self.url).hostname, 9, type=socket.SOCK_DGRAM)[0]
+            with socket.socket(family, socket.SOCK_DGRAM) as route:
+                route.connect(address)
+                return str(route.getsockname()[0])
+        return ""
 
     async def open(self) -> None:
         return

@@ -4,6 +4,7 @@ import asyncio
 import math
 import resource
 from collections.abc import Callable
+from dataclasses import replace
 
 from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
@@ -25,12 +26,13 @@ class Generator:
         self._origin = clock.now() - clock_offset - clock.monotonic()
         self._timeout = client.spec.timeout
         self._open: set[asyncio.Task[None]] = set()
-        self._emit_at = 0.0
+        self._emit_at, self._source = 0.0, ""
         # Hanging operations must not use up the files that the run needs for its undo.
         self._sockets = asyncio.Semaphore(min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2, MOST_OPEN_OPERATIONS))
 
     def run(self, finish: Cancel, abandon: Cancel) -> None:
         """After `finish`, or its time, it waits for the operations that are under way. After `abandon` it does not."""
+        self._source = self._client.source()
         with asyncio.Runner(loop_factory=clock.loop_factory()) as runner:
             runner.run(self._run(finish, abandon))
 
@@ -86,7 +88,7 @@ class Generator:
     def _emit_if_due(self) -> None:
         if (now := self._now()) >= self._emit_at:
             self._emit_at = now + SLICE_SECONDS
-            self._emit(self._ledger.take(now))
+            self._emit(replace(self._ledger.take(now), source=self._source))
 
     def _now(self) -> float:
         return self._origin + clock.monotonic()

@@ -69,6 +69,7 @@ class History:
         self._unstaged: deque[Slice] = deque()
         self.outages = Outages()
         self.has_success = False
+        self.sources: set[str] = set()
         self.lost_until: float | None = None
         """Some of what was sent before this time is missing."""
 
@@ -106,6 +107,8 @@ class History:
         if progress.has_lost_batches:
             self.lost_until = max(self.lost_until or 0, batch.until, batch.settled)
         self._senders[sender] = _Progress(batch.until, batch.settled, batch.is_last)
+        if batch.source:
+            self.sources.add(batch.source)
         for part in batch.slices:
             self._early_slices.setdefault(part.at, Slice(part.at, part.until)).add(part)
         for moment, seen in batch.moments.items():

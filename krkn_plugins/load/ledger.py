@@ -76,6 +76,8 @@ class Batch:
     errors: dict[int, int]
     """For each moment with errors, that in which the latest of those operations left."""
     is_last: bool = False
+    source: str = ""
+    """The address from which its operations leave."""
 
 
 class Operation(NamedTuple):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from ipaddress import ip_address
 
 from krkn_plugins.load.history import History
 from krkn_plugins.model.events import Stage
@@ -11,12 +12,15 @@ from krkn_plugins.model.measurements import RESEND_SECONDS, FaultMeasurement
 
 # If fewer suffer of the requests that should have, it may be chance.
 _SUFFERING_SHARE = 0.1
+# Probes and the app's own calls may come from the same address as a load from here.
+_LOADS_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
 class Meeting:
     history: History
     faults: Sequence[FaultMeasurement]
+    from_pods: bool
 
     def shows_uncounted_effect(self) -> bool:
         """Whether the load suffered under faults that have nothing else to show."""
@@ -29,19 +33,40 @@ class Meeting:
         if all(each.may_be_felt_uncounted for each in felt) and not self._has_suffered:
             said = f"the {felt[0]} was felt, but no request of the load is known to have met it"
             return f"{said}; send the load to what needs that pod, with `from: cluster`"
+        spared = {each: calls for each in self.faults if (calls := self._spared_calls(each))}
+        if not spared or (not self.from_pods and sum(spared.values()) < _LOADS_SHARE * self._during.requests):
+            return None
+        fault, calls = max(spared.items(), key=lambda each: each[1])
+        should_suffer = min(calls, self._during.requests) * (fault.callers.share if fault.callers else 1)
+        if self._suffering(fault) > _SUFFERING_SHARE * should_suffer:
+            return None
+        said = f"the load shows no trace of the {fault}"
+        if self._is_forwarded:
+            return f"{said}, since a forwarded port leads to the pod's loopback, which is spared; use `from: cluster`"
+        if all(each in spared for each in felt):
+            return f"{said}, though it called that pod; aim the fault at the load's calls, or send more that it matches"
         return None
 
     @property
     def _has_suffered(self) -> bool:
-        return bool(self.faults) and self._suffering() >= max(2, _SUFFERING_SHARE * self._during.requests)
+        return any(self._suffering(each) >= max(2, _SUFFERING_SHARE * self._during.requests) for each in self.faults)
+
+    @property
+    def _is_forwarded(self) -> bool:
+        return not self.from_pods and any(ip_address(each).is_loopback for each in self.history.sources)
 
     @property
     def _during(self) -> Traffic:
         return self.history.between(Stage.DURING, until=max(each.ended_at or math.inf for each in self.faults)).traffic
 
-    def _suffering(self) -> float:
-        """How many more requests failed, or were late, than would have before the faults."""
+    def _spared_calls(self, fault: FaultMeasurement) -> int:
+        addresses = {"127.0.0.1", "::1"} if self._is_forwarded else self.history.sources
+        return sum(fault.callers.spared.get(each, 0) for each in addresses) if fault.callers else 0
+
+    def _suffering(self, fault: FaultMeasurement) -> float:
+        """How many more requests failed, or were late by nearly its delay, than would have before it."""
         before, during = self.history.between(Stage.BEFORE).traffic, self._during
-        late = (before.percentile(0.5) or 0) + 0.8 * RESEND_SECONDS
+        delay = fault.callers.delay if fault.callers else RESEND_SECONDS
+        late = (before.percentile(0.5) or 0) + 0.8 * delay if delay else math.inf
         scale = during.requests / max(1, before.requests)
         return max(during.errors - scale * before.errors, during.slower_than(late) - scale * before.slower_than(late))

@@ -169,7 +169,7 @@ class Session:
         spec, measured, recorder, cancel = self._spec, self._measured, self._context.recorder, self._context.cancel
         total = checker.history.between().traffic
         p99 = total.percentile(0.99)
-        meeting, suffered = Meeting(checker.history, measured.started), ""
+        meeting, suffered = Meeting(checker.history, measured.started, spec.origin is Origin.CLUSTER), ""
         if meeting.shows_uncounted_effect():
             suffered = "the load suffered meanwhile"
             for fault in measured.started:

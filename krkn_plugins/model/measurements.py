@@ -43,6 +43,18 @@ class Needs(Enum):
     FREE_SPACE = auto()
 
 
+@dataclass(frozen=True)
+class Callers:
+    """Of a pod whose fault is on the calls that it serves."""
+
+    spared: Mapping[str, int]
+    """By address, about how many calls came that the fault is not known to have hit."""
+    delay: float
+    """A call that it hits fails, or takes this much longer. With 0, it can only fail."""
+    share: float
+    """It hits this much of what it matches."""
+
+
 @dataclass(eq=False)
 class FaultMeasurement:
     target: Target
@@ -56,6 +68,7 @@ class FaultMeasurement:
     """Who undid it early, as the object's field managers name them."""
     effect: MeasuredEffect | None = None
     needs: Needs = Needs.TIME
+    callers: Callers | None = None
     restarts: str = ""
     """Of its target's containers, since it started."""
     flaw: str = ""

@@ -1,5 +1,6 @@
 """A limit judges only the load, so a pass needs the load itself to have met the fault."""
 
+import json
 from itertools import count
 
 import pytest
@@ -8,7 +9,22 @@ from krkn_plugins.testing.memory.sender import Answer
 from tests.memory.documents import WEB, scenario
 from tests.memory.test_effects import lose_readiness, regain_readiness
 
+LOOPBACK, ADDRESS, OTHER = "127.0.0.1", "192.0.2.1", "192.0.2.9"
+ALL_CALLS = 200
+FAILS = ("HttpFault", {"port": 80, "status": 503})
 DELAYS = ("NetworkDelay", {"latency": "300ms"})
+LOSES = ("NetworkLoss", {"percent": 30})
+
+
+def report_spared(world, by_pod):
+    """Has the injectors of these pods end with these spared calls."""
+    log_of = world.cluster.kubelet.log_of
+
+    def with_spared(namespace, pod, container):
+        lines = map(json.loads, log_of(namespace, pod, container))
+        return [json.dumps(each | {"spared": by_pod[pod]} if "measure" in each else each) for each in lines]
+
+    world.cluster.kubelet.log_of = lambda *address: (with_spared if address[1] in by_pod else log_of)(*address)
 
 
 def during_the_fault(world, answer, every=1):
@@ -21,7 +37,8 @@ def during_the_fault(world, answer, every=1):
     world.sender.script = script
 
 
-def run(world, fault, origin="here", limits=(("maxErrorRate", "20%"),), **more):
+def run(world, fault, source=ADDRESS, origin="here", limits=(("maxErrorRate", "20%"),), **more):
+    world.sender.source = source
     load = {"url": "http://web/", "rate": 20, "from": origin, **dict(limits)}
     return world.run(scenario(fault[0], matchers=WEB, duration="10s", **fault[1], **more) | {"load": load})
 
@@ -29,6 +46,87 @@ def run(world, fault, origin="here", limits=(("maxErrorRate", "20%"),), **more):
 @pytest.fixture
 def pod(world):
     return world.deploy(replicas=1)[0]
+
+
+@pytest.mark.parametrize("fault", [FAILS, DELAYS, LOSES])
+@pytest.mark.parametrize("source", [LOOPBACK, "::1"])
+def test_a_forwarded_load_that_was_spared_cannot_pass(world, pod, fault, source):
+    report_spared(world, {pod: {LOOPBACK: ALL_CALLS}})
+
+    ended = run(world, fault, source).ends("inconclusive", "use `from: cluster`")
+
+    assert ended.exit_status == 1
+    assert "maxErrorRate passed" not in ended.output
+
+
+def test_a_forwarded_load_is_found_on_a_replica_that_nobody_else_called(world):
+    forwarded, busy = world.deploy(replicas=2)
+    world.cluster.kubelet.idle_pods = {forwarded}
+    report_spared(world, {forwarded: {LOOPBACK: ALL_CALLS}, busy: {OTHER: 50}})
+
+    run(world, FAILS, LOOPBACK, count=2).ends("inconclusive", "use `from: cluster`")
+
+
+@pytest.mark.parametrize(("origin", "calls"), [("here", ALL_CALLS), ("cluster", 10)])
+def test_a_direct_load_that_was_spared_cannot_pass(world, pod, origin, calls):
+    report_spared(world, {pod: {ADDRESS: calls}})
+
+    run(world, FAILS, origin=origin).ends("inconclusive", "aim the fault at the load's calls")
+
+
+@pytest.mark.parametrize(
+    ("source", "origin", "spared"),
+    [
+        pytest.param(LOOPBACK, "here", {OTHER: ALL_CALLS}, id="the target is behind the forwarded pod"),
+        pytest.param(LOOPBACK, "here", {LOOPBACK: 20}, id="and checks its own health"),
+        pytest.param(ADDRESS, "here", {ADDRESS: 20}, id="probes come from the load's address"),
+        pytest.param(ADDRESS, "here", {LOOPBACK: ALL_CALLS}, id="a sidecar passes the load on"),
+        pytest.param(ADDRESS, "cluster", {LOOPBACK: ALL_CALLS}, id="and that is from the cluster"),
+    ],
+)
+def test_the_spared_calls_of_others_do_not_spoil_a_pass(world, pod, source, origin, spared):
+    report_spared(world, {pod: spared})
+
+    run(world, DELAYS, source, origin).ends("passed")
+
+
+def test_a_load_that_one_target_spared_may_have_met_another(world):
+    spared, hit = world.deploy(replicas=2)
+    report_spared(world, {spared: {ADDRESS: 100}, hit: {}})
+
+    run(world, LOSES, origin="cluster", count=2).ends("passed")
+
+
+@pytest.mark.parametrize(
+    ("fault", "answer", "every", "verdict"),
+    [
+        (DELAYS, Answer(seconds=0.3), 1, "passed"),
+        (DELAYS, Answer(seconds=0.1), 1, "inconclusive"),
+        (DELAYS, Answer(seconds=0.3), 50, "inconclusive"),
+        (FAILS, Answer(seconds=0.3), 1, "inconclusive"),
+        (FAILS, Answer(503), 1, "failed"),
+        (FAILS, Answer(503), 50, "inconclusive"),
+        (("HttpFault", FAILS[1] | {"percent": 2}), Answer(503), 50, "passed"),
+    ],
+)
+def test_a_trace_must_fit_the_fault(world, pod, fault, answer, every, verdict):
+    report_spared(world, {pod: {LOOPBACK: ALL_CALLS}})
+    during_the_fault(world, answer, every)
+
+    run(world, fault, LOOPBACK).ends(verdict)
+
+
+def test_a_breach_fails_though_the_load_was_spared(world, pod):
+    report_spared(world, {pod: {LOOPBACK: ALL_CALLS}})
+    during_the_fault(world, Answer(503), every=50)
+
+    run(world, FAILS, LOOPBACK, limits={"maxErrorRate": 0}).ends("failed", "maxErrorRate is breached")
+
+
+def test_a_load_without_limits_need_not_meet_the_fault(world, pod):
+    report_spared(world, {pod: {LOOPBACK: ALL_CALLS}})
+
+    run(world, FAILS, LOOPBACK, limits={}).ends("passed")
 
 
 @pytest.mark.parametrize(("answer", "verdict"), [(Answer(seconds=0.3), "passed"), (Answer(503), "failed")])

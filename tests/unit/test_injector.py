@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from krkn_plugins.injector.effects.callers import spared_among
 from krkn_plugins.injector.effects.probe_traffic import packets_of_probes
 from krkn_plugins.injector.protocol import EXIT_FAILED_BUT_CLEAN, STAMP_VARIABLE, VERSION, GoRequest, InjectorRequest
 from tests.command import Process
@@ -129,3 +130,15 @@ def test_a_missing_effect_is_named(tmp_path):
 )
 def test_probes_are_a_few_short_connections_from_one_address(connections, expected):
     assert packets_of_probes({"periods": [1], "from": ["192.0.2.1"]}, 8, connections) == expected
+
+
+@pytest.mark.parametrize(
+    ("hit", "spared"),
+    [
+        ([], {"192.0.2.1": 12, "192.0.2.2": 3}),
+        ([("192.0.2.1", 81), ("192.0.2.2", 80)], {"192.0.2.1": 5}),
+        ([("192.0.2.1", 15006)], {"192.0.2.2": 3}),
+    ],
+)
+def test_calls_are_spared_unless_their_address_and_port_may_have_been_hit(hit, spared):
+    assert spared_among({("192.0.2.1", 80): 5, ("192.0.2.1", 81): 7, ("192.0.2.2", 80): 3}, hit) == spared

@@ -22,6 +22,7 @@ from krkn_plugins.injector.protocol import (
 )
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.events import MeasuredEffect
+from krkn_plugins.model.measurements import RESEND_SECONDS, Callers
 from krkn_plugins.model.objects import Json, Pod, container_statuses
 
 _STOPPERS = 3
@@ -81,9 +82,12 @@ def stop_injector(remote: Remote, injector: EphemeralContainer) -> InjectorExit:
     result = InjectorExit(placed.at, placed.detail) if placed else InjectorExit()
     if gone:
         if measure := gone.measure:
-            result = result._replace(
-                effect=MeasuredEffect(round(measure.amount, 2), measure.unit, measure.detail), flaw=measure.flaw
-            )
+            effect = MeasuredEffect(round(measure.amount, 2), measure.unit, measure.detail)
+            result = result._replace(effect=effect, flaw=measure.flaw)
+        if gone.spared is not None:
+            settings = request.unpacked().settings
+            delay = settings.get("delay", settings.get("latency", RESEND_SECONDS))
+            result = result._replace(callers=Callers(gone.spared, delay, settings.get("percent", 100) / 100))
         return result._replace(held_for=placed and gone.at - placed.at, restarted=gone.detail == CONTAINER_ENDED)
     if not request.seconds and (ended or placed):  # It is over once it has happened.
         return result

@@ -96,7 +96,7 @@ def _close(fault: AppliedFault, result: UndoResult) -> None:
         fault.start(min(max(injector.started_at, fault.sent_at), clock.now()), injector.detail)
     if status is UndoStatus.LIFTED:
         fault.flaw = injector.flaw if injector and fault.started_at else ""
-        fault.effect = injector.effect if injector else None
+        fault.effect, fault.callers = (injector.effect, injector.callers) if injector else (None, None)
         # By the injector's own count, since the node's clock may be off.
         own_end = injector and injector.held_for and fault.started_at and fault.started_at + injector.held_for
         ended_at = min(own_end or fault.seen_undone_at or result.answered_at, result.answered_at)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from krkn_plugins.injector.effect import EffectError, tool
 from krkn_plugins.injector.effects.peers import PeerEffect
+from krkn_plugins.injector.effects.watch import listening_ports
 
 # A filter of `ss` has little room.
 _AT_ONCE = 100
@@ -21,8 +22,7 @@ class Connection(NamedTuple):
 
 def open_with_peers(effect: PeerEffect, ways: Iterable[str]) -> set[Connection]:
     """`out` is those that the pod has opened, and `in` those that it has accepted."""
-    listening = {read_end(line.split()[3])[1] for line in tool("ss", "-Hltn").splitlines()}
-    groups, wanted = [*effect.groups(), *effect.host_groups()], set(ways)
+    listening, groups, wanted = listening_ports(), [*effect.groups(), *effect.host_groups()], set(ways)
 
     def is_hit(each: Connection) -> bool:
         accepted = each.own_port in listening

@@ -42,6 +42,9 @@ class Dns(PeerEffect):
         self.load(hooks, "drop")
         return "nftables"
 
+    def spared_calls(self) -> None:
+        return None
+
     def measure(self, seconds: float) -> Measure:
         unit = "lookups failed" if self.settings.get("error") in _CODES and not self.warning else "lookups unanswered"
         return Measure(packets_hit(self.request, seconds), unit)

@@ -5,11 +5,13 @@ import time
 from contextlib import ExitStack
 
 from krkn_plugins.injector.effect import TOOL_ENVIRONMENT, EffectError
+from krkn_plugins.injector.effects import timed_table
+from krkn_plugins.injector.effects.callers import spared_among
 from krkn_plugins.injector.effects.connections import open_with_peers
 from krkn_plugins.injector.effects.http_proxy import GROUP, HttpProxy
 from krkn_plugins.injector.effects.http_takeover import Takeover
 from krkn_plugins.injector.effects.peers import IF_FROM_PEER, IF_TO_PEER, PeerEffect
-from krkn_plugins.injector.effects.timed_table import ARRIVAL, ARRIVING, DEPARTURE, LEAVING, families_with
+from krkn_plugins.injector.effects.timed_table import ARRIVAL, ARRIVING, DEPARTURE, LEAVING
 from krkn_plugins.injector.protocol import Measure
 
 # The first becomes the second only while the proxy lives.
@@ -52,7 +54,7 @@ class Http(PeerEffect):
             owner.stdin.write(f"table inet {table} {{ flags owner; {chains} }}\n".encode())
             proxy.start(kept_open=owner.stdin.fileno())
         deadline = time.monotonic() + 10
-        while not families_with(table):
+        while not timed_table.families_with(table):
             if time.monotonic() > deadline:
                 raise EffectError("the node's kernel cannot redirect with nftables, or is older than Linux 5.12")
             time.sleep(0.05)
@@ -81,6 +83,10 @@ class Http(PeerEffect):
             self._proxy.check()
         if self._takeover and self._takeover.problem:
             raise self._takeover.problem
+
+    def spared_calls(self) -> dict[str, int] | None:
+        """The rules do not know which calls the proxy has matched, so only a caller can tell."""
+        return spared_among(timed_table.packets_by_caller(self.request, "calls"), ()) if "in" in self.ways else None
 
     def measure(self, seconds: float) -> Measure:
         assert self._proxy

@@ -9,7 +9,8 @@ from ipaddress import collapse_addresses, ip_network
 from typing import Any, NamedTuple
 
 from krkn_plugins.injector.effect import Effect, EffectError, tool
-from krkn_plugins.injector.effects.timed_table import Chains, devices, load_table, remove_table, replace_chains
+from krkn_plugins.injector.effects import timed_table
+from krkn_plugins.injector.effects.callers import spared_among
 from krkn_plugins.injector.protocol import InjectorRequest
 
 IF_FROM_PEER, IF_TO_PEER = "goto peers_in", "goto peers_out"
@@ -56,7 +57,7 @@ class PeerEffect(Effect):
 
     def devices(self) -> dict[str, int]:
         """The MTU of each whose traffic is hit."""
-        found = devices()
+        found = timed_table.devices()
         if self.device and self.device not in found:
             raise EffectError(f"the pod has no network device {self.device}; it has {', '.join(found)}")
         return {self.device: found[self.device]} if self.device else found
@@ -75,22 +76,27 @@ class PeerEffect(Effect):
         if unknown := [name for name, addresses in self._addresses.items() if not addresses]:
             raise EffectError(f"the pod cannot resolve {', '.join(unknown)}")
 
-    def load(self, hooks: Chains, action: str, family: str = "inet", action_in: str | None = None) -> None:
+    def load(self, hooks: timed_table.Chains, action: str, family: str = "inet", action_in: str | None = None) -> None:
         acts = {"act_in": [action_in or action], "act_out": [action]}
-        load_table(self.request, hooks, acts | self._host_chains() | self._peer_chains(), family)
+        timed_table.load_table(self.request, hooks, acts | self._host_chains() | self._peer_chains(), family)
         if self._addresses and self.looks_up_again:
             threading.Thread(target=self._follow_hosts, daemon=True).start()
 
     def update(self) -> None:
-        replace_chains(self.request, self._peer_chains())
+        timed_table.replace_chains(self.request, self._peer_chains())
 
     def check(self) -> None:
         if self._problem:
             raise self._problem
 
+    def spared_calls(self) -> dict[str, int] | None:
+        calls, hit = (timed_table.packets_by_caller(self.request, name) for name in ("calls", "hit"))
+        is_for_everyone = self.groups() == [Group(None)] and not (self.ports or self.device)
+        return spared_among(calls, hit) if hit or is_for_everyone else None
+
     def remove(self) -> None:
         self._ended.set()
-        remove_table(self.request)
+        timed_table.remove_table(self.request)
 
     def _peer_chains(self) -> dict[str, list[str]]:
         chains, groups = {}, self.groups()
@@ -124,7 +130,7 @@ class PeerEffect(Effect):
         while not self._ended.wait(_LOOKUP_SECONDS):
             try:
                 if self._look_up():
-                    replace_chains(self.request, self._host_chains())
+                    timed_table.replace_chains(self.request, self._host_chains())
             except EffectError as error:
                 self._problem = error
 

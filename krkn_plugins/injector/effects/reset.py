@@ -22,6 +22,9 @@ class Reset(PeerEffect):
         self.load(hooks, "meta l4proto tcp reject with tcp reset")
         return "nftables"
 
+    def spared_calls(self) -> dict[str, int] | None:
+        return None if self.settings["once"] else super().spared_calls()
+
     def measure(self, seconds: float) -> Measure:
         if self.settings["once"]:
             return Measure(self._destroyed, "connections destroyed")

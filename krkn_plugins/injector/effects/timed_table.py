@@ -4,11 +4,14 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from krkn_plugins.injector.effect import EffectError, tool
+from krkn_plugins.injector.effects.callers import Caller, counting_calls
 from krkn_plugins.injector.effects.probe_traffic import packets_of_probes
+from krkn_plugins.injector.effects.watch import listening_ports
 from krkn_plugins.injector.protocol import InjectorRequest
 
 DELAY_DEVICE = "krkn-delay"
@@ -40,19 +43,20 @@ def load_table(request: InjectorRequest, hooks: Chains, named: Chains, family: s
         f"table {family} {request.name} {{",
         f"set due {{ type {set_type}; flags timeout; elements = {{ {elements} }}; }}",
         *(f"counter {name} {{ }}" for name in ("app", "held")),
-        *(
-            f"set probed_{header} {{ type {address} . inet_service; flags dynamic; size 65535; }}"
-            for header, address in _ADDRESS_TYPES.items()
-        ),
     ]
-    ports = ", ".join(str(int(port)) for port in request.settings.get("probes", {}).get("ports", ()))
+    for name, (header, address) in product(("probed", "calls", "hit"), _ADDRESS_TYPES.items()):
+        lines.append(f"set {name}_{header} {{ type {address} . inet_service; flags dynamic; size 65535; }}")
+    probed = ", ".join(str(int(port)) for port in request.settings.get("probes", {}).get("ports", ()))
+    served = f"{{ {', '.join(map(str, listening_ports() or [0]))} }}"
     for way, own_port, address, port in (("in", "dport", "saddr", "sport"), ("out", "sport", "daddr", "dport")):
-        probed = (
-            f"tcp {own_port} {{ {ports} }} update @probed_{header} {{ {header} {address} . tcp {port} counter }}"
-            for header in _ADDRESS_TYPES
-            if ports
-        )
-        lines += [f"chain hit_{way} {{", *probed, _COUNT_THE_APPS, f"goto act_{way}", "}"]
+        lines.append(f"chain hit_{way} {{")
+        for header in _ADDRESS_TYPES:
+            peer = f"{header} {address} . tcp"
+            lines.append(f"tcp {own_port} {served} update @hit_{header} {{ {peer} {own_port} counter }}")
+            if probed:
+                lines.append(f"tcp {own_port} {{ {probed} }} update @probed_{header} {{ {peer} {port} counter }}")
+        lines += [_COUNT_THE_APPS, f"goto act_{way}", "}"]
+    hooks = {**counting_calls(served, devices() if family == "netdev" else ()), **hooks}
     for name, rules in named.items():
         lines += [f"chain {name} {{", *rules, "}"]
     for number, (hook, rules) in enumerate(hooks.items()):
@@ -79,10 +83,15 @@ def packets_hit(request: InjectorRequest, seconds: float) -> int:
     probes = request.settings.get("probes", {})
     # The counter first: a probe that comes in between must not be in it alone.
     counted = packets_in(request, "app")
-    sets = [_listed(request, "set", f"probed_{header}") for header in _ADDRESS_TYPES if probes.get("ports")]
-    elements = (each["elem"] for found in sets for each in found.get("elem", ()))
-    connections = [(each["val"]["concat"][0], each["counter"]["packets"]) for each in elements]
+    probed = packets_by_caller(request, "probed") if probes.get("ports") else {}
+    connections = [(address, packets) for (address, _), packets in probed.items()]
     return max(0, counted - packets_of_probes(probes, seconds, connections))
+
+
+def packets_by_caller(request: InjectorRequest, name: str) -> dict[Caller, int]:
+    sets = [_listed(request, "set", f"{name}_{header}") for header in _ADDRESS_TYPES]
+    elements = [each["elem"] for found in sets for each in found.get("elem", ())]
+    return {tuple(each["val"]["concat"]): each["counter"]["packets"] for each in elements}
 
 
 def packets_in(request: InjectorRequest, counter: str) -> int:

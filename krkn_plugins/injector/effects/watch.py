@@ -55,6 +55,10 @@ class Watch(Effect):
                     self._seen.add((own, other))
 
 
+def listening_ports() -> set[int]:
+    return {_end(own)[1] for own, _, state in _sockets() if state == _LISTENING}
+
+
 def _sockets() -> Iterator[tuple[str, str, str]]:
     for table in Path("/proc/net").glob("tcp*"):
         for line in table.read_text().splitlines()[1:]:

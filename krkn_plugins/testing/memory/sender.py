@@ -30,7 +30,7 @@ class Answer(NamedTuple):
 
 class ScriptedSender:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self.source = store, "192.0.2.1"
         self.script: Callable[[str], Answer] = lambda url: Answer()
         """Is given the URL as each request leaves."""
 
@@ -40,6 +40,9 @@ class ScriptedSender:
 
         class Scripted(Client):
             operation = "GET"
+
+            def source(self) -> str:
+                return sender.source
 
             async def invoke(self, user: int) -> Reply:
                 status, seconds = sender.script(self.url)
