@@ -146,7 +146,8 @@ class Outcome:
         """Why it can prove nothing."""
         if not self.hit:
             return f"no fault was injected: {self.trouble_before or self.record.message}"
-        if not self.effect:
+        was_felt = any(each.effect and each.effect.observed for each in self.record.hits)
+        if not (self.effect or (was_felt and self.failures())):
             return self.record.message
         before = self.traffic(Stage.BEFORE)
         if before.errors > CLEAN_ERROR_RATE * before.requests:
