@@ -64,9 +64,7 @@ class _Steady(Wrapper):
     def _require_health(self, scope: TickScope) -> None:
         context, probes = scope.context, self.spec.before
         with reading(probes, None, context, scope.measured) as read:
-            if problem := _record(
-                _read(probes, partial(settled, read, context.cancel), context), "steadyState.before", context
-            ):
+            if problem := _record(_read(probes, read, context), "steadyState.before", context):
                 raise ChaosError(f"not steady before the fault, so none was injected: {problem}")
         if all(each.origin is Origin.HERE for each in probes):
             # A pod that cannot start must show before the fault.
@@ -78,7 +76,7 @@ class _Steady(Wrapper):
         with reading(spec.after, spec.interval, context, scope.measured) as read:
             deadline = clock.Deadline(spec.recovery_timeout)
             while True:
-                readings = _read(spec.after, partial(settled, read, context.cancel), context)
+                readings = _read(spec.after, read, context)
                 if deadline.passed or all(found.holds for _, found in readings):
                     return _record(readings, "steadyState.after", context)
                 try:
@@ -89,13 +87,10 @@ class _Steady(Wrapper):
 
 
 def _read(probes: Sequence[Probe], read: Read, context: Context) -> list[tuple[Probe, Reading]]:
-    """In order, up to the first that does not pass. No answer is not passing."""
+    """In order, up to the first that does not pass."""
     readings = []
     for probe in probes:
-        try:
-            found = context.cancel.interruptible(partial(read, probe))
-        except ChaosError as error:
-            found = Reading(False, str(error))
+        found = context.cancel.interruptible(partial(settled, read, context.cancel, probe))
         readings.append((probe, found))
         if not found.holds:
             break

@@ -1,13 +1,11 @@
 """A probe that ends the run when it fires."""
 
-from collections.abc import Callable
 from functools import partial
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.exec import Commands
-from krkn_plugins.middleware.support.probes import Probe, Reading
+from krkn_plugins.middleware.support.probes import Probe, Reading, as_health
 from krkn_plugins.middleware.support.prometheus import OnNoData
-from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.spec import Choice
 from krkn_plugins.model.values import Duration, PositiveDuration
 
@@ -31,7 +29,7 @@ class AbortCondition(Probe):
     def read(self, api: Api, namespace: str, commands: Commands) -> Reading:
         """It holds unless it fires. Raises ChaosError if a probe that looks for trouble could not look."""
         if self.k8s or self.exec:
-            return _as_health(partial(super().read, api, namespace, commands))
+            return as_health(partial(super().read, api, namespace, commands))
         return self.read_over_network()
 
     def read_over_network(self) -> Reading:
@@ -45,11 +43,4 @@ class AbortCondition(Probe):
         if self.http and self.http.expected_status >= 400 and not self.http.statuses:
             trouble = self.http.read(self.timeout)
             return Reading(not trouble.holds, trouble.message)
-        return _as_health(super().read_over_network)
-
-
-def _as_health(read: Callable[[], Reading]) -> Reading:
-    try:
-        return read()
-    except ChaosError as error:
-        return Reading(False, str(error))
+        return as_health(super().read_over_network)

@@ -8,19 +8,12 @@ from krkn_plugins.authoring.middleware import TickScope
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import Task
 from krkn_plugins.load.spec import Origin
-from krkn_plugins.middleware.support.probes import Probe, Reading
+from krkn_plugins.middleware.support.probes import Probe, Reading, as_health
 from krkn_plugins.middleware.support.readers import Read, reading
-from krkn_plugins.model.errors import Cancelled, ChaosError
+from krkn_plugins.model.errors import Cancelled
 from krkn_plugins.model.events import CheckMade
 
 _USUAL_INTERVAL = 1
-
-
-def _answer(read: Read, probe: Probe) -> Reading:
-    try:
-        return read(probe)
-    except ChaosError as error:
-        return Reading(False, str(error))
 
 
 def settled(read: Read, cancel: Cancel, probe: Probe) -> Reading:
@@ -28,7 +21,7 @@ def settled(read: Read, cancel: Cancel, probe: Probe) -> Reading:
     last, in_a_row = None, 0
     # One that keeps changing its mind must end too.
     for _ in range(10 * (probe.failure_threshold + probe.success_threshold)):
-        found = _answer(read, probe)
+        found = as_health(partial(read, probe))
         last, in_a_row = found.holds, in_a_row + 1 if found.holds == last else 1
         if in_a_row >= (probe.success_threshold if found.holds else probe.failure_threshold):
             return found
@@ -45,7 +38,7 @@ def during(probes: Sequence[Probe], scope: TickScope) -> Iterator[None]:
         probe, failures = probes[position], 0
         with suppress(Cancelled):
             while failures < probe.failure_threshold:
-                found = ended.interruptible(partial(_answer, read, probe))
+                found = ended.interruptible(lambda: as_health(partial(read, probe)))
                 failures = 0 if found.holds else failures + 1
                 latest[position] = found._replace(holds=failures < probe.failure_threshold)
                 # A pod keeps the pace itself, and each of its readings counts.

@@ -3,7 +3,7 @@
 import math
 import socket
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -18,7 +18,7 @@ from krkn_plugins.load.redirects import MOST_REDIRECTS, REDIRECTS, Request
 from krkn_plugins.load.spec import Method, Origin, Tls, revealed_headers
 from krkn_plugins.middleware.support.fetch import Reply, cause_of, fetch
 from krkn_plugins.middleware.support.prometheus import Login, OnNoData, Prometheus, Series, judge
-from krkn_plugins.model.errors import Unreachable
+from krkn_plugins.model.errors import ChaosError, Unreachable
 from krkn_plugins.model.image import STEP_LABEL
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.patterns import Pattern, found_in
@@ -35,6 +35,14 @@ class Reading(NamedTuple):
     message: str
     status: int | None = None
     """Of an HTTP answer."""
+
+
+def as_health(read: Callable[[], Reading]) -> Reading:
+    """No answer is not passing."""
+    try:
+        return read()
+    except ChaosError as error:
+        return Reading(False, str(error))
 
 
 _LONGEST_OUTPUT = 400
