@@ -1,4 +1,4 @@
-"""Starts and ends pods, and plays the part of injectors, of either version of their protocol."""
+"""Starts and ends pods, and plays the part of injectors."""
 
 import json
 from collections import defaultdict
@@ -161,25 +161,23 @@ class Kubelet:
             self._go[order["name"]] = (request, order["at"])
         else:
             self._running.add((*address, name))
-            self._inject(address, order, request, report)
+            self._inject(address, order, report)
             self._running.discard((*address, name))
         show(terminated={"exitCode": status})
 
-    def _inject(self, address: Address, order: Json, request: Request, report: Callable[..., None]) -> None:
+    def _inject(self, address: Address, order: Json, report: Callable[..., None]) -> None:
         name, clock = order["name"], self._clock
 
         def is_over() -> bool:
             pod = self._store.find("pods", *address)
             return name in self._stopped or not pod or "deletionTimestamp" in pod["metadata"]
 
-        if order["version"] > 1:
-            report("ready")
-            clock.wait_until(lambda: name in self._go or is_over(), 2 * (order["start_by"] - clock.now()))
-            if name not in self._go or clock.wait_until(is_over, self._go[name][1] - clock.now()):
-                report("gone")
-                return
-            request = self._go[name][0]
-        effect = self._cluster.begin_effect(request, *address, order["action"])
+        report("ready")
+        clock.wait_until(lambda: name in self._go or is_over(), 2 * (order["start_by"] - clock.now()))
+        if name not in self._go or clock.wait_until(is_over, self._go[name][1] - clock.now()):
+            report("gone")
+            return
+        effect = self._cluster.begin_effect(self._go[name][0], *address, order["action"])
         report("in place", "memory")
         if order["action"] == "container-kill":
             self.end_container(*address)
