@@ -85,7 +85,7 @@ def stop_injector(remote: Remote, injector: EphemeralContainer) -> InjectorExit:
             effect = MeasuredEffect(round(measure.amount, 2), measure.unit, measure.detail)
             result = result._replace(effect=effect, flaw=measure.flaw)
         if gone.spared is not None:
-            settings = request.unpacked().settings
+            settings = request.settings
             delay = settings.get("delay", settings.get("latency", RESEND_SECONDS))
             result = result._replace(callers=Callers(gone.spared, delay, settings.get("percent", 100) / 100))
         return result._replace(held_for=placed and gone.at - placed.at, restarted=gone.detail == CONTAINER_ENDED)

@@ -198,11 +198,8 @@ class Inject(PodAction, PreparedAction):
                 raise ChaosError(why)
             start_by = context.api.now() + context.options.start_timeout
             request = injector.request._replace(settings=settings, start_by=start_by)
-            return (
-                {}
-                if injector.companion(suffix).spec
-                else injector.copy_as(injector.companion(suffix), "update", as_argument(request))
-            )
+            updater = injector.companion(suffix)
+            return {} if updater.spec else injector.copy_as(updater, "update", as_argument(request))
 
         remote.update(patch_for, EPHEMERAL_CONTAINERS)
         while not deadline.passed:
@@ -275,16 +272,13 @@ class Inject(PodAction, PreparedAction):
         try:
             yield
         except ChaosError as error:
-            if isinstance(error, ApiError) and error.status == 404:
-                raise TargetGone from None
             why = None
-            if (
-                isinstance(error, ApiError)
-                and error.status in (403, 422)
-                and "cannot patch resource" not in error.detail
-            ):
-                on_openshift = read_admission(context.api, context.namespace).assigned_user is not None
-                why = explain_refusal(error.detail, self.capabilities, on_openshift)
+            if isinstance(error, ApiError):
+                if error.status == 404:
+                    raise TargetGone from None
+                if error.status in (403, 422) and "cannot patch resource" not in error.detail:
+                    on_openshift = read_admission(context.api, context.namespace).assigned_user is not None
+                    why = explain_refusal(error.detail, self.capabilities, on_openshift)
             raise ChaosError(f"cannot {self.verb} {self.target}: {why or error}") from None
 
 
