@@ -8,7 +8,7 @@ from inspect import isabstract
 
 from krkn_plugins import kinds
 from krkn_plugins.authoring.kind import Kind
-from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.errors import InputError, load_installed
 from krkn_plugins.model.words import folded
 
 ENTRY_POINT_GROUP = "krkn_plugins.kinds"
@@ -31,10 +31,7 @@ def installed_kind(name: str) -> type[Kind] | None:
 
 
 def _load(point: EntryPoint) -> type[Kind]:
-    try:
-        loaded = point.load()
-    except Exception as error:
-        raise InputError(f"the installed kind {point.name} ({point.value}) does not load: {error!r}") from None
+    loaded = load_installed(f"kind {point.name} ({point.value})", point.load)
     if not (isinstance(loaded, type) and issubclass(loaded, Kind) and folded(loaded.__name__) == folded(point.name)):
         raise InputError(f"the entry point {point.name} ({point.value}) should be a Kind of that name")
     if isabstract(loaded):

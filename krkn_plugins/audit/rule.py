@@ -16,7 +16,7 @@ from krkn_plugins.audit.component import Component, seconds_to_fail
 from krkn_plugins.audit.outcome import Outcome
 from krkn_plugins.audit.trial import LONGEST_HOLD, Trial, cut
 from krkn_plugins.load.checks import Limits
-from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.errors import InputError, load_installed
 from krkn_plugins.model.objects import Json, Pod
 
 ENTRY_POINT_GROUP = "krkn_plugins.rules"
@@ -180,14 +180,10 @@ def all_rules() -> list[type[Rule]]:
     modules = [import_module(f"{rules.__name__}.{each.name}") for each in pkgutil.iter_modules(rules.__path__)]
     found = [each for module in modules for each in vars(module).values() if _is_rule(each)]
     for point in entry_points(group=ENTRY_POINT_GROUP):
-        try:
-            found.append(point.load())
-        except Exception as error:
-            raise InputError(f"the installed rule {point.name} ({point.value}) does not load: {error!r}") from None
+        named = f"{point.name} ({point.value})"
+        found.append(load_installed(f"rule {named}", point.load))
         if not _is_rule(found[-1]):
-            raise InputError(
-                f"the entry point {point.name} ({point.value}) should be a Rule with a name and a severity"
-            )
+            raise InputError(f"the entry point {named} should be a Rule with a name and a severity")
     return sorted(set(found), key=lambda each: (-each.severity, each.name))
 
 

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Collection
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import entry_points
 from inspect import isabstract
 from typing import Any
@@ -13,7 +13,7 @@ from krkn_plugins import middleware
 from krkn_plugins.authoring.middleware import Middleware
 from krkn_plugins.authoring.schedule import Schedule
 from krkn_plugins.documents.reader import RawDocument
-from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.errors import InputError, load_installed
 from krkn_plugins.model.spec import Blank, Locator, parse
 from krkn_plugins.model.words import folded, suggestion
 
@@ -33,10 +33,7 @@ def middleware_homes() -> dict[str, str]:
 
 def find_middleware(key: str) -> type[Middleware]:
     home = middleware_homes()[key]
-    try:
-        found = pkgutil.resolve_name(home)
-    except Exception as error:
-        raise InputError(f"the installed middleware {key} ({home}) does not load: {error!r}") from None
+    found = load_installed(f"middleware {key} ({home})", partial(pkgutil.resolve_name, home))
     if not (isinstance(found, type) and issubclass(found, Middleware) and found.key() == key) or isabstract(found):
         raise InputError(f"the entry point {key} ({home}) should be a Middleware of that name, with a `wrapper`")
     return found

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from krkn_plugins.load import clients
 from krkn_plugins.load.ledger import UNRESOLVED, Reply
 from krkn_plugins.load.spec import LoadSpec
-from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.errors import InputError, load_installed
 from krkn_plugins.model.latency import Ending
 from krkn_plugins.runtime.secret_values import reveal_url
 
@@ -96,10 +96,7 @@ def find_client(scheme: str) -> type[Client] | None:
             if found := _as_client_of(scheme, member):
                 return found
     for point in entry_points(group=ENTRY_POINT_GROUP, name=scheme):
-        try:
-            found = _as_client_of(scheme, point.load())
-        except Exception as error:
-            raise InputError(f"the installed client {point.name} ({point.value}) does not load: {error!r}") from None
+        found = _as_client_of(scheme, load_installed(f"client {point.name} ({point.value})", point.load))
         if not found:
             raise InputError(f"the entry point {point.name} ({point.value}) should be a Client with that scheme")
         return found

@@ -1,5 +1,8 @@
 """Errors whose message is all that a user needs, so they are shown with no traceback."""
 
+from collections.abc import Callable
+from typing import Any
+
 
 class ChaosError(Exception):
     """Work that was asked for could not be done. Exit status 1."""
@@ -33,3 +36,11 @@ def explain(error: BaseException) -> str:
     if isinstance(error, ChaosError):
         return str(error)
     return f"unexpected {type(error).__name__}: {error}"
+
+
+def load_installed(what: str, load: Callable[[], object]) -> Any:
+    """Another package's module may raise anything while it is imported."""
+    try:
+        return load()
+    except Exception as error:
+        raise InputError(f"the installed {what} does not load: {error!r}") from None

@@ -43,7 +43,8 @@ def audit(world, monkeypatch):
     expose(world, "web", "10.96.0.1")
 
     def run(rule, **fields):
-        monkeypatch.setattr(rules, "entry_points", lambda group: [SimpleNamespace(load=lambda: rule)])
+        point = SimpleNamespace(name=rule.name, value=f"{__name__}:{rule.__name__}", load=lambda: rule)
+        monkeypatch.setattr(rules, "entry_points", lambda group: [point])
         return world.run(scenario("Audit", prove=True, rules=rule.name, rate=10, **fields)).wait()
 
     return run

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
@@ -14,7 +14,7 @@ from krkn_plugins.documents.envelope import API_VERSIONS
 from krkn_plugins.documents.formats.foreign import problem_with
 from krkn_plugins.documents.graph_plan import has_only_nodes
 from krkn_plugins.documents.reader import RawDocument
-from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.errors import InputError, load_installed
 from krkn_plugins.model.image import WORKFLOW_KIND
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.policy import POLICY_KIND
@@ -42,13 +42,8 @@ class Translated:
 @cache
 def _readers() -> list[Reader]:
     homes = [f"krkn_plugins.documents.formats.{each}:read" for each in _BUILT_IN]
-    found = []
-    for home in (*homes, *(each.value for each in entry_points(group=ENTRY_POINT_GROUP))):
-        try:
-            found.append(resolve_name(home))
-        except Exception as error:
-            raise InputError(f"the installed reader {home} does not load: {error!r}") from None
-    return found
+    homes += [each.value for each in entry_points(group=ENTRY_POINT_GROUP)]
+    return [load_installed(f"reader {home}", partial(resolve_name, home)) for home in homes]
 
 
 def _needs_no_reader(source: RawDocument) -> bool:
