@@ -136,6 +136,11 @@ class Outcome:
         return not self.record.load or self.record.load.complete
 
     @property
+    def is_doubted(self) -> bool:
+        """Whether its fault had an effect, and the tick still could not pass, as when the load did not meet it."""
+        return bool(self.effect) and self.record.verdict is Verdict.INCONCLUSIVE
+
+    @property
     def trouble_before(self) -> str | None:
         """With which the load kept the fault from starting."""
         failed = [each for _, each in self.record.checks if each.name == BEFORE_FAULT_CHECK and not each.passed]

@@ -143,7 +143,7 @@ class Proving:
         if trial.dependency and trial.shows_need and outcome.requests and not outcome.why_void:
             if outcome.failures(until=outcome.end):
                 trial.dependency.need = "hard"
-            elif outcome.is_complete:
+            elif outcome.is_complete and not outcome.is_doubted:
                 trial.dependency.need = "soft"
         for finding in own:
             finding.judge(outcome)

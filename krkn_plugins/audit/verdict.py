@@ -66,6 +66,8 @@ def _require_load(outcome: Outcome) -> None:
         raise NotTried("a part of the load's results was lost; run the audit again")
     if not (load and load.kept_rate and load.stages[Stage.DURING].requests):
         raise NotTried("the load did not cover the fault at its rate; try a lower `rate`")
+    if outcome.is_doubted:
+        raise NotTried(outcome.record.message)
 
 
 def judge_audit(findings: Sequence[Finding], stopped: Result | None, app: App, names_rules: bool) -> Result:

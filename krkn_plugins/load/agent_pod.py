@@ -92,6 +92,10 @@ class AgentPod:
             if fault.unanswered:
                 fault.leave_unsettled()
             else:
+                # While it starts it drops SIGTERM, as PID 1, and would then send for all of its grace period.
+                if fault.state is FaultState.ACTIVE and not self._listener.has_heard:
+                    with suppress(ChaosError):
+                        self._context.api.delete(PODS, self._context.namespace, self._name, {"gracePeriodSeconds": 1})
                 undo_faults(self._context.api, [fault])
         self._removed.set()
         if self._follower:

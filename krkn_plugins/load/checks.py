@@ -29,6 +29,8 @@ class Limits:
     outage: Duration | None = None
     hung_after: float = math.inf
     """A request that takes this long counts as failed, unless some did so before the fault."""
+    interval: float = 0
+    """Between two operations."""
 
     @property
     def are_given(self) -> bool:
@@ -73,6 +75,8 @@ class Checker:
     def trouble_before(self) -> str | None:
         """Why no fault may start now: what is wrong with the last seconds of the load."""
         history, slices = self.history, self.history.slices
+        if history.lost_until == math.inf:
+            return "is no longer sent, since a pod that sent it went away"
         if outage := history.current_outage:
             return f"has had no successful answer for {outage.seconds:.1f}s"
         since = slices[-1].at + SLICE_SECONDS - LEAD_SECONDS if slices else 0
@@ -129,10 +133,12 @@ class Checker:
             yield "", self._traffic(Stage.BEFORE)
             return
         yield " during the fault", self._traffic(Stage.DURING)
+        # Slow requests from before the fault have met it too, and must not dilute those that left in it.
+        yield " from the fault's start on", self._traffic(Stage.DURING, since=self.times.started_at - SLICE_SECONDS)
         yield " after the recovery", self._traffic(Stage.AFTER)
-        # The wait for removed pods to exit may be long, so each end of it is judged on its own too.
+        # That time may be long, so each end of it is judged on its own too.
+        yield " right after the recovery", self._traffic(Stage.AFTER, until=self.times.over_at + TAIL_SECONDS)
         if exit_at := self.times.exit_at:
-            yield " right after the recovery", self._traffic(Stage.AFTER, until=self.times.over_at + TAIL_SECONDS)
             yield " as the removed pods exited", self._traffic(Stage.AFTER, since=exit_at - TAIL_SECONDS)
 
     def _checks_of(self, parts: dict[str, Traffic], since: float) -> list[Check]:
@@ -144,7 +150,8 @@ class Checker:
             said = f"{worst.errors} of {worst.requests} requests failed{when}, and the limit is {limits.error_rate:.2%}"
             checks.append(Check(Limit.ERROR_RATE, worst.errors <= limits.error_rate * worst.requests, said))
         if limits.p99:
-            p99, when = max((traffic.percentile(0.99) or 0, when) for when, traffic in judged.items())
+            when = max(judged, key=lambda each: judged[each].percentile(0.99) or 0)
+            p99 = judged[when].percentile(0.99) or 0
             said = f"p99 is {p99 * 1000:.0f}ms{when}, and the limit is {limits.p99}"
             checks.append(Check(Limit.P99, p99 <= limits.p99, said))
         if limits.outage is not None:
@@ -163,8 +170,11 @@ class Checker:
                 return f"the load ended {times.over_at - ended_at:.1f}s before the fault and its recovery did; {advice}"
             if ended_at < (times.exit_at or 0):
                 return f"the load ended while a removed pod was still running; {advice}"
-            if not during.requests:
+            held = self.history.between(since=times.held_since, until=times.held_until - SLICE_SECONDS).traffic
+            if not during.requests or (1 <= times.held_until - times.held_since < math.inf and not held.requests):
                 return "no request of the load met the fault; send more of them"
+        if limits.outage is not None and limits.interval > max(limits.outage, SLICE_SECONDS):
+            return f"an outage of {limits.outage} could fall between two requests; raise the load's `rate`"
         if (times.started_at or limits.outage is not None) and self.unended_outage:
             return "an outage outlasted the load, so its length is not known"
         judges_only_latency = limits.p99 and limits.error_rate is None and limits.outage is None
@@ -180,7 +190,8 @@ class Checker:
         held, seconds = self.history.between(since=times.held_since, until=times.held_until), 0.0
         if times.held_until <= self.history.whole_until and held.traffic.requests > 1:
             seconds = times.held_until - times.held_since
-        if seconds >= _STALL_SECONDS and (held.first_success_at or math.inf) >= times.held_until - 0.5:
+        usual = self._traffic(Stage.BEFORE).percentile(0.5) or 0
+        if seconds >= _STALL_SECONDS + usual and (held.first_success_at or math.inf) >= times.held_until - 0.5:
             return f"no request was answered in the {seconds:.1f}s that the fault held"
         during = self._traffic(Stage.DURING)
         hung = during.slower_than(hung_after)

@@ -36,6 +36,7 @@ class Client(ABC):
     schemes: ClassVar[tuple[str, ...]]
     operation: str
     """What reports call one, such as GET."""
+    only_connects: ClassVar[bool] = False
 
     def __init__(self, url: str, spec: LoadSpec) -> None:
         """It opens nothing, since it is also made to check a load before a run. It may raise InputError."""

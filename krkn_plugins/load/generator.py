@@ -4,6 +4,7 @@ import asyncio
 import math
 import resource
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from krkn_plugins.base import clock
@@ -17,18 +18,20 @@ _SKIPPED_AFTER_SECONDS = 1
 _LONGEST_SLEEP_SECONDS = 0.1
 # Catching up must not starve the answers.
 _MOST_AT_ONCE = 100
+# The most that macOS grants.
+_WANTED_FILES = 10_240
 
 
 class Generator:
-    def __init__(self, client: Client, emit: Callable[[Batch], None], clock_offset: float = 0) -> None:
+    def __init__(self, client: Client, emit: Callable[[Batch], None], sender: int = 0, clock_offset: float = 0) -> None:
         """`clock_offset` is how far this machine's clock is ahead of the run's."""
         self._client, self._emit, self._ledger = client, emit, Ledger()
         self._origin = clock.now() - clock_offset - clock.monotonic()
-        self._timeout = client.spec.timeout
+        self._sender, self._timeout = sender, client.spec.timeout
         self._open: set[asyncio.Task[None]] = set()
         self._emit_at, self._source = 0.0, ""
         # Hanging operations must not use up the files that the run needs for its undo.
-        self._sockets = asyncio.Semaphore(min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2, MOST_OPEN_OPERATIONS))
+        self._sockets = asyncio.Semaphore(min(_most_files() // 2, MOST_OPEN_OPERATIONS))
 
     def run(self, finish: Cancel, abandon: Cancel) -> None:
         """After `finish`, or its time, it waits for the operations that are under way. After `abandon` it does not."""
@@ -37,7 +40,7 @@ class Generator:
             runner.run(self._run(finish, abandon))
 
     async def _run(self, finish: Cancel, abandon: Cancel) -> None:
-        await self._client.open()
+        await asyncio.wait_for(self._client.open(), self._timeout)
         try:
             await self._send_until(lambda: bool(finish.reason or abandon.reason))
             while self._open and not abandon.reason:
@@ -48,11 +51,13 @@ class Generator:
             await asyncio.gather(*self._open, return_exceptions=True)
             self._emit(self._ledger.close())
         finally:
-            await self._client.close()
+            await asyncio.wait_for(self._client.close(), self._timeout)
 
     async def _send_until(self, is_over: Callable[[], bool]) -> None:
         spec, ledger, started, number = self._client.spec, self._ledger, self._now(), 0
         rate, users, seconds = spec.rate_of_a_sender, spec.users_of_a_sender, spec.duration or math.inf
+        if spec.pods > 1:  # They take turns, by the clock that they share.
+            started += (self._sender / spec.total_rate - started) % (1 / rate)
         while True:
             now = self._now()
             elapsed = min(now - started, seconds)
@@ -62,7 +67,7 @@ class Generator:
             if elapsed >= seconds or is_over():
                 ledger.stop(now)
                 return
-            for _ in range(min(int(elapsed * rate) + 1 - number, _MOST_AT_ONCE)):
+            for _ in range(min(math.floor(elapsed * rate) + 1 - number, _MOST_AT_ONCE)):
                 if len(self._open) < MOST_OPEN_OPERATIONS:
                     task = asyncio.create_task(self._invoke(ledger.send(now, started + number / rate), number % users))
                     self._open.add(task)
@@ -92,3 +97,11 @@ class Generator:
 
     def _now(self) -> float:
         return self._origin + clock.monotonic()
+
+
+def _most_files() -> int:
+    """A shell's usual limit would make requests wait for a socket, and count that against the app."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _WANTED_FILES)), hard))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Self
 
-from krkn_plugins.load.ledger import Batch, Seen, Slice, moment_of
+from krkn_plugins.load.ledger import SLICE_SECONDS, Batch, Seen, Slice, moment_of
 from krkn_plugins.load.outages import Outage, Outages
 from krkn_plugins.model.events import Stage
 from krkn_plugins.model.measurements import Measurements
@@ -45,7 +45,8 @@ class FaultTimes:
 
     def are_alike(self, earlier: Slice, later: Slice) -> bool:
         """Whether no check would tell them apart."""
-        borders = (self.over_at + TAIL_SECONDS, (self.exit_at or 0) - TAIL_SECONDS, self.held_since, self.held_until)
+        borders = [(self.started_at or 0) - SLICE_SECONDS, self.held_since, self.held_until]
+        borders += [self.over_at + TAIL_SECONDS, (self.exit_at or 0) - TAIL_SECONDS]
         return earlier.stage is later.stage and not any(earlier.at < each <= later.at for each in borders)
 
 

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from krkn_plugins.load.history import History
 from krkn_plugins.model.events import Stage
 from krkn_plugins.model.latency import Traffic
-from krkn_plugins.model.measurements import RESEND_SECONDS, FaultMeasurement
+from krkn_plugins.model.measurements import RESEND_SECONDS, FaultMeasurement, Measurements, Needs
 
 # If fewer suffer of the requests that should have, it may be chance.
 _SUFFERING_SHARE = 0.1
@@ -19,8 +19,13 @@ _LOADS_SHARE = 1 / 3
 @dataclass(frozen=True)
 class Meeting:
     history: History
-    faults: Sequence[FaultMeasurement]
+    measured: Measurements
     from_pods: bool
+    only_connects: bool
+
+    @property
+    def faults(self) -> Sequence[FaultMeasurement]:
+        return self.measured.started
 
     def shows_uncounted_effect(self) -> bool:
         """Whether the load suffered under faults that have nothing else to show."""
@@ -30,21 +35,35 @@ class Meeting:
         """None if the load met them, or if that cannot be known."""
         if not (felt := [each for each in self.faults if each.is_felt]):
             return None
-        if all(each.may_be_felt_uncounted for each in felt) and not self._has_suffered:
-            said = f"the {felt[0]} was felt, but no request of the load is known to have met it"
-            return f"{said}; send the load to what needs that pod, with `from: cluster`"
+        if not self._has_suffered and (why := self._why_unsure(felt)):
+            return why
         spared = {each: calls for each in self.faults if (calls := self._spared_calls(each))}
         if not spared or (not self.from_pods and sum(spared.values()) < _LOADS_SHARE * self._during.requests):
             return None
         fault, calls = max(spared.items(), key=lambda each: each[1])
         should_suffer = min(calls, self._during.requests) * (fault.callers.share if fault.callers else 1)
-        if self._suffering(fault) > _SUFFERING_SHARE * should_suffer:
+        if self._suffering(fault) >= max(2, _SUFFERING_SHARE * should_suffer):
             return None
         said = f"the load shows no trace of the {fault}"
-        if self._is_forwarded:
+        if self.is_forwarded:
             return f"{said}, since a forwarded port leads to the pod's loopback, which is spared; use `from: cluster`"
         if all(each in spared for each in felt):
             return f"{said}, though it called that pod; aim the fault at the load's calls, or send more that it matches"
+        return None
+
+    def _why_unsure(self, felt: Sequence[FaultMeasurement]) -> str | None:
+        """For a load that shows no trace of them."""
+        if all(each.may_be_felt_uncounted for each in felt):
+            said = f"the {felt[0]} was felt, but no request of the load is known to have met it"
+            return f"{said}; send the load to what needs that pod, with `from: cluster`"
+        said = f"the load shows no trace of the {felt[0]}"
+        if self.only_connects and self.is_forwarded:
+            return f"{said}, and a forwarded port accepts connections by itself; use `from: cluster`"
+        if self.only_connects and all(each.needs is Needs.REQUESTS for each in felt):
+            return f"{said}, since it makes no request; give it an http:// URL"
+        has_other_pods = any(ready > len(self.faults) for _, _, ready in self.measured.ready)
+        if self.is_forwarded and has_other_pods and all(each.callers for each in felt):
+            return f"{said}, and its port may be forwarded to another pod; use `from: cluster`, or `count: 100%`"
         return None
 
     @property
@@ -52,7 +71,7 @@ class Meeting:
         return any(self._suffering(each) >= max(2, _SUFFERING_SHARE * self._during.requests) for each in self.faults)
 
     @property
-    def _is_forwarded(self) -> bool:
+    def is_forwarded(self) -> bool:
         return not self.from_pods and any(ip_address(each).is_loopback for each in self.history.sources)
 
     @property
@@ -60,7 +79,7 @@ class Meeting:
         return self.history.between(Stage.DURING, until=max(each.ended_at or math.inf for each in self.faults)).traffic
 
     def _spared_calls(self, fault: FaultMeasurement) -> int:
-        addresses = {"127.0.0.1", "::1"} if self._is_forwarded else self.history.sources
+        addresses = {"127.0.0.1", "::1"} if self.is_forwarded else self.history.sources
         return sum(fault.callers.spared.get(each, 0) for each in addresses) if fault.callers else 0
 
     def _suffering(self, fault: FaultMeasurement) -> float:
@@ -69,4 +88,10 @@ class Meeting:
         delay = fault.callers.delay if fault.callers else RESEND_SECONDS
         late = (before.percentile(0.5) or 0) + 0.8 * delay if delay else math.inf
         scale = during.requests / max(1, before.requests)
-        return max(during.errors - scale * before.errors, during.slower_than(late) - scale * before.slower_than(late))
+
+        def usual(count: int, unseen: int) -> float:
+            """With three standard errors, since the time before a fault is short."""
+            return scale * count + 3 * math.sqrt(scale * (1 + scale) * (count + unseen))
+
+        more_late = during.slower_than(late) - usual(before.slower_than(late), unseen=1)
+        return max(during.errors - usual(before.errors, unseen=0), more_late)

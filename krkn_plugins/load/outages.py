@@ -13,7 +13,6 @@ _SHORTEST_SILENCE_SECONDS = 0.5
 class Outage:
     at: float
     seconds: float
-    ended: bool = True
 
     @property
     def until(self) -> float:
@@ -40,21 +39,21 @@ class Outages:
             self._has_error = True
         if not seen & (Seen.SUCCESS | Seen.LOST):
             return None
-        outage = self._keep(self.current(at), ended=True)
+        outage = self._keep(self.current(at))
         if Seen.SUCCESS in seen:
             self._shortest_wait = min(self._shortest_wait, at - self._waiting_since)
         self._waiting_since, self._has_error = None, False
         return outage
 
     def close(self, at: float) -> Outage | None:
-        return self._keep(self.current(at), ended=False)
+        return self._keep(self.current(at))
 
     def current(self, now: float) -> Outage | None:
         if self._waiting_since is None or now <= self._waiting_since:
             return None
         seconds = round(now - self._waiting_since, 2)
         if self._has_error or seconds > max(_SHORTEST_SILENCE_SECONDS, 2 * self._shortest_wait):
-            return Outage(self._waiting_since, seconds, ended=False)
+            return Outage(self._waiting_since, seconds)
         return None
 
     def longest(self, since: float, now: float) -> float:
@@ -62,10 +61,10 @@ class Outages:
         outages = filter(None, (*self._kept, self.current(now)))
         return max((each.seconds for each in outages if each.until > since), default=0)
 
-    def _keep(self, found: Outage | None, ended: bool) -> Outage | None:
+    def _keep(self, found: Outage | None) -> Outage | None:
         if not found:
             return None
         # One that a longer one has followed is never the longest again, so the list stays short.
         self._kept = [each for each in self._kept if each.seconds > found.seconds]
-        self._kept.append(outage := Outage(found.at, found.seconds, ended))
-        return outage
+        self._kept.append(found)
+        return found

@@ -17,16 +17,21 @@ class Request(NamedTuple):
         """As a browser would send it. None if it leads out of the origin, or nowhere."""
         try:
             target = urljoin(self.url, location)
-            if not location or _origin_of(target) != _origin_of(self.url):
+            if not location or _origin_of(target) not in self._origins():
                 return None
         except ValueError:
             return None
-        # The first URL's login stays.
+        # The first URL's address and login stay.
         url = urlsplit(target)._replace(netloc=urlsplit(self.url).netloc).geturl()
         if (status == 303 and self.method != "HEAD") or (status in (301, 302) and self.method == "POST"):
             headers = {name: value for name, value in self.headers.items() if not name.lower().startswith("content-")}
             return Request("GET", url, headers)
         return self._replace(url=url)
+
+    def _origins(self) -> list[tuple[str, str | None, int]]:
+        """A server that is called by address knows itself by the Host header."""
+        hosts = [value for name, value in self.headers.items() if name.lower() == "host"]
+        return [_origin_of(self.url), *(_origin_of(urljoin(self.url, f"//{each}")) for each in hosts)]
 
 
 def _origin_of(url: str) -> tuple[str, str | None, int]:

@@ -43,12 +43,13 @@ def from_here(client: Client, receiver: Receiver, cancel: Cancel, awaits_answers
 
 class LoadJob(Spec):
     load: LoadSpec
+    sender: int
     clock_offset: float
     """How far the API server's clock is ahead of the run's. A node's is taken to agree with the API server's."""
 
 
 def _send(job: LoadJob, say: Callable[[Batch], None], finish: Cancel) -> None:
-    Generator(client_for(job.load), say, job.clock_offset).run(finish, Cancel())
+    Generator(client_for(job.load), say, job.sender, job.clock_offset).run(finish, Cancel())
 
 
 SEND_LOAD = Work("load", LoadJob, Batch, _send)
@@ -56,9 +57,9 @@ SEND_LOAD = Work("load", LoadJob, Batch, _send)
 
 @contextmanager
 def from_pods(spec: LoadSpec, receiver: Receiver, context: Context, leftovers: list[str]) -> Iterator[None]:
-    job = LoadJob(load=spec, clock_offset=context.api.now() - clock.now())
-    pods = []
+    clock_offset, pods = context.api.now() - clock.now(), []
     for sender in range(spec.pods):
+        job = LoadJob(load=spec, sender=sender, clock_offset=clock_offset)
         listener = Listener(SEND_LOAD, partial(receiver.on_batch, sender), partial(receiver.on_loss, sender))
         pods.append(AgentPod(context, job, listener, on_end=partial(receiver.on_end, sender)))
     with running(pods, leftovers, spec.mebibytes_of_a_sender):

@@ -41,7 +41,8 @@ class Session:
         self._history, self._lock = History(spec.pods), threading.Lock()
         self._sending = ExitStack()
         self._started: events.LoadStarted | None = None
-        self._is_announced = self._is_closing = False
+        self._is_announced = self._is_closing = self._only_connects = False
+        self._last_moment: clock.Deadline | None = None
         self._expects_fault = self._is_whole = self._gave_up = False
 
     def __enter__(self) -> Self:
@@ -65,13 +66,17 @@ class Session:
             self._sending.enter_context(from_pods(spec, self, context, self._measured.leftovers))
         else:
             self._sending.enter_context(from_here(client, self, context.cancel, lambda: self._is_whole))
+        self._only_connects = client.only_connects
+        if spec.duration:  # A pod on a lost node would be awaited for ever.
+            self._last_moment = clock.Deadline(spec.duration + spec.timeout + _PATIENCE_SECONDS)
 
     def lead_in(self) -> None:
         """No fault is injected into an app that does not answer."""
         if not self._started:
             self.start()
         lead = clock.Deadline(0 if self._spec.duration else LEAD_SECONDS)
-        self._wait_until(_has_answered_or_is_hopeless, clock.Deadline(self._spec.timeout + _PATIENCE_BEFORE_SECONDS))
+        longest = 1 / self._spec.total_rate + self._spec.timeout + _PATIENCE_BEFORE_SECONDS
+        self._wait_until(_has_answered_or_is_hopeless, clock.Deadline(longest))
         if not self._history.has_success:
             causes = self._ask(lambda checker: checker.history.between().causes)
             needs_a_pod = UNRESOLVED in causes and self._spec.origin is Origin.HERE
@@ -84,10 +89,11 @@ class Session:
         if self._measured.only_reads:
             return
         # The latest operations may be the ones that hang, so they must have ended too.
-        recently, patience = clock.now() - 1, clock.Deadline(_PATIENCE_BEFORE_SECONDS)
+        recently, patience = clock.now() - 1, clock.Deadline(max(_PATIENCE_BEFORE_SECONDS, self._spec.timeout + 2))
 
         def is_healthy(checker: Checker) -> bool:
-            is_known = checker.history.slices and checker.history.settled >= recently
+            slices = checker.history.slices
+            is_known = slices and checker.history.settled >= max(recently, slices[0].at + 3 * SLICE_SECONDS)
             return bool(is_known or not checker.limits.are_given) and not checker.trouble_before()
 
         if not self._wait_until(is_healthy, patience) and (trouble := self._ask(Checker.trouble_before)):
@@ -98,7 +104,7 @@ class Session:
         if not self._is_judged:
             return
         try:
-            self._wait_until(lambda _: False, None if self._spec.duration else clock.Deadline(TAIL_SECONDS))
+            self._wait_until(lambda _: False, self._last_moment or clock.Deadline(TAIL_SECONDS))
             if self._measured.started:
                 self._await_recovery()
         except Cancelled:
@@ -132,10 +138,10 @@ class Session:
         with self._lock:
             return question(Checker(self._history, FaultTimes.of(self._measured), self._spec.limits))
 
-    def _wait_until(self, is_so: Callable[[Checker], bool], deadline: clock.Deadline | None = None) -> bool:
+    def _wait_until(self, is_so: Callable[[Checker], bool], deadline: clock.Deadline) -> bool:
         """False if the deadline passed first, or the load ended."""
         while not self._ask(is_so):
-            if self._history.has_ended or (deadline and deadline.passed):
+            if self._history.has_ended or deadline.passed:
                 return False
             self._context.cancel.sleep(_POLL_SECONDS)
         return True
@@ -169,7 +175,7 @@ class Session:
         spec, measured, recorder, cancel = self._spec, self._measured, self._context.recorder, self._context.cancel
         total = checker.history.between().traffic
         p99 = total.percentile(0.99)
-        meeting, suffered = Meeting(checker.history, measured.started, spec.origin is Origin.CLUSTER), ""
+        meeting, suffered = Meeting(checker.history, measured, spec.origin is Origin.CLUSTER, self._only_connects), ""
         if meeting.shows_uncounted_effect():
             suffered = "the load suffered meanwhile"
             for fault in measured.started:
@@ -177,11 +183,14 @@ class Session:
         recorder.record(
             events.LoadEnded(total.requests, total.errors, p99, checker.kept_rate, checker.is_complete, suffered)
         )
-        measured.load_errors = checker.errors
+        errors = checker.errors
+        measured.load_errors = errors and replace(errors, is_forwarded=meeting.is_forwarded)
         if not self._is_judged:
             return
         if self._is_whole and not cancel.reason:
             checks, doubts = checker.checks(), list(checker.doubts())
+            if not checker.is_complete:  # What is missing may have been successes.
+                checks = checker.settled_breaches(spec.total_rate * (clock.now() - (measured.started_at or 0)))
             if spec.limits.are_given and not doubts and (missed := meeting.why_missed()):
                 doubts.append(missed)
         else:
@@ -198,7 +207,7 @@ class Session:
                 measured.breached_limits.add(limit)
                 measured.failed_checks.append(f"{limit} is breached: {message}")
         outage = checker.unended_outage
-        if self._gave_up and outage and not (cancel.reason or measured.failed_checks):
+        if self._gave_up and outage and checker.is_complete and not (cancel.reason or measured.failed_checks):
             measured.load_gave_up = True
             measured.failed_checks.append(
                 f"the app did not recover: no request succeeded in the last {outage.seconds:.0f}s"

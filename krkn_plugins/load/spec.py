@@ -3,6 +3,7 @@
 import math
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Annotated
 
@@ -78,8 +79,9 @@ class Requests(Spec):
 
 
 def _as_fraction(given: object) -> object:
-    if isinstance(given, str) and given.strip().endswith("%"):
-        return float(given.strip().removesuffix("%")) / 100
+    with suppress(ValueError):
+        if isinstance(given, str) and given.strip().endswith("%"):
+            return float(given.strip().removesuffix("%")) / 100
     return given
 
 
@@ -135,7 +137,7 @@ class LoadSpec(Tls):
     def limits(self) -> Limits:
         # With a duration, the default timeout is too long to show a request that hangs.
         hung_after = self._patience if self.duration and not self.requests.timeout else math.inf
-        return Limits(self.max_error_rate, self.max_p99, self.max_outage, hung_after)
+        return Limits(self.max_error_rate, self.max_p99, self.max_outage, hung_after, 1 / self.total_rate)
 
     @property
     def _patience(self) -> float:

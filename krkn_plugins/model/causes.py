@@ -145,7 +145,7 @@ def _causes(evidence: Evidence) -> Iterator[str]:
 
 def _why_restarted(pod: Pod, warnings: Sequence[WarningEvent]) -> str:
     who = pod.owner or pod.target
-    if "OOMKilled" in pod.last_exit:
+    if pod.last_exit_reason == "OOMKilled":
         return f"{who} ran out of memory"
     if any(each.about == str(pod.target) and each.message.startswith("Liveness probe") for each in warnings):
         return f"the liveness probe of {who} failed under the fault, so the kubelet restarted it"
@@ -154,6 +154,8 @@ def _why_restarted(pod: Pod, warnings: Sequence[WarningEvent]) -> str:
 
 def _causes_of_errors(evidence: Evidence) -> Iterator[str]:
     measured, errors = evidence.measured, evidence.measured.load_errors
+    if errors and errors.never_ended and errors.is_forwarded and "connection refused" in errors.causes:
+        yield "the load's local port closed, as `kubectl port-forward` does when its pod goes; use `from: cluster`"
     ready_at_last = {workload: ready for _, workload, ready in measured.ready}
     if errors and errors.never_ended and all(ready_at_last.values()):
         # Requests that hang may be a backlog that is still draining, and a short wait shows nothing.

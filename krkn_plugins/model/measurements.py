@@ -132,6 +132,8 @@ class LoadErrors:
     """The median latency in their last second."""
     earlier: str = ""
     """How many failed before the fault, if it made little difference."""
+    is_forwarded: bool = False
+    """The load went to a port of this machine."""
 
 
 @dataclass

@@ -65,6 +65,8 @@ def shown_url(url: str, any_scheme: bool = False) -> str:
         valid = has_scheme and parts.hostname and parts.port != 0 and url.isprintable()
     except ValueError:
         valid = False
+    if not valid and any_scheme:
+        raise ValueError("should be a URL such as http://HOST/PATH or tcp://HOST:PORT")
     if not valid:
         raise ValueError("should be a URL that starts with http:// or https://")
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"

@@ -180,6 +180,10 @@ def _harder_dependencies(old: shape.Report, new: shape.Report) -> Iterator[str]:
             yield f"{each['from']} can no longer do without {each['to']}"
 
 
+def _are_close(first: float, second: float) -> bool:
+    return max(first, second) <= min(first, second) * shape.CLOSE_ENOUGH
+
+
 def _compare_searches(old: shape.Search, new: shape.Search | None, found: Comparison) -> None:
     name, trials = old["field"], old["trials"] + (new["trials"] if new else [])
     if not new or new["field"] != name or len({each["shown"].endswith("%") for each in trials}) > 1:
@@ -196,5 +200,5 @@ def _compare_searches(old: shape.Search, new: shape.Search | None, found: Compar
     elif held is None:
         if holds is None or old["breaks"] is None or harsher(old["breaks"], holds):
             found.doubts.append("the limits held nowhere in the old search, so it has no value to fall short of")
-    elif holds is None or (breaks is None and harsher(held, holds)):
+    elif holds is None or (harsher(held, holds) and (breaks is None or not _are_close(holds, breaks))):
         found.doubts.append(f"the new search does not show that the limits still hold up to {shown[held]}")

@@ -16,6 +16,7 @@ from krkn_plugins.testing.memory.sender import Answer
 from tests.memory.documents import killing, scenario
 from tests.memory.test_audit import expose
 from tests.memory.test_load import IN_A_POD, edit_logs, load
+from tests.memory.test_load_meets_fault import ADDRESS, report_spared
 from tests.memory.world import Run, bundle_of
 
 
@@ -206,3 +207,14 @@ def test_a_search_repeats_a_trial_whose_load_kept_its_fault_from_starting(world)
     found = search_in(world).ends("passed").report["search"]
 
     assert [each["outcome"] for each in found["trials"]] == ["unclear", "holds", "holds"]
+
+
+def test_a_trial_whose_load_missed_the_fault_clears_nothing(world, audit):
+    class FailsAnotherPath(Evicts):
+        def trial(self, suspicion):
+            return on_one_pod("fail web", suspicion.component, "HttpFault", port=80, status=503, path="/other")
+
+    world.sender.source = ADDRESS
+    report_spared(world, {pod: {ADDRESS: 200} for pod in world.cluster.ready_pods("shop", "web")})
+
+    audit(FailsAnotherPath).ends("inconclusive", "shows no trace")

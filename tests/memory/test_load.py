@@ -1,11 +1,15 @@
 """Whole runs with a load, whose answers a script gives."""
 
+import asyncio
 import json
 import math
+from functools import partial
+from itertools import count, pairwise
 
 import pytest
 
 from krkn_plugins.load.agent import VERSION
+from krkn_plugins.load.client import Client
 from krkn_plugins.testing.memory.sender import Answer
 from tests.memory.documents import killing, network_loss, scale_down, scenario
 
@@ -317,3 +321,144 @@ def test_the_last_words_of_a_pod_that_crashes_are_shown(world):
     run = world.run(killing() | load(**IN_A_POD)).ends("failed", "no fault was injected")
 
     assert "no such client" in " ".join(run.report["warnings"])
+
+
+def every(world, number, bad):
+    sent = count(1)
+    world.sender.script = lambda url: bad if next(sent) % number == 0 else Answer()
+
+
+def test_a_pod_that_is_still_starting_gets_no_grace_in_which_to_send(world):
+    world.deploy()
+    graces, delete = [], world.cluster.api.delete
+
+    def noted(resource, namespace, name, options):
+        graces.append(options.get("gracePeriodSeconds"))
+        delete(resource, namespace, name, options)
+
+    world.cluster.api.delete = noted
+    run = world.run(killing() | load(**IN_A_POD))
+    world.until(lambda: agents(world))
+
+    run.signal().ends("aborted")
+
+    assert graces[0] == 1
+    assert agents(world) == []
+
+
+@pytest.mark.parametrize("fields", [{"duration": "1m"}, {"requests": {"timeout": "20s"}}])
+def test_no_fault_is_made_while_requests_hang_within_a_long_timeout(world, fields):
+    world.deploy()
+    every(world, 4, Answer(200, math.inf))
+
+    assert (
+        world.run(killing() | load(maxErrorRate="1%", **fields)).ends("failed", "no fault was injected").effects == []
+    )
+
+
+def test_no_fault_is_made_once_a_sending_pod_has_gone(world):
+    world.deploy()
+    run = world.run(killing() | load(pods=2, **IN_A_POD))
+    world.sleep(2)
+
+    world.cluster.remove_pod("shop", agents(world)[0])
+
+    assert run.ends("failed", "a pod that sent it went away").effects == []
+
+
+def test_slow_requests_from_before_the_fault_do_not_dilute_its_errors(world):
+    world.deploy()
+    sent = count()
+
+    def script(url):
+        number = next(sent)
+        if world.replicas() < 3 and number % 10 == 1:
+            return Answer(503)
+        return Answer(200, 4) if number % 5 == 0 else Answer()
+
+    world.sender.script = script
+
+    world.run(scale_down("4s") | load(maxErrorRate="6%")).ends("failed", "from the fault's start on")
+
+
+def test_a_long_duration_does_not_hide_errors_right_after_the_recovery(world):
+    world.deploy()
+    run = world.run(scale_down() | load(maxErrorRate="1%", duration="3m"))
+    world.until(lambda: world.cluster.effects and world.cluster.effects[0].ended_at)
+    world.sleep(1)
+
+    is_down_for(world, 1, Answer(503))
+
+    run.ends("failed", "right after the recovery")
+
+
+def test_an_app_that_is_always_slow_has_not_stalled(world):
+    world.deploy()
+    world.sender.script = lambda url: Answer(200, 3)
+
+    world.run(scale_down("3s") | load(maxErrorRate="1%")).ends("passed")
+
+
+def test_lost_successes_make_no_failure(world):
+    world.deploy()
+    answers = iter([Answer(503)] * 5)
+    world.sender.script = lambda url: next(answers, Answer()) if world.replicas() < 3 else Answer()
+    effects = world.cluster.effects
+    edit_logs(world, lambda line: "" if effects and 2 < world.clock.now() - effects[0].at < 28 else line)
+
+    world.run(scale_down("30s") | load(maxErrorRate="2%", **IN_A_POD)).ends("inconclusive", "did not arrive")
+
+
+@pytest.mark.parametrize("fields", [{}, {"duration": "20s"}])
+def test_a_pod_that_goes_silent_in_an_outage_is_not_awaited_for_ever_and_fails_nothing(world, fields):
+    world.deploy()
+    fails_while_scaled_down(world)
+    effects, run_pod = world.cluster.effects, world.cluster.kubelet.run_command
+    edit_logs(world, lambda line: "" if effects and world.clock.now() > effects[0].at + 2 else line)
+
+    def never_ends(pod, log):
+        run_pod(pod, log)
+        stored = partial(world.store.get, "pods", "shop", pod["metadata"]["name"])
+        world.clock.wait_until(lambda: "deletionTimestamp" in stored()["metadata"])
+        return 0
+
+    world.cluster.kubelet.run_command = never_ends
+
+    world.run(scale_down("4s") | load(maxOutage="10s", **IN_A_POD, **fields)).ends("inconclusive", "did not arrive")
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [({"rate": 0.1, "maxErrorRate": 0}, "no request of the load met"), ({"rate": 1, "maxOutage": "500ms"}, "between")],
+)
+def test_a_rate_too_low_to_see_the_fault_makes_no_pass(world, fields, said):
+    world.deploy(ready_after=8)
+
+    world.run(scale_down("4s") | load(**fields)).ends("inconclusive", said)
+
+
+def test_pods_take_turns(world):
+    world.deploy()
+    sent = []
+    world.sender.script = lambda url: sent.append(world.clock.now()) or Answer()
+
+    world.run(scale_down("20s") | load(rate=0.5, pods=3, **IN_A_POD)).ends("passed")
+
+    assert {round(later - earlier, 1) for earlier, later in pairwise(sent)} == {2}
+
+
+def test_a_forward_that_ends_with_its_pod_is_named_as_the_cause(world):
+    world.deploy()
+    world.sender.source = "127.0.0.1"
+    world.sender.script = lambda url: Answer(0) if world.cluster.effects else Answer()
+
+    run = world.run(killing() | load(maxErrorRate="1%")).ends("failed")
+
+    assert "port-forward" in run.report["scenarios"][0]["diagnosis"]["cause"]
+
+
+def test_a_client_that_never_opens_does_not_hold_the_run_up(world, monkeypatch):
+    world.deploy()
+    monkeypatch.setattr(Client, "open", lambda self: asyncio.sleep(10**6))
+
+    assert world.run(killing() | load()).ends("failed", "no fault was injected").effects == []

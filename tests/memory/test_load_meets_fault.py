@@ -2,9 +2,11 @@
 
 import json
 from itertools import count
+from random import Random
 
 import pytest
 
+from krkn_plugins.load.client import Client
 from krkn_plugins.testing.memory.sender import Answer
 from tests.memory.documents import WEB, scenario
 from tests.memory.test_effects import lose_readiness, regain_readiness
@@ -161,3 +163,37 @@ def test_lost_readiness_alone_does_not_show_that_the_load_met_the_fault(world, p
 
     assert started.ends(verdict).targets[0]["effect"]["observed"]
     assert "no effect" not in started.output
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_answers_that_are_slow_by_chance_are_no_trace_of_a_fault(world, pod, seed):
+    world.cluster.kubelet.idle_pods, chance = {pod}, Random(seed)
+    world.sender.script = lambda url: Answer(200, 0.4 if chance.random() < 0.3 else 0.01)
+
+    run(world, ("NetworkDelay", {"latency": "100ms"}), limits={"maxP99": "1s", "rate": 2}).ends("inconclusive")
+
+
+def test_one_stray_error_is_no_trace_of_a_fault(world, pod):
+    report_spared(world, {pod: {LOOPBACK: ALL_CALLS}})
+    during_the_fault(world, Answer(0), every=10**6)
+
+    run(world, ("HttpFault", {"port": 80, "status": 503, "percent": 4}), LOOPBACK).ends("inconclusive")
+
+
+@pytest.mark.parametrize(("hit", "verdict"), [(1, "inconclusive"), (2, "passed")])
+def test_a_port_that_may_be_forwarded_to_another_replica_makes_no_pass(world, hit, verdict):
+    report_spared(world, {pod: {} for pod in world.deploy(replicas=2)})
+
+    run(world, FAILS, LOOPBACK, count=hit).ends(verdict)
+
+
+@pytest.mark.parametrize(
+    ("fault", "source", "verdict"),
+    [(DELAYS, LOOPBACK, "inconclusive"), (FAILS, ADDRESS, "inconclusive"), (DELAYS, ADDRESS, "passed")],
+)
+def test_a_load_that_only_connects_meets_no_http_fault_and_no_forwarded_pod(
+    world, pod, monkeypatch, fault, source, verdict
+):
+    monkeypatch.setattr(Client, "only_connects", True)
+
+    run(world, fault, source).ends(verdict)

@@ -149,6 +149,13 @@ def test_searches_that_cannot_show_a_regression_say_so():
     assert "is now inconclusive" in compare(delay_up_to(1), no_answer).regressions[0]
 
 
+def test_a_wide_bracket_around_what_held_shows_nothing():
+    wide = delay_up_to(0.7)
+    wide["search"]["holds"] = 0.01
+
+    assert "does not show" in compare(delay_up_to(0.3), wide).doubts[0]
+
+
 def test_a_search_that_has_gone_is_a_regression():
     plain = delay_up_to(1)
     del plain["search"]

@@ -142,6 +142,13 @@ def test_a_redirect_to_another_origin_is_not_followed_and_is_no_success(location
     assert strayed == []
 
 
+def test_a_redirect_to_the_host_headers_name_goes_to_the_same_address():
+    with site({"/": (302, "http://shop.test/home"), "/home": (200, None)}) as (url, seen):
+        assert sent_once(url, headers={"Host": "shop.test"}).causes == {}
+
+    assert [each[1] for each in seen] == ["/", "/home"]
+
+
 @pytest.mark.parametrize(("status", "method", "body"), [(302, "GET", b""), (303, "GET", b""), (307, "POST", b"{}")])
 def test_a_redirected_write_is_sent_again_only_if_the_status_asks_for_that(status, method, body):
     with site({"/": (status, "http://127.0.0.1:PORT/done"), "/done": (200, None)}) as (url, seen):
@@ -195,6 +202,7 @@ def test_a_tcp_operation_connects_and_sends_nothing():
         ("{url: 'ftp://db'}", "load.url: should be a URL that starts with one of http://, https://, tcp://"),
         ("{url: 'tcps://db:1'}", "load.url: should be a URL that starts with one of"),
         ("{url: 'db:5432'}", "load.url: should be a URL"),
+        ("{url: 'tcp://db:99999'}", "or tcp://HOST:PORT"),
         ("{url: 'tcp://db'}", "load.url: should be tcp://HOST:PORT"),
         ("{requests: {url: 'tcp://db:1', body: x}}", "load.requests.url: a tcp:// load only connects"),
         ("{url: 'http://web', rate: 5, requests: {interval: 1s}}", "load.rate: give only one"),

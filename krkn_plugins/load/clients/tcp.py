@@ -9,14 +9,16 @@ from krkn_plugins.load.client import Client, Ending, LoadSpec, Reply, cause_of
 class TcpClient(Client):
     schemes = ("tcp",)
     operation = "CONNECT"
+    only_connects = True
 
     @classmethod
     def why_unfit(cls, url: str, spec: LoadSpec) -> str | None:
         parts = urlsplit(url)
         if not parts.port or parts.username or parts.query or parts.path.strip("/"):
             return "should be tcp://HOST:PORT"
-        if spec.requests.model_fields_set - {"url", "interval", "timeout"} or spec.ca or spec.skip_tls_verify:
-            return "a tcp:// load only connects, so it takes no method, body, headers or TLS settings"
+        of_http = spec.model_fields_set & {"ca", "skip_tls_verify", "connections"}
+        if of_http or spec.requests.model_fields_set - {"url", "interval", "timeout"}:
+            return "a tcp:// load only connects, so it takes no method, body, headers, connections or TLS settings"
         return None
 
     async def invoke(self, user: int) -> Reply:
