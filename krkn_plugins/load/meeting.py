@@ -63,7 +63,7 @@ class Meeting:
             return f"{said}, since it makes no request; give it an http:// URL"
         has_other_pods = any(ready > len(self.faults) for _, _, ready in self.measured.ready)
         if self.is_forwarded and has_other_pods and all(each.callers for each in felt):
-            return f"{said}, and its port may be forwarded to another pod; use `from: cluster`, or `count: 100%`"
+            return f"{said}, and its port may be forwarded to another pod; use `from: cluster`"
         return None
 
     @property
