@@ -6,10 +6,11 @@ shell has built in, since an image may have nothing else.
 
 # $0 is a mark that is unique to this command. The runtime makes the script the leader of a session, and a process
 # that has left that session still has the mark in its environment. Children are killed first, for their parents to
-# collect, since the container's first process may never collect an orphan.
+# collect, since the container's first process may never collect an orphan. When a process ends as it is read,
+# bash leaves `text` as it was, so the loop clears it.
 _SCRIPT = r"""
 has_mark() {
-  while IFS= read -r text || [ -n "$text" ]; do
+  while text=; IFS= read -r text || [ -n "$text" ]; do
     case $text in *"$0"*) return 0;; esac
   done <"$1"
   return 1

@@ -81,3 +81,12 @@ def test_no_zombie_is_left(start, orphans_stay):
 
         shell.wait(30)
         assert [each for each in started if each.exists()] == []
+
+
+def test_a_read_that_fails_ends_the_search_for_the_mark():
+    """A folder cannot be read, like the command line of a process that has just ended."""
+    has_mark = guarded([], "")[2].partition("kill_all()")[0]
+
+    searched = subprocess.run(["bash", "-c", f"{has_mark} text=earlier; has_mark /", "mark"], timeout=30, check=False)
+
+    assert searched.returncode == 1
