@@ -4,5 +4,8 @@ import gc
 
 
 def collect_rarely() -> None:
-    """Imports and long lists make many objects and hardly a cycle, so the default pace is time lost."""
-    gc.set_threshold(150_000, 3, 3)
+    """Imports and long lists make many objects and hardly a cycle, so the default pace is time lost.
+
+    Each connection of a load leaves a cycle, so any rarer pace would let memory grow for minutes.
+    """
+    gc.set_threshold(20_000, 3, 3)
