@@ -51,6 +51,7 @@ def manifest(
     own |= {"continue": workflow.run_id if has_begun else None}
     own |= {"serviceAccount": WORKFLOW_ACCOUNT} if runner is RunnerName.POD else {"pullSecret": None}
     values = options.as_data() | own
+    values |= {key: json.dumps(value) for key, value in values.items() if isinstance(value, dict)}
     variables = {each.variable: str(values[each.path[1]]) for each in run_inputs() if values.get(each.path[1])}
     variables |= {"DOCUMENT": b64encode(_content(workflow)).decode(), "IN_CLUSTER": "true"}
     image = Image(f"{options.repository}:{tag_of(WORKFLOW_KIND)}", None, {})

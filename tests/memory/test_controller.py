@@ -53,6 +53,21 @@ def test_the_verdict_is_the_runs(world, run_id, replicas, phase, verdict):
     assert (status(world)["phase"], status(world)["verdict"]) == (phase, verdict)
 
 
+def test_the_pod_gets_the_options_for_agents_in_a_form_that_it_can_read(world):
+    world.store.create("serviceaccounts", "shop", {"metadata": {"name": "krkn-plugins"}})
+    world.store.create("chaosworkflows", "shop", WORKFLOW)
+    notes = {"note": "it's a, b"}
+    options = RunOptions(repository="registry.invalid/chaos", agent_labels="team=a", agent_annotations=notes)
+
+    reconcile(world.cluster.api, Settings(options, ()), "shop", "drill")
+
+    [pod] = world.store.list("pods", "shop")
+    variables = {each["name"]: each.get("value") for each in pod["spec"]["containers"][0]["env"]}
+    read = RunOptions(agent_labels=variables["AGENT_LABELS"], agent_annotations=variables["AGENT_ANNOTATIONS"])
+    assert read.agent_labels == {"team": "a"}
+    assert read.agent_annotations == notes
+
+
 def test_giving_up_with_an_open_record_is_dirty(world, run_id):
     run = world.run(WORKFLOW, run_id=run_id)
     world.until_effects()
