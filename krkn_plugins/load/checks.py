@@ -56,6 +56,14 @@ class Checker:
             checks[0] = Check(Limit.ERROR_RATE, False, hang)
         return checks
 
+    def judge(self, planned: float, why_missed: str | None) -> tuple[list[Check], list[str]]:
+        """The checks and doubts of a load that ran to its end, with `planned` operations from the fault's start on."""
+        doubts = list(self.doubts())
+        if why_missed and self.limits.are_given and not doubts:
+            doubts.append(why_missed)
+        # What is missing may have been successes.
+        return self.checks() if self.is_complete else self.settled_breaches(planned), doubts
+
     def settled_breaches(self, planned: float | None) -> list[Check]:
         """Of a load that was cut short: those that the rest of its `planned` operations could not have made good."""
         settled, rate = {Limit.OUTAGE}, self.limits.error_rate
@@ -97,6 +105,12 @@ class Checker:
     def unended_outage(self) -> Outage | None:
         outage = self.history.current_outage
         return outage if outage and outage.seconds >= 1 else None
+
+    @property
+    def why_not_recovered(self) -> str | None:
+        if self.is_complete and (outage := self.unended_outage):
+            return f"the app did not recover: no request succeeded in the last {outage.seconds:.0f}s"
+        return None
 
     @property
     def is_complete(self) -> bool:

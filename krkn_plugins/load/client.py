@@ -11,21 +11,21 @@ from typing import ClassVar
 from urllib.parse import urlsplit
 
 from krkn_plugins.load import clients
-from krkn_plugins.load.ledger import UNRESOLVED, Reply
+from krkn_plugins.load.ledger import Reply
 from krkn_plugins.load.spec import LoadSpec
 from krkn_plugins.model.errors import InputError, load_installed
-from krkn_plugins.model.latency import Ending
+from krkn_plugins.model.latency import Cause, Ending
 from krkn_plugins.runtime.secret_values import reveal_url
 
-__all__ = ["Client", "Ending", "LoadSpec", "Reply", "cause_of"]
+__all__ = ["Cause", "Client", "Ending", "LoadSpec", "Reply", "cause_of"]
 
 ENTRY_POINT_GROUP = "krkn_plugins.clients"
 _CAUSES: dict[int | None, str] = {
-    errno.ECONNREFUSED: "connection refused",
-    errno.ECONNRESET: "connection reset",
-    errno.EPIPE: "connection reset",
-    errno.EHOSTUNREACH: "no route",
-    errno.ENETUNREACH: "no route",
+    errno.ECONNREFUSED: Cause.REFUSED,
+    errno.ECONNRESET: Cause.RESET,
+    errno.EPIPE: Cause.RESET,
+    errno.EHOSTUNREACH: Cause.NO_ROUTE,
+    errno.ENETUNREACH: Cause.NO_ROUTE,
     errno.EADDRNOTAVAIL: "the sender ran out of ports",
 }
 
@@ -70,7 +70,7 @@ class Client(ABC):
 def cause_of(error: OSError) -> str:
     """In few and fixed words, since a library's own message can quote the URL."""
     if isinstance(error, socket.gaierror):
-        return UNRESOLVED
+        return Cause.UNRESOLVED
     return _CAUSES.get(error.errno, "connection failed")
 
 

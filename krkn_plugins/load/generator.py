@@ -12,7 +12,8 @@ from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.load.client import Client
 from krkn_plugins.load.ledger import SLICE_SECONDS, Batch, Ledger, Operation, Reply
 from krkn_plugins.load.spec import MOST_OPEN_OPERATIONS
-from krkn_plugins.model.latency import Ending
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.latency import Cause, Ending
 
 _SKIPPED_AFTER_SECONDS = 1
 _LONGEST_SLEEP_SECONDS = 0.1
@@ -40,7 +41,12 @@ class Generator:
             runner.run(self._run(finish, abandon))
 
     async def _run(self, finish: Cancel, abandon: Cancel) -> None:
-        await asyncio.wait_for(self._client.open(), self._timeout)
+        try:
+            await asyncio.wait_for(self._client.open(), self._timeout)
+        except Exception as error:
+            # Only our own messages are known to hold no secret.
+            why = error if isinstance(error, ChaosError) else type(error).__name__
+            raise ChaosError(f"no fault was injected, since the load's client could not start: {why}") from None
         try:
             await self._send_until(lambda: bool(finish.reason or abandon.reason))
             while self._open and not abandon.reason:
@@ -85,7 +91,7 @@ class Generator:
             async with asyncio.timeout(self._timeout), self._sockets:
                 reply = await self._client.invoke(user)
         except TimeoutError:
-            reply = Reply(Ending.UNKNOWN, "timeout", "timeout")
+            reply = Reply(Ending.UNKNOWN, "timeout", Cause.TIMEOUT)
         except Exception as error:  # Its message may hold a secret.
             reply = Reply(Ending.UNKNOWN, "error", type(error).__name__)
         self._ledger.end(operation, reply, self._now())

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Self
 
-from krkn_plugins.load.ledger import SLICE_SECONDS, Batch, Seen, Slice, moment_of
+from krkn_plugins.load.ledger import SLICE_SECONDS, Batch, Moment, Slice, moment_of
 from krkn_plugins.load.outages import Outage, Outages
 from krkn_plugins.model.events import Stage
 from krkn_plugins.model.measurements import Measurements
@@ -62,9 +62,8 @@ class History:
     def __init__(self, senders: int = 1) -> None:
         self._senders = [_Progress() for _ in range(senders)]
         self._early_slices: dict[float, Slice] = {}
-        self._early_moments: defaultdict[int, Seen] = defaultdict(lambda: Seen(0))
-        self._early_errors: dict[int, int] = {}
-        """These three wait for the slowest sender."""
+        self._early_moments = defaultdict[int, Moment](Moment)
+        """These two wait for the slowest sender."""
         self._sums: list[Slice] = []
         self._recent: deque[Slice] = deque()
         self._unstaged: deque[Slice] = deque()
@@ -113,16 +112,14 @@ class History:
         for part in batch.slices:
             self._early_slices.setdefault(part.at, Slice(part.at, part.until)).add(part)
         for moment, seen in batch.moments.items():
-            self._early_moments[moment] |= seen
-        for moment, sent_in in batch.errors.items():
-            self._early_errors[moment] = max(self._early_errors.get(moment, 0), sent_in)
+            self._early_moments[moment].add(seen)
         return self._catch_up()
 
     def lose_batches(self, sender: int) -> None:
         """Some have gone missing between its last batch and its next."""
         if not (progress := self._senders[sender]).has_ended:
             progress.has_lost_batches = True
-            self._early_moments[moment_of(progress.until)] |= Seen.LOST
+            self._early_moments[moment_of(progress.until)].lost = True
 
     def lose_sender(self, sender: int) -> list[Outage]:
         """Nothing more will come from it. Unless its last batch has come, what it did at the end is missing."""
@@ -164,8 +161,8 @@ class History:
         for moment in sorted(self._early_moments):
             if moment < moment_of(self.until) or self.has_ended:
                 seen = self._early_moments.pop(moment)
-                self.has_success |= Seen.SUCCESS in seen
-                over.append(self.outages.see(moment, seen, self._early_errors.pop(moment, 0)))
+                self.has_success |= seen.succeeded
+                over.append(self.outages.see(moment, seen))
         if self.has_ended:
             over.append(self.outages.close(self.until))
         return [each for each in over if each]

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from enum import IntFlag, auto
 from typing import NamedTuple
 
 from krkn_plugins.model.events import Stage
@@ -10,7 +9,6 @@ from krkn_plugins.model.latency import Ending, Traffic, bucket_of
 
 SLICE_SECONDS = 0.25
 MOMENTS_A_SECOND = 100
-UNRESOLVED = "name not resolved"
 _LATE_SECONDS = 0.25
 
 
@@ -22,14 +20,22 @@ class Reply(NamedTuple):
     """Of one that is not ok, in few and fixed words."""
 
 
-class Seen(IntFlag):
-    """What happened in one moment. Outages are worked out from these, once those of all senders are together."""
+@dataclass
+class Moment:
+    """What happened in one. Outages are worked out from these, once those of all senders are together."""
 
-    SENT = auto()
-    ERROR = auto()
-    SUCCESS = auto()
-    LOST = auto()
+    sent: bool = False
+    succeeded: bool = False
+    error_sent_in: int = -1
+    """Of the operations that failed in it, the moment in which the latest had left."""
+    lost: bool = False
     """What a sender reported from here on did not arrive."""
+
+    def add(self, other: "Moment") -> None:
+        self.sent |= other.sent
+        self.succeeded |= other.succeeded
+        self.error_sent_in = max(self.error_sent_in, other.error_sent_in)
+        self.lost |= other.lost
 
 
 @dataclass
@@ -72,9 +78,7 @@ class Batch:
     settled: float
     """Every slice before this time is now known."""
     slices: list[Slice]
-    moments: dict[int, Seen]
-    errors: dict[int, int]
-    """For each moment with errors, that in which the latest of those operations left."""
+    moments: dict[int, Moment]
     is_last: bool = False
     source: str = ""
     """The address from which its operations leave."""
@@ -90,8 +94,7 @@ class Ledger:
     def __init__(self) -> None:
         self._slices: dict[float, Slice] = {}
         self._open: Counter[float] = Counter()
-        self._moments: defaultdict[int, Seen] = defaultdict(lambda: Seen(0))
-        self._errors: dict[int, int] = {}
+        self._moments = defaultdict[int, Moment](Moment)
         self._stopped_at: float | None = None
 
     def send(self, at: float, due_at: float) -> Operation:
@@ -99,7 +102,7 @@ class Ledger:
         if at - due_at > _LATE_SECONDS:
             part.late += 1
         self._open[part.at] += 1
-        self._moments[moment_of(at)] |= Seen.SENT
+        self._moments[moment_of(at)].sent = True
         return Operation(at, due_at, part)
 
     def skip(self, at: float, number: int) -> None:
@@ -121,11 +124,11 @@ class Ledger:
             part.last_error_at = max(part.last_error_at or sent_at, sent_at)
         if self._stopped_at is not None:
             return  # Once nothing is sent, a time with no answer says nothing of the app.
+        moment = self._moments[moment_of(at)]
         if reply.ending is Ending.OK:
-            self._moments[moment_of(at)] |= Seen.SUCCESS
+            moment.succeeded = True
         else:
-            self._moments[moment_of(at)] |= Seen.ERROR
-            self._errors[moment_of(at)] = max(self._errors.get(moment_of(at), 0), moment_of(sent_at))
+            moment.error_sent_in = max(moment.error_sent_in, moment_of(sent_at))
 
     def stop(self, at: float) -> None:
         self._stopped_at = at
@@ -138,8 +141,7 @@ class Ledger:
             del self._open[part.at]
         until = self._stopped_at or now
         moments = {each: self._moments.pop(each) for each in sorted(self._moments) if each < moment_of(until)}
-        errors = {each: self._errors.pop(each) for each in moments if each in self._errors}
-        return Batch(until, settled, slices, moments, errors)
+        return Batch(until, settled, slices, moments)
 
     def close(self) -> Batch:
         """Operations that are still open were cut off."""
@@ -149,7 +151,7 @@ class Ledger:
                 self._slices[at].statuses[Ending.CUT_OFF] += number
                 self._slices[at].traffic.endings[Ending.CUT_OFF] += number
         slices = list(self._slices.values())
-        return Batch(self._stopped_at, self._stopped_at, slices, dict(self._moments), self._errors, is_last=True)
+        return Batch(self._stopped_at, self._stopped_at, slices, dict(self._moments), is_last=True)
 
     def _slice_at(self, at: float) -> Slice:
         start = _slice_start(at)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from ipaddress import ip_address
 
 from krkn_plugins.load.history import History
@@ -42,7 +43,7 @@ class Meeting:
             return None
         fault, calls = max(spared.items(), key=lambda each: each[1])
         should_suffer = min(calls, self._during.requests) * (fault.callers.share if fault.callers else 1)
-        if self._suffering(fault) >= max(2, _SUFFERING_SHARE * should_suffer):
+        if self._shows(fault, should_suffer):
             return None
         said = f"the load shows no trace of the {fault}"
         if self.is_forwarded:
@@ -66,15 +67,19 @@ class Meeting:
             return f"{said}, and its port may be forwarded to another pod; use `from: cluster`"
         return None
 
-    @property
+    @cached_property
     def _has_suffered(self) -> bool:
-        return any(self._suffering(each) >= max(2, _SUFFERING_SHARE * self._during.requests) for each in self.faults)
+        return any(self._shows(each, self._during.requests) for each in self.faults)
 
     @property
     def is_forwarded(self) -> bool:
         return not self.from_pods and any(ip_address(each).is_loopback for each in self.history.sources)
 
-    @property
+    @cached_property
+    def _before(self) -> Traffic:
+        return self.history.between(Stage.BEFORE).traffic
+
+    @cached_property
     def _during(self) -> Traffic:
         return self.history.between(Stage.DURING, until=max(each.ended_at or math.inf for each in self.faults)).traffic
 
@@ -82,9 +87,9 @@ class Meeting:
         addresses = {"127.0.0.1", "::1"} if self.is_forwarded else self.history.sources
         return sum(fault.callers.spared.get(each, 0) for each in addresses) if fault.callers else 0
 
-    def _suffering(self, fault: FaultMeasurement) -> float:
-        """How many more requests failed, or were late by nearly its delay, than would have before it."""
-        before, during = self.history.between(Stage.BEFORE).traffic, self._during
+    def _shows(self, fault: FaultMeasurement, should_suffer: float) -> bool:
+        """Whether enough more requests failed, or were late by nearly its delay, than would have before it."""
+        before, during = self._before, self._during
         delay = fault.callers.delay if fault.callers else RESEND_SECONDS
         late = (before.percentile(0.5) or 0) + 0.8 * delay if delay else math.inf
         scale = during.requests / max(1, before.requests)
@@ -94,4 +99,5 @@ class Meeting:
             return scale * count + 3 * math.sqrt(scale * (1 + scale) * (count + unseen))
 
         more_late = during.slower_than(late) - usual(before.slower_than(late), unseen=1)
-        return max(during.errors - usual(before.errors, unseen=0), more_late)
+        more_errors = during.errors - usual(before.errors, unseen=0)
+        return max(more_errors, more_late) >= max(2, _SUFFERING_SHARE * should_suffer)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from krkn_plugins.load.ledger import MOMENTS_A_SECOND, Seen
+from krkn_plugins.load.ledger import MOMENTS_A_SECOND, Moment
 
 # A wait with no error is an outage only if it is this long, and twice the shortest wait so far.
 _SHORTEST_SILENCE_SECONDS = 0.5
@@ -28,19 +28,19 @@ class Outages:
         self._shortest_wait = math.inf
         self._kept: list[Outage] = []
 
-    def see(self, moment: int, seen: Seen, error_sent_in: int) -> Outage | None:
+    def see(self, moment: int, seen: Moment) -> Outage | None:
         """Moments come in order. Returns the outage that this one ends."""
         at = moment / MOMENTS_A_SECOND
-        if Seen.SENT in seen and self._waiting_since is None:
+        if seen.sent and self._waiting_since is None:
             self._waiting_since = at
         if self._waiting_since is None:
             return None
-        if Seen.ERROR in seen and error_sent_in / MOMENTS_A_SECOND >= self._waiting_since:
+        if seen.error_sent_in / MOMENTS_A_SECOND >= self._waiting_since:
             self._has_error = True
-        if not seen & (Seen.SUCCESS | Seen.LOST):
+        if not (seen.succeeded or seen.lost):
             return None
         outage = self._keep(self.current(at))
-        if Seen.SUCCESS in seen:
+        if seen.succeeded:
             self._shortest_wait = min(self._shortest_wait, at - self._waiting_since)
         self._waiting_since, self._has_error = None, False
         return outage

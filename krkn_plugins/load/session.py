@@ -9,9 +9,9 @@ from typing import NoReturn, Self, TypeVar
 from krkn_plugins.base import clock
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.load.checks import LEAD_SECONDS, Checker
-from krkn_plugins.load.client import client_for
+from krkn_plugins.load.client import Cause, Client, client_for
 from krkn_plugins.load.history import RECENT_SLICES, TAIL_SECONDS, FaultTimes, History
-from krkn_plugins.load.ledger import SLICE_SECONDS, UNRESOLVED, Batch
+from krkn_plugins.load.ledger import SLICE_SECONDS, Batch
 from krkn_plugins.load.meeting import Meeting
 from krkn_plugins.load.outages import Outage
 from krkn_plugins.load.senders import from_here, from_pods
@@ -40,8 +40,8 @@ class Session:
         self._spec, self._context, self._measured = spec, context, measured
         self._history, self._lock = History(spec.pods), threading.Lock()
         self._sending = ExitStack()
-        self._started: events.LoadStarted | None = None
-        self._is_announced = self._is_closing = self._only_connects = False
+        self._client: Client | None = None
+        self._is_announced = self._is_closing = False
         self._last_moment: clock.Deadline | None = None
         self._expects_fault = self._is_whole = self._gave_up = False
 
@@ -60,26 +60,27 @@ class Session:
                 self._ask(self._report)
 
     def start(self) -> None:
-        client, spec, context = client_for(self._spec), self._spec, self._context
-        self._started = events.LoadStarted(client.operation, shown_url(client.url, any_scheme=True), spec.total_rate)
+        spec, context = self._spec, self._context
+        self._client = client_for(spec)
         if spec.origin is Origin.CLUSTER:
             self._sending.enter_context(from_pods(spec, self, context, self._measured.leftovers))
         else:
-            self._sending.enter_context(from_here(client, self, context.cancel, lambda: self._is_whole))
-        self._only_connects = client.only_connects
+            self._sending.enter_context(from_here(self._client, self, context.cancel, lambda: self._is_whole))
         if spec.duration:  # A pod on a lost node would be awaited for ever.
             self._last_moment = clock.Deadline(spec.duration + spec.timeout + _PATIENCE_SECONDS)
 
     def lead_in(self) -> None:
         """No fault is injected into an app that does not answer."""
-        if not self._started:
+        if not self._client:
             self.start()
         lead = clock.Deadline(0 if self._spec.duration else LEAD_SECONDS)
         longest = 1 / self._spec.total_rate + self._spec.timeout + _PATIENCE_BEFORE_SECONDS
         self._wait_until(_has_answered_or_is_hopeless, clock.Deadline(longest))
         if not self._history.has_success:
+            if self._history.has_ended:
+                self._sending.close()  # If a sender has failed, this raises the cause.
             causes = self._ask(lambda checker: checker.history.between().causes)
-            needs_a_pod = UNRESOLVED in causes and self._spec.origin is Origin.HERE
+            needs_a_pod = Cause.UNRESOLVED in causes and self._spec.origin is Origin.HERE
             hint = "; a Service's name needs `from: cluster`" if needs_a_pod else ""
             self._refuse(f"gave only {most_common(causes) or 'silence'}{hint}")
         self._context.cancel.sleep(lead.remaining)
@@ -104,7 +105,9 @@ class Session:
         if not self._is_judged:
             return
         try:
-            self._wait_until(lambda _: False, self._last_moment or clock.Deadline(TAIL_SECONDS))
+            deadline = self._last_moment or clock.Deadline(TAIL_SECONDS)
+            while not (self._history.has_ended or deadline.passed):
+                self._context.cancel.sleep(_POLL_SECONDS)
             if self._measured.started:
                 self._await_recovery()
         except Cancelled:
@@ -115,7 +118,7 @@ class Session:
 
     def on_batch(self, sender: int, batch: Batch) -> None:
         with self._lock:
-            if self._started and not self._is_announced:
+            if not self._is_announced:
                 self._is_announced = True
                 self._context.recorder.record(self._started)
             if batch.is_last and not (self._spec.duration or self._is_closing):
@@ -129,6 +132,12 @@ class Session:
     def on_end(self, sender: int) -> None:
         with self._lock:
             self._record(self._history.lose_sender(sender))
+
+    @property
+    def _started(self) -> events.LoadStarted:
+        assert self._client
+        url = shown_url(self._client.url, any_scheme=True)
+        return events.LoadStarted(self._client.operation, url, self._spec.total_rate)
 
     @property
     def _is_judged(self) -> bool:
@@ -147,7 +156,6 @@ class Session:
         return True
 
     def _refuse(self, trouble: str) -> NoReturn:
-        assert self._started
         why = f"{self._started.method} {self._started.url} {trouble}"
         self._context.recorder.record(events.CheckMade(events.BEFORE_FAULT_CHECK, "load", False, why))
         raise ChaosError(f"no fault was injected, since {why}")
@@ -175,7 +183,9 @@ class Session:
         spec, measured, recorder, cancel = self._spec, self._measured, self._context.recorder, self._context.cancel
         total = checker.history.between().traffic
         p99 = total.percentile(0.99)
-        meeting, suffered = Meeting(checker.history, measured, spec.origin is Origin.CLUSTER, self._only_connects), ""
+        assert self._client
+        meeting = Meeting(checker.history, measured, spec.origin is Origin.CLUSTER, self._client.only_connects)
+        suffered = ""
         if meeting.shows_uncounted_effect():
             suffered = "the load suffered meanwhile"
             for fault in measured.started:
@@ -188,11 +198,8 @@ class Session:
         if not self._is_judged:
             return
         if self._is_whole and not cancel.reason:
-            checks, doubts = checker.checks(), list(checker.doubts())
-            if not checker.is_complete:  # What is missing may have been successes.
-                checks = checker.settled_breaches(spec.total_rate * (clock.now() - (measured.started_at or 0)))
-            if spec.limits.are_given and not doubts and (missed := meeting.why_missed()):
-                doubts.append(missed)
+            planned = spec.total_rate * (clock.now() - (measured.started_at or 0))
+            checks, doubts = checker.judge(planned, meeting.why_missed())
         else:
             checks, doubts = checker.settled_breaches(spec.duration and spec.duration * spec.total_rate), []
             if self._is_whole and spec.limits.are_given:
@@ -206,12 +213,9 @@ class Session:
             if not holds:
                 measured.breached_limits.add(limit)
                 measured.failed_checks.append(f"{limit} is breached: {message}")
-        outage = checker.unended_outage
-        if self._gave_up and outage and checker.is_complete and not (cancel.reason or measured.failed_checks):
+        if self._gave_up and not (cancel.reason or measured.failed_checks) and (why := checker.why_not_recovered):
             measured.load_gave_up = True
-            measured.failed_checks.append(
-                f"the app did not recover: no request succeeded in the last {outage.seconds:.0f}s"
-            )
+            measured.failed_checks.append(why)
 
 
 def _has_answered_or_is_hopeless(checker: Checker) -> bool:

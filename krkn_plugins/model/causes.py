@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from krkn_plugins.model.events import Diagnosis
+from krkn_plugins.model.latency import Cause
 from krkn_plugins.model.measurements import Limit, Measurements
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.words import counted, most_common, some
@@ -15,8 +16,8 @@ from krkn_plugins.model.words import counted, most_common, some
 _MOST_LINES = 10
 _LONGEST_MESSAGE = 200
 _CANNOT_START = ("FailedCreate", "FailedScheduling", "FailedMount", "FailedAttachVolume", "Failed")
-_BROKEN_CONNECTIONS = ("connection refused", "connection reset", "connection closed", "no route")
-_TIMEOUTS = ("timeout", "504")
+_BROKEN_CONNECTIONS = (Cause.REFUSED, Cause.RESET, Cause.CLOSED, Cause.NO_ROUTE)
+_TIMEOUTS = (Cause.TIMEOUT, "504")
 _PROMPT_SECONDS, _SECONDS_TO_RECONNECT = 0.5, 5
 
 
@@ -154,7 +155,7 @@ def _why_restarted(pod: Pod, warnings: Sequence[WarningEvent]) -> str:
 
 def _causes_of_errors(evidence: Evidence) -> Iterator[str]:
     measured, errors = evidence.measured, evidence.measured.load_errors
-    if errors and errors.never_ended and errors.is_forwarded and "connection refused" in errors.causes:
+    if errors and errors.never_ended and errors.is_forwarded and Cause.REFUSED in errors.causes:
         yield "the load's local port closed, as `kubectl port-forward` does when its pod goes; use `from: cluster`"
     ready_at_last = {workload: ready for _, workload, ready in measured.ready}
     if errors and errors.never_ended and all(ready_at_last.values()):

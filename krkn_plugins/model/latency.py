@@ -28,6 +28,17 @@ class Ending(StrEnum):
     """The run ended before it did. It is not counted."""
 
 
+class Cause(StrEnum):
+    """The causes of an error that mean the same for every client. A client adds its own, such as an HTTP status."""
+
+    UNRESOLVED = "name not resolved"
+    NO_ROUTE = "no route"
+    REFUSED = "connection refused"
+    RESET = "connection reset"
+    CLOSED = "connection closed"
+    TIMEOUT = "timeout"
+
+
 @dataclass
 class Traffic:
     endings: Counter[Ending] = field(default_factory=Counter)

@@ -5,11 +5,13 @@ import json
 import math
 from functools import partial
 from itertools import count, pairwise
+from unittest.mock import AsyncMock
 
 import pytest
 
 from krkn_plugins.load.agent import VERSION
 from krkn_plugins.load.client import Client
+from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.testing.memory.sender import Answer
 from tests.memory.documents import killing, network_loss, scale_down, scenario
 
@@ -461,4 +463,17 @@ def test_a_client_that_never_opens_does_not_hold_the_run_up(world, monkeypatch):
     world.deploy()
     monkeypatch.setattr(Client, "open", lambda self: asyncio.sleep(10**6))
 
-    assert world.run(killing() | load()).ends("failed", "no fault was injected").effects == []
+    assert world.run(killing() | load()).ends("failed", "client could not start: TimeoutError").effects == []
+
+
+@pytest.mark.parametrize(
+    ("error", "said"), [(OSError("password=S3CRET"), "OSError"), (ChaosError("it has no table"), "it has no table")]
+)
+def test_a_client_that_cannot_open_says_why_but_gives_no_secret_away(world, monkeypatch, error, said):
+    world.deploy()
+    monkeypatch.setattr(Client, "open", AsyncMock(side_effect=error))
+
+    run = world.run(killing() | load()).ends("failed", f"the load's client could not start: {said}")
+
+    assert run.effects == []
+    assert "S3CRET" not in json.dumps(run.report)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from krkn_plugins.load.client import Client, Ending, LoadSpec, Reply, cause_of
+from krkn_plugins.load.client import Cause, Client, Ending, LoadSpec, Reply, cause_of
 from krkn_plugins.load.redirects import MOST_REDIRECTS, REDIRECTS, Request
 from krkn_plugins.load.spec import Connections, revealed_headers
 from krkn_plugins.model.errors import InputError
@@ -104,7 +104,7 @@ def _cause_of(error: BaseException | None) -> str:
         case aiohttp.ClientConnectorError():
             return cause_of(error.os_error)
         case aiohttp.ServerDisconnectedError() | aiohttp.ClientPayloadError() | aiohttp.ClientConnectionResetError():
-            return "connection closed"
+            return Cause.CLOSED
         case OSError():
             return cause_of(error)
         case _:

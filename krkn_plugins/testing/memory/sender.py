@@ -14,7 +14,7 @@ from krkn_plugins.cli.agent import WORKS
 from krkn_plugins.load import client
 from krkn_plugins.load.agent import serve
 from krkn_plugins.load.agent_manifest import HEARTBEAT_ANNOTATION
-from krkn_plugins.load.client import Client, Ending, Reply
+from krkn_plugins.load.client import Cause, Client, Ending, Reply
 from krkn_plugins.load.redirects import Request
 from krkn_plugins.middleware.support import fetch, probes
 from krkn_plugins.model.errors import Unreachable
@@ -48,7 +48,7 @@ class ScriptedSender:
                 status, seconds = sender.script(self.url)
                 await asyncio.sleep(seconds)
                 if not status:
-                    return Reply(Ending.FAILED, "error", "connection refused")
+                    return Reply(Ending.FAILED, "error", Cause.REFUSED)
                 return Reply(Ending.OK if status < 400 else Ending.UNKNOWN, f"{status // 100}xx", str(status))
 
         with patch.object(client, "find_client", lambda _: Scripted), patch.object(probes, "fetch", self._fetch):
