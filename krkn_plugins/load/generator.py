@@ -12,6 +12,7 @@ from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.load.client import Client
 from krkn_plugins.load.ledger import SLICE_SECONDS, Batch, Ledger, Operation, Reply
 from krkn_plugins.load.spec import MOST_OPEN_OPERATIONS
+from krkn_plugins.model.collector import collect_for_a_load
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.latency import Cause, Ending
 
@@ -36,6 +37,7 @@ class Generator:
 
     def run(self, finish: Cancel, abandon: Cancel) -> None:
         """After `finish`, or its time, it waits for the operations that are under way. After `abandon` it does not."""
+        collect_for_a_load()
         self._source = self._client.source()
         with asyncio.Runner(loop_factory=clock.loop_factory()) as runner:
             runner.run(self._run(finish, abandon))

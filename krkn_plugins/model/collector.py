@@ -4,8 +4,11 @@ import gc
 
 
 def collect_rarely() -> None:
-    """Imports and long lists make many objects and hardly a cycle, so the default pace is time lost.
+    """Imports and long lists make many objects and hardly a cycle, so the default pace is time lost."""
+    gc.set_threshold(150_000, 3, 3)
 
-    Each connection of a load leaves a cycle, so any rarer pace would let memory grow for minutes.
-    """
-    gc.set_threshold(20_000, 3, 3)
+
+def collect_for_a_load() -> None:
+    """Each connection leaves a cycle, and at the rare pace memory would grow for minutes. Python's own pace stays."""
+    youngest, *older = gc.get_threshold()
+    gc.set_threshold(min(youngest, 20_000), *older)

@@ -1,6 +1,7 @@
 """Whole runs with a load, whose answers a script gives."""
 
 import asyncio
+import gc
 import json
 import math
 from functools import partial
@@ -11,6 +12,7 @@ import pytest
 
 from krkn_plugins.load.agent import VERSION
 from krkn_plugins.load.client import Client
+from krkn_plugins.model.collector import collect_rarely
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.testing.memory.sender import Answer
 from tests.memory.documents import killing, network_loss, scale_down, scenario
@@ -457,6 +459,33 @@ def test_a_forward_that_ends_with_its_pod_is_named_as_the_cause(world):
     run = world.run(killing() | load(maxErrorRate="1%")).ends("failed")
 
     assert "port-forward" in run.report["scenarios"][0]["diagnosis"]["cause"]
+
+
+def test_the_cycles_that_connections_leave_do_not_pile_up(world, request):
+    request.addfinalizer(partial(gc.set_threshold, *gc.get_threshold()))
+    alive, most = set(), 0
+
+    class Connection:
+        def __init__(self):
+            self.transport = self
+            alive.add(id(self))
+
+        def __del__(self):
+            alive.discard(id(self))
+
+    def answer(url):
+        nonlocal most
+        for _ in range(2000):
+            Connection()
+        most = max(most, len(alive))
+        return Answer()
+
+    world.sender.script = answer
+    collect_rarely()
+
+    world.run(scenario("DevDemo") | load(duration="10s")).ends("passed")
+
+    assert 2000 <= most < 50_000
 
 
 def test_a_client_that_never_opens_does_not_hold_the_run_up(world, monkeypatch):
