@@ -18,7 +18,7 @@ from krkn_plugins.model.errors import Cancelled, ChaosError
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.spec import Spec
 
-VERSION = 2
+VERSION = 3
 HEARTBEAT_FILE = "/run/krkn-plugins/heartbeat"
 ENDS_AFTER_SILENCE_SECONDS = 30
 _OTHER_RELEASE = "the image and the run are of different releases; build and push the images again"
@@ -111,6 +111,11 @@ class Listener(Generic[MessageT]):
     def has_heard(self) -> bool:
         return self._next_number > 0
 
+    @property
+    def why_ended(self) -> str:
+        """For a pod that has ended before it was done."""
+        return "" if self.has_heard_the_end else self.last_text
+
     def hear(self, text: str) -> None:
         try:
             line = _Line.model_validate_json(text)
@@ -125,7 +130,11 @@ class Listener(Generic[MessageT]):
             self._on_loss()
         self._next_number = line.number + 1
         if line.message is not None:
-            self._on_message(self._messages.validate_python(line.message))
+            try:
+                message = self._messages.validate_python(line.message)
+            except ValidationError:
+                raise ChaosError(_OTHER_RELEASE) from None
+            self._on_message(message)
         elif line.number:
             self.has_heard_the_end = True
 

@@ -43,7 +43,7 @@ class AgentPod:
     """It is recorded like any fault, and ends by itself if the run stops renewing an annotation on it."""
 
     def __init__(
-        self, context: Context, job: Spec, listener: Listener[Any], on_end: Callable[[], None] = lambda: None
+        self, context: Context, job: Spec, listener: Listener[Any], on_end: Callable[[str], None] = lambda why: None
     ) -> None:
         self._context, self._listener, self._on_end = context, listener, on_end
         self._job, self._secrets = without_secrets(job.as_data(), reveal)
@@ -69,7 +69,7 @@ class AgentPod:
             )
         context.recorder.note(f"starts the pod {self._name}, to send from inside the cluster")
         Task(self._beat)
-        self._follower = Task(self._follow, on_done=self._on_end)
+        self._follower = Task(self._follow)
 
     def await_start(self) -> None:
         assert self._follower
@@ -101,8 +101,8 @@ class AgentPod:
         if self._follower:
             self._follower.wait(_HEARTBEAT_SECONDS)
         self._listener.close()
-        if self._listener.has_heard and self._listener.last_text and not self._listener.has_heard_the_end:
-            self._context.recorder.warn(f"the pod {self._name} ended with: {self._listener.last_text}")
+        if self._listener.has_heard and self._listener.why_ended:
+            self._context.recorder.warn(f"the pod {self._name} ended with: {self._listener.why_ended}")
         return fault.leftover if fault else ""
 
     def _beat(self) -> None:
@@ -112,6 +112,15 @@ class AgentPod:
                 self._context.api.patch(PODS, self._context.namespace, self._name, patch)
 
     def _follow(self) -> None:
+        try:
+            self._read_log()
+        except ChaosError as error:
+            self._listener.last_text = str(error)
+            raise
+        finally:
+            self._on_end(self._listener.why_ended)
+
+    def _read_log(self) -> None:
         api, namespace = self._context.api, self._context.namespace
         while not self._removed.is_set():
             try:

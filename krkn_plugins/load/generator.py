@@ -48,7 +48,7 @@ class Generator:
         except Exception as error:
             # Only our own messages are known to hold no secret.
             why = error if isinstance(error, ChaosError) else type(error).__name__
-            raise ChaosError(f"no fault was injected, since the load's client could not start: {why}") from None
+            raise ChaosError(f"the load's client could not start: {why}") from None
         try:
             await self._send_until(lambda: bool(finish.reason or abandon.reason))
             while self._open and not abandon.reason:

@@ -41,6 +41,7 @@ class Session:
         self._history, self._lock = History(spec.pods), threading.Lock()
         self._sending = ExitStack()
         self._client: Client | None = None
+        self._why_ended = ""
         self._is_announced = self._is_closing = False
         self._last_moment: clock.Deadline | None = None
         self._expects_fault = self._is_whole = self._gave_up = False
@@ -78,7 +79,7 @@ class Session:
         self._wait_until(_has_answered_or_is_hopeless, clock.Deadline(longest))
         if not self._history.has_success:
             if self._history.has_ended:
-                self._sending.close()  # If a sender has failed, this raises the cause.
+                self._sending.close()  # A sender in this process raises its error here.
             causes = self._ask(lambda checker: checker.history.between().causes)
             needs_a_pod = Cause.UNRESOLVED in causes and self._spec.origin is Origin.HERE
             hint = "; a Service's name needs `from: cluster`" if needs_a_pod else ""
@@ -129,8 +130,9 @@ class Session:
         with self._lock:
             self._history.lose_batches(sender)
 
-    def on_end(self, sender: int) -> None:
+    def on_end(self, sender: int, why: str = "") -> None:
         with self._lock:
+            self._why_ended = self._why_ended or why
             self._record(self._history.lose_sender(sender))
 
     @property
@@ -156,6 +158,8 @@ class Session:
         return True
 
     def _refuse(self, trouble: str) -> NoReturn:
+        if self._why_ended:
+            trouble = f"is not being sent; its pod ended with: {self._why_ended}"
         why = f"{self._started.method} {self._started.url} {trouble}"
         self._context.recorder.record(events.CheckMade(events.BEFORE_FAULT_CHECK, "load", False, why))
         raise ChaosError(f"no fault was injected, since {why}")

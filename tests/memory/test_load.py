@@ -461,6 +461,32 @@ def test_a_forward_that_ends_with_its_pod_is_named_as_the_cause(world):
     assert "port-forward" in run.report["scenarios"][0]["diagnosis"]["cause"]
 
 
+@pytest.mark.parametrize("pods", [1, 2])
+def test_a_pod_whose_client_cannot_open_gives_the_verdict_its_reason(world, monkeypatch, pods):
+    world.deploy()
+    monkeypatch.setattr(Client, "open", AsyncMock(side_effect=[ChaosError("it has no table"), None]))
+
+    def run_agent(pod, log):
+        try:
+            return world.sender.run_agent(pod, log)
+        except ChaosError as error:
+            log.append(f"error: {error}")
+            return 1
+
+    world.cluster.kubelet.run_command = run_agent
+
+    run = world.run(killing() | load(**IN_A_POD, pods=pods))
+
+    assert run.ends("failed", "could not start: it has no table").effects == []
+
+
+def test_results_that_cannot_be_read_are_not_taken_for_the_apps_silence(world):
+    world.deploy()
+    edit_logs(world, lambda line: line.replace('"settled"', '"known"'))
+
+    assert world.run(killing() | load(**IN_A_POD)).ends("failed", "of different releases").effects == []
+
+
 def test_the_cycles_that_connections_leave_do_not_pile_up(world, request):
     request.addfinalizer(partial(gc.set_threshold, *gc.get_threshold()))
     alive, most = set(), 0
