@@ -14,7 +14,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import Task
-from krkn_plugins.model.errors import Cancelled, ChaosError
+from krkn_plugins.model.errors import Cancelled, ChaosError, without_foreign_text
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.spec import Spec
 
@@ -50,6 +50,8 @@ class _Line(BaseModel):
     version: int = 1
     message: Any = None
     """The first line and the last have none."""
+    error: str = ""
+    """With which the work ended."""
 
 
 def order_for(work: Work[Any, Any], job: Json) -> str:
@@ -72,15 +74,20 @@ def serve(
         raise ChaosError(_OTHER_RELEASE) from None
     numbers, writing, messages = count(), threading.Lock(), TypeAdapter(work.message)
 
-    def say(message: object) -> None:
+    def say(message: object, error: str = "") -> None:
         with writing:
             plain = message and messages.dump_python(message, mode="json", exclude_defaults=True)
-            write(_Line(number=next(numbers), version=VERSION, message=plain).model_dump_json())
+            line = _Line(number=next(numbers), version=VERSION, message=plain, error=error)
+            write(line.model_dump_json(exclude_defaults=True))
 
     Task(partial(_finish_without_heartbeat, heartbeat, finish))
     say(None)
-    with suppress(Cancelled):
-        work.do(job, say, finish)
+    try:
+        with suppress(Cancelled):
+            work.do(job, say, finish)
+    except Exception as error:
+        say(None, without_foreign_text(error))
+        raise ChaosError(without_foreign_text(error)) from None
     say(None)
 
 
@@ -104,17 +111,13 @@ class Listener(Generic[MessageT]):
         self._messages = TypeAdapter(work.message)
         self._next_number = 0
         self.has_heard_the_end = False
+        self.error = ""
         self.last_text = ""
         """The last line that was not of the protocol, such as an error."""
 
     @property
     def has_heard(self) -> bool:
         return self._next_number > 0
-
-    @property
-    def why_ended(self) -> str:
-        """For a pod that has ended before it was done."""
-        return "" if self.has_heard_the_end else self.last_text
 
     def hear(self, text: str) -> None:
         try:
@@ -129,7 +132,9 @@ class Listener(Generic[MessageT]):
         if line.number > max(self._next_number, 1):
             self._on_loss()
         self._next_number = line.number + 1
-        if line.message is not None:
+        if line.error:
+            self.error = line.error
+        elif line.message is not None:
             try:
                 message = self._messages.validate_python(line.message)
             except ValidationError:

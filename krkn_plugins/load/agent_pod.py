@@ -101,8 +101,9 @@ class AgentPod:
         if self._follower:
             self._follower.wait(_HEARTBEAT_SECONDS)
         self._listener.close()
-        if self._listener.has_heard and self._listener.why_ended:
-            self._context.recorder.warn(f"the pod {self._name} ended with: {self._listener.why_ended}")
+        last_words = self._listener.last_text or self._listener.error
+        if self._listener.has_heard and last_words and not self._listener.has_heard_the_end:
+            self._context.recorder.warn(f"the pod {self._name} ended with: {last_words}")
         return fault.leftover if fault else ""
 
     def _beat(self) -> None:
@@ -115,10 +116,10 @@ class AgentPod:
         try:
             self._read_log()
         except ChaosError as error:
-            self._listener.last_text = str(error)
+            self._listener.error = str(error)
             raise
         finally:
-            self._on_end(self._listener.why_ended)
+            self._on_end(self._listener.error)
 
     def _read_log(self) -> None:
         api, namespace = self._context.api, self._context.namespace
@@ -128,6 +129,9 @@ class AgentPod:
                 pod = api.get(PODS, namespace, self._name)
                 for line in api.log_lines(namespace, self._name, CONTAINER):
                     self._listener.hear(line)
+                ended = state_of(pod, CONTAINER).get("terminated")
+                if ended and ended.get("exitCode") and not self._listener.error:
+                    self._listener.error = f"exit status {ended['exitCode']} ({ended.get('reason', 'Error')})"
                 if "terminated" in state_of(pod, CONTAINER) or pod["status"].get("phase") == "Failed":
                     return
             except ApiError as error:

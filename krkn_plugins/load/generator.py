@@ -13,7 +13,7 @@ from krkn_plugins.load.client import Client
 from krkn_plugins.load.ledger import SLICE_SECONDS, Batch, Ledger, Operation, Reply
 from krkn_plugins.load.spec import MOST_OPEN_OPERATIONS
 from krkn_plugins.model.collector import collect_for_a_load
-from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.errors import ChaosError, without_foreign_text
 from krkn_plugins.model.latency import Cause, Ending
 
 _SKIPPED_AFTER_SECONDS = 1
@@ -38,17 +38,15 @@ class Generator:
     def run(self, finish: Cancel, abandon: Cancel) -> None:
         """After `finish`, or its time, it waits for the operations that are under way. After `abandon` it does not."""
         collect_for_a_load()
-        self._source = self._client.source()
         with asyncio.Runner(loop_factory=clock.loop_factory()) as runner:
             runner.run(self._run(finish, abandon))
 
     async def _run(self, finish: Cancel, abandon: Cancel) -> None:
         try:
+            self._source = self._client.source()
             await asyncio.wait_for(self._client.open(), self._timeout)
         except Exception as error:
-            # Only our own messages are known to hold no secret.
-            why = error if isinstance(error, ChaosError) else type(error).__name__
-            raise ChaosError(f"the load's client could not start: {why}") from None
+            raise ChaosError(f"the load's client could not start: {without_foreign_text(error)}") from None
         try:
             await self._send_until(lambda: bool(finish.reason or abandon.reason))
             while self._open and not abandon.reason:

@@ -159,7 +159,7 @@ class Session:
 
     def _refuse(self, trouble: str) -> NoReturn:
         if self._why_ended:
-            trouble = f"is not being sent; its pod ended with: {self._why_ended}"
+            trouble = f"cannot be sent as asked; a sending pod ended with: {self._why_ended}"
         why = f"{self._started.method} {self._started.url} {trouble}"
         self._context.recorder.record(events.CheckMade(events.BEFORE_FAULT_CHECK, "load", False, why))
         raise ChaosError(f"no fault was injected, since {why}")

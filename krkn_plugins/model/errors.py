@@ -32,6 +32,11 @@ class Cancelled(Exception):
     """A wait was ended from outside. The message says by what."""
 
 
+def without_foreign_text(error: Exception) -> str:
+    """Only our own messages are known to hold no secret."""
+    return str(error) if isinstance(error, ChaosError) else type(error).__name__
+
+
 def explain(error: BaseException) -> str:
     if isinstance(error, ChaosError):
         return str(error)

@@ -325,6 +325,7 @@ def test_the_last_words_of_a_pod_that_crashes_are_shown(world):
     run = world.run(killing() | load(**IN_A_POD)).ends("failed", "no fault was injected")
 
     assert "no such client" in " ".join(run.report["warnings"])
+    assert run.report["message"].endswith("a sending pod ended with: exit status 1 (Error)")
 
 
 def every(world, number, bad):
@@ -462,22 +463,25 @@ def test_a_forward_that_ends_with_its_pod_is_named_as_the_cause(world):
 
 
 @pytest.mark.parametrize("pods", [1, 2])
-def test_a_pod_whose_client_cannot_open_gives_the_verdict_its_reason(world, monkeypatch, pods):
+@pytest.mark.parametrize(
+    ("error", "said"), [(OSError("password=S3CRET"), "OSError"), (ChaosError("it has no table"), "it has no table")]
+)
+def test_a_pod_whose_client_cannot_open_gives_the_verdict_its_reason(world, monkeypatch, pods, error, said):
     world.deploy()
-    monkeypatch.setattr(Client, "open", AsyncMock(side_effect=[ChaosError("it has no table"), None]))
+    monkeypatch.setattr(Client, "open", AsyncMock(side_effect=[error, None]))
 
     def run_agent(pod, log):
         try:
             return world.sender.run_agent(pod, log)
-        except ChaosError as error:
-            log.append(f"error: {error}")
+        except ChaosError:
             return 1
 
     world.cluster.kubelet.run_command = run_agent
 
     run = world.run(killing() | load(**IN_A_POD, pods=pods))
 
-    assert run.ends("failed", "could not start: it has no table").effects == []
+    assert run.ends("failed", f"could not start: {said}").effects == []
+    assert "S3CRET" not in json.dumps(run.report)
 
 
 def test_results_that_cannot_be_read_are_not_taken_for_the_apps_silence(world):
