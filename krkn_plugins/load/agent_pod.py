@@ -51,6 +51,7 @@ class AgentPod:
         self._removed = clock.new_flag()
         self._follower: Task[None] | None = None
         self._fault: AppliedFault | None = None
+        self._bad_exit = ""
 
     def create(self, load_mebibytes: int) -> None:
         context, order = self._context, order_for(self._listener.work, self._job)
@@ -101,7 +102,7 @@ class AgentPod:
         if self._follower:
             self._follower.wait(_HEARTBEAT_SECONDS)
         self._listener.close()
-        last_words = self._listener.last_text or self._listener.error
+        last_words = self._listener.error or self._listener.last_text or self._bad_exit
         if self._listener.has_heard and last_words and not self._listener.has_heard_the_end:
             self._context.recorder.warn(f"the pod {self._name} ended with: {last_words}")
         return fault.leftover if fault else ""
@@ -119,7 +120,7 @@ class AgentPod:
             self._listener.error = str(error)
             raise
         finally:
-            self._on_end(self._listener.error)
+            self._on_end(self._listener.error or self._bad_exit)
 
     def _read_log(self) -> None:
         api, namespace = self._context.api, self._context.namespace
@@ -130,8 +131,8 @@ class AgentPod:
                 for line in api.log_lines(namespace, self._name, CONTAINER):
                     self._listener.hear(line)
                 ended = state_of(pod, CONTAINER).get("terminated")
-                if ended and ended.get("exitCode") and not self._listener.error:
-                    self._listener.error = f"exit status {ended['exitCode']} ({ended.get('reason', 'Error')})"
+                if ended and ended.get("exitCode"):
+                    self._bad_exit = f"exit status {ended['exitCode']} ({ended.get('reason', 'Error')})"
                 if "terminated" in state_of(pod, CONTAINER) or pod["status"].get("phase") == "Failed":
                     return
             except ApiError as error:

@@ -208,6 +208,8 @@ class Session:
             checks, doubts = checker.settled_breaches(spec.duration and spec.duration * spec.total_rate), []
             if self._is_whole and spec.limits.are_given:
                 measured.stopped_by = measured.stopped_by or cancel.reason
+        if doubts and self._why_ended and not checker.is_complete:
+            doubts.append(f"a sending pod ended with: {self._why_ended}")
         measured.doubts += doubts
         # A limit that was kept in an inconclusive tick was not really tried.
         was_tried = not doubts and judge_tick(measured).outcome is not Outcome.INCONCLUSIVE

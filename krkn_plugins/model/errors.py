@@ -34,7 +34,9 @@ class Cancelled(Exception):
 
 def without_foreign_text(error: Exception) -> str:
     """Only our own messages are known to hold no secret."""
-    return str(error) if isinstance(error, ChaosError) else type(error).__name__
+    if isinstance(error, ChaosError) and str(error):
+        return str(error)
+    return type(error).__name__
 
 
 def explain(error: BaseException) -> str:

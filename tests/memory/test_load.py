@@ -6,12 +6,13 @@ import json
 import math
 from functools import partial
 from itertools import count, pairwise
-from unittest.mock import AsyncMock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
 from krkn_plugins.load.agent import VERSION
 from krkn_plugins.load.client import Client
+from krkn_plugins.load.generator import Generator
 from krkn_plugins.model.collector import collect_rarely
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.testing.memory.sender import Answer
@@ -481,6 +482,32 @@ def test_a_pod_whose_client_cannot_open_gives_the_verdict_its_reason(world, monk
     run = world.run(killing() | load(**IN_A_POD, pods=pods))
 
     assert run.ends("failed", f"could not start: {said}").effects == []
+    assert "S3CRET" not in json.dumps(run.report)
+
+
+@pytest.mark.parametrize(
+    ("error", "said"), [(ChaosError("it has no table"), "it has no table"), (ChaosError(), "Chaos")]
+)
+def test_a_pod_that_ends_during_the_fault_gives_the_verdict_its_reason(world, monkeypatch, error, said):
+    world.deploy()
+
+    def fail_under_the_fault(url):
+        if world.cluster.effects:
+            monkeypatch.setattr(Generator, "_emit_if_due", Mock(side_effect=error))
+        return Answer()
+
+    def run_agent(pod, log):
+        try:
+            return world.sender.run_agent(pod, log)
+        except ChaosError:
+            log.append("Exception ignored in a library: password=S3CRET")
+            return 1
+
+    world.sender.script, world.cluster.kubelet.run_command = fail_under_the_fault, run_agent
+
+    run = world.run(scale_down("10s") | load(**IN_A_POD, maxErrorRate=0))
+
+    run.ends("inconclusive", f"a sending pod ended with: {said}")
     assert "S3CRET" not in json.dumps(run.report)
 
 
