@@ -21,8 +21,16 @@ from krkn_plugins.registry.reference import Reference
 from krkn_plugins.report.log_lines import log_to_stderr
 
 _SETTINGS = run_inputs_named(
-    *("repository", "plain-http", "pull-secret", "runner", "start-timeout"),
-    *("allow-node-faults", "allow-system-namespaces", "agent-labels", "agent-annotations", "agent-service-account"),
+    "repository",
+    "plain-http",
+    "pull-secret",
+    "runner",
+    "start-timeout",
+    "allow-node-faults",
+    "allow-system-namespaces",
+    "agent-labels",
+    "agent-annotations",
+    "agent-service-account",
 )
 _ALLOW_IMAGE = click.Option(
     ["--allow-image", "allowed_images"],

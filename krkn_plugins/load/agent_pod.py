@@ -133,7 +133,7 @@ class AgentPod:
                 ended = state_of(pod, CONTAINER).get("terminated")
                 if ended and ended.get("exitCode"):
                     self._bad_exit = f"exit status {ended['exitCode']} ({ended.get('reason', 'Error')})"
-                if "terminated" in state_of(pod, CONTAINER) or pod["status"].get("phase") == "Failed":
+                if ended is not None or pod["status"].get("phase") == "Failed":
                     return
             except ApiError as error:
                 if error.status == 404 and self._listener.has_heard:

@@ -107,8 +107,7 @@ class Session:
             return
         try:
             deadline = self._last_moment or clock.Deadline(TAIL_SECONDS)
-            while not (self._history.has_ended or deadline.passed):
-                self._context.cancel.sleep(_POLL_SECONDS)
+            self._wait_until(lambda checker: checker.history.has_ended, deadline)
             if self._measured.started:
                 self._await_recovery()
         except Cancelled:
