@@ -1,7 +1,9 @@
 """What an audit knows of a namespace."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from krkn_plugins.audit.component import Component, leads_to
@@ -29,7 +31,7 @@ class HttpPort(NamedTuple):
         return f"http://{self.service['metadata']['name']}:{self.port['port']}"
 
 
-@dataclass
+@dataclass(eq=False)
 class Dependency:
     caller: str
     callee: str
@@ -65,12 +67,13 @@ class App:
     services: list[Json]
     zones: dict[str, str] | None
     """Of every node that takes pods, if the nodes may be read."""
-    dependencies: list[Dependency] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
     optional: Sequence[str] = ()
     busy_pods: list[str] = field(default_factory=list)
     """Those that were seen to be called, the busiest first."""
     unread: list[str] = field(default_factory=list)
+    unexamined: list[str] = field(default_factory=list)
+    """The owners of live pods that are no component, each with the reason. They keep an audit from passing."""
     pods: Sequence[Pod] = ()
     """All of the namespace's, in any state and of any owner."""
     claims: dict[str, Json] = field(default_factory=dict)
@@ -79,6 +82,20 @@ class App:
     oldest_kubelet: tuple[int, int] | None = None
     why_unwatched: str | None = None
     """Set if the watch of its connections reached no pod."""
+    _calls: dict[str, dict[tuple[str, int], Dependency]] = field(default_factory=dict, init=False)
+    """By caller, and then by callee and port."""
+
+    @property
+    def dependencies(self) -> list[Dependency]:
+        return [each for calls in self._calls.values() for each in calls.values()]
+
+    @cached_property
+    def _behind(self) -> dict[str, list[Component]]:
+        found = defaultdict[str, list[Component]](list)
+        for component in self.components.values():
+            for service in component.services:
+                found[service["metadata"]["name"]].append(component)
+        return found
 
     def http_ports(self, components: Sequence[Component]) -> list[HttpPort]:
         """Of the Services that lead to these and to no other."""
@@ -101,18 +118,14 @@ class App:
         return [self.components[each] for each in dict.fromkeys(seen)]
 
     def behind(self, service: Json) -> list[Component]:
-        return [each for each in self.components.values() if service in each.services]
+        return self._behind.get(service["metadata"]["name"], [])
 
     def dependencies_of(self, component: Component) -> list[Dependency]:
-        return [each for each in self.dependencies if each.caller == component.name]
+        return list(self._calls.get(component.name, {}).values())
 
     def add(self, found: Dependency) -> Dependency:
         """The one that is known already, if there is one."""
-        for each in self.dependencies:
-            if (each.caller, each.callee, each.port) == (found.caller, found.callee, found.port):
-                return each
-        self.dependencies.append(found)
-        return found
+        return self._calls.setdefault(found.caller, {}).setdefault((found.callee, found.port), found)
 
     def through(self, caller: str, service: Json, port: Json) -> list[Dependency]:
         """What a call to this port of a Service depends on. A workload does not depend on itself."""

@@ -40,6 +40,8 @@ class Component:
     services: list[Json]
     budgets: list[Json]
     autoscaler: Json | None = None
+    hosts: set[str] = field(default_factory=set)
+    """The names and addresses outside the namespace that its settings give as something to call."""
     answers: list[Answer] = field(default_factory=list)
     watched: bool = False
     """Whether its connections were seen."""
@@ -65,6 +67,25 @@ class Component:
     @property
     def selector(self) -> Selector:
         return self.workload.selector
+
+    @property
+    def matchers(self) -> Json:
+        """Those of a scenario that selects its pods and no other."""
+        return {f"{self.kind.lower()}Name": self.name}
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        """Its own, and those that it gives its pods."""
+        return {**self.workload.template_annotations, **self.workload.json["metadata"].get("annotations", {})}
+
+    @property
+    def refuses_evictions(self) -> bool:
+        """Whether a budget keeps one of its pods even now that all of them are Ready."""
+        return any(self.is_blocked(each) for each in self.pods)
+
+    def is_blocked(self, pod: Pod) -> bool:
+        budgets = self.budgets_of(pod)
+        return len(budgets) > 1 or any(_allows_none(each, self.replicas) for each in budgets)
 
     @property
     def replicas(self) -> int:
@@ -176,6 +197,14 @@ class Component:
         """Unless it only opens a connection, which the kernel accepts whatever the app does."""
         probe: Json | None = self.container.get(name)
         return probe if probe and "tcpSocket" not in probe else None
+
+
+def _allows_none(budget: Json, replicas: int) -> bool:
+    # It may cover other workloads too.
+    spec, pods = budget["spec"], budget.get("status", {}).get("expectedPods") or replicas
+    if "maxUnavailable" in spec:
+        return not Amount.from_data(spec["maxUnavailable"])
+    return bool(Amount.from_data(spec.get("minAvailable", 0)).to_keep(pods) >= pods)
 
 
 def seconds_to_fail(probe: Json) -> int:

@@ -44,7 +44,7 @@ def fields_of(trial: Trial, settings: AuditSettings, pod: str | None = None) -> 
     """Without a `pod`, the victims are drawn from the workload."""
     component = trial.component
     # The rule's own fields cannot widen what the plan lists.
-    fields = trial.fields | {"matchers": {"podName": pod} if pod else {f"{component.kind.lower()}Name": component.name}}
+    fields = trial.fields | {"matchers": {"podName": pod} if pod else component.matchers}
     if issubclass(kind_of(trial), PodKind):
         fields |= {"count": trial.pods, "minAvailable": floor_of(component, settings)}
     if trial.hold:

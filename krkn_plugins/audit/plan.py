@@ -126,8 +126,10 @@ def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
 def _with_a_dependency_each(app: App, own: Sequence[Component]) -> App:
     """Dependencies are known only after the watch, so the rules are asked what they would do with any one."""
     optional = next(iter(app.optional), None)
-    unknown = [Dependency(each.name, "a dependency", 0, {}, service=optional, seen_on=[each.name]) for each in own]
-    return replace(app, dependencies=unknown)
+    without_dependencies = replace(app)
+    for each in own:
+        without_dependencies.add(Dependency(each.name, "a dependency", 0, {}, service=optional, seen_on=[each.name]))
+    return without_dependencies
 
 
 def _worded(trial: Trial) -> str:

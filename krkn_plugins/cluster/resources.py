@@ -56,6 +56,7 @@ def everywhere(resource: Resource) -> Resource:
 PODS = Resource("", "pods", "Pod")
 POD_LOGS = Resource("", "pods/log", "Pod")
 POD_EXEC = Resource("", "pods/exec", "Pod")
+POD_ATTACH = Resource("", "pods/attach", "Pod")
 SECRETS = Resource("", "secrets", "Secret")
 SERVICE_ACCOUNTS = Resource("", "serviceaccounts", "ServiceAccount")
 EVENTS = Resource("", "events", "Event")

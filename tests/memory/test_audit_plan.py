@@ -104,7 +104,9 @@ def every_trial(app, audit):
     callee = next(iter(app.components))
     calls = [Dependency(each, callee, 80, {"services": [callee]}, seen_on=[each]) for each in app.components]
     everything = audit.model_copy(update={"workloads": ()})
-    for finding in suspicions_of(replace(app, dependencies=calls), everything):
+    for each in calls:
+        app.add(each)
+    for finding in suspicions_of(app, everything):
         try:
             yield finding.rule.trial(finding.suspicion)
         except NotTried:

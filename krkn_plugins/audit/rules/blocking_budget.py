@@ -2,8 +2,7 @@ from collections.abc import Iterator
 
 from krkn_plugins.audit.component import selects
 from krkn_plugins.audit.public import BudgetRule, Component, Fix, NotTried, Suspicion, evict
-from krkn_plugins.model.objects import Json, Pod, controller_of
-from krkn_plugins.model.values import Amount
+from krkn_plugins.model.objects import Pod, controller_of
 
 
 class BlockingBudget(BudgetRule):
@@ -45,15 +44,4 @@ class BlockingBudget(BudgetRule):
 
 
 def _blocked_pods(component: Component) -> list[Pod]:
-    def is_blocked(budgets: list[Json]) -> bool:
-        return len(budgets) > 1 or any(_allows_none(each, component.replicas) for each in budgets)
-
-    return [each for each in component.pods if is_blocked(component.budgets_of(each))]
-
-
-def _allows_none(budget: Json, replicas: int) -> bool:
-    # It may cover other workloads too.
-    spec, pods = budget["spec"], budget.get("status", {}).get("expectedPods") or replicas
-    if "maxUnavailable" in spec:
-        return not Amount.from_data(spec["maxUnavailable"])
-    return bool(Amount.from_data(spec.get("minAvailable", 0)).to_keep(pods) >= pods)
+    return list(filter(component.is_blocked, component.pods))
