@@ -1,6 +1,7 @@
 """Which trials an audit's settings allow on a workload."""
 
 from krkn_plugins.audit.component import Component
+from krkn_plugins.audit.rule import NotTried
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import Trial
 from krkn_plugins.authoring.kind import Kind
@@ -56,6 +57,12 @@ def why_refused(trial: Trial, settings: AuditSettings) -> str | None:
     if may_lose_data(trial) and not settings.allow_data_loss:
         harms.append(f"risk the state of {name}, which is on no persistent volume, and that needs --allow-data-loss")
     return f"the trial would {'; and it would '.join(harms)}" if harms else None
+
+
+def require_evictable(trial: Trial) -> None:
+    component = trial.component
+    if trial.kind == "Killing" and all(map(component.is_blocked, component.pods)):
+        raise NotTried(f"only an eviction could show it, and a budget of {component.name} allows none; fix that first")
 
 
 def floor_of(component: Component, settings: AuditSettings) -> str:

@@ -12,14 +12,16 @@ from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.secret import shown_url
 
 # An HTTP request would only leave noise in their logs.
-_OTHER_PROTOCOLS = STORE_PORTS | {22, 25, 53, 587, 50051}
+_OTHER_PROTOCOLS = STORE_PORTS | {22, 25, 53, 443, 587, 8443, 50051}
 
 
 def may_speak_http(port: Json) -> bool:
     """For a Service's port."""
     said = f"{port.get('appProtocol', '')} {port.get('name', '')}".lower()
     other = not _OTHER_PROTOCOLS.isdisjoint((port["port"], port.get("targetPort")))
-    return port.get("protocol", "TCP") == "TCP" and ("http" in said or not (other or "grpc" in said))
+    if port.get("protocol", "TCP") != "TCP" or "https" in said:
+        return False
+    return "http" in said or not (other or "grpc" in said)
 
 
 class HttpPort(NamedTuple):
@@ -45,6 +47,25 @@ class Dependency:
     seen_on: list[str] = field(default_factory=list)
     """The caller's pods that had connections to it, the busiest first."""
     need: Literal["hard", "soft", "unknown"] = "unknown"
+    may_have_other_addresses: bool = False
+    """It is known only by one that was seen, so its caller may get round a fault."""
+
+
+class Reach(NamedTuple):
+    """Where the traffic rose with the requests to an entry point."""
+
+    answering: frozenset[str] = frozenset()
+    """The workloads that were called more."""
+    calls: frozenset[Dependency] = frozenset()
+
+    @property
+    def exercised(self) -> set[str]:
+        """Also one that only fetches work, as from a queue."""
+        return {*self.answering, *(each.caller for each in self.calls)}
+
+    def shows(self, workload: str, dependency: Dependency | None) -> bool:
+        """Whether the requests' answers can tell how it fares."""
+        return workload in self.answering and (not dependency or dependency in self.calls)
 
 
 @dataclass(frozen=True)
@@ -54,6 +75,7 @@ class Entry:
     """Those that answer it. There are none if it leads through something unknown, such as an Ingress."""
     is_health_check: bool = False
     """Such an address may answer whatever becomes of the app's real requests."""
+    reach: Reach = field(default=Reach(), compare=False)
 
     @property
     def shown(self) -> str:
@@ -68,6 +90,8 @@ class App:
     zones: dict[str, str] | None
     """Of every node that takes pods, if the nodes may be read."""
     entries: list[Entry] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    """What became of the GETs of `/` that did not succeed."""
     optional: Sequence[str] = ()
     busy_pods: list[str] = field(default_factory=list)
     """Those that were seen to be called, the busiest first."""
@@ -138,20 +162,43 @@ class App:
             if caller not in callees
         ]
 
+    def is_watched(self, workload: str) -> bool:
+        return workload not in self.components or self.components[workload].watched
+
     def reached_from(self, workloads: Iterable[str]) -> set[str]:
         """Between two workloads of which neither was watched, the specs are all that is known."""
-        unwatched = {name for name, each in self.components.items() if not each.watched}
-        used = [each for each in self.dependencies if each.seen_on or {each.caller, each.callee} <= unwatched]
-        reached = set(workloads)
-        while more := {each.callee for each in used if each.caller in reached} - reached:
-            reached |= more
+        reached = set(pending := list(workloads))
+        while pending:
+            for each in self._calls.get(pending.pop(), {}).values():
+                is_used = each.seen_on or not (self.is_watched(each.caller) or self.is_watched(each.callee))
+                if is_used and each.callee not in reached:
+                    reached.add(each.callee)
+                    pending.append(each.callee)
         return reached
 
-    def entry_for(self, workload: str) -> Entry | None:
+    @property
+    def real_entries(self) -> list[Entry]:
+        return [each for each in self.entries if not each.is_health_check]
+
+    @property
+    def exercised(self) -> set[str]:
+        return {name for each in self.real_entries for name in each.reach.exercised}
+
+    @property
+    def exercised_calls(self) -> set[Dependency]:
+        return {call for each in self.real_entries for call in each.reach.calls}
+
+    def shows(self, workload: str, dependency: Dependency | None = None) -> bool:
+        return any(each.reach.shows(workload, dependency) for each in self.real_entries)
+
+    def entry_for(self, workload: str, dependency: Dependency | None = None) -> Entry | None:
+        """One that exercises it. Failing that, one that may lead to it, since errors would still be a proof."""
+        entries = sorted(self.entries, key=lambda each: each.is_health_check)
+        for call in (dependency, None):
+            if found := next((each for each in entries if each.reach.shows(workload, call)), None):
+                return found
         is_called = any(each.seen_on and each.callee == workload for each in self.dependencies)
-        known = (
-            each
-            for each in self.entries
-            if workload in each.workloads or (is_called and workload in self.reached_from(each.workloads))
-        )
-        return next(known, next((each for each in self.entries if not each.workloads), None))
+        for entry in entries:
+            if is_called and workload in self.reached_from(entry.reach.answering):
+                return entry
+        return None if self.is_watched(workload) else next((each for each in entries if not each.workloads), None)

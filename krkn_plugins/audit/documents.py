@@ -21,16 +21,16 @@ from krkn_plugins.model.values import Duration
 
 _REQUESTS_A_USER = 10
 _URL_VARIABLE = "AUDIT_URL"
-_KEPT_SETTINGS = ("optional", "allowOutage", "allowDataLoss", "minAvailable", "rate")
+_KEPT_SETTINGS = ("optional", "allowOutage", "allowDataLoss", "minAvailable", "rate", "ignore")
 
 
 def _name_of(title: str) -> str:
     return re.sub("[^a-z0-9]+", "-", title.lower()).strip("-")
 
 
-def scenario_of(title: str, namespace: str, kind: type[Kind], fields: Json, load: Json | None = None) -> Scenario:
+def scenario_of(title: str, namespace: str, kind: type[Kind], fields: Json) -> Scenario:
     spec = parse(kind, {"when": "once", **fields}, lambda path: f"{title}: {'.'.join(map(str, path))}")
-    return Scenario(_name_of(title), namespace, spec, middlewares=(Load.model_validate(load),) if load else ())
+    return Scenario(_name_of(title), namespace, spec)
 
 
 def load_on(entry: Entry, rate: int, timeout: float | None = None) -> Json:
@@ -56,7 +56,7 @@ def saved_document(finding: Finding, app: App, settings: AuditSettings) -> Json:
     """It fails for as long as the weakness is there."""
     component, trial = finding.suspicion.component, finding.trial
     name = _name_of(f"{component.name} {finding.rule.name} {finding.suspicion.callee}")
-    entry, limits, blocks = app.entry_for(component.name), _limits_of(finding), {}
+    entry, limits, blocks = _entry_of(finding, app), _limits_of(finding), {}
     if trial and entry and limits is not None:
         kind, fields = trial.kind, fields_of(trial, settings)
         blocks["load"] = load_on(entry, settings.rate, trial.timeout) | limits | {"url": _saved_url(entry, settings)}
@@ -69,6 +69,10 @@ def saved_document(finding: Finding, app: App, settings: AuditSettings) -> Json:
         fields |= {key: given[key] for key in _KEPT_SETTINGS if key in given}
     metadata = {"name": name, "namespace": app.namespace}
     return {"kind": kind, "metadata": metadata, "scenario": {"when": "once", **fields}, **blocks}
+
+
+def _entry_of(finding: Finding, app: App) -> Entry | None:
+    return finding.trial.entry_in(app) if finding.trial else app.entry_for(finding.suspicion.component.name)
 
 
 def _limits_of(finding: Finding) -> Json | None:
@@ -99,7 +103,7 @@ def save(finding: Finding, app: App, settings: AuditSettings) -> Path:
     found = saved_document(finding, app, settings)
     weakness = f"{finding.suspicion.component.name} has the weakness {finding.rule.name}"
     text = f"# Fails while {weakness}. Run it with --repository.\n"
-    entry = app.entry_for(finding.suspicion.component.name)
+    entry = _entry_of(finding, app)
     if entry and _saved_url(entry, settings) == {"env": _URL_VARIABLE}:
         text += f"# Set {_URL_VARIABLE} to {entry.shown}, with the login or query that the audit was given.\n"
     text += yaml.safe_dump(found, sort_keys=False)

@@ -1,6 +1,7 @@
 """Brings the app back to health after a trial, as far as the plan allows."""
 
 from collections import Counter
+from collections.abc import Collection
 
 from krkn_plugins.audit.app import App, Entry
 from krkn_plugins.audit.component import Component
@@ -20,9 +21,11 @@ _SETTLE_SECONDS = 10
 
 
 class Health:
-    def __init__(self, app: App, settings: AuditSettings, actions: PlannedActions) -> None:
+    def __init__(self, app: App, workloads: Collection[str], settings: AuditSettings, actions: PlannedActions) -> None:
         self._app, self._settings, self._actions, self._context = app, settings, actions, actions.context
-        self._ready_at_first = {name: sum(pod.available for pod in each.pods) for name, each in app.components.items()}
+        self._ready_at_first = {
+            name: sum(pod.available for pod in app.components[name].pods) for name in sorted(workloads)
+        }
         self._stuck: set[tuple[str, str]] = set()
         """The callers that were seen not to get over the loss of a callee."""
         self.problem: str | None = None
@@ -34,9 +37,9 @@ class Health:
             self.unrecovered = Unrecovered(trial, outcome.hit, failing=outcome.still_fails)
 
     def restore(self, trial: Trial, outcome: Outcome) -> None:
-        entry = self._app.entry_for(trial.component.name)
+        entry = trial.entry_in(self._app)
         problem = self._await_ready()
-        if not problem and (outcome.ends_with_errors or not outcome.is_complete):
+        if not problem and (outcome.ends_with_errors or not outcome.is_complete or not trial.has_load):
             is_known = self._pair_of(trial) in self._stuck or self._stuck_callers(trial.component)
             healed_by = outcome.end + (0 if is_known else _HEALS_WITHIN_SECONDS)
             problem = self._await_answers(entry, clock.Deadline(healed_by - clock.now()))
@@ -104,19 +107,19 @@ class Health:
         while True:
             pods, short = ClusterView(self._context.api, self._app.namespace).pods(), []
             ready = Counter(pod.owner for pod in pods if pod.available)
-            for name, each in self._app.components.items():
-                had, has = self._ready_at_first[name], ready[each.workload.as_owner]
+            for name, had in self._ready_at_first.items():
+                each = self._app.components[name]
+                has = ready[each.workload.as_owner]
                 # An autoscaler may have its reasons.
                 if has < min(had, 1 if each.autoscaler else each.replicas):
                     short.append(f"{name} has {has} Ready pods, and had {had}")
             if not short or deadline.passed:
                 return "; ".join(short) or None
-            self._context.cancel.sleep(1)
+            self._context.cancel.sleep(0.5)
 
     def _await_answers(self, entry: Entry | None, deadline: clock.Deadline) -> str | None:
-        while entry and (problem := self._actions.control(entry)):
+        while entry and (problem := self._actions.control(entry).problem):
             self._note_failing()
             if deadline.passed:
                 return problem
-            self._context.cancel.sleep(1)
         return None

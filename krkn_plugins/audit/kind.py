@@ -1,6 +1,8 @@
 """The audit as a kind, so that it has an image, and can be a file or a workflow's step."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryFile
@@ -8,24 +10,38 @@ from typing import ClassVar
 
 from krkn_plugins.audit.app import App
 from krkn_plugins.audit.documents import save
-from krkn_plugins.audit.findings import dependencies_of, finding_as_json, suspicions_of, workloads_of, worst_first
+from krkn_plugins.audit.findings import dependencies_of, suspicions_of, weakness_as_json, weaknesses_in, workloads_of
+from krkn_plugins.audit.gaps import coverage_of
 from krkn_plugins.audit.plan import AuditPlan, make_plan
 from krkn_plugins.audit.planned_actions import PlannedActions
 from krkn_plugins.audit.proving import Proving
 from krkn_plugins.audit.reading import AUDITED, read_app, reading_permissions
-from krkn_plugins.audit.settings import AuditSettings
+from krkn_plugins.audit.rule import all_rules
+from krkn_plugins.audit.settings import IGNORE_ANNOTATION, AuditSettings, rules_ignored_by
 from krkn_plugins.audit.trials import Trials
 from krkn_plugins.audit.verdict import judge_audit
+from krkn_plugins.authoring.in_pod_kind import TimedKind
 from krkn_plugins.authoring.kind import Plan, RunScenario, Scenario, Undo
-from krkn_plugins.cluster.resources import CLAIMS, ENDPOINT_SLICES, EVENTS, WORKLOADS, Permission, may, may_need
+from krkn_plugins.cluster.resources import (
+    CLAIMS,
+    ENDPOINT_SLICES,
+    EVENTS,
+    POD_ATTACH,
+    WORKLOADS,
+    Permission,
+    may,
+    may_need,
+)
 from krkn_plugins.cluster.view import ClusterView
-from krkn_plugins.faults.base.context import Context
+from krkn_plugins.faults.base.context import Context, Sharing
 from krkn_plugins.faults.in_pod.inject import Inject
 from krkn_plugins.faults.remove_pod.action import RemovePod, Strategy
+from krkn_plugins.installed_kinds import installed_kind
 from krkn_plugins.load.agent_pod import agent_permissions
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.events import Reported
 from krkn_plugins.model.lifetime import Lifetime
+from krkn_plugins.model.objects import Owner
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.model.words import counted, suggestion
 
@@ -59,7 +75,7 @@ class Audit(AuditSettings):
         changes = ("get", "patch", "watch") if self.allow_outage else ("get",)
         workloads = [*(may(each, *changes) for each in AUDITED), *(may(each, "get") for each in WORKLOADS.values())]
         faults = Inject.permissions() | RemovePod.permissions(Strategy.EVICT) | agent_permissions(self.as_data())
-        faults |= may_need(CLAIMS, "get")
+        faults |= may_need(CLAIMS, "get") | may_need(POD_ATTACH, "get", "create")
         return reading_permissions().union(faults, may(ENDPOINT_SLICES, "list"), may(EVENTS, "list"), *workloads)
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
@@ -74,6 +90,7 @@ class Audit(AuditSettings):
         services = [each["metadata"]["name"] for each in app.services]
         for given, known, what in (
             (self.workloads, app.components, "workload"),
+            ([each.partition(":")[2] for each in self.ignore if ":" in each], app.components, "workload"),
             (self.optional, [*services, *app.components], "Service"),
         ):
             for name in given:
@@ -90,7 +107,9 @@ def conduct_audit(scenario: Scenario, context: Context, run: RunScenario, agreed
     if own := [each.key() for each in scenario.middlewares if each.key() in ("load", "testing")]:
         raise ChaosError(f"an audit takes no `{own[0]}` block; give it a `url`")
     context.cancel.sleep(audit.wait)
-    app = context.cancel.interruptible(lambda: audit.read(ClusterView(context.api, context.namespace)))
+    view = ClusterView(context.api, context.namespace)
+    app = context.cancel.interruptible(lambda: audit.read(view))
+    _warn_of_unknown_rules(app, context)
     if audit.prove and not (audit.dry_run or context.options.dry_run):
         plan = make_plan(app, audit)
         if agreed:
@@ -100,27 +119,50 @@ def conduct_audit(scenario: Scenario, context: Context, run: RunScenario, agreed
                 recorder.note(f"plan: {line}")
         if audit.save:
             _require_folder(Path(audit.save))
-        actions = PlannedActions(plan, app, audit, scenario.middlewares, Trials(scenario, context, run))
-        findings, stopped = Proving(app, audit, actions).run()
-        result = judge_audit(findings, stopped, app, names_rules=bool(audit.rules))
+        sharing = Sharing({} if view.admission.limits_privileges else _capabilities_in(plan, app))
+        trials = Trials(scenario, replace(context, sharing=sharing), run)
+        proving = Proving(app, audit, PlannedActions(plan, app, audit, scenario.middlewares, trials))
+        stopped = proving.run()
+        weaknesses, coverage = weaknesses_in(proving.findings), coverage_of(app, audit, proving.unchecked)
+        result = judge_audit([each[0] for each in weaknesses], stopped, coverage["gaps"])
     else:
-        findings = suspicions_of(app, audit)
-        suspected = counted(len(worst_first(findings)), "suspicion")
+        weaknesses, coverage = weaknesses_in(suspicions_of(app, audit)), coverage_of(app, audit, None)
+        suspected = counted(sum(each[0].status == "suspected" for each in weaknesses), "suspicion")
         result = Result(Verdict.SKIPPED, f"{suspected} in {counted(len(app.components), 'workload')}; none was tried")
-    for each in dict.fromkeys(app.unread):
+    for each in dict.fromkeys([*app.unread, *app.unexamined]):
         recorder.warn(f"not looked at: {each}")
     sections: dict[str, Sequence[Mapping[str, object]]] = {
+        "coverage": [coverage],
         "workloads": workloads_of(app),
         "dependencies": dependencies_of(app),
-        "findings": [finding_as_json(each) for each in worst_first(findings)],
+        "findings": list(map(weakness_as_json, weaknesses)),
     }
     for section, entries in sections.items():
         for entry in entries:
             recorder.record(Reported(section, dict(entry)))
-    for finding in findings:
+    for finding in (each for weakness in weaknesses for each in weakness):
         if audit.save and finding.status == "proved":
             recorder.note(f"saved {save(finding, app, audit)}")
     return result
+
+
+def _warn_of_unknown_rules(app: App, context: Context) -> None:
+    known = [each.name for each in all_rules()]
+    for component in app.components.values():
+        for name in rules_ignored_by(component):
+            if name not in known:
+                place = f"the annotation {IGNORE_ANNOTATION} of {component.name}"
+                context.recorder.warn(f"{name} in {place} is not a rule; {suggestion(name, known)}")
+
+
+def _capabilities_in(plan: AuditPlan, app: App) -> dict[Owner | None, list[str]]:
+    """Those that the planned faults on each workload's network need, so that one container can make them all."""
+    found = defaultdict[Owner | None, set[str]](set)
+    for step in plan.steps:
+        kind, component = installed_kind(step.action) if step.hold else None, app.components[step.workload]
+        if kind and issubclass(kind, TimedKind) and not component.pod_spec.get("hostNetwork"):
+            found[component.workload.as_owner].update(kind.capabilities)
+    return {owner: sorted(each) for owner, each in found.items()}
 
 
 def _require_folder(folder: Path) -> None:

@@ -16,7 +16,7 @@ from krkn_plugins.report.json_report import scenario_as_json
 from krkn_plugins.report.scenario_record import ScenarioRecord
 
 CLEAN_ERROR_RATE = 0.01
-_LAST_SLICES = 6
+_LAST_SECONDS, _SETTLE_SECONDS = 1.5, 0.5
 
 
 class Stopped(Exception):
@@ -36,6 +36,8 @@ class PodLife:
     ready_at: float | None = None
     unready_at: float | None = None
     restarted_at: float | None = None
+    back_at: float | None = None
+    """When it counted as Ready after that restart."""
     gone_at: float | None = None
     was_killed: bool = False
     """Whether its containers' end took SIGKILL."""
@@ -48,6 +50,7 @@ class PodLife:
             self.unready_at = self.unready_at or at
         if pod.restarts > self.first.restarts or pod.last_exit_at > self.first.last_exit_at:
             self.restarted_at = self.restarted_at or at
+            self.back_at = (self.back_at or at) if pod.ready else None
         if pod.phase in ("Succeeded", "Failed"):
             self.gone_at = self.gone_at or at
 
@@ -60,12 +63,20 @@ class Failures(NamedTuple):
         return f"{self.errors} of {self.requests} requests failed"
 
 
+NO_REQUESTS = Failures(0, 0)
+
+
 @dataclass
 class Outcome:
     record: ScenarioRecord
     lives: Sequence[PodLife] = ()
     """Of the workload's pods."""
     events: Sequence[WarningEvent] = ()
+    """Those on its victims, with the times at which they were first seen."""
+    now: float | None = None
+    """Set while the fault holds."""
+    usual: Failures = NO_REQUESTS
+    """Of earlier times with no fault."""
     broken_for: float | None = None
     """For how long requests went on failing after the fault, if they never stopped by themselves."""
     stayed_broken: bool = False
@@ -97,7 +108,12 @@ class Outcome:
 
     @property
     def end(self) -> float:
-        return max((each.lifted_at for each in self.record.hits if each.lifted_at), default=self.start)
+        return self.now or max((each.lifted_at for each in self.record.hits if each.lifted_at), default=self.start)
+
+    @property
+    def known_seconds(self) -> float:
+        """From the fault's start, for how long it is known what became of the requests."""
+        return max((each.at + each.seconds - self.start for each in self.record.slices), default=0)
 
     @property
     def effect(self) -> float:
@@ -123,12 +139,16 @@ class Outcome:
 
     @property
     def ends_with_errors(self) -> bool:
-        return any(each["errors"] for each in self.slices()[-_LAST_SLICES:])
+        return any(each["errors"] for each in self._last_slices if each["at"] > self.end)
 
     @property
     def still_fails(self) -> bool:
         """Whether the last requests failed though they left after the fault was over."""
-        return any(each["errors"] for each in self.slices()[-_LAST_SLICES:] if each["at"] > self.end + 1)
+        return any(each["errors"] for each in self._last_slices if each["at"] > self.end + _SETTLE_SECONDS)
+
+    @property
+    def _last_slices(self) -> list[shape.RequestSlice]:
+        return self.slices(self.start + self.known_seconds - _LAST_SECONDS)
 
     @property
     def is_complete(self) -> bool:
@@ -147,12 +167,19 @@ class Outcome:
         return failed[0].message if failed else None
 
     @property
+    def problem(self) -> str | None:
+        """Of a control: what is wrong with no fault."""
+        return None if self.record.verdict is Verdict.PASSED else self.trouble_before or self.record.message
+
+    @property
     def why_void(self) -> str | None:
         """Why it can prove nothing."""
         if not self.hit:
             return f"no fault was injected: {self.trouble_before or self.record.message}"
         was_felt = any(each.effect and each.effect.observed for each in self.record.hits)
         if not (self.effect or (was_felt and self.failures())):
+            if self.record.verdict is Verdict.INCONCLUSIVE and all(each.effect for each in self.record.hits):
+                return "its fault had no effect, since no traffic met it; name a request that needs it with --url"
             return self.record.message
         before = self.traffic(Stage.BEFORE)
         if before.errors > CLEAN_ERROR_RATE * before.requests:
@@ -170,7 +197,7 @@ class Outcome:
         """Of the requests that left in that time, if they are more than chance. By default, from the fault on."""
         slices, before = self.slices(self.start if since is None else since, until), self.traffic(Stage.BEFORE)
         found = Failures(sum(each["errors"] for each in slices), sum(each["requests"] for each in slices))
-        usual = before.errors / max(1, before.requests)
+        usual = (before.errors + self.usual.errors) / max(1, before.requests + self.usual.requests)
         return found if found.errors >= 2 + 4 * usual * found.requests else None
 
     def clearly_breaks(self, limits: Limits) -> bool:
@@ -178,6 +205,17 @@ class Outcome:
         if limits.error_rate is not None:
             return bool((failures := self.failures()) and failures.errors > 2 * limits.error_rate * failures.requests)
         return bool(limits.p99 or not limits.outage or self.longest_outage > 2 * limits.outage)
+
+    def probe_failed_at(self, probe: str) -> float | None:
+        return self._event_at("Unhealthy", f"{probe} probe")
+
+    @property
+    def killed_at(self) -> float | None:
+        """When the kubelet began to stop a container for its liveness probe. The restart may come much later."""
+        return self._event_at("Killing", "failed liveness probe")
+
+    def _event_at(self, reason: str, words: str) -> float | None:
+        return min((each.at for each in self.events if each.reason == reason and words in each.message), default=None)
 
     def warnings_on(self, pod: PodLife, start: str, reason: str | None = None) -> list[str]:
         """The texts of Kubernetes' Events. Only their start tells one failed probe from another."""

@@ -5,21 +5,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from krkn_plugins.audit.allowed import kind_of, may_lose_data, why_left_alone, why_refused, why_unfit
+from krkn_plugins.audit.allowed import kind_of, may_lose_data, require_evictable, why_left_alone, why_refused, why_unfit
 from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.findings import suspicions_of
-from krkn_plugins.audit.rule import BudgetRule, NotTried, all_rules
+from krkn_plugins.audit.rule import BudgetRule, NotTried
 from krkn_plugins.audit.settings import AuditSettings
-from krkn_plugins.audit.trial import Trial, evict
+from krkn_plugins.audit.trial import Trial, take_away
 from krkn_plugins.model.secret import shown_url
 from krkn_plugins.model.values import Duration
 
-WATCH_SECONDS = 6
+IDLE_SECONDS = 2
+ENTRIES_A_WATCH = 6
+MOST_LANES = 3
 WATCHED_PODS = 3
-OVERHEAD_SECONDS = 12
+OVERHEAD_SECONDS = 4
 """What it usually takes to start and end a trial."""
-_DISCOVERY_SECONDS = 30
+_DISCOVERY_SECONDS = 15
+_REQUESTS_A_BURST = 40
 
 WATCH, ASK, REPLACE = "watch", "ask", "replace"
 
@@ -54,6 +57,11 @@ class AuditPlan:
     seconds_a_dependency: float
     """More, for each one that no spec declares."""
 
+    @property
+    def burst_seconds(self) -> float:
+        """For how long each entry point gets requests while the pods are watched."""
+        return max(2, _REQUESTS_A_BURST / self.rate)
+
     def may_call(self, url: str) -> bool:
         return url in self.urls or any(url.startswith(f"{each}/") for each in self.origins)
 
@@ -79,7 +87,10 @@ class AuditPlan:
         for workload, wordings in sorted(by_workload.items()):
             yield f"In {workload}: {'; '.join(dict.fromkeys(wordings))}."
         if any(each.action == WATCH or each.hold for each in self.steps):
-            yield "Add an ephemeral container to each pod that it watches or faults, which stays listed there."
+            yield "Add ephemeral containers to the pods that it watches or faults, which stay listed there."
+            yield "Look up the names of the addresses outside the namespace that those pods call."
+        if len({each.workload for each in self.steps if each.pods}) > 1:
+            yield f"Run up to {MOST_LANES} trials at a time, each with its own GETs, on workloads that share nothing."
         yield from dict.fromkeys(each.side_effect for each in self.steps if each.side_effect)
         yield from (f"Give no fault, watch or eviction to {each}." for each in self.left_alone)
         more = f", and {_rounded(self.seconds_a_dependency)} more for each dependency that no spec declares"
@@ -88,17 +99,19 @@ class AuditPlan:
 
 def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
     own = [each for each in app.components.values() if not why_left_alone(each, settings)]
-    chosen = [each for each in all_rules() if not settings.rules or each.name in settings.rules]
     steps: dict[Step, list[str]] = {}
-    if not all(issubclass(each, BudgetRule) for each in chosen):
-        watch = f"watch the connections of up to {WATCHED_PODS} pods for {WATCH_SECONDS}s"
+    if not all(issubclass(each, BudgetRule) for each in settings.chosen_rules):
+        watch = f"watch the connections of up to {WATCHED_PODS} pods"
         steps |= {Step(each.name, WATCH): [watch] for each in own}
     trials: dict[Trial, Sequence[Trial]] = {}
     for finding in suspicions_of(_with_a_dependency_each(app, own), settings):
         component = finding.suspicion.component
+        if finding.status == "ignored":
+            continue
         if not isinstance(finding.rule, BudgetRule):
             try:
                 trial = finding.rule.trial(finding.suspicion)
+                require_evictable(trial)
                 trials[trial] = [*trials.get(trial, ()), *finding.rule.further_trials(finding.suspicion)]
             except NotTried:
                 continue
@@ -111,8 +124,9 @@ def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
     for component in own:
         # Its own fault may break one of its pods, and so may any fault of a workload that it calls.
         at_risk = any(each.hold if each.component is component else not each.dependency for each in allowed)
-        if at_risk and not why_refused(removal := evict(component), settings):
-            heal = "if the app does not become healthy again after a trial, evict its pods one at a time"
+        if at_risk and not why_refused(removal := take_away(component), settings):
+            how = "kill the containers of" if component.refuses_evictions else "evict"
+            heal = f"if the app does not become healthy again after a trial, {how} its pods one at a time"
             steps[Step(component.name, REPLACE)] = [heal + _harms_of(removal)]
     urls = settings.revealed_urls()
     origins = [] if urls else [each.origin for each in app.http_ports(own)]
@@ -120,7 +134,7 @@ def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
     left_alone = [f"{each}, which opts out" for each in opted_out]
     if len(own) + len(opted_out) < len(app.components):
         left_alone.append("any workload that is not among --workloads")
-    return AuditPlan(steps, urls, origins, settings.rate, left_alone, *_seconds_for(certain, app))
+    return AuditPlan(steps, urls, origins, settings.rate, left_alone, *_seconds_for(certain, app, len(urls or origins)))
 
 
 def _with_a_dependency_each(app: App, own: Sequence[Component]) -> App:
@@ -139,6 +153,8 @@ def _worded(trial: Trial) -> str:
         words = f"{trial.verb or trial.kind} from {pods} to each dependency that is seen"
     if trial.hold:
         words += f" for {trial.hold}s"
+    if not trial.has_load:
+        words += " with no load, if a probe failed under load"
     return words + _harms_of(trial)
 
 
@@ -153,9 +169,9 @@ def _harms_of(trial: Trial) -> str:
     return f" ({', and '.join(harms)})" if harms else ""
 
 
-def _seconds_for(trials: Sequence[Trial], app: App) -> tuple[float, float]:
+def _seconds_for(trials: Sequence[Trial], app: App, entries: int) -> tuple[float, float]:
     """For all of them on the dependencies that are declared, and the most for a further one."""
-    total, a_dependency = float(_DISCOVERY_SECONDS), defaultdict[str, float](float)
+    total, a_dependency = _DISCOVERY_SECONDS + 2.5 * entries, defaultdict[str, float](float)
     for trial in trials:
         seconds = trial.hold + OVERHEAD_SECONDS
         if trial.dependency:

@@ -1,35 +1,48 @@
 """The one place from which an audit reaches the app. It refuses whatever the plan does not list."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
-from krkn_plugins.audit.allowed import floor_of, kind_of
+from krkn_plugins.audit.allowed import kind_of
 from krkn_plugins.audit.app import App, Entry
 from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.documents import fields_of, load_on, scenario_of
 from krkn_plugins.audit.outcome import CLEAN_ERROR_RATE, Outcome, Stopped
-from krkn_plugins.audit.plan import ASK, REPLACE, WATCH, WATCH_SECONDS, WATCHED_PODS, AuditPlan, Step
+from krkn_plugins.audit.plan import ASK, IDLE_SECONDS, MOST_LANES, REPLACE, WATCH, WATCHED_PODS, AuditPlan, Step
 from krkn_plugins.audit.rule import NotTried
 from krkn_plugins.audit.settings import AuditSettings
-from krkn_plugins.audit.trial import Trial
+from krkn_plugins.audit.trial import Trial, evict, kill
 from krkn_plugins.audit.trials import Trials
 from krkn_plugins.authoring.in_pod_kind import TimedKind
 from krkn_plugins.authoring.kind import Kind
 from krkn_plugins.authoring.middleware import Middleware
+from krkn_plugins.base import clock
+from krkn_plugins.base.block import Block
+from krkn_plugins.base.event_log import EventLog
+from krkn_plugins.base.tasks import Task
 from krkn_plugins.cluster.resources import EVICTIONS
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.cluster.view import ClusterView, pods_of
+from krkn_plugins.faults.base.context import Sharing
 from krkn_plugins.faults.remove_pod.action import eviction_of
 from krkn_plugins.kinds.dev_demo import DevDemo
-from krkn_plugins.kinds.killing import Killing
-from krkn_plugins.middleware.support.probes import Probe
-from krkn_plugins.middleware.support.readers import Read, reading
+from krkn_plugins.load.agent import Listener
+from krkn_plugins.load.agent_pod import running
+from krkn_plugins.load.history import TAIL_SECONDS
+from krkn_plugins.load.names import FIND_NAMES, LONGEST_SECONDS, Named, NamesJob
+from krkn_plugins.load.session import Sending, Session
+from krkn_plugins.load.shared_agent import SharedAgent
+from krkn_plugins.middleware.load import Load
+from krkn_plugins.middleware.support.probes import Probe, Reading, as_health
+from krkn_plugins.middleware.support.readers import reading
 from krkn_plugins.model.measurements import Measurements
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.secret import shown_url
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report.scenario_record import ScenarioRecord
+
+_LEAD_SECONDS = 1
 
 
 class NotInPlan(NotTried):
@@ -53,6 +66,24 @@ class PlannedActions:
         """`guards` go around every trial."""
         self.plan, self.context = plan, trials.context
         self._app, self._settings, self._guards, self._trials = app, settings, guards, trials
+        self._sharing = self.context.sharing or Sharing(is_refused=True)
+        heaviest = Load.model_validate(load_on(Entry("https://entry", ()), settings.rate))
+        self._sender = SharedAgent(self.context, self._sharing, MOST_LANES * heaviest.mebibytes_of_a_sender)
+        self._leftovers: list[str] = []
+
+    @property
+    def may_run_together(self) -> bool:
+        """A policy's limits and a steady state are about all that happens in the namespace at one time."""
+        return not (self._guards or self.context.has_policies)
+
+    def end_injectors(self, component: Component) -> None:
+        self._sharing.end_injectors(component.workload.as_owner)
+
+    def close(self) -> list[str]:
+        """What was left behind."""
+        for component in self._app.components.values():
+            self.end_injectors(component)
+        return [*self._leftovers, *self._sender.remove()]
 
     def live_pods(self, component: Component) -> list[Pod]:
         return [each for each in pods_of(self.context.api, self._app.namespace, component.workload) if each.live]
@@ -60,20 +91,38 @@ class PlannedActions:
     def require(self, trial: Trial) -> None:
         self._require(Step.of(trial), trial.title)
 
-    @contextmanager
-    def reading(self, probes: Sequence[Probe], interval: float | None) -> Iterator[Read]:
-        for probe in probes:
-            assert probe.http
-            self._require_url(probe.http.url.content)
-        measured = Measurements()
-        try:
-            with reading(probes, interval, self.context, measured) as read:
-                yield read
-        finally:
-            if measured.leftovers:
-                raise Stopped(Verdict.DIRTY, "; ".join(measured.leftovers))
+    def get_once(self, urls: Sequence[str]) -> dict[str, Reading]:
+        for url in urls:
+            self._require_url(url)
+        probes, cancel = {url: _get(url) for url in urls}, self.context.cancel
+        with reading(
+            list(probes.values()), None, self.context, self._measured(), agent_for=self._sender.agent_for
+        ) as read:
+            return {
+                url: cancel.interruptible(partial(as_health, partial(read, probe))) for url, probe in probes.items()
+            }
 
-    def watch(self, components: Sequence[Component]) -> ScenarioRecord | None:
+    def send_burst(self, entry: Entry) -> float:
+        """Returns when it began, once all is answered. It is not judged, and not in the report."""
+        self._require_url(entry.url)
+        load = Load.model_validate(load_on(entry, self._settings.rate) | {"requests": {"timeout": "3s"}})
+        quiet = replace(self.context, recorder=replace(self.context.recorder, log=EventLog([])))
+        with Session(load, quiet, self._measured(), Sending(self._sender.agent_for)) as session:
+            session.start()
+            began = clock.now()
+            self.context.cancel.sleep(self.plan.burst_seconds)
+        return began
+
+    def names_of(self, addresses: Sequence[str], hosts: Sequence[str]) -> dict[str, str]:
+        found, ended = list[Named](), clock.new_flag()
+        job, listener = NamesJob(addresses=addresses, hosts=hosts), Listener(FIND_NAMES, found.append, lambda: None)
+        with running([self._sender.agent_for(self.context, job, listener, lambda why: ended.set())], self._leftovers):
+            ended.wait(LONGEST_SECONDS + 1)
+        return {each.address: each.host for each in sorted(found, key=lambda each: (each.host in hosts, each.host))}
+
+    def watch(
+        self, components: Sequence[Component], bursts: int, meanwhile: Callable[[], None]
+    ) -> ScenarioRecord | None:
         names: list[str] = []
         for component in components:
             self._require(Step(component.name, WATCH), f"watch {component.name}")
@@ -82,30 +131,45 @@ class PlannedActions:
             names += fit[:WATCHED_PODS]
         if not names:
             return None
-        fields = {"matchers": {"podNames": names}, "count": "100%", "duration": f"{WATCH_SECONDS}s"}
-        return self._trials.run(scenario_of("connections", self._app.namespace, ConnectionWatch, fields))
+        # A burst waits for its last answer, and maybe for a pod of its own.
+        a_burst = self.plan.burst_seconds + (15 if self._sharing.is_refused else 4)
+        longest, block = f"{2 * IDLE_SECONDS + bursts * a_burst:.0f}s", Block(only_shortens=True)
+        fields = {"matchers": {"podNames": names}, "count": "100%", "duration": longest, "allowRestarts": True}
+        scenario = replace(scenario_of("connections", self._app.namespace, ConnectionWatch, fields), block=block)
+        watch = Task(partial(self._trials.run, scenario), on_done=block.may_go_on.set)
+        try:
+            block.may_go_on.wait()
+            if block.has_begun:
+                meanwhile()
+        finally:
+            block.end.request("the last answer")
+            record = watch.result()
+        return record
 
-    def control(self, entry: Entry) -> str | None:
-        """What is wrong with no fault."""
-        outcome = Outcome(record := self._run("control", DevDemo, {}, entry))
+    def control(self, entry: Entry, seconds: float = 0) -> Outcome:
+        """The load with no fault."""
+        outcome = Outcome(record := self._run("control", DevDemo, {"wait": f"{seconds}s"}, entry))
         # It would be wrong both to go on and to heal.
         if record.verdict is Verdict.INCONCLUSIVE and not outcome.is_complete:
             raise Stopped(Verdict.INCONCLUSIVE, f"a control could not show the app's health: {record.message}")
-        return None if record.verdict is Verdict.PASSED else outcome.trouble_before or record.message
+        return outcome
 
-    def run_trial(self, trial: Trial, pod: Pod | None) -> ScenarioRecord:
+    def run_trial(
+        self, trial: Trial, pod: Pod | None, is_enough: Callable[[ScenarioRecord], bool] | None = None
+    ) -> ScenarioRecord:
         """Without a `pod`, the victims are drawn from the workload."""
         self.require(trial)
         self._require_own(trial.component, pod)
         fields = fields_of(trial, self._settings, pod.name if pod else None)
-        return self._run(trial.title, kind_of(trial), fields, self._app.entry_for(trial.component.name), trial.timeout)
+        entry = trial.entry_in(self._app) if trial.has_load else None
+        return self._run(trial.title, kind_of(trial), fields, entry, trial, is_enough)
 
     def replace_pod(self, component: Component, pod: Pod) -> bool:
         """Whether the guards let it go."""
         self._require(Step(component.name, REPLACE), f"replace the pods of {component.name}")
         self._require_own(component, pod)
-        fields = {"matchers": {"podName": pod.name}, "minAvailable": floor_of(component, self._settings)}
-        record = self._run(f"replace {pod.name}", Killing, fields)
+        removal = kill(component) if component.is_blocked(pod) else evict(component)
+        record = self._run(f"replace {pod.name}", kind_of(removal), fields_of(removal, self._settings, pod.name))
         done = "was replaced" if record.hits else f"could not be replaced: {record.message}"
         self.context.recorder.note(f"the app had not recovered, and {pod.target} {done}")
         return bool(record.hits)
@@ -137,13 +201,34 @@ class PlannedActions:
         if pod and pod.owner != component.workload.as_owner:
             raise NotInPlan(f"touch {pod.target}")
 
+    def _measured(self) -> Measurements:
+        return Measurements(leftovers=self._leftovers)
+
     def _run(
-        self, title: str, kind: type[Kind], fields: Json, entry: Entry | None = None, timeout: float | None = None
+        self,
+        title: str,
+        kind: type[Kind],
+        fields: Json,
+        entry: Entry | None = None,
+        trial: Trial | None = None,
+        is_enough: Callable[[ScenarioRecord], bool] | None = None,
     ) -> ScenarioRecord:
-        load = None
+        around = list(self._guards)
         if entry:
             self._require_url(entry.url)
-            load = load_on(entry, self._settings.rate, timeout) | {"maxErrorRate": CLEAN_ERROR_RATE}
-        scenario = scenario_of(title, self._app.namespace, kind, fields, load)
-        around = sorted((*scenario.middlewares, *self._guards), key=lambda each: each.depth)
-        return self._trials.run(replace(scenario, middlewares=tuple(around)))
+            load = load_on(entry, self._settings.rate, trial.timeout if trial else None) | {
+                "maxErrorRate": CLEAN_ERROR_RATE
+            }
+            # A new pod, or the exit of an old one, takes longer to show than the end of a fault that is held.
+            tail = TAIL_SECONDS if trial and not trial.hold else _LEAD_SECONDS
+            around.append(Load.model_validate(load).sent_as(Sending(self._sender.agent_for, _LEAD_SECONDS, tail)))
+        scenario = scenario_of(title, self._app.namespace, kind, fields)
+        return self._trials.run(
+            replace(scenario, middlewares=tuple(sorted(around, key=lambda each: each.depth))), is_enough
+        )
+
+
+def _get(url: str) -> Probe:
+    """Like the load, it follows no redirect to another origin, which the plan may not list."""
+    request = {"url": url, "followRedirects": "sameOrigin"}
+    return Probe.model_validate({"name": "entry", "type": "http", "from": "cluster", "timeout": "2s", "http": request})

@@ -1,6 +1,6 @@
-"""Follows the pods of one workload through a trial."""
+"""Follows the pods of one workload through a trial, and their Events."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -8,12 +8,14 @@ from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.outcome import PodLife
 from krkn_plugins.base import clock
 from krkn_plugins.base.tasks import Task
-from krkn_plugins.cluster.resources import PODS
+from krkn_plugins.cluster.resources import EVENTS, PODS
 from krkn_plugins.faults.base.context import Context
+from krkn_plugins.model.causes import WarningEvent
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json, Pod, container_statuses
 
 _KILLED = 137
+_EVENT_POLL_SECONDS = 0.3
 
 
 @contextmanager
@@ -55,3 +57,35 @@ def watching(context: Context, component: Component) -> Iterator[dict[str, PodLi
     with suppress(ChaosError):
         for each in api.list(PODS, context.namespace, dict, **query).items:
             see(each, is_new=True)
+
+
+@contextmanager
+def new_events(context: Context, victims: Collection[str]) -> Iterator[list[WarningEvent]]:
+    """Those that the kubelet gives these pods during the block. `victims` may be filled meanwhile."""
+
+    def listed(field: str) -> list[Json]:
+        return context.api.list(EVENTS, context.namespace, dict, fieldSelector=field).items
+
+    def version_of(event: Json) -> tuple[str, str]:
+        """The same event again only changes its object."""
+        return event["metadata"]["name"], event["metadata"]["resourceVersion"]
+
+    def look() -> None:
+        for event in (each for name in list(victims) for each in listed(f"involvedObject.name={name}")):
+            if (event.get("type") == "Warning" or event.get("reason") == "Killing") and version_of(event) not in known:
+                known.add(version_of(event))
+                found.append(WarningEvent.from_json(event)._replace(at=clock.now()))
+
+    def keep_looking() -> None:
+        while not ended.wait(_EVENT_POLL_SECONDS):
+            with suppress(ChaosError):
+                look()
+
+    known = {version_of(each) for field in ("type=Warning", "reason=Killing") for each in listed(field)}
+    found, ended = list[WarningEvent](), clock.new_flag()
+    Task(keep_looking)
+    try:
+        yield found
+    finally:
+        ended.set()
+    look()

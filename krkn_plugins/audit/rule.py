@@ -5,7 +5,7 @@ import pkgutil
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.metadata import entry_points
 from typing import ClassVar, NamedTuple
@@ -14,7 +14,8 @@ from krkn_plugins.audit import rules
 from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component, seconds_to_fail
 from krkn_plugins.audit.outcome import Outcome
-from krkn_plugins.audit.trial import LONGEST_HOLD, Trial, cut
+from krkn_plugins.audit.spec_signs import needs_an_answer, words_of
+from krkn_plugins.audit.trial import LONGEST_HOLD, PROBE_SLACK_SECONDS, Trial, cut
 from krkn_plugins.load.checks import Limits
 from krkn_plugins.model.errors import InputError, load_installed
 from krkn_plugins.model.objects import Json, Pod
@@ -24,6 +25,10 @@ ENTRY_POINT_GROUP = "krkn_plugins.rules"
 
 class NotTried(Exception):
     """Its message is the reason."""
+
+
+class Unprovable(NotTried):
+    """No trial could show it, whatever the audit is allowed. So it stays suspected, and does not prevent a pass."""
 
 
 class Fix(NamedTuple):
@@ -73,6 +78,14 @@ class Rule(ABC):
 
     @abstractmethod
     def fix(self, suspicion: Suspicion) -> Fix: ...
+
+    def is_certain(self, suspicion: Suspicion, trial: Trial, outcome: Outcome) -> bool:
+        """Is asked while the fault holds. The trial ends early once all of its rules say so."""
+        return False
+
+    def needs_confirmation(self, suspicion: Suspicion, outcome: Outcome) -> bool:
+        """Whether evidence from this outcome has to wait for the further trials."""
+        return True
 
     def further_trials(self, suspicion: Suspicion) -> Sequence[Trial]:
         """They run only if `judge` finds evidence, and `confirm` then decides."""
@@ -173,6 +186,52 @@ class DependencyRule(Rule):
     def parts(suspicion: Suspicion) -> tuple[Component, Dependency]:
         assert suspicion.dependency
         return suspicion.component, suspicion.dependency
+
+
+class ProbeRule(DependencyRule):
+    """One that finds a dependency in a probe."""
+
+    needs_load = False
+    probe: ClassVar[str]
+    """`Liveness` or `Readiness`, as the kubelet's Events have it."""
+
+    @abstractmethod
+    def has_acted(self, outcome: Outcome) -> bool:
+        """Whether the kubelet has done something to the pod after which there is no more to see."""
+
+    def applies(self, component: Component, dependency: Dependency) -> bool:
+        return needs_an_answer(component.container.get(self._field))
+
+    def sign(self, component: Component, dependency: Dependency) -> str | None:
+        is_named = (dependency.service or dependency.callee) in words_of(component.container[self._field])
+        return f"the command of its {self.probe.lower()} probe names {dependency.callee}" if is_named else None
+
+    def trial(self, suspicion: Suspicion) -> Trial:
+        return self.cut_until_it_fails(suspicion, self._field)
+
+    def is_certain(self, suspicion: Suspicion, trial: Trial, outcome: Outcome) -> bool:
+        longest = seconds_to_fail(suspicion.component.container[self._field]) + PROBE_SLACK_SECONDS
+        has_failed = not trial.has_load and outcome.probe_failed_at(self.probe)
+        return bool(has_failed) or self.has_acted(outcome) or outcome.end - outcome.start >= longest
+
+    def needs_confirmation(self, suspicion: Suspicion, outcome: Outcome) -> bool:
+        """Requests that wait for the dependency can take every worker, and then any probe times out."""
+        timeout = suspicion.component.container[self._field].get("timeoutSeconds", 1)
+        return any((each["p99"] or 0) >= timeout / 2 for each in outcome.slices(outcome.start, outcome.end))
+
+    def further_trials(self, suspicion: Suspicion) -> Sequence[Trial]:
+        trial = self.trial(suspicion)
+        return [replace(trial, title=f"{trial.title}, with no load", has_load=False)]
+
+    def confirm(self, suspicion: Suspicion, outcome: Outcome, further: Sequence[Outcome]) -> str | None:
+        [idle] = further
+        if not idle.hit:
+            raise NotTried(f"requests may have kept the probe waiting, and without them {idle.why_void}")
+        return self.judge(suspicion, outcome) if idle.probe_failed_at(self.probe) or self.has_acted(idle) else None
+
+    @property
+    def _field(self) -> str:
+        return f"{self.probe.lower()}Probe"
 
 
 def all_rules() -> list[type[Rule]]:

@@ -5,13 +5,21 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from krkn_plugins.audit.rule import all_rules
+from krkn_plugins.audit.component import Component
+from krkn_plugins.audit.rule import Rule, all_rules
 from krkn_plugins.authoring.kind import Kind
 from krkn_plugins.model.secret import Url
 from krkn_plugins.model.spec import AsInput, NeverBlank, refuse
-from krkn_plugins.model.values import Amount, CommaSeparated, Duration, ObjectName
+from krkn_plugins.model.values import DNS_SUBDOMAIN, Amount, CommaSeparated, Duration, ObjectName, shaped
 from krkn_plugins.model.words import suggestion
 from krkn_plugins.runtime.secret_values import reveal_url
+
+IGNORE_ANNOTATION = "krkn-plugins/ignore"
+_Ignored = Annotated[str, shaped(f"{DNS_SUBDOMAIN}(:{DNS_SUBDOMAIN})?", 507, "RULE or RULE:WORKLOAD")]
+
+
+def rules_ignored_by(component: Component) -> list[str]:
+    return component.annotations.get(IGNORE_ANNOTATION, "").replace(",", " ").split()
 
 
 def _one_or_several(given: object) -> object:
@@ -52,10 +60,15 @@ class AuditSettings(Kind):
         (), description="Only these workloads get a fault or a watch, and are searched for entry points."
     )
     rules: Annotated[tuple[ObjectName, ...], CommaSeparated, NeverBlank] = Field((), description="Only these rules.")
+    ignore: Annotated[tuple[_Ignored, ...], CommaSeparated, NeverBlank] = Field(
+        (), description="Findings to list and not try, each as RULE or RULE:WORKLOAD. They do not prevent a pass."
+    )
     retest: bool = Field(
         False, description="Also try the rules whose fix is in the spec already, to see that it works. Saved proofs do."
     )
-    rate: int = Field(100, ge=10, le=1000, description="Requests a second. Where they may hang, a fifth of that.")
+    rate: int = Field(
+        100, ge=10, le=1000, description="Requests a second to an entry point. Where they may hang, a fifth of that."
+    )
     recovery_timeout: Duration = Field(
         Duration(120), description="Stop unless the app is healthy within this time after a proof."
     )
@@ -69,11 +82,21 @@ class AuditSettings(Kind):
             refuse("interval" if self.interval else "cron", "an audit runs once; give `when: once`")
         if self.save and not self.prove:
             refuse("save", "needs prove, since only proofs are saved")
-        known = [each.name for each in all_rules()] if self.rules else []
-        for name in self.rules:
-            if name not in known:
-                refuse("rules", f"{name} is not a rule; {suggestion(name, known)}")
+        known = [each.name for each in all_rules()] if self.rules or self.ignore else []
+        for key, names in (("rules", self.rules), ("ignore", [each.partition(":")[0] for each in self.ignore])):
+            for name in names:
+                if name not in known:
+                    refuse(key, f"{name} is not a rule; {suggestion(name, known)}")
         return self
+
+    @property
+    def chosen_rules(self) -> list[type[Rule]]:
+        return [each for each in all_rules() if not self.rules or each.name in self.rules]
+
+    def why_ignored(self, rule: str, component: Component) -> str | None:
+        if rule in self.ignore or f"{rule}:{component.name}" in self.ignore:
+            return "--ignore names it"
+        return f"the annotation {IGNORE_ANNOTATION} names it" if rule in rules_ignored_by(component) else None
 
     def revealed_urls(self) -> list[str]:
         return list(map(reveal_url, self.url))

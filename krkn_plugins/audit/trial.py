@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
-from krkn_plugins.audit.app import Dependency
+from krkn_plugins.audit.app import App, Dependency, Entry
 from krkn_plugins.audit.component import Component, seconds_to_fail
 from krkn_plugins.model.objects import Json
 
 PATIENCE_SECONDS = 10
 """A call that hangs for this long is taken to have no timeout."""
 LONGEST_HOLD = 60
+PROBE_SLACK_SECONDS = 3
 _BRIEF = 4
 
 
@@ -29,6 +30,10 @@ class Trial:
     """What it does to its dependency."""
     shows_need: bool = field(default=False, compare=False)
     """Whether failed requests mean that the dependency is hard. Such a trial runs before the dependency's others."""
+    has_load: bool = field(default=True, compare=False)
+
+    def entry_in(self, app: App) -> Entry | None:
+        return app.entry_for(self.component.name, self.dependency)
 
     @property
     def stage(self) -> tuple[bool, bool]:
@@ -49,6 +54,16 @@ def evict(component: Component, pods: int = 1) -> Trial:
     return Trial(title, component, "Killing", pods=pods)
 
 
+def kill(component: Component) -> Trial:
+    """For where a budget refuses an eviction. A store gets the chance to stop cleanly, as it would in one."""
+    fields = {"containerName": component.container["name"], "signal": "SIGTERM" if component.keeps_state else "SIGKILL"}
+    return Trial(f"kill the container of one pod of {component.name}", component, "ContainerKill", fields)
+
+
+def take_away(component: Component) -> Trial:
+    return kill(component) if component.refuses_evictions else evict(component)
+
+
 def on_one_pod(title: str, component: Component, kind: str, hold: int = _BRIEF, **fields: object) -> Trial:
     return Trial(title, component, kind, fields, hold)
 
@@ -65,6 +80,6 @@ def refuse(component: Component, dependency: Dependency) -> Trial:
 def cut(component: Component, dependency: Dependency) -> Trial:
     """For long enough that calls run out of patience and probes fail."""
     probes = filter(None, map(component.asking_probe, ("livenessProbe", "readinessProbe")))
-    waits = [seconds for each in probes if (seconds := seconds_to_fail(each) + 3) <= LONGEST_HOLD]
+    waits = [seconds for each in probes if (seconds := seconds_to_fail(each) + PROBE_SLACK_SECONDS) <= LONGEST_HOLD]
     trial = on_dependency("drop the packets", component, dependency, "NetworkPartition")
     return replace(trial, hold=max([PATIENCE_SECONDS + 2, *waits]), timeout=PATIENCE_SECONDS)

@@ -1,43 +1,63 @@
 """Runs one trial at a time on a healthy app, and gathers what was seen around it."""
 
+from collections.abc import Callable
+
 from krkn_plugins.audit.allowed import kind_of
-from krkn_plugins.audit.app import App
+from krkn_plugins.audit.app import App, Entry
 from krkn_plugins.audit.health import Health
-from krkn_plugins.audit.outcome import Outcome, PodLife, Stopped
+from krkn_plugins.audit.outcome import NO_REQUESTS, Failures, Outcome, PodLife, Stopped
 from krkn_plugins.audit.planned_actions import PlannedActions
-from krkn_plugins.audit.pod_lives import watching
+from krkn_plugins.audit.pod_lives import new_events, watching
 from krkn_plugins.audit.trial import LONGEST_HOLD, Trial
 from krkn_plugins.authoring.kind import PodKind
 from krkn_plugins.base import clock
-from krkn_plugins.cluster.resources import EVENTS
-from krkn_plugins.model.causes import WarningEvent
+from krkn_plugins.model.events import Stage
 from krkn_plugins.model.objects import Pod
+from krkn_plugins.report.scenario_record import ScenarioRecord
 
 _POLL_SECONDS = 0.2
+_RESTART_SECONDS = 15
 
 
 class TrialRunner:
-    def __init__(self, app: App, actions: PlannedActions, health: Health) -> None:
+    def __init__(self, app: App, actions: PlannedActions, health: Health, usual: dict[Entry | None, Failures]) -> None:
+        """`usual` is kept up with the clean time before each fault, since any one of those is short."""
         self._app, self._actions, self._health, self._context = app, actions, health, actions.context
+        self._usual = usual
         self._outcomes: dict[Trial, Outcome] = {}
 
-    def outcome_of(self, trial: Trial) -> Outcome:
+    def outcome_of(self, trial: Trial, is_certain: Callable[[Outcome], bool] = lambda outcome: False) -> Outcome:
         if trial not in self._outcomes:
-            with watching(self._context, trial.component) as lives:
-                try:
-                    outcome = Outcome(self._actions.run_trial(trial, self._pod_for(trial)))
-                except Stopped as stopped:
-                    if stopped.record:
-                        self._health.note_fault(trial, Outcome(stopped.record))
-                    raise
-                self._health.note_fault(trial, outcome)
-                if not trial.hold:
-                    self._await_exits(trial, [lives[uid] for uid in outcome.hit if uid in lives])
-            outcome.lives, outcome.events = list(lives.values()), self._warnings()
-            self._outcomes[trial] = outcome
+            self._outcomes[trial] = outcome = self._run(trial, is_certain)
             if outcome.hit:
+                before, entry = outcome.traffic(Stage.BEFORE), trial.entry_in(self._app)
+                self._usual[entry] = Failures(
+                    outcome.usual.errors + before.errors, outcome.usual.requests + before.requests
+                )
                 self._health.restore(trial, outcome)
         return self._outcomes[trial]
+
+    def _run(self, trial: Trial, is_certain: Callable[[Outcome], bool]) -> Outcome:
+        victims, usual = set[str](), self._usual.get(trial.entry_in(self._app), NO_REQUESTS)
+
+        def is_enough(record: ScenarioRecord) -> bool:
+            victims.update(each.target.name for each in record.hits)
+            so_far = Outcome(record, list(lives.values()), list(events), clock.now(), usual)
+            return bool(so_far.victims) and is_certain(so_far)
+
+        with watching(self._context, trial.component) as lives, new_events(self._context, victims) as events:
+            try:
+                record = self._actions.run_trial(trial, self._pod_for(trial), is_enough if trial.hold else None)
+            except Stopped as stopped:
+                if stopped.record:
+                    self._health.note_fault(trial, Outcome(stopped.record))
+                raise
+            outcome = Outcome(record, events=events, usual=usual)
+            victims.update(each.target.name for each in record.hits)
+            self._health.note_fault(trial, outcome)
+            self._await_ends(trial, outcome, [lives[uid] for uid in outcome.hit if uid in lives])
+        outcome.lives = list(lives.values())
+        return outcome
 
     def forget(self, trial: Trial) -> None:
         self._outcomes.pop(trial, None)
@@ -51,11 +71,12 @@ class TrialRunner:
         known = (*(trial.dependency.seen_on if trial.dependency else ()), *self._app.busy_pods)
         return next((usable[each] for each in known if each in usable), None)
 
-    def _await_exits(self, trial: Trial, victims: list[PodLife]) -> None:
-        deadline = clock.Deadline(min(trial.component.grace_seconds, LONGEST_HOLD) + 5)
-        while not all(each.gone_at for each in victims) and not deadline.passed:
+    def _await_ends(self, trial: Trial, outcome: Outcome, victims: list[PodLife]) -> None:
+        """A container that is being stopped may stay Ready for its grace period, and then restart in a later trial."""
+        grace = trial.component.grace_seconds
+        if trial.kind == "Killing":
+            deadline = clock.Deadline(min(grace, LONGEST_HOLD) + 5, since=outcome.start)
+        else:
+            deadline = clock.Deadline(grace + _RESTART_SECONDS if outcome.killed_at else 0)
+        while not all(each.gone_at or (trial.hold and each.restarted_at) for each in victims) and not deadline.passed:
             self._context.cancel.sleep(_POLL_SECONDS)
-
-    def _warnings(self) -> list[WarningEvent]:
-        api = self._context.api
-        return api.list(EVENTS, self._app.namespace, WarningEvent.from_json, fieldSelector="type=Warning").items

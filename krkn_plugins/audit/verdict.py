@@ -4,17 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from krkn_plugins.audit.app import App
+from krkn_plugins.audit.coverage import why_unexercised
 from krkn_plugins.audit.outcome import Outcome, Stopped
-from krkn_plugins.audit.rule import NotTried, Rule, Suspicion
+from krkn_plugins.audit.rule import NotTried, Rule, Suspicion, Unprovable
 from krkn_plugins.audit.trial import Trial
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import Stage
 from krkn_plugins.model.verdicts import Result, Verdict
-from krkn_plugins.model.words import some
 from krkn_plugins.report.shape import FindingStatus
 
 _STATUS_WORDS = {"proved": "proved", "not-reproduced": "not reproduced", "not-tried": "not tried"}
+_REASONS = 2
+_ACCEPT = "--ignore RULE:WORKLOAD accepts a finding untried"
 
 
 @dataclass
@@ -28,20 +29,24 @@ class Finding:
     further_trials: Sequence[Trial] = ()
     outcome: Outcome | None = None
 
-    def leave_untried(self, reason: str) -> None:
-        self.status, self.reason = "not-tried", reason
+    @property
+    def is_open(self) -> bool:
+        return self.status == "suspected" and not self.reason
+
+    def leave_untried(self, why: NotTried) -> None:
+        self.status, self.reason = "suspected" if isinstance(why, Unprovable) else "not-tried", str(why)
 
     def judge(self, outcome: Outcome, further: Sequence[Outcome] = ()) -> None:
-        """It stays suspected while its evidence waits for the outcomes of the further trials."""
+        """It stays open while its evidence waits for the outcomes of the further trials."""
         self.outcome = outcome
         try:
             self.status, self.evidence = self._judged(outcome, further)
         except NotTried as why:
-            self.leave_untried(str(why))
+            self.leave_untried(why)
         except (Cancelled, ChaosError, Stopped):
             raise
         except Exception as error:  # One rule must not cost the findings of all others.
-            self.leave_untried(f"the rule could not judge its trial: {explain(error)}")
+            self.leave_untried(NotTried(f"the rule could not judge its trial: {explain(error)}"))
 
     def _judged(self, outcome: Outcome, further: Sequence[Outcome]) -> tuple[FindingStatus, str]:
         assert self.trial
@@ -53,10 +58,16 @@ class Finding:
         if outcome.stayed_broken and not self.trial.hold and rule.needs_load and has_others:
             raise NotTried("its errors cannot be told from those that went on after the trial")
         if evidence := rule.confirm(suspicion, outcome, further) if further else rule.judge(suspicion, outcome):
-            return ("suspected", "") if self.further_trials and not further else ("proved", evidence)
+            waits = self.further_trials and not further and rule.needs_confirmation(suspicion, outcome)
+            return ("suspected", "") if waits else ("proved", evidence)
         if rule.needs_load:
             for each in (outcome, *further):
                 _require_load(each)
+            if why := why_unexercised(rule.app, suspicion.component, suspicion.dependency):
+                raise NotTried(why)
+        if suspicion.dependency and suspicion.dependency.may_have_other_addresses:
+            known = f"{suspicion.callee} is known only by its address, and its calls may have gone to another"
+            raise NotTried(f"{known}; name its host in a variable or a ConfigMap of {suspicion.component.name}")
         return "not-reproduced", f"it did not show in the trial: {self.trial.title}"
 
 
@@ -65,28 +76,27 @@ def _require_load(outcome: Outcome) -> None:
     if not outcome.is_complete:
         raise NotTried("a part of the load's results was lost; run the audit again")
     if not (load and load.kept_rate and load.stages[Stage.DURING].requests):
-        raise NotTried("the load did not cover the fault at its rate; try a lower `rate`")
+        raise NotTried("the load did not cover the fault at its rate; try a lower --rate")
     if outcome.is_doubted:
         raise NotTried(outcome.record.message)
 
 
-def judge_audit(findings: Sequence[Finding], stopped: Result | None, app: App, names_rules: bool) -> Result:
+def judge_audit(findings: Sequence[Finding], stopped: Result | None, gaps: Sequence[str]) -> Result:
+    """`findings` has one for each weakness. `gaps` is what else keeps it from passing."""
     counts = Counter[str](each.status for each in findings)
     said = ", ".join(f"{counts[status]} {words}" for status, words in _STATUS_WORDS.items())
+    said += "".join(f", {counts[status]} {status}" for status in ("suspected", "ignored") if counts[status])
     if stopped:
         is_outranked = counts["proved"] and stopped.verdict is not Verdict.DIRTY
         return Result(Verdict.FAILED if is_outranked else stopped.verdict, f"{said}; {stopped.message}")
     if counts["proved"]:
         return Result(Verdict.FAILED, said)
-    untried = [each.reason for each in findings if each.status == "not-tried"]
-    # A dry run says nothing of how the app takes a fault.
-    tried = any(each.outcome and each.status == "not-reproduced" for each in findings)
-    # Whoever names rules wants an answer to each.
-    if untried and (names_rules or not tried or not app.entries):
-        return Result(Verdict.INCONCLUSIVE, f"{said}: {some(dict.fromkeys(untried), 3)}")
-    if app.why_unwatched:
-        return Result(Verdict.INCONCLUSIVE, f"{said}; not looked at: {app.why_unwatched}")
-    if app.entries and all(each.is_health_check for each in app.entries):
-        only = f"only health checks answered, such as {app.entries[0].shown}"
-        return Result(Verdict.INCONCLUSIVE, f"{said}; {only}, so name a real request with --url")
+    untried = list(dict.fromkeys(each.reason for each in findings if each.status == "not-tried"))
+    if untried:
+        more = [f"{len(untried) - _REASONS} more reasons are with the findings"] * (len(untried) > _REASONS)
+        return Result(
+            Verdict.INCONCLUSIVE, f"{said}: {'. Also, '.join([*gaps, *untried[:_REASONS], *more])} ({_ACCEPT})"
+        )
+    if gaps:
+        return Result(Verdict.INCONCLUSIVE, f"{said}: {'. Also, '.join(gaps)}")
     return Result(Verdict.PASSED, said if findings else "no weakness is suspected, so no fault was made")

@@ -7,7 +7,9 @@ from krkn_plugins.base.cancel import Cancel
 class Block:
     """The run and the caller are on different threads, and this is all that they share."""
 
-    def __init__(self) -> None:
+    def __init__(self, only_shortens: bool = False) -> None:
+        self.only_shortens = only_shortens
+        """It may end the fault early, and does not need it to last."""
         self.has_begun = False
         self.may_go_on = clock.new_flag()
         """Set once the fault is in place, or once the run has ended without one."""

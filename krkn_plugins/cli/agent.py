@@ -1,5 +1,7 @@
 """`agent`: what runs in the pod of `from: cluster`."""
 
+import sys
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -7,14 +9,28 @@ import click
 
 from krkn_plugins.base.cancel import Cancel, cancel_on_signals
 from krkn_plugins.load.agent import HEARTBEAT_FILE, serve
+from krkn_plugins.load.names import FIND_NAMES
 from krkn_plugins.load.senders import SEND_LOAD
+from krkn_plugins.load.shared_agent import taking_jobs
 from krkn_plugins.middleware.support.readers import READ_PROBES
 
-WORKS = (SEND_LOAD, READ_PROBES)
+WORKS = (SEND_LOAD, READ_PROBES, FIND_NAMES)
+
+
+def _input_lines() -> Iterator[str]:
+    # Python could not exit while a thread is waiting on sys.stdin.
+    with open(sys.stdin.fileno(), closefd=False) as lines:
+        yield from lines
 
 
 @click.command(hidden=True)
 @click.argument("order")
 def agent(order: str) -> None:
     with cancel_on_signals(finish := Cancel()):
-        serve(WORKS, order, partial(print, flush=True), Path(HEARTBEAT_FILE).read_text, finish)
+        serve(
+            (*WORKS, taking_jobs(WORKS, _input_lines())),
+            order,
+            partial(print, flush=True),
+            Path(HEARTBEAT_FILE).read_text,
+            finish,
+        )

@@ -29,7 +29,7 @@ from krkn_plugins.report import shape
 from krkn_plugins.runtime.guards.rules import refuse_closed_namespace
 
 _NOT_FOR_ONE_AUDIT = ("when", "interval", "cron", "wait", "ticks", "for", "load", "testing")
-_SEVERAL = ("url", "optional", "workloads", "rules")
+_SEVERAL = ("url", "optional", "workloads", "rules", "ignore")
 _AUDIT_INPUTS = [
     each
     for each in (*image_inputs(AUDIT_KIND), *global_inputs())

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
+from krkn_plugins.cluster.attachment import Attachment
 from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.cluster.resources import Resource
 from krkn_plugins.cluster.transport import ignoring
@@ -50,8 +51,9 @@ class Api(Protocol):
 
     def delete(self, resource: Resource, namespace: str | None, name: str, options: Json) -> None: ...
 
-    def log_so_far(self, namespace: str, pod: str, container: str) -> Sequence[str]:
-        """The last 20 lines."""
+    def log_so_far(self, namespace: str, pod: str, container: str, last_lines: int = 20) -> Sequence[str]: ...
+
+    def attach(self, namespace: str, pod: str, container: str) -> Attachment: ...
 
     def log_lines(self, namespace: str, pod: str, container: str) -> Iterator[str]:
         """From the first line until the container exits. A long silence is an error, like a cut stream."""

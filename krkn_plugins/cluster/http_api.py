@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
+from urllib.parse import urlencode
 
 from pydantic_core import from_json
 from urllib3.exceptions import HTTPError
 
 from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Api, Listing
+from krkn_plugins.cluster.attachment import Attachment
 from krkn_plugins.cluster.connection import Connection
-from krkn_plugins.cluster.resources import POD_LOGS, Resource
+from krkn_plugins.cluster.resources import POD_ATTACH, POD_LOGS, Resource
 from krkn_plugins.cluster.transport import TIMEOUT_SECONDS, ApiError, Call, Transport
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.words import lines_of
@@ -77,9 +79,21 @@ class HttpApi(Api):
     def delete(self, resource: Resource, namespace: str | None, name: str, options: Json) -> None:
         self._transport.send(Call("delete", resource, namespace, name), body=options)
 
-    def log_so_far(self, namespace: str, pod: str, container: str) -> Sequence[str]:
-        query = {"container": container, "tailLines": 20}
+    def log_so_far(self, namespace: str, pod: str, container: str, last_lines: int = 20) -> Sequence[str]:
+        query = {"container": container, "tailLines": last_lines}
         return list(lines_of([self._transport.send(Call("get", POD_LOGS, namespace, pod), query)]))
+
+    def attach(self, namespace: str, pod: str, container: str) -> Attachment:
+        from krkn_plugins.cluster.exec_stream import ExecStream
+
+        path = f"{POD_ATTACH.path(namespace, pod)}?{urlencode({'container': container, 'stdin': 'true'})}"
+        try:
+            stream = ExecStream(self.connection, path, TIMEOUT_SECONDS)
+        except Exception as error:
+            call, status = Call("create", POD_ATTACH, namespace, pod), getattr(error, "status_code", 0)
+            # Its later parts quote the headers of the answer.
+            raise ApiError(call, status, str(error).partition(" -+-")[0]) from None
+        return Attachment(stream.write_stdin, stream.close)
 
     def log_lines(self, namespace: str, pod: str, container: str) -> Iterator[str]:
         call = Call("get", POD_LOGS, namespace, pod)

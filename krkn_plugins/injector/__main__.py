@@ -1,6 +1,6 @@
 """`inject` makes one fault once `go` says so, and ends it in time. `update` changes it, and `lift` ends it early.
 
-`identify` only says as which user and group a container runs.
+`identify` only says as which user and group a container runs. `serve` runs any of these when it is ordered to.
 """
 
 import json
@@ -37,6 +37,10 @@ def main(command: str, text: str) -> int:
     if given["version"] > VERSION or (given["version"] < VERSION and command != "lift"):
         report(State.FAILED, "the image is of another release than the run; build and push it with the run's release")
         return EXIT_FAILED_BUT_CLEAN
+    if command == "serve":
+        from krkn_plugins.injector.orders import Server
+
+        return Server([sys.executable, *sys.orig_argv[1:-2]]).run()
     # An ephemeral container cannot be taken back, and the kubelet may get its image long after the run gave up.
     if command != "lift" and (not os.environ.get(STAMP_VARIABLE) or time.time() > given["start_by"]):
         report(State.FAILED, "it started after its time, by the node's clock, and did nothing")

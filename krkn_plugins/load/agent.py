@@ -66,6 +66,11 @@ def serve(
     finish: Cancel,
 ) -> None:
     """The pod's end."""
+    Task(partial(_finish_without_heartbeat, heartbeat, finish))
+    carry_out(works, text, write, finish)
+
+
+def carry_out(works: Sequence[Work[Any, Any]], text: str, write: Callable[[str], None], finish: Cancel) -> None:
     try:
         order = _Order.model_validate_json(text)
         [work] = (each for each in works if each.name == order.work and order.version == VERSION)
@@ -80,7 +85,6 @@ def serve(
             line = _Line(number=next(numbers), version=VERSION, message=plain, error=error)
             write(line.model_dump_json(exclude_defaults=True))
 
-    Task(partial(_finish_without_heartbeat, heartbeat, finish))
     say(None)
     try:
         with suppress(Cancelled):

@@ -13,7 +13,7 @@ from krkn_plugins.model.selectors import Selector
 CONTAINER = "agent"
 HEARTBEAT_ANNOTATION = "krkn-plugins/heartbeat"
 """The kubelet writes it to HEARTBEAT_FILE whenever the run renews it."""
-_GRACE_SECONDS = 45
+GRACE_SECONDS = 45
 # As a step it is never a victim.
 _OWN_LABELS = {STEP_LABEL: "agent"}
 
@@ -31,7 +31,7 @@ def agent_manifest(name: str, order: str, has_secret: bool, context: Context) ->
         "volumeMounts": [{"name": "heartbeat", "mountPath": folder}],
     }
     admission = read_admission(context.api, context.namespace)
-    spec = restricted_pod_spec(container, _GRACE_SECONDS, options.pull_secret, admission) | {
+    spec = restricted_pod_spec(container, GRACE_SECONDS, options.pull_secret, admission) | {
         "volumes": [
             {"name": "heartbeat", "downwardAPI": {"items": [{"path": file, "fieldRef": {"fieldPath": heartbeat}}]}}
         ],

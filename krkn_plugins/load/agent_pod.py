@@ -5,12 +5,13 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from krkn_plugins.base import clock
 from krkn_plugins.base.event_log import EventLog
 from krkn_plugins.base.tasks import Task, in_parallel
 from krkn_plugins.cluster.admission import create_pod
+from krkn_plugins.cluster.attachment import TAKES_INPUT
 from krkn_plugins.cluster.resources import CONFIG_MAPS, POD_LOGS, PODS, SECRETS, Permission, may
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.faults.base.applied import AppliedFault
@@ -39,15 +40,33 @@ def agent_permissions(job: Json) -> set[Permission]:
     return own | (may(SECRETS, "create") if without_secrets(job, lambda _: "")[1] else set())
 
 
+class Agent(Protocol):
+    """What does one job in the cluster."""
+
+    def create(self, load_mebibytes: int) -> None: ...
+
+    def await_start(self) -> None: ...
+
+    def remove(self) -> str: ...
+
+
+AgentFor = Callable[[Context, Spec, Listener[Any], Callable[[str], None]], Agent]
+
+
 class AgentPod:
     """It is recorded like any fault, and ends by itself if the run stops renewing an annotation on it."""
 
     def __init__(
-        self, context: Context, job: Spec, listener: Listener[Any], on_end: Callable[[str], None] = lambda why: None
+        self,
+        context: Context,
+        job: Spec,
+        listener: Listener[Any],
+        on_end: Callable[[str], None],
+        takes_input: bool = False,
     ) -> None:
-        self._context, self._listener, self._on_end = context, listener, on_end
+        self._context, self._listener, self._on_end, self._takes_input = context, listener, on_end, takes_input
         self._job, self._secrets = without_secrets(job.as_data(), reveal)
-        self._name = f"krkn-agent-{context.run_id}-{secrets.token_hex(3)}"
+        self.name = f"krkn-agent-{context.run_id}-{secrets.token_hex(3)}"
         self._removed = clock.new_flag()
         self._follower: Task[None] | None = None
         self._fault: AppliedFault | None = None
@@ -55,20 +74,22 @@ class AgentPod:
 
     def create(self, load_mebibytes: int) -> None:
         context, order = self._context, order_for(self._listener.work, self._job)
-        action = Create(PODS, agent_manifest(self._name, order, bool(self._secrets), context))
+        action = Create(PODS, agent_manifest(self.name, order, bool(self._secrets), context))
+        if self._takes_input:
+            action.manifest["spec"]["containers"][0].update(TAKES_INPUT)
         # It is not a target, so it stays out of the report.
         quiet = replace(context, recorder=replace(context.recorder, log=EventLog([])))
         self._fault = fault = AppliedFault(quiet, action.target, action.verb, Lifetime.TICK, context.cancel.check)
         record_change(fault, action.change(context))
         create_pod(lambda pod: Create(PODS, pod).start(fault), action.manifest, load_mebibytes)
         if self._secrets and fault.state is FaultState.ACTIVE:
-            uid = context.api.get(PODS, context.namespace, self._name)["metadata"]["uid"]
-            owner = {"apiVersion": "v1", "kind": "Pod", "name": self._name, "uid": uid}
+            uid = context.api.get(PODS, context.namespace, self.name)["metadata"]["uid"]
+            owner = {"apiVersion": "v1", "kind": "Pod", "name": self.name, "uid": uid}
             data = {name: b64encode(value.encode()).decode() for name, value in self._secrets.items()}
             context.api.create(
-                SECRETS, context.namespace, {"metadata": {"name": self._name, "ownerReferences": [owner]}, "data": data}
+                SECRETS, context.namespace, {"metadata": {"name": self.name, "ownerReferences": [owner]}, "data": data}
             )
-        context.recorder.note(f"starts the pod {self._name}, to send from inside the cluster")
+        context.recorder.note(f"starts the pod {self.name}, to send from inside the cluster")
         Task(self._beat)
         self._follower = Task(self._follow)
 
@@ -81,10 +102,10 @@ class AgentPod:
                 self._follower.result()
             if listener.has_heard:
                 return
-            obstacle = start_obstacle(context.api.get(PODS, context.namespace, self._name), CONTAINER) or ""
+            obstacle = start_obstacle(context.api.get(PODS, context.namespace, self.name), CONTAINER) or ""
             if has_ended or deadline.passed or obstacle.startswith(_OBSTACLES):
                 why = obstacle or with_advice(listener.last_text)
-                raise ChaosError(f"the pod {self._name}, from which requests were to leave, did not start: {why}")
+                raise ChaosError(f"the pod {self.name}, from which requests were to leave, did not start: {why}")
 
     def remove(self) -> str:
         """Returns once the pod has said all that it has to, and has gone. The answer is what was left behind."""
@@ -96,7 +117,7 @@ class AgentPod:
                 # While it starts it drops SIGTERM, as PID 1, and would then send for all of its grace period.
                 if fault.state is FaultState.ACTIVE and not self._listener.has_heard:
                     with suppress(ChaosError):
-                        self._context.api.delete(PODS, self._context.namespace, self._name, {"gracePeriodSeconds": 1})
+                        self._context.api.delete(PODS, self._context.namespace, self.name, {"gracePeriodSeconds": 1})
                 undo_faults(self._context.api, [fault])
         self._removed.set()
         if self._follower:
@@ -104,14 +125,14 @@ class AgentPod:
         self._listener.close()
         last_words = self._listener.error or self._listener.last_text or self._bad_exit
         if self._listener.has_heard and last_words and not self._listener.has_heard_the_end:
-            self._context.recorder.warn(f"the pod {self._name} ended with: {last_words}")
+            self._context.recorder.warn(f"the pod {self.name} ended with: {last_words}")
         return fault.leftover if fault else ""
 
     def _beat(self) -> None:
         while not self._removed.wait(_HEARTBEAT_SECONDS):
             with suppress(ChaosError):
                 patch = {"metadata": {"annotations": {HEARTBEAT_ANNOTATION: str(clock.now())}}}
-                self._context.api.patch(PODS, self._context.namespace, self._name, patch)
+                self._context.api.patch(PODS, self._context.namespace, self.name, patch)
 
     def _follow(self) -> None:
         try:
@@ -127,8 +148,8 @@ class AgentPod:
         while not self._removed.is_set():
             try:
                 # Asked first, so that the log is then read to its end.
-                pod = api.get(PODS, namespace, self._name)
-                for line in api.log_lines(namespace, self._name, CONTAINER):
+                pod = api.get(PODS, namespace, self.name)
+                for line in api.log_lines(namespace, self.name, CONTAINER):
                     self._listener.hear(line)
                 ended = state_of(pod, CONTAINER).get("terminated")
                 if ended and ended.get("exitCode"):
@@ -142,7 +163,7 @@ class AgentPod:
 
 
 @contextmanager
-def running(pods: Sequence[AgentPod], leftovers: list[str], load_mebibytes: int = 0) -> Iterator[None]:
+def running(pods: Sequence[Agent], leftovers: list[str], load_mebibytes: int = 0) -> Iterator[None]:
     try:
         for pod in pods:
             pod.create(load_mebibytes)
@@ -150,4 +171,4 @@ def running(pods: Sequence[AgentPod], leftovers: list[str], load_mebibytes: int 
             pod.await_start()
         yield
     finally:
-        leftovers += filter(None, in_parallel(AgentPod.remove, pods, len(pods)))
+        leftovers += filter(None, in_parallel(lambda pod: pod.remove(), pods, len(pods)))

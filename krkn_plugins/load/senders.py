@@ -10,7 +10,7 @@ from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import Task
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.load.agent import Listener, Work
-from krkn_plugins.load.agent_pod import AgentPod, running
+from krkn_plugins.load.agent_pod import AgentFor, running
 from krkn_plugins.load.client import Client, client_for
 from krkn_plugins.load.generator import Generator
 from krkn_plugins.load.ledger import Batch
@@ -56,11 +56,13 @@ SEND_LOAD = Work("load", LoadJob, Batch, _send)
 
 
 @contextmanager
-def from_pods(spec: LoadSpec, receiver: Receiver, context: Context, leftovers: list[str]) -> Iterator[None]:
+def from_pods(
+    spec: LoadSpec, receiver: Receiver, context: Context, leftovers: list[str], agent_for: AgentFor
+) -> Iterator[None]:
     clock_offset, pods = context.api.now() - clock.now(), []
     for sender in range(spec.pods):
         job = LoadJob(load=spec, sender=sender, clock_offset=clock_offset)
         listener = Listener(SEND_LOAD, partial(receiver.on_batch, sender), partial(receiver.on_loss, sender))
-        pods.append(AgentPod(context, job, listener, on_end=partial(receiver.on_end, sender)))
+        pods.append(agent_for(context, job, listener, partial(receiver.on_end, sender)))
     with running(pods, leftovers, spec.mebibytes_of_a_sender):
         yield

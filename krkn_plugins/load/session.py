@@ -4,10 +4,11 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import NoReturn, Self, TypeVar
+from typing import NamedTuple, NoReturn, Self, TypeVar
 
 from krkn_plugins.base import clock
 from krkn_plugins.faults.base.context import Context
+from krkn_plugins.load.agent_pod import AgentFor, AgentPod
 from krkn_plugins.load.checks import LEAD_SECONDS, Checker
 from krkn_plugins.load.client import Cause, Client, client_for
 from krkn_plugins.load.history import RECENT_SLICES, TAIL_SECONDS, FaultTimes, History
@@ -35,9 +36,15 @@ _POLL_SECONDS = 0.05
 T = TypeVar("T")
 
 
+class Sending(NamedTuple):
+    agent_for: AgentFor = AgentPod
+    lead_seconds: float = LEAD_SECONDS
+    tail_seconds: float = TAIL_SECONDS
+
+
 class Session:
-    def __init__(self, spec: LoadSpec, context: Context, measured: Measurements) -> None:
-        self._spec, self._context, self._measured = spec, context, measured
+    def __init__(self, spec: LoadSpec, context: Context, measured: Measurements, sending: Sending) -> None:
+        self._spec, self._context, self._measured, self._how = spec, context, measured, sending
         self._history, self._lock = History(spec.pods), threading.Lock()
         self._sending = ExitStack()
         self._client: Client | None = None
@@ -64,7 +71,7 @@ class Session:
         spec, context = self._spec, self._context
         self._client = client_for(spec)
         if spec.origin is Origin.CLUSTER:
-            self._sending.enter_context(from_pods(spec, self, context, self._measured.leftovers))
+            self._sending.enter_context(from_pods(spec, self, context, self._measured.leftovers, self._how.agent_for))
         else:
             self._sending.enter_context(from_here(self._client, self, context.cancel, lambda: self._is_whole))
         if spec.duration:  # A pod on a lost node would be awaited for ever.
@@ -74,7 +81,7 @@ class Session:
         """No fault is injected into an app that does not answer."""
         if not self._client:
             self.start()
-        lead = clock.Deadline(0 if self._spec.duration else LEAD_SECONDS)
+        lead = clock.Deadline(0 if self._spec.duration else self._how.lead_seconds)
         longest = 1 / self._spec.total_rate + self._spec.timeout + _PATIENCE_BEFORE_SECONDS
         self._wait_until(_has_answered_or_is_hopeless, clock.Deadline(longest))
         if not self._history.has_success:
@@ -106,7 +113,7 @@ class Session:
         if not self._is_judged:
             return
         try:
-            deadline = self._last_moment or clock.Deadline(TAIL_SECONDS)
+            deadline = self._last_moment or clock.Deadline(self._how.tail_seconds)
             self._wait_until(lambda checker: checker.history.has_ended, deadline)
             if self._measured.started:
                 self._await_recovery()

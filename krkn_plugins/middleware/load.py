@@ -9,7 +9,7 @@ from krkn_plugins.cluster.resources import Permission
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.load.agent_pod import agent_permissions
 from krkn_plugins.load.client import client_for, why_unfit
-from krkn_plugins.load.session import Session
+from krkn_plugins.load.session import Sending, Session
 from krkn_plugins.load.spec import HIGHEST_RATE, LoadSpec, Origin
 from krkn_plugins.model.spec import FieldPath, refuse
 from krkn_plugins.model.verdicts import Outcome, TickResult
@@ -20,6 +20,12 @@ class Load(Middleware, LoadSpec):
 
     depth = 20
     text_field = "url"
+    _sending: Sending = Sending()
+
+    def sent_as(self, sending: Sending) -> Self:
+        copy = self.model_copy()
+        copy._sending = sending
+        return copy
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -62,19 +68,20 @@ class Load(Middleware, LoadSpec):
         client_for(self)
 
     def wrapper(self, context: Context, dry_run: bool) -> Wrapper:
-        return _AroundEachTick(self, dry_run)
+        return _AroundEachTick(self, self._sending, dry_run)
 
 
 @dataclass(frozen=True)
 class _AroundEachTick(Wrapper):
     spec: Load
+    sending: Sending
     dry_run: bool
 
     def tick(self, inner: Inner, scope: TickScope) -> TickResult:
         if self.dry_run:
             scope.context.recorder.note("dry run: no load is sent")
             return inner(scope)
-        with Session(self.spec, scope.context, scope.measured) as session:
+        with Session(self.spec, scope.context, scope.measured, self.sending) as session:
             if self.spec.duration:
                 session.start()
             result = inner(scope.gated(session.lead_in).gated(session.await_health, again=True))

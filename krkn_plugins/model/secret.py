@@ -83,13 +83,17 @@ def without_secrets(data: Any, read: Callable[[Secret], str]) -> tuple[Any, dict
     """The data with a reference to a variable in each secret's place, and those variables."""
     variables: dict[str, str] = {}
 
-    def replaced(part: Any) -> Any:
-        if isinstance(part, dict) and isinstance(marked := part.get(_MARK), list):
-            name = f"{_VARIABLE_PREFIX}{len(variables) + 1}"
-            variables[name] = read(Secret(marked[0], b64decode(marked[1]).decode()))
-            return {"env": name}
-        if isinstance(part, dict):
-            return {key: replaced(value) for key, value in part.items()}
-        return list(map(replaced, part)) if isinstance(part, list) else part
+    def as_variable(secret: Secret) -> dict[str, str]:
+        name = f"{_VARIABLE_PREFIX}{len(variables) + 1}"
+        variables[name] = read(secret)
+        return {"env": name}
 
-    return replaced(data), variables
+    return with_secrets_in_place(data, as_variable), variables
+
+
+def with_secrets_in_place(data: Any, read: Callable[[Secret], object]) -> Any:
+    if isinstance(data, dict) and isinstance(marked := data.get(_MARK), list):
+        return read(Secret(marked[0], b64decode(marked[1]).decode()))
+    if isinstance(data, dict):
+        return {key: with_secrets_in_place(value, read) for key, value in data.items()}
+    return [with_secrets_in_place(each, read) for each in data] if isinstance(data, list) else data

@@ -51,7 +51,9 @@ def compare(old: shape.Report, new: shape.Report) -> Comparison:
             found.doubts += _doubts(key, before[key], after[key], new)
         elif key.kind != AUDIT_KIND:
             (found.doubts if skipped == common else found.notes).append(f"{key} was skipped in both runs")
-    found.regressions += (*_no_longer_judged(old, new), *_worse_findings(old, new), *_harder_dependencies(old, new))
+    found.regressions += dict.fromkeys(
+        (*_no_longer_judged(old, new), *_worse_findings(old, new), *_harder_dependencies(old, new))
+    )
     if "search" in old:
         _compare_searches(old["search"], new.get("search"), found)
     return found
@@ -151,24 +153,29 @@ def _why_loads_differ(old: shape.Scenario, new: shape.Scenario) -> str | None:
     return "the loads have different rates" if high > 1.2 * low else None
 
 
-def _finding_key(finding: shape.Finding) -> tuple[str, str, str | None]:
-    return finding["rule"], finding["workload"], finding.get("dependency")
+def _statuses(report: shape.Report) -> Iterator[tuple[tuple[str, str, str | None], str, shape.Finding]]:
+    """For each dependency of each finding. An older report has a finding for each of those."""
+    for each in report.get("findings", ()):
+        own = dict.fromkeys(each.get("dependencies") or [each.get("dependency")], each["status"])
+        for dependency, status in (*own.items(), *each.get("otherDependencies", {}).items()):
+            yield (each["rule"], each["workload"], dependency), status, each
 
 
 def _no_longer_judged(old: shape.Report, new: shape.Report) -> Iterator[str]:
     """A finding that has gone was fixed in the spec. One that could not be tried says nothing."""
     if old.get("workloads") and not new.get("workloads"):
         yield "the new audit ended before it had any result"
-    judged = {_finding_key(each) for each in old.get("findings", ()) if each["status"] in _JUDGED}
-    for each in new.get("findings", ()):
-        if _finding_key(each) in judged and each["status"] not in _JUDGED:
-            yield f"{each['rule']} in {each['workload']} is no longer tried: {each.get('reason', 'it was only read')}"
+    judged = {key for key, status, _ in _statuses(old) if status in _JUDGED}
+    for key, status, each in _statuses(new):
+        if key in judged and status not in (*_JUDGED, "ignored"):
+            why = each.get("reason", "it was only read") if status == each["status"] else f"that is with {key[2]}"
+            yield f"{each['rule']} in {each['workload']} is no longer tried: {why}"
 
 
 def _worse_findings(old: shape.Report, new: shape.Report) -> Iterator[str]:
-    earlier = {_finding_key(each): each["status"] for each in old.get("findings", ())}
-    for each in new.get("findings", ()):
-        was, now = earlier.get(_finding_key(each)), each["status"]
+    earlier = {key: status for key, status, _ in _statuses(old)}
+    for key, now, each in _statuses(new):
+        was = earlier.get(key)
         if (now == "proved" and was != now) or (now == "suspected" and was is None and "findings" in old):
             yield f"{each['rule']} in {each['workload']} is now {now}: {each['evidence']}"
 

@@ -164,15 +164,20 @@ class Workflow(WorkflowStatus):
     graph: list[GraphNode]
 
 
-FindingStatus = Literal["suspected", "proved", "not-reproduced", "not-tried"]
+FindingStatus = Literal["suspected", "proved", "not-reproduced", "not-tried", "ignored"]
 
 
 class Finding(TypedDict):
-    """`fix` is a kubectl command where the spec can fix it, and otherwise the `advice` again."""
+    """One weakness of one workload. `fix` is a kubectl command where the spec can fix it, and otherwise the `advice`.
+
+    `dependencies` are those with which it has this status, and `dependency` is the one that the evidence is about.
+    """
 
     rule: str
     workload: str
     dependency: NotRequired[str]
+    dependencies: NotRequired[list[str]]
+    otherDependencies: NotRequired[dict[str, FindingStatus]]
     status: FindingStatus
     severity: int
     evidence: str
@@ -184,7 +189,15 @@ class Finding(TypedDict):
 
 Dependency = TypedDict(
     "Dependency",
-    {"from": str, "to": str, "port": int, "seen": bool, "declared": bool, "need": Literal["hard", "soft", "unknown"]},
+    {
+        "from": str,
+        "to": str,
+        "port": int,
+        "seen": bool,
+        "declared": bool,
+        "exercised": NotRequired[bool],
+        "need": Literal["hard", "soft", "unknown"],
+    },
 )
 
 
@@ -195,6 +208,18 @@ class Workload(TypedDict):
     services: list[str]
     budgets: list[str]
     autoscalers: list[str]
+    exercised: NotRequired[bool]
+
+
+class Coverage(TypedDict):
+    """Of the audit of one namespace. `gaps` is what would keep it from passing, beside its findings."""
+
+    namespace: str
+    summary: str
+    entryPoints: list[str]
+    rules: list[str]
+    unchecked: list[str]
+    gaps: list[str]
 
 
 SearchOutcome = Literal["holds", "breaks", "unclear"]
@@ -236,6 +261,7 @@ class Report(TypedDict):
     scenarios: list[Scenario]
     workflow: NotRequired[Workflow]
     otherWorkflows: NotRequired[list[Workflow]]
+    coverage: NotRequired[list[Coverage]]
     workloads: NotRequired[list[Workload]]
     dependencies: NotRequired[list[Dependency]]
     findings: NotRequired[list[Finding]]

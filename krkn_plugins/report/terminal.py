@@ -32,13 +32,20 @@ def resiliency_line(summary: Summary, tag: str) -> str:
     tried = (each for each in records if each.verdict is not Verdict.INCONCLUSIVE)
     passed = verdicts.count(Verdict.PASSED) + sum(each.checks_passed for each in tried)
     total = len(verdicts) + sum(each.checks_made for each in records)
+    for record in records:
+        if record.verdict is Verdict.SKIPPED and "coverage" in record.sections:
+            # An audit that only read: in place of its verdict, each rule in each workload is one.
+            sections = record.sections
+            judged = len(sections["workloads"]) * len(sections["coverage"][0]["rules"])
+            passed += judged - sum(each["status"] == "suspected" for each in sections.get("findings", ()))
+            total += judged - 1
     return score_line(tag, passed, total)
 
 
 def _lines(summary: Summary) -> Iterator[str]:
     for record in summary.scenarios:
         subject = record.subject
-        yield from audit_lines(record.sections) if "workloads" in record.sections else ()
+        yield from audit_lines(record.sections) if "coverage" in record.sections else ()
         verdict = "retried" if record.retried else record.verdict
         yield f"{verdict:<8} {subject.kind} {subject.namespace}/{subject.name}: {record.message}"
         for hit in islice(record.hits, _TARGETS_SHOWN):

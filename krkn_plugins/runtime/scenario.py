@@ -35,15 +35,14 @@ def run_scenario(scenario: Scenario, context: Context, coordinator: RunCoordinat
 
         def conduct_if_open() -> Result:
             _refuse_if_closed(scenario, context, coordinator)
-            if spec.namespace_shares:
-                guarded = coordinator.is_guarded(scenario.namespace)
-                rules = read_rules(context.api, scenario, coordinator.policies, guarded)
-                refuse_trials_side_by_side(scenario, rules, context.api.now())
-            return conduct(scenario, context, partial(run_scenario, coordinator=coordinator))
+            rules = read_rules(context.api, scenario, coordinator.policies, coordinator.is_guarded(scenario.namespace))
+            refuse_trials_side_by_side(scenario, rules, context.api.now())
+            own = replace(context, has_policies=bool(rules.policies))
+            return conduct(scenario, own, partial(run_scenario, coordinator=coordinator))
 
         return _conducted(conduct_if_open, context)
     wrappers = [each.wrapper(context, dry_run) for each in scenario.middlewares]
-    if scenario.block:
+    if scenario.block and not scenario.block.only_shortens:
         wrappers.insert(0, AwaitsBlock(scenario.block))
     tally, aborted_by, recoverable = Tally(), None, False
     diagnosis, latest = None, Measurements()

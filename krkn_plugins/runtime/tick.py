@@ -92,7 +92,8 @@ class Tick:
                 if self._goes_on:
                     self._start(*self._decide(partial(self._still_there, self._later.pop(0))))
                     self._hold_wave()
-            if block and block.has_begun and not block.is_over and self._scenario.spec.lifetime.is_held:
+            is_waiting = block and block.has_begun and not (block.is_over or block.only_shortens)
+            if is_waiting and self._scenario.spec.lifetime.is_held:
                 self.measured.doubts.append("the fault ended before the `with` block did; give a longer duration")
 
     def __exit__(self, *raised: object) -> None:

@@ -26,6 +26,7 @@ from krkn_plugins.runtime.hold import Observer
 SHORTEST_SECONDS = 2
 # A kubelet starts containers one after another.
 _GO_SECONDS, _GO_SECONDS_PER_POD = 1.5, 0.25
+_ORDER_SECONDS = 0.5
 
 
 class Wave:
@@ -110,6 +111,8 @@ class Wave:
         self._each(self._slow, partial(_hold_back, refused))
         self._apply_the_quick(in_order)
         delay = min(took, _GO_SECONDS + _GO_SECONDS_PER_POD * len(together), LONGEST_START_DELAY_SECONDS)
+        if self._context.sharing and not self._context.sharing.is_refused:
+            delay = min(delay, _ORDER_SECONDS)
         not_before = self._context.api.now() + delay if len(together) > 1 else 0
         self._each(self._slow, lambda action, fault: action.start(fault, not_before))
         self._each(self._slow, lambda action, fault: action.await_start(fault))
@@ -123,6 +126,8 @@ class Wave:
             settled = (fault for fault in faults if not fault.unanswered)
             return [fault for fault in settled if fault.lifetime not in kept or fault.started_at is None]
 
+        if self._context.sharing:
+            in_parallel(lambda fault: self.actions[fault].ask_to_end(fault), due(list(self.actions)), CONNECTIONS)
         undo_faults(api, due(list(self.actions)))
         deadline = clock.Deadline(BUDGET_SECONDS)
         while self.unanswered and not deadline.passed:

@@ -45,6 +45,10 @@ class Server:
     pre_stop_seconds: int = 2
     heeds_sigterm: bool = True
     grace_seconds: int = 8
+    stops_slowly: bool = False
+    """Also when its liveness probe has failed."""
+    has_one_worker: bool = False
+    """A request that hangs holds up its probes too."""
     volume: dict | None = None
     needs_disk_space: bool = False
     mebibytes_used: int = 50

@@ -2,13 +2,15 @@
 
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 from ipaddress import ip_network
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from krkn_plugins.base import clock
+from krkn_plugins.injector.effects.watch import ALL_CALLERS, SLICE_SECONDS
 from krkn_plugins.injector.protocol import Measure
 from krkn_plugins.model.objects import Pod
 from krkn_plugins.testing.memory.sender import Answer
@@ -32,7 +34,8 @@ class Fault:
     action: str
     settings: dict
     met: int = 0
-    flows: Counter = field(default_factory=Counter)
+    flows: defaultdict = field(default_factory=lambda: defaultdict(list))
+    """The times of the connections of each."""
 
     def covers(self, address, port):
         if self.settings.get("peers") is None:
@@ -50,6 +53,9 @@ class Process:
 
     listens_from: float
     has_exited: bool = False
+    is_reaped: bool = False
+    """Until then it is probed, though it may no longer listen."""
+    busy_until: float = 0
     dead_connections: set = field(default_factory=set)
     kept_addresses: dict = field(default_factory=dict)
 
@@ -76,7 +82,8 @@ class Replica:
 
     def note_connection(self, way, address, port):
         if watch := self.meets("connection-watch"):
-            watch.flows[way, address, port] += 1
+            for flow in [(way, address, port), *[ALL_CALLERS] * (way == "in")]:
+                watch.flows[flow].append(clock.now())
 
 
 def faults(world):
@@ -152,6 +159,12 @@ class Shop:
             return Answer()
         if replica.meets("pod-freeze"):
             return SILENCE
+        if replica.server.has_one_worker and replica.process.busy_until > self._clock.now():
+            return SILENCE
+        if path == WHOLE_REQUEST and replica.server.has_one_worker:
+            answer = self._serve(replica)
+            replica.process.busy_until = self._clock.now() + (2 if answer.seconds > 1 else 0)
+            return answer
         if path == WHOLE_REQUEST:
             return self._serve(replica)
         return Answer(200 if path == OWN_CHECK else 404)
@@ -227,7 +240,7 @@ class Shop:
         self._set_status(replica, containerStatuses=[status])
 
     def _kill(self, replica, reason):
-        replica.process.has_exited = True
+        replica.process.has_exited = replica.process.is_reaped = True
         self._cluster.kubelet.end_container("shop", replica.pod.name, 137, reason)
 
     def _run(self, address, container):
@@ -247,12 +260,16 @@ class Shop:
     def _keep_alive(self, replica, process):
         for failures in self._probe(replica, process, replica.server.liveness, "Liveness"):
             if failures >= replica.server.liveness.failures:
+                self._warn(replica, "Container server failed liveness probe, will be restarted", "Killing", "Normal")
+                self._clock.sleep(replica.server.stops_slowly * replica.server.pre_stop_seconds)
+                process.has_exited = True
+                self._clock.sleep(replica.server.stops_slowly * replica.server.grace_seconds / 2)
                 self._kill(replica, "Error")
 
     def _probe(self, replica, process, probe, sort):
         """Yields after each try how many have failed in a row."""
         failures = 0
-        while not process.has_exited and replica.pod.live:
+        while replica.process is process and replica.pod.live and not process.is_reaped:
             status, seconds = self._deliver(replica, _NODE, probe.path)
             failures = 0 if status == 200 and seconds <= _PROBE_TIMEOUT_SECONDS else failures + 1
             if failures == 1:
@@ -260,8 +277,8 @@ class Shop:
             yield failures
             self._clock.sleep(probe.period)
 
-    def _warn(self, replica, message):
-        event = {"type": "Warning", "reason": "Unhealthy", "message": message}
+    def _warn(self, replica, message, reason="Unhealthy", sort="Warning"):
+        event = {"type": sort, "reason": reason, "message": message}
         event |= {"involvedObject": {"kind": "Pod", "name": replica.pod.name}}
         self._store.create("events", "shop", event | {"metadata": {"name": f"probe-{len(self._store.history)}"}})
 
@@ -279,8 +296,13 @@ class Shop:
         taken = fault.settings["size"] / MEBIBYTE if fault.action == "pod-memory-stress" else 0
         if server.mebibytes_used + taken > (server.mebibytes_allowed or math.inf):
             self._cluster.later(1, partial(self._kill, replica, "OOMKilled"))
+        began = clock.now()
         await_end()
         replica.faults.remove(fault)
         if fault.action in ("pod-memory-stress", "disk-fill", "pod-freeze"):
             return Measure(order["seconds"], "seconds held")
-        return Measure(fault.met, "calls met", json.dumps([(*flow, count) for flow, count in fault.flows.items()]))
+        slices, flows = range(int((clock.now() - began) / SLICE_SECONDS)), []
+        for flow, times in fault.flows.items():
+            traffic = Counter(int((at - began) / SLICE_SECONDS) for at in times)
+            flows.append((*flow, len(times), [traffic[each] for each in slices]))
+        return Measure(fault.met, "calls met", json.dumps(flows))

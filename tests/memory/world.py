@@ -120,7 +120,7 @@ class World:
     def __init__(self, simulated):
         self.clock, self.cluster = simulated, MemoryCluster(simulated)
         self.store, self.commands, self._starters = self.cluster.store, {}, {}
-        self.sender = ScriptedSender(self.store)
+        self.sender = ScriptedSender(self.cluster)
         self.cluster.kubelet.run_command = self._run_pod
         self.store.on_write.append(self._note_starter)
         for namespace in ("shop", "other", "kube-system"):

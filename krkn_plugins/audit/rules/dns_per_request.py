@@ -19,12 +19,20 @@ class DnsPerRequest(Rule):
         """A pod that serves requests and looks nothing up is just what is wanted."""
         return None if outcome.victims and outcome.requests and not outcome.effect else outcome.why_void
 
+    def is_certain(self, suspicion: Suspicion, trial: Trial, outcome: Outcome) -> bool:
+        """After half of the time with no error, most of the pod's requests can no longer fail."""
+        return outcome.known_seconds > trial.hold / 2 and (not outcome.failures() or _most_fail(suspicion, outcome))
+
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
-        failures = outcome.failures(until=outcome.end)
-        # A pool that opens a connection now and then loses a few, too.
-        if failures and outcome.effect and failures.errors * suspicion.component.replicas >= failures.requests / 2:
-            return f"as soon as one pod's DNS lookups failed, {failures}"
+        if outcome.effect and _most_fail(suspicion, outcome):
+            return f"as soon as one pod's DNS lookups failed, {outcome.failures(until=outcome.end)}"
         return None
 
     def fix(self, suspicion: Suspicion) -> Fix:
         return Fix("Keep its connections alive, or cache lookups and use the last answer when one fails.")
+
+
+def _most_fail(suspicion: Suspicion, outcome: Outcome) -> bool:
+    """Of the pod's share. A pool that opens a connection now and then loses a few, too."""
+    failures = outcome.failures(until=outcome.end)
+    return bool(failures and failures.errors * suspicion.component.replicas >= failures.requests / 2)

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from krkn_plugins.audit.public import Component, Fix, Limits, NotTried, Outcome, Rule, Suspicion, Trial, on_one_pod
+from krkn_plugins.audit.state import data_mounts
 from krkn_plugins.model.pod_details import Mount
 
 
@@ -23,6 +24,9 @@ class FullDisk(Rule):
         trial = on_one_pod(title, component, "DiskFill", volume=mount.name, percent=100)
         # All of its pods mount such a claim.
         return replace(trial, pods=component.replicas) if mount.claim in _named_claims(component) else trial
+
+    def is_certain(self, suspicion: Suspicion, trial: Trial, outcome: Outcome) -> bool:
+        return outcome.known_seconds >= 1 and outcome.clearly_breaks(self.limits)
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         failures = outcome.failures()
@@ -51,8 +55,9 @@ class FullDisk(Rule):
 
 
 def _bounded_mounts(component: Component) -> list[Mount]:
-    """Not the node's own, since that is never filled."""
-    return [each for each in component.mounts if each.writable and not each.of_the_node]
+    """Not the node's own, since that is never filled. Those that may hold data come first."""
+    mounts = [each for each in component.mounts if each.writable and not each.of_the_node]
+    return sorted(mounts, key=lambda each: not data_mounts([each]))
 
 
 def _named_claims(component: Component) -> set[str]:

@@ -22,6 +22,9 @@ class HardDependency(DependencyRule):
     def trial(self, suspicion: Suspicion) -> Trial:
         return refuse(*self.parts(suspicion))
 
+    def is_certain(self, suspicion: Suspicion, trial: Trial, outcome: Outcome) -> bool:
+        return outcome.known_seconds >= 1 and outcome.clearly_breaks(self.limits)
+
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         failures = outcome.failures(until=outcome.end)
         return failures and f"{suspicion.callee} is meant to be optional, but without it {failures}"

@@ -11,6 +11,7 @@ from krkn_plugins.audit.public import (
     Trial,
     seconds_to_fail,
 )
+from krkn_plugins.audit.spec_signs import needs_an_answer
 
 
 class HungPodServes(Rule):
@@ -19,7 +20,7 @@ class HungPodServes(Rule):
     retests = 1
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
-        asks = component.asking_probe("readinessProbe") or component.asking_probe("livenessProbe")
+        asks = any(needs_an_answer(component.container.get(each)) for each in ("readinessProbe", "livenessProbe"))
         if component.services and component.replicas > 1 and not asks:
             yield Suspicion(component, "no probe asks it for an answer, so a hung pod would keep its traffic")
 
@@ -31,9 +32,12 @@ class HungPodServes(Rule):
         fields = {"containerName": component.container["name"]}
         return Trial(f"freeze one pod of {component.name}", component, "PodFreeze", fields, hold, timeout=2)
 
+    def is_certain(self, suspicion: Suspicion, trial: Trial, outcome: Outcome) -> bool:
+        return bool(outcome.victims[0].unready_at or outcome.victims[0].restarted_at)
+
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         [pod], failures = outcome.victims, outcome.failures(outcome.end - 4, outcome.end)
-        if failures and not (pod.unready_at or pod.restarted_at):
+        if failures and not (pod.unready_at or pod.restarted_at or outcome.killed_at):
             return f"a frozen pod stayed Ready for {outcome.end - outcome.start:.0f}s, and in the last 4s {failures}"
         return None
 

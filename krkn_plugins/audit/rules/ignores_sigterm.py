@@ -1,7 +1,8 @@
 import re
 from collections.abc import Iterator
 
-from krkn_plugins.audit.public import LONGEST_HOLD, Component, Fix, NotTried, Outcome, Rule, Suspicion, Trial, evict
+from krkn_plugins.audit.public import Component, Fix, NotTried, Outcome, Rule, Suspicion, Trial, Unprovable, evict
+from krkn_plugins.audit.spec_signs import pre_stop_seconds
 from krkn_plugins.audit.state import command_of
 
 
@@ -11,24 +12,27 @@ class IgnoresSigterm(Rule):
     needs_load = False
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
-        command = command_of(component.container)
+        command = command_of(component.container).strip()
         in_shell = re.match(r"(\S*/)?(ba|da|a)?sh\s", command) and not re.search(r"\b(exec|trap)\b", command)
+        # A shell gives way to a single command, and one that is not PID 1 dies of the signal.
+        stays = in_shell and re.search(r"[;&|\n]", command) and not component.pod_spec.get("shareProcessNamespace")
         if in_shell or component.replicas > 1:
-            yield Suspicion(component, "a shell is its first process, and passes no signal on" if in_shell else None)
+            yield Suspicion(component, "a shell is its first process, and passes no signal on" if stays else None)
 
     def trial(self, suspicion: Suspicion) -> Trial:
         component = suspicion.component
-        waits = component.container.get("lifecycle", {}).get("preStop", {}).get("sleep", {}).get("seconds", 0)
-        if not waits + 3 <= component.grace_seconds <= LONGEST_HOLD:
-            raise NotTried(
-                f"its grace period of {component.grace_seconds}s is too short to tell, or too long to wait for"
-            )
+        if component.grace_seconds < pre_stop_seconds(component.container) + 3:
+            raise Unprovable(f"its grace period of {component.grace_seconds}s is too short to tell")
         return evict(component)
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         [old], grace = outcome.victims, suspicion.component.grace_seconds
+        if not old.gone_at:
+            raise NotTried(
+                f"an evicted pod was still running, and its grace period of {grace}s is too long to wait for"
+            )
         # A busy kubelet is slow to report an exit, so the time alone proves nothing.
-        if old.gone_at and old.gone_at - outcome.start >= grace - 0.5 and old.was_killed:
+        if old.gone_at - outcome.start >= grace - 0.5 and old.was_killed:
             return f"an evicted pod ran for its whole grace period of {grace}s, and was then killed (exit 137)"
         return None
 

@@ -1,38 +1,23 @@
-from krkn_plugins.audit.public import (
-    Component,
-    Dependency,
-    DependencyRule,
-    Fix,
-    Limits,
-    Outcome,
-    Suspicion,
-    Trial,
-)
+from krkn_plugins.audit.public import Fix, Limits, NotTried, Outcome, ProbeRule, Suspicion
 
 
-class LivenessNeedsDependency(DependencyRule):
+class LivenessNeedsDependency(ProbeRule):
     name = "liveness-needs-dependency"
     severity = 8
-    needs_load = False
+    probe = "Liveness"
     limits = Limits()
 
-    def applies(self, component: Component, dependency: Dependency) -> bool:
-        return bool(component.asking_probe("livenessProbe"))
-
-    def sign(self, component: Component, dependency: Dependency) -> str | None:
-        liveness, readiness = (component.container.get(each, {}) for each in ("livenessProbe", "readinessProbe"))
-        same = any(way in liveness and liveness[way] == readiness.get(way) for way in ("httpGet", "exec", "grpc"))
-        return f"its liveness and readiness checks are the same, and it calls {dependency.callee}" if same else None
-
-    def trial(self, suspicion: Suspicion) -> Trial:
-        return self.cut_until_it_fails(suspicion, "livenessProbe")
+    def has_acted(self, outcome: Outcome) -> bool:
+        return bool(outcome.killed_at or outcome.victims[0].restarted_at)
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         [pod] = outcome.victims
-        if pod.restarted_at and outcome.warnings_on(pod, "Liveness probe", reason="Unhealthy"):
-            took = pod.restarted_at - outcome.start
-            return f"cut off from {suspicion.callee}, it failed its liveness probe and was restarted after {took:.0f}s"
-        return None
+        if not (ended_at := outcome.killed_at or pod.restarted_at):
+            return None
+        if not (outcome.killed_at or outcome.probe_failed_at(self.probe)):
+            raise NotTried(f"its container ended by itself first ({pod.last.last_exit})")
+        took = ended_at - outcome.start
+        return f"cut off from {suspicion.callee}, it failed its liveness probe and was restarted after {took:.0f}s"
 
     def fix(self, suspicion: Suspicion) -> Fix:
         component, dependency = self.parts(suspicion)

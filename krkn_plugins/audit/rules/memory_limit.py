@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from krkn_plugins.audit.public import Component, Fix, NotTried, Outcome, Rule, Suspicion, Trial, on_one_pod
+from krkn_plugins.audit.public import Component, Fix, Outcome, Rule, Suspicion, Trial, Unprovable, on_one_pod
 from krkn_plugins.model.pod_details import quantity
 
 
@@ -18,7 +18,7 @@ class MemoryLimit(Rule):
     def trial(self, suspicion: Suspicion) -> Trial:
         component = suspicion.component
         if not (limit := _limit_of(component)):
-            raise NotTried("only a node that runs out of memory could show it")
+            raise Unprovable("only a node that runs out of memory could show it")
         return on_one_pod(
             f"take memory in {component.name}", component, "MemoryStress", size=max(2**20, int(limit / 4))
         )

@@ -1,7 +1,8 @@
 import math
 from collections.abc import Iterator
 
-from krkn_plugins.audit.public import Component, Fix, NotTried, Outcome, Rule, Suspicion, Trial, evict
+from krkn_plugins.audit.public import Component, Fix, NotTried, Outcome, Rule, Suspicion, Trial, Unprovable, take_away
+from krkn_plugins.audit.spec_signs import does_nothing
 
 _OLD_POD_SECONDS = 1.5
 
@@ -12,22 +13,26 @@ class NoReadiness(Rule):
     retests = 1
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
-        if component.services and not component.container.keys() & {"readinessProbe", "startupProbe"}:
-            yield Suspicion(component, "a Service leads to it, and it has no readiness probe")
+        probes = list(filter(None, map(component.container.get, ("readinessProbe", "startupProbe"))))
+        if component.services and all(map(does_nothing, probes)):
+            lack = "its probe succeeds whatever the app does" if probes else "it has no readiness probe"
+            yield Suspicion(component, f"a Service leads to it, and {lack}")
 
     def trial(self, suspicion: Suspicion) -> Trial:
         if suspicion.component.fewest_behind_a_service == 1:
-            raise NotTried("with one pod behind a Service, its errors cannot be told from those of having no pod")
-        return evict(suspicion.component)
+            raise Unprovable("with one pod behind a Service, its errors cannot be told from those of having no pod")
+        return take_away(suspicion.component)
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
-        if not (ready_at := min(filter(None, (each.ready_at for each in outcome.newcomers)), default=None)):
+        [old] = outcome.victims
+        if not (
+            ready_at := min(filter(None, (old.back_at, *(each.ready_at for each in outcome.newcomers))), default=None)
+        ):
             raise NotTried("no new pod became Ready")
         # For about a second after the eviction, and as the old pod exits, errors may be that pod's.
-        since, [old] = max(ready_at, outcome.start + _OLD_POD_SECONDS), outcome.victims
-        gone_at = old.gone_at or math.inf
+        since, gone_at = max(ready_at, outcome.start + _OLD_POD_SECONDS), old.gone_at or math.inf
         failures = outcome.failures(since, gone_at - 2) or outcome.failures(max(since, gone_at + 0.5))
-        return failures and f"after a new pod counted as Ready, {failures}"
+        return failures and f"after a {'restarted' if old.back_at else 'new'} pod counted as Ready, {failures}"
 
     def fix(self, suspicion: Suspicion) -> Fix:
         component, advice = suspicion.component, "Send it traffic only once it serves, with a readiness probe."

@@ -1,7 +1,7 @@
 import math
 from collections.abc import Iterator
 
-from krkn_plugins.audit.public import Component, Fix, Limits, NotTried, Outcome, Rule, Suspicion, Trial, evict
+from krkn_plugins.audit.public import Component, Fix, Limits, Outcome, Rule, Suspicion, Trial, Unprovable, take_away
 from krkn_plugins.model.objects import controller_of
 from krkn_plugins.model.values import Duration
 
@@ -14,15 +14,15 @@ class OneReplica(Rule):
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
         least = component.autoscaler["spec"].get("minReplicas", 1) if component.autoscaler else component.replicas
-        if component.kind != "DaemonSet" and least == 1:
+        if component.kind != "DaemonSet" and least <= 1:
             yield Suspicion(
                 component, "its autoscaler may leave one replica" if component.autoscaler else "it has one replica"
             )
 
     def trial(self, suspicion: Suspicion) -> Trial:
         if suspicion.sign and suspicion.component.replicas > 1:
-            raise NotTried(f"it has {suspicion.component.replicas} replicas just now")
-        return evict(suspicion.component)
+            raise Unprovable(f"it has {suspicion.component.replicas} replicas just now")
+        return take_away(suspicion.component)
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         if suspicion.component.replicas > 1:
@@ -30,6 +30,8 @@ class OneReplica(Rule):
             return said if outcome.clearly_breaks(self.limits) else None
         back_at = max((each.ready_at or math.inf for each in outcome.newcomers), default=math.inf)
         failures = outcome.failures(until=back_at)
+        if outcome.victims and outcome.victims[0].restarted_at and not outcome.newcomers:
+            return failures and f"when the container of its only pod was killed, {failures}"
         return failures and f"when its only pod was evicted, {failures} before the next one was Ready"
 
     def fix(self, suspicion: Suspicion) -> Fix:

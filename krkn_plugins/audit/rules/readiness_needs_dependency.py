@@ -1,24 +1,25 @@
 import math
 
-from krkn_plugins.audit.public import Component, Dependency, DependencyRule, Fix, NotTried, Outcome, Suspicion, Trial
+from krkn_plugins.audit.public import Fix, NotTried, Outcome, ProbeRule, Suspicion
 
 
-class ReadinessNeedsDependency(DependencyRule):
+class ReadinessNeedsDependency(ProbeRule):
     name = "readiness-needs-dependency"
     severity = 6
-    needs_load = False
+    probe = "Readiness"
 
-    def applies(self, component: Component, dependency: Dependency) -> bool:
-        return bool(component.asking_probe("readinessProbe"))
-
-    def trial(self, suspicion: Suspicion) -> Trial:
-        return self.cut_until_it_fails(suspicion, "readinessProbe")
+    def has_acted(self, outcome: Outcome) -> bool:
+        [pod] = outcome.victims
+        return bool(pod.unready_at or pod.restarted_at or outcome.killed_at)
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         [pod] = outcome.victims
-        if pod.restarted_at and (pod.unready_at or math.inf) > pod.restarted_at - 2:
-            raise NotTried("its container was restarted first")
-        if pod.unready_at and outcome.warnings_on(pod, "Readiness probe", reason="Unhealthy"):
+        # A container that is being stopped fails any probe. A restart is seen a while after the container's end.
+        stopping_at = min(outcome.killed_at or math.inf, (pod.restarted_at or math.inf) - 2)
+        failing_at = outcome.probe_failed_at(self.probe) or pod.unready_at or math.inf
+        if stopping_at < math.inf and (failing_at >= stopping_at or not pod.unready_at):
+            raise NotTried("its container was restarted first; fix that, and audit it again")
+        if pod.unready_at:
             stopped = f"a pod stopped being Ready after {pod.unready_at - outcome.start:.0f}s"
             return f"cut off from {suspicion.callee}, {stopped}, as all of them would together"
         return None

@@ -2,6 +2,7 @@ import math
 from collections.abc import Iterator
 
 from krkn_plugins.audit.public import Component, Fix, Outcome, Rule, Suspicion, Trial, evict
+from krkn_plugins.audit.spec_signs import pre_stop_of
 
 _WAIT_SECONDS = 5
 _SLEEPS_SINCE = (1, 30)
@@ -15,8 +16,10 @@ class UngracefulStop(Rule):
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
         has_others = component.services and component.fewest_behind_a_service > 1
-        if has_others and "preStop" not in component.container.get("lifecycle", {}):
-            yield Suspicion(component, "it has no preStop hook, so it is told to stop while it still gets requests")
+        if has_others and not (pre_stop_of(component.container) and component.grace_seconds):
+            yield Suspicion(
+                component, "no preStop hook makes it wait, so it is told to stop while it still gets requests"
+            )
 
     def trial(self, suspicion: Suspicion) -> Trial:
         return evict(suspicion.component)

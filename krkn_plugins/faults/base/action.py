@@ -94,6 +94,10 @@ class Action(ABC):
     def start(self, fault: AppliedFault) -> None:
         make_change(fault, fault.start)
 
+    def ask_to_end(self, fault: AppliedFault) -> None:
+        """Right before the undo, which must work without it. It is for a quicker way that only this process has."""
+        return
+
     def removed_pods(self, context: Context) -> list[Pod]:
         """Those that it has told to stop and that are still there, read anew."""
         return []

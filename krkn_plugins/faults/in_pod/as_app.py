@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from krkn_plugins.faults.base.applied import AppliedFault, TargetGone
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.faults.in_pod.containers import EphemeralContainer
-from krkn_plugins.faults.in_pod.inject import Inject, unless_failed
+from krkn_plugins.faults.in_pod.containers import EphemeralContainer, unless_failed
+from krkn_plugins.faults.in_pod.inject import Inject
 from krkn_plugins.injector.protocol import InjectorStatus, State
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json

@@ -11,7 +11,7 @@ from krkn_plugins.cluster.resources import EPHEMERAL_CONTAINERS, PODS, Resource
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.faults.base.change import Change, InjectorExit, NotYet, Stamp
 from krkn_plugins.faults.base.writes import Remote
-from krkn_plugins.faults.in_pod.containers import EphemeralContainer
+from krkn_plugins.faults.in_pod.containers import EphemeralContainer, adding
 from krkn_plugins.injector.protocol import (
     ACTION_NAME,
     CONTAINER_ENDED,
@@ -122,7 +122,7 @@ def _is_due_a_stopper(injector: EphemeralContainer, placed: InjectorStatus | Non
 def _stopper(remote: Remote, injector: EphemeralContainer, number: int) -> EphemeralContainer:
     stopper = injector.companion(f"lift{number}")
     if not stopper.spec:
-        patch = injector.copy_as(stopper, "lift", injector.spec["args"][-1])
+        patch = adding(injector.pod, injector.copy_as(stopper, "lift", injector.spec["args"][-1]))
         remote.patch(injector.pod, patch, through=EPHEMERAL_CONTAINERS)
     return stopper
 

@@ -1,24 +1,31 @@
 """Ephemeral containers as the API shows them.
 
-One cannot be stopped, removed or spoken to. So a second one, a copy of the injector, passes on "go" or "stop" from
-inside the pod.
+One cannot be stopped or removed. So a second one, a copy of the injector, passes on "go" or "stop" from inside the
+pod. Where one container runs such commands on order, each of them is shown here as the container that it stands for.
 """
 
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
 
 from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.faults.base.record import STAMP_PREFIX
+from krkn_plugins.injector.orders import Progress
 from krkn_plugins.injector.protocol import COMMAND, GoRequest, InjectorRequest, InjectorStatus, State
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.pod_state import PULL_SECRET_ADVICE, with_advice
 
+# etcd refuses an object of 1.5 MiB. Well before that, a pod must still have room for a stopper and its status.
+MOST_EPHEMERAL_CONTAINERS = 500
+LARGEST_POD_BYTES = 2**20
 _LONGEST_ARGUMENT = 128 * 1024
+_WHOLE_LOG = 100_000
 
 
 @dataclass(frozen=True)
@@ -28,14 +35,40 @@ class EphemeralContainer:
     api: Api
     pod: Json
     name: str
+    _progress_by_host: dict[str, list[Progress]] = field(default_factory=dict, compare=False)
+
+    @cached_property
+    def host(self) -> str | None:
+        """The container that runs it on order, if it is not one itself."""
+        containers = self.pod["spec"].get("ephemeralContainers", [])
+        if named(containers, self.name):
+            return None
+        for each in containers:
+            is_of_its_run = self.name.startswith(each["name"].rpartition("-")[0] + "-")
+            if is_of_its_run and each.get("args", [""])[0] == "serve" and self._progress_in(each["name"]):
+                return str(each["name"])
+        return None
 
     @property
     def spec(self) -> Json:
+        if self.host:
+            return self.beside(self.host).spec | {"name": self.name, "args": self._progress_in(self.host)[0].args}
         return named(self.pod["spec"].get("ephemeralContainers"), self.name)
 
     @property
     def status(self) -> Json:
-        return named(self.pod["status"].get("ephemeralContainerStatuses"), self.name)
+        if not self.host:
+            return named(self.pod["status"].get("ephemeralContainerStatuses"), self.name)
+        status, last = self.beside(self.host).status, self._progress_in(self.host)[-1]
+        if last.exit_status is None:
+            return status
+        reason, at = "Error" if last.exit_status else "Completed", datetime.fromtimestamp(last.at, UTC).isoformat()
+        return status | {"state": {"terminated": {"exitCode": last.exit_status, "reason": reason, "finishedAt": at}}}
+
+    def _progress_in(self, host: str) -> list[Progress]:
+        if host not in self._progress_by_host:
+            self._progress_by_host[host] = list(filter(None, map(Progress.read, self.beside(host)._log(_WHOLE_LOG))))
+        return [each for each in self._progress_by_host[host] if each.order == self.name]
 
     @property
     def request(self) -> InjectorRequest:
@@ -64,10 +97,12 @@ class EphemeralContainer:
         offset, found = self.api.now() - clock.now(), filter(None, map(InjectorStatus.read, reversed(self._log())))
         return {each.state: each._replace(at=each.at - offset) for each in found}
 
-    def _log(self) -> Sequence[str]:
-        metadata = self.pod["metadata"]
+    def _log(self, last_lines: int = 20) -> Sequence[str]:
+        if self.host:
+            return [each.output for each in self._progress_in(self.host) if each.output]
+        namespace, pod = self.pod["metadata"]["namespace"], self.pod["metadata"]["name"]
         try:
-            return self.api.log_so_far(metadata["namespace"], metadata["name"], self.name) if self.started else []
+            return self.api.log_so_far(namespace, pod, self.name, last_lines) if self.started else []
         except ApiError as error:
             if error.status not in (400, 404):
                 raise
@@ -85,7 +120,10 @@ class EphemeralContainer:
         )
 
     def companion(self, suffix: str) -> "EphemeralContainer":
-        return EphemeralContainer(self.api, self.pod, f"{self.name}-{suffix}")
+        return self.beside(f"{self.name}-{suffix}")
+
+    def beside(self, name: str) -> "EphemeralContainer":
+        return replace(self, name=name)
 
     def others_of(self, action: str) -> dict[str, "EphemeralContainer"]:
         """The pod's other injectors of this action whose faults are not undone yet, by their fault labels."""
@@ -93,14 +131,28 @@ class EphemeralContainer:
         stamps = (
             key for key, value in labels.items() if key.startswith(STAMP_PREFIX) and value.startswith(f"{action}.")
         )
-        found = {key: replace(self, name=key.replace(STAMP_PREFIX, "krkn-plugins-")) for key in stamps}
+        found = {key: self.beside(key.replace(STAMP_PREFIX, "krkn-plugins-")) for key in stamps}
         return {key: each for key, each in found.items() if each.spec and each.name != self.name}
 
     def copy_as(self, companion: "EphemeralContainer", command: str, argument: str) -> Json:
-        """The patch that adds it. As it is a copy, a forged record can start nothing that is new to the pod."""
+        """As it is a copy, a forged record can start nothing that is new to the pod."""
         copied: Json = {key: self.spec[key] for key in ("image", "securityContext", "env") if key in self.spec}
         own = {"name": companion.name, "command": [COMMAND], "args": [command, argument]}
-        return adding(self.pod, {**copied, **own, "imagePullPolicy": "IfNotPresent"})
+        return {**copied, **own, "imagePullPolicy": "IfNotPresent"}
+
+
+def unless_failed(injector: EphemeralContainer) -> dict[State, InjectorStatus]:
+    statuses = injector.statuses()
+    if State.FAILED in statuses:
+        raise ChaosError(statuses[State.FAILED].detail)
+    return statuses
+
+
+def why_full(containers: int, size: int) -> str | None:
+    if containers < MOST_EPHEMERAL_CONTAINERS and size < LARGEST_POD_BYTES:
+        return None
+    grown = f"it has {containers} ephemeral containers and takes {size // 1024} KiB"
+    return f"{grown}, which leaves no safe room for an injector; replace the pod to start afresh"
 
 
 def named(containers: list[Json] | None, name: str) -> Json:

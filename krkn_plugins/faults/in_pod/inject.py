@@ -20,9 +20,10 @@ from krkn_plugins.faults.base.pod_action import PodAction
 from krkn_plugins.faults.base.record import Record
 from krkn_plugins.faults.base.writes import Remote, labels_of
 from krkn_plugins.faults.in_pod.change import InPod
-from krkn_plugins.faults.in_pod.containers import EphemeralContainer, adding, as_argument
+from krkn_plugins.faults.in_pod.containers import EphemeralContainer, adding, as_argument, unless_failed, why_full
 from krkn_plugins.faults.in_pod.monitor import SamePodMonitor
 from krkn_plugins.faults.in_pod.privileges import explain_refusal, pod_security_refusal, security_context
+from krkn_plugins.faults.in_pod.shared import Orders
 from krkn_plugins.faults.in_pod.traffic import kubelet_probes, share_traffic
 from krkn_plugins.injector.protocol import (
     COMMAND,
@@ -39,9 +40,6 @@ from krkn_plugins.model.measurements import Needs
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.pod_details import PodDetails
 
-# etcd refuses an object of 1.5 MiB. Well before that, a pod must still have room for a stopper and its status.
-MOST_EPHEMERAL_CONTAINERS = 500
-LARGEST_POD_BYTES = 2**20
 _POLL_SECONDS = 0.1
 # The injector's own longest wait, and then some.
 _WORK_SECONDS = 75
@@ -79,7 +77,7 @@ class Inject(PodAction, PreparedAction):
 
     @property
     def obstacle(self) -> str | None:
-        return _why_full(len(self.pod.ephemeral_containers), self.pod.size)
+        return why_full(len(self.pod.ephemeral_containers), self.pod.size)
 
     def refusal_under(self, pod_security: str) -> str | None:
         return pod_security_refusal(pod_security, self.capabilities)
@@ -130,9 +128,9 @@ class Inject(PodAction, PreparedAction):
         context, stamp = fault.context, _record_of(fault).stamp
         options, start_by = context.options, context.api.now() + context.options.start_timeout
 
-        def patch_for(injector: EphemeralContainer) -> Json:
+        def container_for(injector: EphemeralContainer) -> Json:
             pod = injector.pod
-            if why := _why_full(len(pod["spec"].get("ephemeralContainers", ())), len(json.dumps(pod))):
+            if why := why_full(len(pod["spec"].get("ephemeralContainers", ())), len(json.dumps(pod))):
                 raise HeldBack(why)
             # The patch is pinned to this reading, so of two faults that start together the second sees the first.
             for label, other in injector.others_of(self.action).items():
@@ -152,9 +150,9 @@ class Inject(PodAction, PreparedAction):
                 "args": [command, as_argument(request)],
                 "env": [{"name": STAMP_VARIABLE, "valueFrom": from_stamp}],
             }
-            return adding(pod, container | privileges_for(details, context))
+            return container | privileges_for(details, context)
 
-        self._add(fault, stamp.container + suffix, patch_for)
+        self._run(fault, stamp.container + suffix, container_for)
 
     def await_ready(self, fault: AppliedFault) -> None:
         injector = self._poll(fault, lambda found: State.READY in unless_failed(found) and found, "start")
@@ -165,10 +163,10 @@ class Inject(PodAction, PreparedAction):
         name, context = _record_of(fault).stamp.container, fault.context
         go = GoRequest(VERSION, name, not_before, context.api.now() + context.options.start_timeout)
 
-        def patch_for(injector: EphemeralContainer) -> Json:
+        def container_for(injector: EphemeralContainer) -> Json:
             return injector.copy_as(injector.companion("go"), "go", as_argument(go))
 
-        self._add(fault, f"{name}-go", patch_for, fault.may_start)
+        self._run(fault, f"{name}-go", container_for, fault.may_start)
 
     def await_start(self, fault: AppliedFault) -> None:
         def placed(injector: EphemeralContainer) -> InjectorStatus | None:
@@ -192,16 +190,19 @@ class Inject(PodAction, PreparedAction):
         context, suffix = fault.context, f"set{number}"
         remote = _record_of(fault).remote(context.api)
 
+        def argument_for(injector: EphemeralContainer) -> str:
+            start_by = context.api.now() + context.options.start_timeout
+            return as_argument(injector.request._replace(settings=settings, start_by=start_by))
+
         def patch_for(pod: Json) -> Json:
             injector = self._injector_in(pod, fault)
-            if why := _why_full(len(pod["spec"]["ephemeralContainers"]), len(json.dumps(pod))):
+            if why := why_full(len(pod["spec"]["ephemeralContainers"]), len(json.dumps(pod))):
                 raise ChaosError(why)
-            start_by = context.api.now() + context.options.start_timeout
-            request = injector.request._replace(settings=settings, start_by=start_by)
             updater = injector.companion(suffix)
-            return {} if updater.spec else injector.copy_as(updater, "update", as_argument(request))
+            return {} if updater.spec else adding(pod, injector.copy_as(updater, "update", argument_for(injector)))
 
-        remote.update(patch_for, EPHEMERAL_CONTAINERS)
+        if not ((orders := self._orders(fault)) and orders.pass_on(suffix, "update", argument_for)):
+            remote.update(patch_for, EPHEMERAL_CONTAINERS)
         while not deadline.passed:
             updater = self._injector_in(remote.find(), fault).companion(suffix)
             if State.IN_PLACE in unless_failed(updater):
@@ -209,6 +210,14 @@ class Inject(PodAction, PreparedAction):
             if problem := updater.obstacle:
                 raise ChaosError(problem)
             context.cancel.sleep(_POLL_SECONDS)
+
+    def ask_to_end(self, fault: AppliedFault) -> None:
+        if fault.record and (orders := self._orders(fault)):
+            orders.lift()
+
+    def _orders(self, fault: AppliedFault) -> Orders | None:
+        remote, sharing = _record_of(fault).remote(fault.context.api), fault.context.sharing
+        return Orders(sharing, fault, self.pod, lambda: self._injector_in(remote.find(), fault)) if sharing else None
 
     def _settings(self, pod: PodDetails) -> Json:
         """Those of the effect."""
@@ -219,27 +228,36 @@ class Inject(PodAction, PreparedAction):
         user = 0 if self.capabilities else read_admission(context.api, context.namespace).user
         return {"securityContext": security_context(self.capabilities, user)}
 
-    def _add(
+    def _run(
         self,
         fault: AppliedFault,
         name: str,
-        patch_for: Callable[[EphemeralContainer], Json],
+        container_for: Callable[[EphemeralContainer], Json],
         on_landing: OnLanding | None = None,
     ) -> None:
-        record = _record_of(fault)
-        remote = record.remote(fault.context.api)
+        """As an order if it can, and otherwise in a container of its own."""
 
-        def request_for(pod: Json) -> partial[None]:
-            injector = self._injector_in(pod, fault)
-            if record.stamp.key not in labels_of(pod):
+        def if_stamped(injector: EphemeralContainer) -> Json:
+            if _record_of(fault).stamp.key not in labels_of(injector.pod):
                 raise ChaosError("someone removed its fault label")
-            return partial(remote.patch, pod, patch_for(injector), EPHEMERAL_CONTAINERS)
+            return container_for(injector)
 
-        def has_landed(pod: Json | None) -> bool:
-            return bool(pod and EphemeralContainer(remote.api, pod, name).spec)
+        def add(name: str, container_for: Callable[[EphemeralContainer], Json]) -> None:
+            remote = _record_of(fault).remote(fault.context.api)
+
+            def request_for(pod: Json) -> partial[None]:
+                patch = adding(pod, container_for(self._injector_in(pod, fault)))
+                return partial(remote.patch, pod, patch, EPHEMERAL_CONTAINERS)
+
+            def has_landed(pod: Json | None) -> bool:
+                return bool(pod and EphemeralContainer(remote.api, pod, name).spec)
+
+            fault.write(remote, request_for, has_landed, on_landing)
 
         with self._explained(fault.context):
-            fault.write(remote, request_for, has_landed, on_landing)
+            orders = self._orders(fault)
+            if not (orders and orders.run(if_stamped, lambda own: add(own["name"], lambda _: own), on_landing)):
+                add(name, if_stamped)
 
     def _poll(
         self,
@@ -285,17 +303,3 @@ class Inject(PodAction, PreparedAction):
 def _record_of(fault: AppliedFault) -> Record:
     assert fault.record
     return fault.record
-
-
-def _why_full(containers: int, size: int) -> str | None:
-    if containers < MOST_EPHEMERAL_CONTAINERS and size < LARGEST_POD_BYTES:
-        return None
-    grown = f"it has {containers} ephemeral containers and takes {size // 1024} KiB"
-    return f"{grown}, which leaves no safe room for an injector; replace the pod to start afresh"
-
-
-def unless_failed(injector: EphemeralContainer) -> dict[State, InjectorStatus]:
-    statuses = injector.statuses()
-    if State.FAILED in statuses:
-        raise ChaosError(statuses[State.FAILED].detail)
-    return statuses

@@ -8,9 +8,8 @@ from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.action import Action
 from krkn_plugins.faults.base.applied import AppliedFault
 from krkn_plugins.faults.base.monitor import Inbox
-from krkn_plugins.faults.in_pod.containers import EphemeralContainer
+from krkn_plugins.faults.in_pod.containers import EphemeralContainer, unless_failed
 from krkn_plugins.faults.in_pod.in_container import InjectIntoContainer
-from krkn_plugins.faults.in_pod.inject import unless_failed
 from krkn_plugins.faults.in_pod.monitor import KilledContainerMonitor
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Json

@@ -1,5 +1,6 @@
 """Sees pods that stayed through a fault become Ready again, and those that went away be replaced."""
 
+import math
 from collections.abc import Mapping
 
 from krkn_plugins.cluster.follower import Changed, Relisted
@@ -22,6 +23,7 @@ class SamePodMonitor(PodMonitor):
         self._latest: dict[str, Pod | None] = {pod.uid: pod for pod in victims.values()}
         self._healthy_since = {fault: 0.0 for fault in victims if fault.lifetime.is_held}
         self._at_the_start = dict(victims)
+        self._seen_since_the_stamp: set[AppliedFault] = set()
 
     def expect(self, fault: AppliedFault) -> bool:
         if fault.early_end is EarlyEnd.TARGET_GONE or fault.target.uid in self._finished_at:
@@ -40,6 +42,9 @@ class SamePodMonitor(PodMonitor):
             if self._latest.get(uid):
                 self._latest[uid] = pod = pod if pod and pod.live else None
                 for fault in self._faults_on[uid]:
+                    is_stamped = pod and fault.record and fault.record.stamp.key in pod.labels
+                    if is_stamped or (isinstance(seen, Relisted) and seen.at > (fault.started_at or math.inf)):
+                        self._seen_since_the_stamp.add(fault)
                     self._see_victim(fault, pod, seen.at)
 
     def _see_victim(self, fault: AppliedFault, pod: Pod | None, at: float) -> None:
@@ -84,7 +89,9 @@ class SamePodMonitor(PodMonitor):
     def _is_from_after(self, fault: AppliedFault, pod: Pod) -> bool:
         """Only a reading from after the undo can show that a pod is back."""
         assert fault.record
-        return fault.record.stamp.container in pod.ephemeral_containers and fault.record.stamp.key not in pod.labels
+        # An injector that was ordered has no container of its own to show that.
+        is_later = fault.record.stamp.container in pod.ephemeral_containers or fault in self._seen_since_the_stamp
+        return is_later and fault.record.stamp.key not in pod.labels
 
 
 class KilledContainerMonitor(SamePodMonitor):

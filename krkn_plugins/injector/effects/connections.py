@@ -1,12 +1,12 @@
 """The pod's open TCP connections with a fault's peers, and their destruction."""
 
 from collections.abc import Iterable
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
 
 from krkn_plugins.injector.effect import EffectError, tool
 from krkn_plugins.injector.effects.peers import PeerEffect
-from krkn_plugins.injector.effects.watch import listening_ports
+from krkn_plugins.injector.effects.watch import listening_ports, read_end
 
 # A filter of `ss` has little room.
 _AT_ONCE = 100
@@ -67,12 +67,6 @@ def _established() -> set[Connection]:
         user = next((int(each[4:]) for each in more if each.startswith("uid:")), 0)
         found.add(Connection(*read_end(own), *read_end(other), user))
     return found
-
-
-def read_end(text: str) -> tuple[IPv4Address | IPv6Address, int]:
-    host, _, port = text.rpartition(":")
-    address = ip_address(host.partition("%")[0].strip("[]").replace("*", "::"))
-    return getattr(address, "ipv4_mapped", None) or address, int(port)
 
 
 def _bracketed(address: IPv4Address | IPv6Address) -> str:

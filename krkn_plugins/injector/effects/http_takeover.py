@@ -15,11 +15,12 @@ from contextlib import suppress
 from typing import Literal
 
 from krkn_plugins.injector.effect import TOOL_ENVIRONMENT, EffectError, tool
-from krkn_plugins.injector.effects.connections import Connection, read_end
+from krkn_plugins.injector.effects.connections import Connection
 from krkn_plugins.injector.effects.http_calls import is_http1_call, is_http2_call, is_http2_start, send_away
 from krkn_plugins.injector.effects.http_packets import Flow, Packet, PacketLog, as_client, as_server
 from krkn_plugins.injector.effects.http_proxy import HttpProxy
 from krkn_plugins.injector.effects.http_rules import ADDRESS_TYPES, as_the_client, catching
+from krkn_plugins.injector.effects.watch import read_end
 from krkn_plugins.injector.protocol import InjectorRequest
 
 # Some builds of nft echo a line, which must then fit in a pipe.

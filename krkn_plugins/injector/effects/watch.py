@@ -1,19 +1,43 @@
-"""Notes whom the pod talks to. It changes nothing, and needs no capability."""
+"""Notes whom the pod talks to, and when. It changes nothing, and needs no capability."""
 
 import json
+import re
 import sys
 import threading
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from ipaddress import ip_address
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
+from typing import NamedTuple
 
-from krkn_plugins.injector.effect import Effect
+from krkn_plugins.injector.effect import Effect, EffectError, tool
 from krkn_plugins.injector.protocol import InjectorRequest, Measure
 
+SLICE_SECONDS = 0.25
 _ESTABLISHED, _LISTENING = "01", "0A"
-_POLL_SECONDS = 0.05
+_POLLS_A_SLICE = 5
 _MOST_REPORTED = 100
+
+_End = tuple[str, int]
+_Connection = tuple[_End, _End]
+"""The pod's own end first."""
+
+
+class Flow(NamedTuple):
+    way: str
+    """`in` or `out`."""
+    peer: str
+    port: int
+    """The one that was called."""
+    connections: int
+    traffic: list[int]
+    """The new connections and the segments with data, in each slice of time."""
+
+
+ALL_CALLERS = ("in", "", 0)
+"""The flow that adds up all that the pod was asked."""
 
 
 class Watch(Effect):
@@ -22,7 +46,8 @@ class Watch(Effect):
     def __init__(self, request: InjectorRequest) -> None:
         super().__init__(request)
         self._ended = threading.Event()
-        self._seen: set[tuple[str, str]] = set()
+        self._traffic = defaultdict[_Connection, Counter[int]](Counter)
+        self._accepted = Counter[int]()
         self._listening: set[int] = set()
         self._thread = threading.Thread(target=self._poll, daemon=True)
 
@@ -31,32 +56,77 @@ class Watch(Effect):
         return "/proc/net/tcp"
 
     def measure(self, seconds: float) -> Measure:
-        """Its detail lists `in` or `out`, the other end, the port that was called, and the number of connections."""
+        """Its detail lists the flows."""
         self._ended.set()
         self._thread.join()
-        flows = Counter[tuple[str, str, int]]()
-        for (own, own_port), (other, port) in (map(_end, each) for each in self._seen):
+        connections, traffic = Counter[tuple[str, str, int]](), defaultdict[tuple[str, str, int], Counter[int]](Counter)
+        traffic[ALL_CALLERS] += self._accepted
+        for ((own, own_port), (other, port)), counts in self._traffic.items():
             if other != own and not ip_address(other).is_loopback:
-                flows[("in", other, own_port) if own_port in self._listening else ("out", other, port)] += 1
-        listed = sorted(flows, key=lambda each: (each[0] == "in", -flows[each]))[:_MOST_REPORTED]
-        return Measure(flows.total(), "connections seen", json.dumps([(*each, flows[each]) for each in listed]))
+                is_called = own_port in self._listening
+                flow = ("in", other, own_port) if is_called else ("out", other, port)
+                connections[flow] += 1
+                traffic[flow] += counts
+                if is_called:
+                    traffic[ALL_CALLERS] += counts
+        listed = sorted(connections, key=lambda each: (each[0] == "in", -connections[each]))[:_MOST_REPORTED]
+        slices = range(int(seconds / SLICE_SECONDS))
+        flows = [
+            Flow(*each, connections[each], [traffic[each][at] for at in slices]) for each in (ALL_CALLERS, *listed)
+        ]
+        return Measure(connections.total(), "connections seen", json.dumps(flows, separators=(",", ":")))
 
     def remove(self) -> None:
         self._ended.set()
 
     def _poll(self) -> None:
+        began, at_first = time.monotonic(), list(_sockets())
+        were_open = {(own, other) for own, other, _ in at_first}
         # The other end of a connection that is over may be another pod's address by now.
-        over = {(own, other) for own, other, state in _sockets() if state != _ESTABLISHED}
-        while not self._ended.wait(_POLL_SECONDS):
+        over = {(own, other) for own, other, state in at_first if state != _ESTABLISHED}
+        seen: set[tuple[str, str]] = set()
+        segments, accepted, current = _data_segments(), _accepted_so_far(), 0
+        while not self._ended.wait(SLICE_SECONDS / _POLLS_A_SLICE):
             for own, other, state in _sockets():
                 if state == _LISTENING:
                     self._listening.add(_end(own)[1])
-                elif (own, other) not in over:
-                    self._seen.add((own, other))
+                elif (own, other) not in over and (own, other) not in seen:
+                    seen.add((own, other))
+                    self._traffic[_end(own), _end(other)][current] += (own, other) not in were_open
+            if (latest := int((time.monotonic() - began) / SLICE_SECONDS)) > current:
+                before, segments = segments, _data_segments()
+                for connection, count in segments.items():
+                    self._traffic[connection][current] += max(0, count - before.get(connection, 0))
+                accepted_before, accepted = accepted, _accepted_so_far()
+                self._accepted[current], current = accepted - accepted_before, latest
 
 
 def listening_ports() -> set[int]:
     return {_end(own)[1] for own, _, state in _sockets() if state == _LISTENING}
+
+
+def read_end(text: str) -> tuple[IPv4Address | IPv6Address, int]:
+    """As `ss` prints it."""
+    host, _, port = text.rpartition(":")
+    address = ip_address(host.partition("%")[0].strip("[]").replace("*", "::"))
+    return getattr(address, "ipv4_mapped", None) or address, int(port)
+
+
+def _data_segments() -> dict[_Connection, int]:
+    """Where the kernel does not tell, a connection that is kept alive seems idle, and so clears nothing."""
+    found = {}
+    with suppress(EffectError):
+        for line in tool("ss", "-HOtni", "state", "established").splitlines():
+            (own, own_port), (other, port) = map(read_end, line.split()[2:4])
+            counts = re.findall(r"\bdata_segs_(?:in|out):([0-9]+)", line)
+            found[(str(own), own_port), (str(other), port)] = sum(map(int, counts))
+    return found
+
+
+def _accepted_so_far() -> int:
+    """A brief connection that the caller closes leaves no socket to see."""
+    names, values = (line.split() for line in Path("/proc/net/snmp").read_text().splitlines() if line[:4] == "Tcp:")
+    return int(values[names.index("PassiveOpens")])
 
 
 def _sockets() -> Iterator[tuple[str, str, str]]:
@@ -66,7 +136,7 @@ def _sockets() -> Iterator[tuple[str, str, str]]:
             yield own, other, state
 
 
-def _end(text: str) -> tuple[str, int]:
+def _end(text: str) -> _End:
     """The kernel prints each four bytes of an address in the machine's order."""
     digits, _, port = text.partition(":")
     words = (int(digits[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(digits), 8))

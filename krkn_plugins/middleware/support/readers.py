@@ -12,7 +12,7 @@ from krkn_plugins.base.tasks import in_parallel
 from krkn_plugins.cluster.exec import Commands
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.load.agent import Listener, Work
-from krkn_plugins.load.agent_pod import AgentPod, running
+from krkn_plugins.load.agent_pod import AgentFor, AgentPod, running
 from krkn_plugins.load.spec import Origin
 from krkn_plugins.middleware.support.abort_condition import AbortCondition
 from krkn_plugins.middleware.support.probes import Probe, Reading
@@ -65,7 +65,12 @@ READ_PROBES = Work("probes", ProbeJob, ProbeRead, _read_in_the_pod)
 
 @contextmanager
 def reading(
-    probes: Sequence[Probe], interval: float | None, context: Context, measured: Measurements, in_turn: bool = False
+    probes: Sequence[Probe],
+    interval: float | None,
+    context: Context,
+    measured: Measurements,
+    in_turn: bool = False,
+    agent_for: AgentFor = AgentPod,
 ) -> Iterator[Read]:
     """A pod reads its probes every `interval`, or else once. Each call gives the latest that is new, or the next."""
     remote = [each for each in probes if each.origin is Origin.CLUSTER]
@@ -95,9 +100,8 @@ def reading(
     pods = []
     if remote and not measured.dry_run:
         job = ProbeJob.model_validate({"conditions" if remote[0].aborts else "probes": remote, "interval": interval})
-        pods.append(
-            AgentPod(context, job, Listener(READ_PROBES, lambda read: queues[read.position].put(read), on_loss))
-        )
+        listener = Listener(READ_PROBES, lambda read: queues[read.position].put(read), on_loss)
+        pods.append(agent_for(context, job, listener, lambda why: None))
     with closing(commands), running(pods, measured.leftovers):
         yield read
     for queue in queues:

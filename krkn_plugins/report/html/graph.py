@@ -102,8 +102,12 @@ def draw_dependencies(report: shape.Report) -> Drawing:
         hint = f"{each['from']} calls {each['to']}:{each['port']}: {each['need']}, {known}"
         links.append(Link(each["from"], each["to"], each["need"], hint))
     proved = Counter(each["workload"] for each in report.get("findings", ()) if each["status"] == "proved")
+    was_sent = any(each["entryPoints"] for each in report.get("coverage", ()))
+    idle = {each["name"] for each in report.get("workloads", ()) if was_sent and not each.get("exercised")}
     boxes = [
-        Box(name, "failed", f"{proved[name]} proved") if proved[name] else Box(name, "pending", "")
+        Box(name, "failed", f"{proved[name]} proved")
+        if proved[name]
+        else Box(name, "pending", "not reached" * (name in idle))
         for name in dict.fromkeys(names)
     ]
     return _laid_out(boxes, links, gap=96)

@@ -7,8 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from krkn_plugins.cluster.api import Api, Listing
+from krkn_plugins.cluster.attachment import Attachment
 from krkn_plugins.cluster.connection import Connection
-from krkn_plugins.cluster.resources import ACCESS_REVIEWS, EVICTIONS, POD_LOGS, PODS, SELF_REVIEWS, Resource
+from krkn_plugins.cluster.resources import ACCESS_REVIEWS, EVICTIONS, POD_ATTACH, POD_LOGS, PODS, SELF_REVIEWS, Resource
 from krkn_plugins.cluster.transport import TIMEOUT_SECONDS, ApiError, Call, with_retries
 from krkn_plugins.model.objects import Json
 from krkn_plugins.testing.memory.store import Refused, copied, matches, merged
@@ -90,8 +91,17 @@ class MemoryApi(Api):
         else:
             self._send(call, partial(self._store.delete, *_address(call), options))
 
-    def log_so_far(self, namespace: str, pod: str, container: str) -> Sequence[str]:
-        return self._log(namespace, pod, container)[-20:]
+    def log_so_far(self, namespace: str, pod: str, container: str, last_lines: int = 20) -> Sequence[str]:
+        return self._log(namespace, pod, container)[-last_lines:]
+
+    def attach(self, namespace: str, pod: str, container: str) -> Attachment:
+        self._send(Call("create", POD_ATTACH, namespace, pod), partial(self._store.get, PODS.plural, namespace, pod))
+        lines = self._cluster.kubelet.input_of(namespace, pod, container)
+
+        def write(line: str | None) -> None:
+            lines.put((line, (self._clock.process, self._clock.now())))
+
+        return Attachment(write, partial(write, None))
 
     def log_lines(self, namespace: str, pod: str, container: str) -> Iterator[str]:
         kubelet, read = self._cluster.kubelet, len(self._log(namespace, pod, container))

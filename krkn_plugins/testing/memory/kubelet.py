@@ -3,10 +3,14 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from ipaddress import ip_network
-from typing import TYPE_CHECKING
+from queue import Empty
+from typing import TYPE_CHECKING, Any
 
+from krkn_plugins.base.clock import Queue
+from krkn_plugins.injector.orders import ENDS_AFTER_SILENCE_SECONDS, Order, Progress
 from krkn_plugins.injector.protocol import Measure
 from krkn_plugins.model.objects import Json
 from krkn_plugins.testing.memory.clock import Process
@@ -32,6 +36,7 @@ class Kubelet:
     def __init__(self, cluster: "MemoryCluster") -> None:
         self._cluster, self._store, self._clock = cluster, cluster.store, cluster.clock
         self._logs: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
+        self._inputs: dict[tuple[str, str, str], Queue[tuple[str | None, Request]]] = {}
         self._running: set[tuple[str, str, str]] = set()
         self._go: dict[str, tuple[Request, float]] = {}
         self._stopped: set[str] = set()
@@ -51,6 +56,10 @@ class Kubelet:
 
     def log_of(self, namespace: str, pod: str, container: str) -> list[str]:
         return self._logs[namespace, pod, container]
+
+    def input_of(self, namespace: str, pod: str, container: str) -> "Queue[tuple[str | None, Request]]":
+        """Each line with the request that brought it. None is the end."""
+        return self._inputs.setdefault((namespace, pod, container), self._clock.queue())
 
     def is_running(self, namespace: str, pod: str, container: str) -> bool:
         return (namespace, pod, container) in self._running
@@ -133,19 +142,46 @@ class Kubelet:
             others = [each for each in status.get("ephemeralContainerStatuses", ()) if each["name"] != name]
             self._set(address, ephemeralContainerStatuses=[*others, {"name": name, "state": state}])
 
-        def report(state: str, detail: str = "", **more: object) -> None:
-            line = {"state": state, "detail": detail, "at": self._clock.now(), **more}
-            self._logs[*address, name].append(json.dumps(line))
-
-        name, (command, text) = container["name"], container["args"]
+        name, args = container["name"], container["args"]
         # From the copy of the pod that the kubelet had before the pull.
         labels = (self._store.find("pods", *address) or {"metadata": {}})["metadata"].get("labels", {})
-        order = json.loads(text)
-        permitted = any(key.endswith(order["name"].removeprefix("krkn-plugins")) for key in labels)
         show(waiting={"reason": "ContainerCreating"})
         self._clock.sleep(pull_seconds)
         show(running={"startedAt": timestamp(self._clock.now())})
-        status = 0
+        if args[0] == "serve":
+            status = self._serve(address, name)
+        else:
+            permitted = any(key.endswith(json.loads(args[1])["name"].removeprefix("krkn-plugins")) for key in labels)
+            status = self._run_command(
+                address, Order(name, args), request, self._logs[*address, name].append, permitted
+            )
+        show(terminated={"exitCode": status})
+
+    def _serve(self, address: Address, name: str) -> int:
+        def say(order: Order, **more: Any) -> None:
+            self._logs[*address, name].append(json.dumps(Progress(order.name, self._clock.now(), **more)._asdict()))
+
+        def run(order: Order, request: Request) -> None:
+            say(order, exit_status=self._run_command(address, order, request, lambda line: say(order, output=line)))
+
+        names = []
+        with suppress(Empty):
+            while (given := self.input_of(*address, name).get(timeout=ENDS_AFTER_SILENCE_SECONDS))[0]:
+                if given[0].strip():
+                    say(order := Order(*json.loads(given[0])), args=order.args)
+                    names.append(order.name)
+                    self._cluster.later(START_SECONDS / 2, partial(run, order, given[1]))
+        self._stopped.update(names)
+        self._clock.sleep(START_SECONDS)
+        return 0
+
+    def _run_command(
+        self, address: Address, given: Order, request: Request, write: Callable[[str], None], permitted: bool = True
+    ) -> int:
+        def report(state: str, detail: str = "", **more: object) -> None:
+            write(json.dumps({"state": state, "detail": detail, "at": self._clock.now(), **more}))
+
+        name, command, order, status = given.name, given.args[0], json.loads(given.args[1]), 0
         if command == "lift":
             self._stopped.add(order["name"])
             self._clock.wait_until(lambda: not self.is_running(*address, order["name"]))
@@ -163,7 +199,7 @@ class Kubelet:
             self._running.add((*address, name))
             self._inject(address, order, report)
             self._running.discard((*address, name))
-        show(terminated={"exitCode": status})
+        return status
 
     def _inject(self, address: Address, order: Json, report: Callable[..., None]) -> None:
         name, clock = order["name"], self._clock

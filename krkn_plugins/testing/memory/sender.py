@@ -11,15 +11,16 @@ from unittest.mock import patch
 from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.cli.agent import WORKS
-from krkn_plugins.load import client
+from krkn_plugins.load import client, names
 from krkn_plugins.load.agent import serve
-from krkn_plugins.load.agent_manifest import HEARTBEAT_ANNOTATION
+from krkn_plugins.load.agent_manifest import CONTAINER, HEARTBEAT_ANNOTATION
 from krkn_plugins.load.client import Cause, Client, Ending, Reply
 from krkn_plugins.load.redirects import Request
+from krkn_plugins.load.shared_agent import taking_jobs
 from krkn_plugins.middleware.support import fetch, probes
 from krkn_plugins.model.errors import Unreachable
 from krkn_plugins.model.objects import Json
-from krkn_plugins.testing.memory.store import Store
+from krkn_plugins.testing.memory.cluster import MemoryCluster
 
 
 class Answer(NamedTuple):
@@ -29,10 +30,12 @@ class Answer(NamedTuple):
 
 
 class ScriptedSender:
-    def __init__(self, store: Store) -> None:
-        self._store, self.source = store, "192.0.2.1"
+    def __init__(self, cluster: MemoryCluster) -> None:
+        self._store, self._kubelet, self.source = cluster.store, cluster.kubelet, "192.0.2.1"
         self.script: Callable[[str], Answer] = lambda url: Answer()
         """Is given the URL as each request leaves."""
+        self.hosts: dict[str, str] = {}
+        """The address of each name outside the namespace."""
 
     @contextmanager
     def in_place_of_the_network(self) -> Iterator[None]:
@@ -51,7 +54,14 @@ class ScriptedSender:
                     return Reply(Ending.FAILED, "error", Cause.REFUSED)
                 return Reply(Ending.OK if status < 400 else Ending.UNKNOWN, f"{status // 100}xx", str(status))
 
-        with patch.object(client, "find_client", lambda _: Scripted), patch.object(probes, "fetch", self._fetch):
+        with (
+            patch.object(client, "find_client", lambda _: Scripted),
+            patch.object(probes, "fetch", self._fetch),
+            patch.object(names, "addresses_of", lambda host: {self.hosts.get(host)}),
+            patch.object(
+                names, "name_of", lambda address: {at: host for host, at in self.hosts.items()}.get(address, "")
+            ),
+        ):
             yield
 
     def run_agent(self, pod: Json, log: list[str]) -> int:
@@ -70,7 +80,9 @@ class ScriptedSender:
             finish.request("SIGTERM")
 
         clock.start_thread(signal_once_deleted)
-        serve(WORKS, order, log.append, lambda: metadata()["annotations"][HEARTBEAT_ANNOTATION], finish)
+        given = self._kubelet.input_of(*address, CONTAINER)
+        works = (*WORKS, taking_jobs(WORKS, iter(lambda: given.get()[0] or "", "")))
+        serve(works, order, log.append, lambda: metadata()["annotations"][HEARTBEAT_ANNOTATION], finish)
         finish.request("its exit")
         return 0
 

@@ -1,0 +1,110 @@
+"""Runs the trials of one lane in turn, and judges their findings."""
+
+from collections.abc import Sequence
+from statistics import median
+
+from krkn_plugins.audit.app import App, Dependency, Entry
+from krkn_plugins.audit.coverage import unchecked_callers
+from krkn_plugins.audit.health import Health
+from krkn_plugins.audit.lanes import Lane
+from krkn_plugins.audit.outcome import Failures, Outcome, Stopped
+from krkn_plugins.audit.plan import OVERHEAD_SECONDS
+from krkn_plugins.audit.planned_actions import PlannedActions
+from krkn_plugins.audit.rule import all_rules
+from krkn_plugins.audit.settings import AuditSettings
+from krkn_plugins.audit.trial import Trial
+from krkn_plugins.audit.trial_runner import TrialRunner
+from krkn_plugins.audit.verdict import Finding
+from krkn_plugins.base import clock
+from krkn_plugins.base.event_log import Recorder
+from krkn_plugins.model.values import Duration
+from krkn_plugins.model.verdicts import Verdict
+
+
+def note_proof(finding: Finding, recorder: Recorder) -> None:
+    recorder.note(f"proved {finding.rule.name} in {finding.suspicion.component.name}: {finding.evidence}")
+
+
+class LaneRun:
+    def __init__(
+        self,
+        lane: Lane,
+        findings: Sequence[Finding],
+        app: App,
+        settings: AuditSettings,
+        actions: PlannedActions,
+        usual: dict[Entry | None, Failures],
+    ) -> None:
+        self.lane, self._findings, self._app, self._settings, self._actions = lane, findings, app, settings, actions
+        self._recorder = actions.context.recorder
+        self.health = Health(app, lane.workloads, settings, actions)
+        self.runner = TrialRunner(app, actions, self.health, usual)
+        self.unchecked: list[Dependency] = []
+        self._overheads: list[float] = []
+
+    def try_one(self, position: int, progress: str) -> None:
+        trial, *later = self.lane.trials[position:]
+        overhead = median(self._overheads or [OVERHEAD_SECONDS])
+        left = Duration(max(10, round(sum(each.hold + overhead for each in (trial, *later)), -1)))
+        self._recorder.note(f"{progress}, about {left} left: {trial.title}")
+        began, own = clock.monotonic(), [each for each in self._findings if each.trial == trial]
+        for _ in range(max(1, *(each.rule.retests for each in own)) if self._settings.retest else 1):
+            self.runner.forget(trial)
+            self._judge(trial, self._outcome_of(trial, own), own)
+            if self.health.problem:
+                raise Stopped(Verdict.INCONCLUSIVE, self.health.problem)
+            if any(each.status != "not-reproduced" for each in own):
+                break
+        self._overheads.append(clock.monotonic() - began - trial.hold)
+        # An injector takes memory from its pod.
+        if not any(each.hold and each.component is trial.component for each in later):
+            self._actions.end_injectors(trial.component)
+
+    def _outcome_of(self, trial: Trial, findings: Sequence[Finding]) -> Outcome:
+        def is_certain(outcome: Outcome) -> bool:
+            return all(each.rule.is_certain(each.suspicion, trial, outcome) for each in findings)
+
+        return self.runner.outcome_of(trial, is_certain)
+
+    def _judge(self, trial: Trial, outcome: Outcome, own: Sequence[Finding]) -> None:
+        if outcome.hit:
+            self.unchecked += unchecked_callers(self._app, trial.component, trial.dependency)
+        if outcome.stuck_caller:
+            self._blame_the_caller(trial, outcome)
+        if trial.dependency and trial.shows_need and outcome.requests and not outcome.why_void:
+            self._note_need(trial.dependency, outcome)
+        for finding in own:
+            finding.judge(outcome)
+        waiting = [each for each in own if each.is_open]
+        for finding in waiting:
+            if not self.health.problem:
+                further = [
+                    self._outcome_of(each, [one for one in waiting if each in one.further_trials])
+                    for each in finding.further_trials
+                ]
+                finding.judge(outcome, further)
+        for finding in own:
+            if finding.status == "proved":
+                note_proof(finding, self._recorder)
+
+    def _note_need(self, dependency: Dependency, outcome: Outcome) -> None:
+        is_cut_off = self._app.shows(dependency.caller, dependency) and not dependency.may_have_other_addresses
+        if outcome.failures(until=outcome.end):
+            dependency.need = "hard"
+        elif is_cut_off and outcome.is_complete and not outcome.is_doubted:
+            dependency.need = "soft"
+
+    def _blame_the_caller(self, trial: Trial, outcome: Outcome) -> None:
+        caller, callee = outcome.stuck_caller, trial.component.name
+        failed = f"{outcome.broken_for:.0f}s after the trial to {trial.title}, requests still failed"
+        evidence = f"{failed}, until the pods of {caller} were replaced"
+        # A fault that holds costs requests anyway, so only an eviction makes a proof that a fix can pass.
+        for finding in self._findings:
+            is_about_them = (finding.suspicion.component.name, finding.suspicion.callee) == (caller, callee)
+            if is_about_them and finding.rule.stuck_caller_limits and not trial.hold and finding.status != "ignored":
+                finding.status, finding.evidence, finding.reason = "proved", evidence, ""
+                finding.trial, finding.outcome = trial, outcome
+                note_proof(finding, self._recorder)
+                return
+        weakness = next(each.name for each in all_rules() if each.stuck_caller_limits)
+        self._recorder.warn(f"{caller} has the weakness {weakness}: {evidence}")
