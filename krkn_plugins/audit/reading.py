@@ -1,12 +1,14 @@
 """Reads a namespace for an audit. It never asks for a Secret."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import TypeVar
 
 from krkn_plugins.audit.app import App
 from krkn_plugins.audit.component import Component, leads_to, selects
+from krkn_plugins.audit.declared import add_declared
+from krkn_plugins.audit.declared import service_at as service_at
 from krkn_plugins.cluster.resources import (
     AUTOSCALERS,
     BUDGETS,
@@ -30,10 +32,6 @@ T = TypeVar("T")
 
 AUDITED = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
 _ZONE_LABEL = "topology.kubernetes.io/zone"
-_NAMES_A_HOST = re.compile("host|addr|url|uri|server|service|endpoint|upstream|backend|broker|target", re.IGNORECASE)
-_HOST = re.compile(
-    r"(?P<before>//|@|/)?(?<![\w.-])(?P<host>[a-z0-9][-a-z0-9.]*)(?![\w.-]|://)(?::(?P<port>[0-9]{1,6}))?"
-)
 
 
 def reading_permissions() -> set[Permission]:
@@ -89,10 +87,7 @@ def read_app(view: ClusterView) -> App:
     def config_map(name: str) -> Json:
         return dict((if_allowed(partial(view.get, CONFIG_MAPS, name)) or {}).get("data", {}))
 
-    hosts = _hosts_of(app)
-    for component in app.components.values():
-        for key, text in _settings_of(component.pod_spec, config_map):
-            _declare(app, component.name, key, text, hosts)
+    add_declared(app, config_map)
     return app
 
 
@@ -100,53 +95,3 @@ def _oldest_kubelet(nodes: Sequence[Node]) -> tuple[int, int] | None:
     """No API server is older than one of its kubelets."""
     versions = (re.match(r"v([0-9]+)\.([0-9]+)", each.version) for each in nodes)
     return min(((int(each[1]), int(each[2])) for each in versions if each), default=None)
-
-
-def _hosts_of(app: App) -> dict[str, Json]:
-    found = {}
-    for service in app.services:
-        name = service["metadata"]["name"]
-        for host in (name, f"{name}.{app.namespace}", *service["spec"].get("clusterIPs", ())):
-            found[host] = service
-    return found
-
-
-def service_at(app: App, host: str, hosts: dict[str, Json] | None = None) -> Json | None:
-    """By any of its names or addresses, or the name of one of its pods."""
-    hosts, short = hosts or _hosts_of(app), re.sub(r"\.svc(\..*)?$", "", host)
-    return hosts.get(short) or (hosts.get(short.partition(".")[2]) if re.match(r"[^.]+-[0-9]+\.", short) else None)
-
-
-def _settings_of(pod_spec: Json, config_map: Callable[[str], Json]) -> Iterator[tuple[str, str]]:
-    """Each text that configures it, with its key."""
-    for container in pod_spec["containers"]:
-        words = [*container.get("command", ()), *container.get("args", ())]
-        for before, word in zip(["", *words], words, strict=False):
-            key, _, value = word.partition("=")
-            flag = before if before.startswith("-") else ""
-            yield (key, value) if value and word.startswith("-") else (flag, word)
-        for variable in container.get("env", ()):
-            reference = variable.get("valueFrom", {}).get("configMapKeyRef")
-            value = config_map(reference["name"]).get(reference["key"]) if reference else variable.get("value")
-            yield variable["name"], value or ""
-        for source in container.get("envFrom", ()):
-            if "configMapRef" in source:
-                yield from config_map(source["configMapRef"]["name"]).items()
-    for volume in pod_spec.get("volumes", ()):
-        for source in (volume, *volume.get("projected", {}).get("sources", ())):
-            if reference := source.get("configMap"):
-                wanted = {each["key"] for each in reference.get("items", ())}
-                yield from (each for each in config_map(reference["name"]).items() if not wanted or each[0] in wanted)
-
-
-def _declare(app: App, caller: str, key: str, text: str, hosts: dict[str, Json]) -> None:
-    for found in _HOST.finditer(text):
-        host, number = found["host"], found["port"] and int(found["port"])
-        # A bare word may be anything.
-        is_host = number or "." in host or found["before"] or (host == text.strip() and _NAMES_A_HOST.search(key))
-        if is_host and found["before"] != "/" and (service := service_at(app, host, hosts)):
-            ports = service["spec"].get("ports", [])
-            named = [each for each in ports if number in (each["port"], each.get("targetPort"))]
-            for port in named if number else ports[:1]:
-                for each in app.through(caller, service, port):
-                    each.declared = True

@@ -1,0 +1,98 @@
+"""The dependencies and the outside hosts that a workload's settings name."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+from ipaddress import ip_address
+
+from krkn_plugins.audit.addresses import Address, Mention, mentions_in, with_ports
+from krkn_plugins.audit.app import App
+from krkn_plugins.audit.component import Component
+from krkn_plugins.audit.configuration import Configuration
+from krkn_plugins.model.objects import Json
+
+_IN_THE_CLUSTER = re.compile(r"\.svc(\..*)?$")
+_POD_OR_PORT = re.compile(r"[^.]+-[0-9]+\.|_[^.]+\._tcp\.")
+_DOMAIN_NAME = re.compile(r"([a-z0-9][-a-z0-9]*\.)+[a-z][-a-z0-9]*")
+
+
+def add_declared(app: App, config_map: Callable[[str], Json]) -> None:
+    configuration, hosts = Configuration(app.namespace, app.services, config_map), _hosts_of(app)
+
+    # Many workloads may share one ConfigMap.
+    @cache
+    def mentions(key: str, text: str) -> list[Mention]:
+        return list(mentions_in(key, text))
+
+    @cache
+    def service_of(host: str) -> Json | None:
+        return service_at(app, host, hosts)
+
+    for component in app.components.values():
+        named: list[tuple[Address, Json]] = []
+        for settings in configuration.of(component.pod_spec):
+            for address in with_ports([each for setting in settings for each in mentions(*setting)]):
+                if service := service_of(address.host):
+                    named.append((address, service))
+                elif address.is_clear and _is_outside(address.host, app.namespace):
+                    component.hosts.add(address.host)
+        _add_calls(app, component, named)
+
+
+def service_at(app: App, host: str, hosts: dict[str, Json] | None = None) -> Json | None:
+    """By any of its names or addresses, or the name of one of its pods or ports."""
+    hosts, short = hosts or _hosts_of(app), _IN_THE_CLUSTER.sub("", host)
+    if short not in hosts and (prefix := _POD_OR_PORT.match(short)):
+        short = short[prefix.end() :]
+    return hosts.get(short)
+
+
+def _hosts_of(app: App) -> dict[str, Json]:
+    found = {}
+    for service in app.services:
+        name = service["metadata"]["name"]
+        for host in (name, f"{name}.{app.namespace}", *service["spec"].get("clusterIPs", ())):
+            found[host] = service
+    return found
+
+
+def _is_outside(host: str, namespace: str) -> bool:
+    """A name with no dot is looked up in the namespace."""
+    if _DOMAIN_NAME.fullmatch(host):
+        return not _IN_THE_CLUSTER.sub("", host).endswith((f".{namespace}", ".localhost"))
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return False
+    return not (address.is_loopback or address.is_unspecified)
+
+
+def _add_calls(app: App, component: Component, named: Iterable[tuple[Address, Json]]) -> None:
+    calls: list[tuple[Json, Json]] = []
+    without_a_port: list[Json] = []
+    for address, service in named:
+        ports = _ports_called(address, service)
+        calls += ((service, each) for each in ports)
+        if not (ports or address.port):
+            without_a_port.append(service)
+        if "externalName" in service["spec"] and (address.is_clear or ports or not address.port):
+            component.hosts.add(service["spec"]["externalName"].removesuffix("."))
+    # The first port is only a guess, and a name is often set apart just to be used in a URL.
+    called = {service["metadata"]["name"] for service, _ in calls}
+    for service in without_a_port:
+        if service["metadata"]["name"] not in called:
+            ports = sorted(service["spec"].get("ports", ()), key=lambda each: each.get("protocol", "TCP") != "TCP")
+            calls += ((service, each) for each in ports[:1])
+    for service, port in calls:
+        for dependency in app.through(component.name, service, port):
+            dependency.declared = True
+
+
+def _ports_called(address: Address, service: Json) -> list[Json]:
+    """A pod behind a headless Service is called on its own port."""
+    ports: list[Json] = service["spec"].get("ports", [])
+    numbers = (address.port,) if address.port else address.likely_ports
+    if not ports and address.is_clear and "externalName" in service["spec"]:
+        return [{"port": each} for each in numbers]
+    own = [each for each in ports if each["port"] in numbers]
+    return own or [each for each in ports if each.get("targetPort") in numbers]
