@@ -1,24 +1,20 @@
 """What an audit knows of one workload."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from krkn_plugins.audit.budgets import evictions_allowed, selects
+from krkn_plugins.audit.rollouts import most_away
 from krkn_plugins.audit.state import data_mounts, is_on_persistent_volumes, keeps_state
-from krkn_plugins.model.objects import Json, Owner, Pod, Workload, controller_of, lasting_containers
+from krkn_plugins.model.objects import Json, Node, Owner, Pod, Workload, controller_of, lasting_containers
 from krkn_plugins.model.pod_details import Mount, mounts_of
 from krkn_plugins.model.selectors import Selector
-from krkn_plugins.model.values import Amount
 
 
 def leads_to(service: Json, labels: Mapping[str, str]) -> bool:
     return bool(wanted := service["spec"].get("selector")) and wanted.items() <= labels.items()
-
-
-def selects(budget: Json, labels: Mapping[str, str]) -> bool:
-    selector = budget["spec"].get("selector")
-    return selector is not None and (not any(selector.values()) or Selector.from_data(selector).matches(labels))
 
 
 class Answer(NamedTuple):
@@ -47,6 +43,12 @@ class Component:
     """Whether its connections were seen."""
     loss_breaks_the_app: bool = False
     """Whether the app was seen not to get over the loss of one of its pods."""
+    has_own_matcher: bool = True
+    """As a Deployment, StatefulSet or DaemonSet has. Any other can be neither restarted nor patched like those."""
+    nodes: Sequence[Node] | None = None
+    """All of the cluster's, if they may be read."""
+    budget_sizes: Mapping[str, int] = field(default_factory=dict)
+    """By a budget's name, the pods that it selects, of any workload."""
 
     @property
     def name(self) -> str:
@@ -71,7 +73,9 @@ class Component:
     @property
     def matchers(self) -> Json:
         """Those of a scenario that selects its pods and no other."""
-        return {f"{self.kind.lower()}Name": self.name}
+        if self.has_own_matcher:
+            return {f"{self.kind.lower()}Name": self.name}
+        return {"labels": self.selector.as_data(), "where": {"ownerKind": self.kind, "ownerNames": [self.name]}}
 
     @property
     def annotations(self) -> Mapping[str, str]:
@@ -85,11 +89,28 @@ class Component:
 
     def is_blocked(self, pod: Pod) -> bool:
         budgets = self.budgets_of(pod)
-        return len(budgets) > 1 or any(_allows_none(each, self.replicas) for each in budgets)
+        return len(budgets) > 1 or any(not self.evictions_under(each) for each in budgets)
+
+    def pods_under(self, budget: Json, replicas: int) -> int:
+        """At that size. A budget may select only some, such as a database's primary."""
+        selected = sum(selects(budget, each.labels) for each in self.pods)
+        if selected == len(self.pods):
+            return replicas
+        return max(1, selected - (self.replicas - replicas)) if selected else 0
+
+    def evictions_under(self, budget: Json, fewer_pods: int = 0) -> int:
+        """How many it allows at once while every pod is Ready."""
+        return evictions_allowed(budget, self.budget_sizes[budget["metadata"]["name"]] - fewer_pods)
 
     @property
     def replicas(self) -> int:
         return int(self.spec.get("replicas", len(self.pods)))
+
+    @property
+    def fewest_replicas(self) -> int:
+        """That its autoscaler may leave, short of none."""
+        least = self.autoscaler["spec"].get("minReplicas", 1) if self.autoscaler else self.replicas
+        return int(max(1, min(least, self.replicas)))
 
     @property
     def fewest_behind_a_service(self) -> int:
@@ -136,8 +157,13 @@ class Component:
 
     @property
     def owner(self) -> Owner | None:
-        """An operator's object, from which its spec is written."""
-        return controller_of(self.workload.json["metadata"])
+        """The object in which to change it, if no patch of its own would do."""
+        metadata = self.workload.json["metadata"]
+        if self.has_own_matcher:
+            return controller_of(metadata)
+        # Strimzi marks no owner of a pod set as its controller.
+        owners = (Owner(each["kind"], each["name"]) for each in metadata.get("ownerReferences", ()))
+        return next(owners, self.workload.as_owner)
 
     @cached_property
     def keeps_state(self) -> bool:
@@ -163,6 +189,13 @@ class Component:
         claims = [{"name": each, "persistentVolumeClaim": {"claimName": each}} for each in names]
         return mounts_of(self.pod_spec | {"volumes": [*self.pod_spec.get("volumes", ()), *claims]})
 
+    def claim_of(self, mount: Mount, pod: Pod) -> str | None:
+        """The name of the claim that this pod has behind it."""
+        for each in self.spec.get("volumeClaimTemplates", ()):
+            if each["metadata"]["name"] == mount.name:
+                return str(each.get("claimName", f"{mount.name}-{{pod}}")).replace("{pod}", pod.name)
+        return mount.claim_in(pod)
+
     @property
     def recreates(self) -> bool:
         """Its strategy stops every pod before it starts a new one."""
@@ -171,14 +204,7 @@ class Component:
     @property
     def left_in_a_rollout(self) -> int:
         """The fewest pods that it has while they are replaced."""
-        if self.recreates:
-            return 0
-        is_deployment = self.kind == "Deployment"
-        strategy = self.spec.get("strategy" if is_deployment else "updateStrategy", {})
-        away = Amount.from_data(strategy.get("rollingUpdate", {}).get("maxUnavailable", 0 if is_deployment else 1))
-        # Only a Deployment rounds a percentage down.
-        most = self.replicas * away.number // 100 if away.percent and is_deployment else away.to_keep(self.replicas)
-        return max(0, self.replicas - most)
+        return max(0, self.replicas - most_away(self.workload, self.replicas))
 
     @property
     def needs_a_node_each(self) -> bool:
@@ -197,14 +223,6 @@ class Component:
         """Unless it only opens a connection, which the kernel accepts whatever the app does."""
         probe: Json | None = self.container.get(name)
         return probe if probe and "tcpSocket" not in probe else None
-
-
-def _allows_none(budget: Json, replicas: int) -> bool:
-    # It may cover other workloads too.
-    spec, pods = budget["spec"], budget.get("status", {}).get("expectedPods") or replicas
-    if "maxUnavailable" in spec:
-        return not Amount.from_data(spec["maxUnavailable"])
-    return bool(Amount.from_data(spec.get("minAvailable", 0)).to_keep(pods) >= pods)
 
 
 def seconds_to_fail(probe: Json) -> int:

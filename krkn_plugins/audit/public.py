@@ -7,7 +7,7 @@
 from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component, seconds_to_fail
 from krkn_plugins.audit.outcome import Outcome
-from krkn_plugins.audit.rule import BudgetRule, DependencyRule, Fix, NotTried, Rule, Suspicion
+from krkn_plugins.audit.rule import BudgetRule, DependencyRule, Fix, NotTried, Rule, Suspicion, Unprovable
 from krkn_plugins.audit.trial import (
     LONGEST_HOLD,
     PATIENCE_SECONDS,

@@ -26,6 +26,10 @@ class NotTried(Exception):
     """Its message is the reason."""
 
 
+class Unprovable(NotTried):
+    """No trial could show it, so it stays suspected."""
+
+
 class Fix(NamedTuple):
     advice: str
     command: str | None = None

@@ -22,6 +22,8 @@ _STORE_PROGRAM = re.compile(rf"({_STORES})(d|-server)|patroni")
 _STORE_OPERATOR = re.compile(rf"{_STORES}|cnpg|elastic\.co|k8ssandra|kubedb|pingcap|planetscale|strimzi|zalan\.do")
 _HOLDS_NO_DATA = re.compile(
     r"/(te?mp|run|shm|caches?|logs?|backups?|etc|conf(ig)?s?(\.d)?|certs?|tls|ssl|secrets?|bin|scripts|plugins)(/|$)"
+    # The scratch folders of CloudNativePG, Strimzi and Istio's proxy.
+    r"|^/(controller|opt/kafka/init|var/lib/istio/data)$"
 )
 _DATA_FOLDER = re.compile(
     r"(?:^| )(?:--dir|--data-?dir|--dbpath|--store_dir|-D|PGDATA|ETCD_DATA_DIR)[ =][\"']?(/[^\s\"';]*)"
@@ -33,6 +35,7 @@ def keeps_state(workload: Workload, services: Sequence[Json]) -> bool:
     pod_spec = workload.json["spec"]["template"]["spec"]
     return (
         workload.kind == "StatefulSet"
+        or bool(workload.json["spec"].get("volumeClaimTemplates"))
         or any(each.keys() & {"persistentVolumeClaim", "ephemeral"} for each in pod_spec.get("volumes", ()))
         or any(map(_STORE_OPERATOR.search, _managers_of(workload)))
         or any(_is_a_stores_port(port) for each in services for port in each["spec"].get("ports", ()))
@@ -72,6 +75,7 @@ def command_of(container: Json) -> str:
 def _managers_of(workload: Workload) -> Iterator[str]:
     metadata = workload.json["metadata"]
     yield metadata.get("labels", {}).get("app.kubernetes.io/managed-by", "").lower()
+    yield f"{workload.json.get('apiVersion', '')} {workload.kind}".lower()
     for owner in metadata.get("ownerReferences", ()):
         yield f"{owner.get('apiVersion', '')} {owner['kind']}".lower()
 

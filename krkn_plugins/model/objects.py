@@ -13,9 +13,10 @@ Json = dict[str, Any]
 
 SYSTEM_PREFIXES = ("kube-", "openshift-")
 OPT_OUT_ANNOTATION = "krkn-plugins/opt-out"
+ARGO_ROLLOUT, ARGO_REVISION_LABEL = "Rollout", "rollouts-pod-template-hash"
 
 # A ReplicaSet is named after its maker and this label, so the maker is known with no further request.
-_REPLICA_SET_MAKERS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
+_REPLICA_SET_MAKERS = {"pod-template-hash": "Deployment", ARGO_REVISION_LABEL: ARGO_ROLLOUT}
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,8 +142,8 @@ class Pod:
     @property
     def floor_group(self) -> Owner | None:
         """Only one revision of a blue-green Rollout gets traffic, so each keeps a floor of its own."""
-        if self.owner and self.owner.kind == "Rollout" and (revision := self.labels.get("rollouts-pod-template-hash")):
-            return Owner("Rollout", f"{self.owner.name} (revision {revision})")
+        if self.owner and self.owner.kind == ARGO_ROLLOUT and (revision := self.labels.get(ARGO_REVISION_LABEL)):
+            return Owner(ARGO_ROLLOUT, f"{self.owner.name} (revision {revision})")
         return self.owner
 
     @property
@@ -294,16 +295,19 @@ class Node:
     cordoned: bool
     version: str = ""
     """Its kubelet's, such as v1.34.1."""
+    taint_values: Mapping[tuple[str, str], str] = field(default_factory=dict)
 
     @classmethod
     def from_json(cls, node: Json) -> Self:
         metadata = node["metadata"]
+        taints = {(each["key"], each["effect"]): each.get("value", "") for each in node["spec"].get("taints", ())}
         return cls(
             Target("Node", metadata["name"], metadata["uid"]),
             Touched("Node", metadata["name"], metadata.get("labels", {}), opts_out(metadata)),
-            frozenset((each["key"], each["effect"]) for each in node["spec"].get("taints", ())),
+            frozenset(taints),
             node["spec"].get("unschedulable", False),
             node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", ""),
+            taints,
         )
 
 
