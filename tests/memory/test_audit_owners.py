@@ -257,3 +257,24 @@ def test_every_other_owner_of_a_live_pod_is_named(world):
         "Rollout web, since a Deployment has the same name",
     ]
     assert app.unread == ["Pod shell, which has no owner"]
+
+
+def test_a_trial_evicts_only_a_pod_of_the_rollout_and_sees_it_replaced(world):
+    owner = owned_by("apps/v1", "ReplicaSet", "web-aa")
+
+    def start_pod(name):
+        metadata = {"name": name, "labels": {"app": "web", HASH: "aa"}, **owner}
+        world.store.create("pods", "shop", {"metadata": metadata, "spec": APP})
+
+    add(world, "rollouts", "web", WEB | {"replicas": 2})
+    for name in ("first", "second"):
+        start_pod(name)
+    add_pod(world, "lookalike", {"app": "web"})
+    world.sleep(5)
+    run = world.run(scenario("Audit", prove=True, rules="ignores-sigterm"))
+
+    world.until(lambda: any(each.action == "remove" for each in run.effects))
+    start_pod("third")
+
+    assert [each["status"] for each in run.wait().report["findings"]] == ["not-reproduced"]
+    assert [each.name for each in run.effects if each.action == "remove"] in (["first"], ["second"])
