@@ -87,8 +87,6 @@ class App:
     namespace: str
     components: dict[str, Component]
     services: list[Json]
-    zones: dict[str, str] | None
-    """Of every node that takes pods, if the nodes may be read."""
     entries: list[Entry] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     """What became of the GETs of `/` that did not succeed."""

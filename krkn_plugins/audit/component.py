@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from krkn_plugins.audit.budgets import evictions_allowed, selects
 from krkn_plugins.audit.rollouts import most_away
+from krkn_plugins.audit.spec_signs import needs_an_answer
 from krkn_plugins.audit.state import data_mounts, is_on_persistent_volumes, keeps_state
 from krkn_plugins.model.objects import Json, Node, Owner, Pod, Workload, controller_of, lasting_containers
 from krkn_plugins.model.pod_details import Mount, mounts_of
@@ -220,9 +221,8 @@ class Component:
         return [each for each in self.budgets if selects(each, pod.labels)]
 
     def asking_probe(self, name: str) -> Json | None:
-        """Unless it only opens a connection, which the kernel accepts whatever the app does."""
         probe: Json | None = self.container.get(name)
-        return probe if probe and "tcpSocket" not in probe else None
+        return probe if needs_an_answer(probe) else None
 
 
 def seconds_to_fail(probe: Json) -> int:

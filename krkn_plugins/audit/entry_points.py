@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from krkn_plugins.audit.app import App, Entry
 from krkn_plugins.audit.component import Answer
+from krkn_plugins.audit.declared import service_at
 from krkn_plugins.audit.planned_actions import PlannedActions
-from krkn_plugins.audit.reading import service_at
 from krkn_plugins.model.objects import Json
 
 _HEALTH_PATHS = ("/healthz", "/health", "/readyz")

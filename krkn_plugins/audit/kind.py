@@ -76,7 +76,7 @@ class Audit(AuditSettings):
         workloads = [*(may(each, *changes) for each in AUDITED), *(may(each, "get") for each in WORKLOADS.values())]
         faults = Inject.permissions() | RemovePod.permissions(Strategy.EVICT) | agent_permissions(self.as_data())
         faults |= may_need(CLAIMS, "get") | may_need(POD_ATTACH, "get", "create")
-        return reading_permissions().union(faults, may(ENDPOINT_SLICES, "list"), may(EVENTS, "list"), *workloads)
+        return faults.union(may(ENDPOINT_SLICES, "list"), may(EVENTS, "list"), *workloads, reading_permissions())
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
         """For `plan`. Its own faults are planned one by one."""
@@ -85,7 +85,7 @@ class Audit(AuditSettings):
     def read(self, view: ClusterView) -> App:
         if not (app := read_app(view)).components:
             # A mistyped namespace lists as empty.
-            lacks = "has no Deployment, StatefulSet or DaemonSet with replicas"
+            lacks = "has no workload with replicas"
             raise InputError(f"namespace {view.namespace} does not exist, or {lacks}")
         services = [each["metadata"]["name"] for each in app.services]
         for given, known, what in (

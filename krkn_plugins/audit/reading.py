@@ -9,9 +9,7 @@ from krkn_plugins.audit.app import App
 from krkn_plugins.audit.budgets import selector_of
 from krkn_plugins.audit.component import Component, leads_to
 from krkn_plugins.audit.declared import add_declared
-from krkn_plugins.audit.declared import service_at as service_at
 from krkn_plugins.audit.owners import KNOWN_OWNERS, as_workload, resource_of, why_not_a_workload, without_preview
-from krkn_plugins.audit.placement import ZONE_LABEL
 from krkn_plugins.cluster.resources import (
     AUTOSCALERS,
     BUDGETS,
@@ -67,8 +65,7 @@ class _Reader:
             if (first := components.setdefault(component.name, component)) is not component:
                 self._unexamined.append(f"{component.workload.as_owner}, since a {first.kind} has the same name")
         self._add_services_and_budgets(list(components.values()))
-        zones = {each.target.name: each.touched.labels.get(ZONE_LABEL, "") for each in nodes or () if not each.cordoned}
-        app = App(view.namespace, dict(sorted(components.items())), list(self._services.values()), zones or None)
+        app = App(view.namespace, dict(sorted(components.items())), list(self._services.values()))
         app.unread, app.unexamined, app.pods = self._unread, self._unexamined, view.pods()
         app.context, app.oldest_kubelet = view.context_name, _oldest_kubelet(nodes or [])
         if any(mount.claim or mount.source == "ephemeral" for each in components.values() for mount in each.mounts):

@@ -14,7 +14,7 @@ from krkn_plugins.audit import rules
 from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component, seconds_to_fail
 from krkn_plugins.audit.outcome import Outcome
-from krkn_plugins.audit.spec_signs import needs_an_answer, words_of
+from krkn_plugins.audit.spec_signs import words_of
 from krkn_plugins.audit.trial import LONGEST_HOLD, PROBE_SLACK_SECONDS, Trial, cut
 from krkn_plugins.load.checks import Limits
 from krkn_plugins.model.errors import InputError, load_installed
@@ -200,7 +200,7 @@ class ProbeRule(DependencyRule):
         """Whether the kubelet has done something to the pod after which there is no more to see."""
 
     def applies(self, component: Component, dependency: Dependency) -> bool:
-        return needs_an_answer(component.container.get(self._field))
+        return bool(component.asking_probe(self._field))
 
     def sign(self, component: Component, dependency: Dependency) -> str | None:
         is_named = (dependency.service or dependency.callee) in words_of(component.container[self._field])

@@ -8,9 +8,9 @@ from statistics import fmean, variance
 from typing import NamedTuple
 
 from krkn_plugins.audit.app import App, Dependency, Reach, may_speak_http
-from krkn_plugins.audit.reading import service_at
+from krkn_plugins.audit.declared import service_at
 from krkn_plugins.injector.effects.watch import ALL_CALLERS, SLICE_SECONDS, Flow
-from krkn_plugins.model.objects import Pod
+from krkn_plugins.model.objects import Json, Pod
 
 _DNS_PORT = 53
 # Those of Istio's and Linkerd's proxies, and of istiod.
@@ -157,7 +157,9 @@ class Traffic:
         if routes:
             service, own = min(routes, key=lambda each: each[0]["metadata"]["name"] not in known)
             return [each for each in app.through(caller, service, own) if each.callee == component.name]
-        peers = {"podSelector": str(component.selector), "ports": [port]}
+        peers: Json = {"podSelector": str(component.selector), "ports": [port]}
+        if not component.has_own_matcher:  # Its selector may match other pods too.
+            peers |= {"podSelector": component.selector.as_data(), "peerNames": [each.name for each in component.pods]}
         return [app.add(Dependency(caller, component.name, port, peers, may_speak_http({"port": port})))]
 
 

@@ -156,7 +156,8 @@ def _why_loads_differ(old: shape.Scenario, new: shape.Scenario) -> str | None:
 def _statuses(report: shape.Report) -> Iterator[tuple[tuple[str, str, str | None], str, shape.Finding]]:
     """For each dependency of each finding. An older report has a finding for each of those."""
     for each in report.get("findings", ()):
-        own = dict.fromkeys(each.get("dependencies") or [each.get("dependency")], each["status"])
+        named: list[str | None] = [*each.get("dependencies", ())]
+        own = dict.fromkeys(named or [each.get("dependency")], each["status"])
         for dependency, status in (*own.items(), *each.get("otherDependencies", {}).items()):
             yield (each["rule"], each["workload"], dependency), status, each
 

@@ -45,9 +45,7 @@ class FullDisk(Rule):
             if is_named and other is not component and mount.claim in _named_claims(other):
                 return f"is mounted by {other.name}"
         for pod in component.pods:
-            of_template = mount.claim and not is_named
-            name = f"{mount.claim}-{pod.name}" if of_template else mount.claim_in(pod)
-            if not (claim := self.app.claims.get(name or "")):
+            if not (claim := self.app.claims.get(component.claim_of(mount, pod) or "")):
                 return "has a claim that could not be read"
             if "ReadWriteMany" in claim["spec"].get("accessModes", ()):
                 return "is ReadWriteMany"

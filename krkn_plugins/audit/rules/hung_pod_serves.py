@@ -11,7 +11,6 @@ from krkn_plugins.audit.public import (
     Trial,
     seconds_to_fail,
 )
-from krkn_plugins.audit.spec_signs import needs_an_answer
 
 
 class HungPodServes(Rule):
@@ -20,7 +19,7 @@ class HungPodServes(Rule):
     retests = 1
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
-        asks = any(needs_an_answer(component.container.get(each)) for each in ("readinessProbe", "livenessProbe"))
+        asks = component.asking_probe("readinessProbe") or component.asking_probe("livenessProbe")
         if component.services and component.replicas > 1 and not asks:
             yield Suspicion(component, "no probe asks it for an answer, so a hung pod would keep its traffic")
 

@@ -37,4 +37,4 @@ class MemoryLimit(Rule):
 
 def _limit_of(component: Component) -> float | None:
     limits = (each.get("resources", {}).get("limits", {}) for each in (component.container, component.pod_spec))
-    return next((quantity(each["memory"]) for each in limits if "memory" in each), None)
+    return next((quantity(str(each["memory"])) for each in limits if "memory" in each), None)

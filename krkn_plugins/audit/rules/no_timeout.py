@@ -46,8 +46,8 @@ def _have_hung(outcome: Outcome) -> bool:
 
 def _was_stopped(outcome: Outcome) -> bool:
     """While calls were still waiting, so that it is not known for how long they would have."""
-    stopped_at = outcome.killed_at or outcome.victims[0].restarted_at
-    if not stopped_at or stopped_at >= outcome.start + PATIENCE_SECONDS + 1 or _have_hung(outcome):
+    stopped_at = outcome.victims[0].restarted_at or (not _have_hung(outcome) and outcome.killed_at)
+    if not stopped_at or stopped_at >= outcome.start + PATIENCE_SECONDS + 1:
         return False
     first = outcome.slices(outcome.start, outcome.start + _FIRST_SECONDS)
     return outcome.known_seconds < _FIRST_SECONDS or any(

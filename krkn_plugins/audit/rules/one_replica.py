@@ -13,14 +13,13 @@ class OneReplica(Rule):
     limits = Limits(outage=Duration(0.5))
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
-        least = component.autoscaler["spec"].get("minReplicas", 1) if component.autoscaler else component.replicas
-        if component.kind != "DaemonSet" and least <= 1:
-            yield Suspicion(
-                component, "its autoscaler may leave one replica" if component.autoscaler else "it has one replica"
-            )
+        if component.kind != "DaemonSet" and component.fewest_replicas == 1:
+            sign = "its autoscaler may leave one replica" if component.autoscaler else "it has one replica"
+            # No request waits for a worker, and its work may well wait for it.
+            yield Suspicion(component, sign if component.services else None)
 
     def trial(self, suspicion: Suspicion) -> Trial:
-        if suspicion.sign and suspicion.component.replicas > 1:
+        if suspicion.component.fewest_replicas == 1 < suspicion.component.replicas:
             raise Unprovable(f"it has {suspicion.component.replicas} replicas just now")
         return take_away(suspicion.component)
 

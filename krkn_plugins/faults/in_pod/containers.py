@@ -9,7 +9,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property
 
 from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Api
@@ -37,7 +36,7 @@ class EphemeralContainer:
     name: str
     _progress_by_host: dict[str, list[Progress]] = field(default_factory=dict, compare=False)
 
-    @cached_property
+    @property
     def host(self) -> str | None:
         """The container that runs it on order, if it is not one itself."""
         containers = self.pod["spec"].get("ephemeralContainers", [])

@@ -85,7 +85,7 @@ class MemoryCluster:
             selector = Selector.from_data(budget["spec"]["selector"])
             others = map(Pod.from_json, self.store.list("pods", namespace))
             healthy = sum(each.available and selector.matches(each.labels) for each in others)
-            if selector.matches(pod.labels) and healthy <= budget["spec"]["minAvailable"]:
+            if selector.matches(pod.labels) and healthy <= budget["spec"].get("minAvailable", healthy):
                 why = f" (The disruption budget {budget['metadata']['name']} has {healthy} healthy pods)"
                 raise Refused(429, "Cannot evict pod as it would violate the pod's disruption budget.", why)
         if not options.get("dryRun"):
