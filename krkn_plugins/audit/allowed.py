@@ -61,7 +61,7 @@ def why_refused(trial: Trial, settings: AuditSettings) -> str | None:
 
 def require_evictable(trial: Trial) -> None:
     component = trial.component
-    if trial.kind == "Killing" and all(map(component.is_blocked, component.pods)):
+    if trial.is_an_eviction and all(map(component.is_blocked, component.pods)):
         raise NotTried(f"only an eviction could show it, and a budget of {component.name} allows none; fix that first")
 
 

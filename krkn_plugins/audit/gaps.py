@@ -40,9 +40,9 @@ def _unsent(app: App, settings: AuditSettings, unreached: Sequence[str]) -> Iter
         yield f"not looked at: {app.why_unwatched}"
     refused = f" ({some(app.refusals, 3)})" if app.refusals else ""
     # What a workload calls shows only under load, so such a rule has nothing to suspect in one that was idle.
-    rules = [each.name for each in settings.chosen_rules if issubclass(each, DependencyRule)]
+    rules = [each for each in settings.chosen_rules if issubclass(each, DependencyRule)]
     unknown = [
-        name for name in unreached if not all(settings.why_ignored(each, app.components[name]) for each in rules)
+        name for name in unreached if not all(settings.why_ignored(each.name, app.components[name]) for each in rules)
     ]
     if app.entries and not app.real_entries:
         yield f"only health checks answered, such as {app.entries[0].shown}{refused}, so name a real request with --url"
@@ -50,7 +50,7 @@ def _unsent(app: App, settings: AuditSettings, unreached: Sequence[str]) -> Iter
         sent = some((each.shown for each in app.real_entries), 3)
         lack = f"the requests to {sent} did not reach" if sent else "no entry point answered, so nothing reached"
         yield f"{lack} {some(unknown, 8)}{refused}; name more with --url, or leave those out with --workloads"
-    if "hard-dependency" in rules:
+    if any(each.only_optional for each in rules):
         called = {name for each in app.dependencies for name in (each.callee, each.service)}
         if uncalled := [each for each in settings.optional if each not in called]:
             yield f"no call to the optional {some(uncalled)} was seen; name a request that makes one with --url"

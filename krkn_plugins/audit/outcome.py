@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 from krkn_plugins.load.checks import Limits
-from krkn_plugins.model.causes import WarningEvent
+from krkn_plugins.model.causes import STOPS_A_CONTAINER, WarningEvent
 from krkn_plugins.model.events import BEFORE_FAULT_CHECK, Stage
 from krkn_plugins.model.latency import Traffic
 from krkn_plugins.model.objects import Pod
@@ -212,7 +212,7 @@ class Outcome:
     @property
     def killed_at(self) -> float | None:
         """When the kubelet began to stop a container for its liveness probe. The restart may come much later."""
-        return self._event_at("Killing", "failed liveness probe")
+        return self._event_at(STOPS_A_CONTAINER, "failed liveness probe")
 
     def _event_at(self, reason: str, words: str) -> float | None:
         return min((each.at for each in self.events if each.reason == reason and words in each.message), default=None)

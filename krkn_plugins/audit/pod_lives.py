@@ -10,7 +10,7 @@ from krkn_plugins.base import clock
 from krkn_plugins.base.tasks import Task
 from krkn_plugins.cluster.resources import EVENTS, PODS
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.model.causes import WarningEvent
+from krkn_plugins.model.causes import STOPS_A_CONTAINER, WarningEvent
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json, Pod, container_statuses
 
@@ -72,7 +72,8 @@ def new_events(context: Context, victims: Collection[str]) -> Iterator[list[Warn
 
     def look() -> None:
         for event in (each for name in list(victims) for each in listed(f"involvedObject.name={name}")):
-            if (event.get("type") == "Warning" or event.get("reason") == "Killing") and version_of(event) not in known:
+            is_wanted = event.get("type") == "Warning" or event.get("reason") == STOPS_A_CONTAINER
+            if is_wanted and version_of(event) not in known:
                 known.add(version_of(event))
                 found.append(WarningEvent.from_json(event)._replace(at=clock.now()))
 
@@ -81,7 +82,7 @@ def new_events(context: Context, victims: Collection[str]) -> Iterator[list[Warn
             with suppress(ChaosError):
                 look()
 
-    known = {version_of(each) for field in ("type=Warning", "reason=Killing") for each in listed(field)}
+    known = {version_of(each) for field in ("type=Warning", f"reason={STOPS_A_CONTAINER}") for each in listed(field)}
     found, ended = list[WarningEvent](), clock.new_flag()
     Task(keep_looking)
     try:

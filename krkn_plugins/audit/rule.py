@@ -165,13 +165,18 @@ class BudgetRule(Rule):
 class DependencyRule(Rule):
     """One that is tried on each dependency of a workload."""
 
+    only_optional: ClassVar[bool] = False
+    """Whether it is about those that the app is meant to work without."""
+
     def suspect(self, component: Component) -> Iterator[Suspicion]:
         for each in self.app.dependencies_of(component):
             if self.applies(component, each):
                 yield Suspicion(component, self.sign(component, each), each)
 
     def applies(self, component: Component, dependency: Dependency) -> bool:
-        return True
+        return (
+            not self.only_optional or dependency.callee in self.app.optional or dependency.service in self.app.optional
+        )
 
     def sign(self, component: Component, dependency: Dependency) -> str | None:
         return None

@@ -41,6 +41,10 @@ class Trial:
         return not self.dependency, not self.hold
 
     @property
+    def is_an_eviction(self) -> bool:
+        return self.kind == "Killing"
+
+    @property
     def takes_it_down(self) -> bool:
         return self.pods >= self.component.fewest_behind_a_service
 

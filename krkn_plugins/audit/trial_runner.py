@@ -74,7 +74,7 @@ class TrialRunner:
     def _await_ends(self, trial: Trial, outcome: Outcome, victims: list[PodLife]) -> None:
         """A container that is being stopped may stay Ready for its grace period, and then restart in a later trial."""
         grace = trial.component.grace_seconds
-        if trial.kind == "Killing":
+        if trial.is_an_eviction:
             deadline = clock.Deadline(min(grace, LONGEST_HOLD) + 5, since=outcome.start)
         else:
             deadline = clock.Deadline(grace + _RESTART_SECONDS if outcome.killed_at else 0)

@@ -13,6 +13,8 @@ from krkn_plugins.model.measurements import Limit, Measurements
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.words import counted, most_common, some
 
+STOPS_A_CONTAINER = "Killing"
+"""The reason of the kubelet's Event, which is not a warning."""
 _MOST_LINES = 10
 _LONGEST_MESSAGE = 200
 _CANNOT_START = ("FailedCreate", "FailedScheduling", "FailedMount", "FailedAttachVolume", "Failed")

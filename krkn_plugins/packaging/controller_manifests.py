@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from krkn_plugins.audit.owners import KNOWN_OWNERS
 from krkn_plugins.cluster import resources
 from krkn_plugins.cluster.resources import Permission, may
 from krkn_plugins.model.image import WORKFLOW_ACCOUNT
@@ -29,6 +30,7 @@ _WHERE_BOUND = {
 FOR_ANY_WORKFLOW = {
     *may(resources.PODS, "create", "get", "list", "watch", "patch", "delete"),
     *may(resources.POD_LOGS, "get"),
+    *may(resources.POD_ATTACH, "get", "create"),
     *may(resources.EVICTIONS, "create"),
     *may(resources.EPHEMERAL_CONTAINERS, "patch"),
     *may(resources.ENDPOINT_SLICES, "list"),
@@ -42,7 +44,7 @@ FOR_ANY_WORKFLOW = {
     *may(resources.EXPERIMENTS[0], "get"),
     *may(resources.WORKFLOWS, "get"),
     *(Permission(each, verb) for each in resources.WORKLOADS.values() for verb in ("get", "list", "watch", "patch")),
-    *(Permission(each, "get") for each in (*resources.OWNERS.values(), resources.CLAIMS)),
+    *(Permission(each, "get") for each in (*resources.OWNERS.values(), *KNOWN_OWNERS, resources.CLAIMS)),
     Permission(resources.CLAIMS, "list"),
 }
 """Every built-in kind that stays in its namespace."""

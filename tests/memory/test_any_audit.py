@@ -107,6 +107,18 @@ def record_writes(api):
 
         return record
 
+    def attach(namespace, pod, container, attach=api.attach):
+        attachment = attach(namespace, pod, container)
+
+        def send(line, send=attachment.send):
+            if line and not pod.startswith("krkn-agent-"):
+                sent.append(Request("create", "pods/attach", namespace, pod, {"args": json.loads(line)[1]}))
+            send(line)
+
+        attachment.send = send
+        return attachment
+
+    api.attach = attach
     for verb in ("create", "patch", "delete"):
         setattr(api, verb, recording(verb, getattr(api, verb)))
     return sent
@@ -142,7 +154,9 @@ class ShownPlan:
         if plural == "pods" and name.startswith("krkn-agent-"):
             return "from a pod of its own" in self.text
         if plural == "pods" and verb == "patch":
-            return self._is_a_stamp(body) and self.allows(workload, r"[^;]* for \d+s")
+            return self._is_a_stamp(body) and self._allows_an_injector(workload)
+        if plural == "pods/attach":
+            return self._allows_container(workload, body)
         if plural == "pods/ephemeralcontainers":
             return self._allows_container(workload, body["spec"]["ephemeralContainers"][-1])
         if plural == "pods/eviction" and body.get("deleteOptions", {}).get("dryRun"):
@@ -160,7 +174,7 @@ class ShownPlan:
         return bool(aim) and url.partition("?")[0] in aim[1].split(", ")
 
     def heals(self, workload):
-        return self.allows(workload, "if [^;]* evict its pods one at a time")
+        return self.allows(workload, "if [^;]* its pods one at a time")
 
     def _allows_eviction(self, workload):
         return self.allows(workload, f"evict one pod of {workload}") or self.heals(workload)
@@ -170,17 +184,26 @@ class ShownPlan:
         keys = [key for part in ("labels", "annotations") for key in body["metadata"].get(part, ())]
         return body.keys() == {"metadata"} and all(each.startswith("krkn-plugins/") for each in keys)
 
+    def _allows_an_injector(self, workload):
+        return self.allows(workload, rf"([^;]* for \d+s|{FAULT_WORDS['connection-watch']})")
+
     def _allows_container(self, workload, container):
-        if "Add an ephemeral container" not in self.text:
+        if "Add ephemeral containers" not in self.text:
             return False
         if container.get("args", [""])[0] != "inject":
-            return self.allows(workload, r"[^;]* for \d+s")
+            return self._allows_an_injector(workload)
         order = json.loads(container["args"][1])
+        if order["action"] == "connection-watch":
+            return self.allows(workload, FAULT_WORDS["connection-watch"])
+        if order["action"] == "container-kill":
+            return self.allows(workload, f"kill the container of one pod of {workload}") or self.heals(workload)
         return self.allows(workload, f"{FAULT_WORDS[fault_of(order)]} for {order['seconds']:g}s")
 
 
 def check_pods_hit_at_once(world, plan):
-    held = [each for each in world.cluster.effects if each.action not in ("remove", "connection-watch")]
+    held = [
+        each for each in world.cluster.effects if each.action not in ("remove", "container-kill", "connection-watch")
+    ]
     for fault in held:
         together = [each for each in held if each.at <= fault.at < each.ended_at]
         workload = workload_of(fault.name)

@@ -4,12 +4,13 @@ from random import Random
 
 import pytest
 
-from krkn_plugins.audit.discovery import add_connections
 from krkn_plugins.audit.kind import Audit
 from krkn_plugins.audit.plan import make_plan
 from krkn_plugins.audit.reading import read_app
 from krkn_plugins.audit.rules.retry_storm import is_storm
+from krkn_plugins.audit.traffic import Traffic, Watched
 from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.injector.effects.watch import Flow
 from tests.memory.documents import scenario
 
 
@@ -25,7 +26,9 @@ def read(world):
 def test_it_only_reads_and_lists_the_worst_first(world):
     world.deploy("web", 3)
     world.deploy("db", 1)
+    world.deploy("worker", 1)
     expose(world, "web", "10.96.0.1")
+    expose(world, "db", "10.96.0.2")
 
     run = world.run(scenario("Audit"), repository=None).ends("skipped")
 
@@ -35,6 +38,7 @@ def test_it_only_reads_and_lists_the_worst_first(world):
         ("no-budget", "web"),
         ("memory-limit", "db"),
         ("memory-limit", "web"),
+        ("memory-limit", "worker"),
     ]
     assert (run.exit_status, run.effects, world.store.list("leases")) == (0, [], [])
 
@@ -79,14 +83,13 @@ def test_each_way_to_a_workload_is_one_dependency(world):
     at = {pod.name: pod.addresses[0] for name in ("web", "api") for pod in world.cluster.pods("shop", name)}
     app = read(world)
 
-    add_connections(
-        app,
-        {
-            first: [("out", "10.96.0.2", 80, 1), ("out", at[second], 7946, 1), ("out", "10.96.0.10", 53, 1)],
-            second: [("out", at[api], 8080, 5), ("out", "192.0.2.7", 443, 1)],
-            api: [("in", at[first], 8080, 1), ("in", "10.88.0.1", 8080, 9)],
-        },
-    )
+    flows = {
+        first: [("out", "10.96.0.2", 80, 1), ("out", at[second], 7946, 1), ("out", "10.96.0.10", 53, 1)],
+        second: [("out", at[api], 8080, 5), ("out", "192.0.2.7", 443, 1), ("out", "10.96.0.9", 15012, 1)],
+        api: [("in", at[first], 8080, 1), ("in", "10.88.0.1", 8080, 9)],
+    }
+
+    Traffic(app).add([Watched(pod, 0, [Flow(*each, []) for each in own]) for pod, own in flows.items()])
 
     assert {(each.callee, each.port): each.seen_on for each in app.dependencies} == {
         ("api", 80): [second, first],

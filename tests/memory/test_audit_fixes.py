@@ -8,7 +8,7 @@ import pytest
 
 from krkn_plugins.audit.app import Dependency
 from krkn_plugins.audit.component import Answer
-from krkn_plugins.audit.findings import finding_as_json, suspicions_of
+from krkn_plugins.audit.findings import suspicions_of, weakness_as_json
 from tests.memory.documents import scenario
 from tests.memory.namespaces import add, add_workload, mounting, read
 
@@ -20,7 +20,7 @@ def command_for(world, rule, prepare=lambda app: None):
     """Its words, or None for advice alone."""
     app, audit = read(world, rules=rule, workloads="it")
     prepare(app)
-    [finding] = (finding_as_json(each) for each in suspicions_of(app, audit))
+    [finding] = (weakness_as_json([each]) for each in suspicions_of(app, audit))
     return None if finding["fix"] == finding["advice"] else shlex.split(finding["fix"])
 
 
@@ -148,7 +148,7 @@ def test_an_autoscaler_stays_valid_and_its_owner_is_named(world, most, owners, s
     [finding] = suspicions_of(*read(world, rules="one-replica"))
 
     assert spec_for(world, "one-replica") == spec
-    assert ("ScaledObject it" in finding_as_json(finding)["advice"]) == bool(owners)
+    assert ("ScaledObject it" in weakness_as_json([finding])["advice"]) == bool(owners)
 
 
 @pytest.mark.parametrize(("oldest", "grace"), [("v1.30.0", 35), ("v1.29.9-eks-1", None), ("v1.9.0", None)])

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from krkn_plugins.audit.findings import finding_as_json, suspicions_of
+from krkn_plugins.audit.findings import suspicions_of, weakness_as_json
 from krkn_plugins.audit.plan import make_plan
 from krkn_plugins.audit.reading import reading_permissions
 from krkn_plugins.audit.rule import Unprovable
@@ -77,7 +77,7 @@ def matched_by(world, component):
 
 
 def findings_of(world, **fields):
-    return [finding_as_json(each) for each in suspicions_of(*read(world, **fields)) if each.suspicion.sign]
+    return [weakness_as_json([each]) for each in suspicions_of(*read(world, **fields)) if each.suspicion.sign]
 
 
 def test_a_rollout_is_audited_with_advice_only(world):

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from krkn_plugins.audit.app import Dependency, Entry
-from krkn_plugins.audit.discovery import _get
 from krkn_plugins.audit.documents import fields_of, load_on
 from krkn_plugins.audit.findings import suspicions_of
 from krkn_plugins.audit.kind import conduct_audit
@@ -83,10 +82,10 @@ class Recording:
     def __init__(self, world):
         self.started = []
         self.context = SimpleNamespace(
-            api=world.cluster.api, recorder=SimpleNamespace(note=len), cancel=SimpleNamespace(check=list)
+            api=world.cluster.api, recorder=SimpleNamespace(note=len), cancel=SimpleNamespace(check=list), sharing=None
         )
 
-    def run(self, scenario):
+    def run(self, scenario, is_enough=None):
         self.started.append(scenario)
         return ScenarioRecord(scenario.subject, 0)
 
@@ -147,7 +146,7 @@ def test_no_plan_breaks_the_rules_and_nothing_else_is_started(workloads, flags):
                 check(trial.component.name, trial.kind, trial.pods)
         for name, component in app.components.items():
             for step, pods, action in (
-                (WATCH, 0, partial(actions.watch, [component])),
+                (WATCH, 0, partial(actions.watch, [component], 0, list)),
                 (REPLACE, 1, partial(actions.replace_pod, component, component.pods[0])),
                 (ASK, 0, partial(actions.ask_to_evict, component, component.pods[0])),
                 ("request", 0, partial(actions.control, Entry(f"http://{name}:80/", (name,)))),
@@ -155,7 +154,7 @@ def test_no_plan_breaks_the_rules_and_nothing_else_is_started(workloads, flags):
                 if is_carried_out(action):
                     check(name, step, pods)
             is_in_reach = not drawn[name].opts_out and (name in named or not named)
-            assert is_carried_out(actions.watch, [component]) == is_in_reach
+            assert is_carried_out(actions.watch, [component], 0, list) == is_in_reach
         assert all(pod.live for name in drawn for pod in world.cluster.pods("shop", name))
         for each in (each for each in trials.started if each.kind == "Killing" and not flags["allowOutage"]):
             [name] = {pod.partition("-")[0] for pod in each.spec.matchers.names} or [each.spec.matchers.owners[0].name]
@@ -277,7 +276,7 @@ def test_the_plan_names_each_workload_its_harm_and_the_time(world):
 
     plan = plan_of(world, rules="one-replica,no-reconnect,no-budget", allowOutage=True, allowDataLoss=True)
 
-    watch = "watch the connections of up to 3 pods for 6s"
+    watch = "watch the connections of up to 3 pods"
     reset = "reset the connections from one pod to each dependency that is seen for 4s"
     heal = "if the app does not become healthy again after a trial, evict its pods one at a time"
     harm = "(an outage of it, and its data may be lost)"
@@ -287,9 +286,11 @@ def test_the_plan_names_each_workload_its_harm_and_the_time(world):
         "Follow a redirect with a further GET, unless it leads to another scheme, host or port.",
         f"In cache: {watch}; {reset} (an outage of it); evict one pod of cache {harm}; {heal} {harm}.",
         f"In web: {watch}; ask in a dry run whether a pod may be evicted; {reset}; {heal}.",
-        "Add an ephemeral container to each pod that it watches or faults, which stays listed there.",
+        "Add ephemeral containers to the pods that it watches or faults, which stay listed there.",
+        "Look up the names of the addresses outside the namespace that those pods call.",
+        "Run up to 3 trials at a time, each with its own GETs, on workloads that share nothing.",
         "Give no fault, watch or eviction to billing, which opts out.",
-        "Take about 40s, and 20s more for each dependency that no spec declares, and do nothing else.",
+        "Take about 20s, and 10s more for each dependency that no spec declares, and do nothing else.",
     ]
 
 
@@ -328,8 +329,8 @@ def test_a_rule_cannot_widen_a_trial_or_add_one(world):
     assert is_carried_out(actions.run_trial, evict(web), web.pods[0])
     for trial, pod in ((evict(web), other.pods[0]), (replace(evict(web), pods=2), None), (wide, None)):
         assert not is_carried_out(actions.run_trial, trial, pod)
-    with pytest.raises(NotInPlan), actions.reading([_get("http://web.example.com/")], None):
-        pass
+    assert not is_carried_out(actions.get_once, ["http://web.example.com/"])
+    assert not is_carried_out(actions.send_burst, Entry("http://web.example.com/", ()))
     fields = fields_of(wide, audit)
     assert (fields["matchers"], fields["count"]) == ({"deploymentName": "web"}, 1)
 
@@ -392,6 +393,8 @@ def test_a_stop_names_the_pod_that_was_not_seen_to_recover(world):
 def test_an_app_that_does_not_recover_ends_the_audit_and_is_named(world):
     world.deploy(ready_after=500)
     world.deploy("zone")
+    # Their trials then run in turn.
+    add(world, "poddisruptionbudgets", "both", {"selector": {}, "minAvailable": 1})
 
     run = world.run(scenario("Audit", prove=True, rules="ignores-sigterm", recoveryTimeout="10s")).wait()
 

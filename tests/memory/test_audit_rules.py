@@ -221,12 +221,8 @@ SLOW = Probe(WHOLE_REQUEST, period=30, failures=3)
         ("full-disk", [*web(volume=CLAIM), replace(API, volume=CLAIM)], "is mounted by api"),
         ("full-disk", web(volume=CLAIM), "has a claim that could not be read"),
         ("hung-pod-serves", web(start_seconds=0, readiness=replace(SLOW, path=None)), "its probes take over 60s"),
-        ("ignores-sigterm", web(grace_seconds=4), "its grace period of 4s"),
-        ("ignores-sigterm", web(grace_seconds=61), "its grace period of 61s"),
         ("liveness-needs-dependency", web_and_api(liveness=SLOW), "its probe takes over 60s"),
         ("readiness-needs-dependency", web_and_api(readiness=SLOW), "its probe takes over 60s"),
-        ("memory-limit", web(mebibytes_allowed=None), "only a node that runs out of memory"),
-        ("no-readiness", web(replicas=1, readiness=None), "with one pod behind a Service"),
         ("one-replica", web(replicas=1), "needs --allow-outage"),
         ("ungraceful-stop", web(pre_stop_seconds=0, opts_out=True), "web opts out"),
     ],
@@ -236,6 +232,40 @@ def test_what_no_safe_trial_could_show_gets_no_fault(world, rule, servers, why):
 
     assert_not_tried(audit_of(world, rule), why)
     assert faults(world) == []
+
+
+def assert_only_suspected(run, why):
+    finding = the_finding(run)
+    assert (finding["status"], why in finding["reason"]) == ("suspected", True)
+    run.ends("passed", "1 suspected")
+
+
+@pytest.mark.parametrize(
+    ("rule", "servers", "why"),
+    [
+        ("memory-limit", web(mebibytes_allowed=None), "only a node that runs out of memory"),
+        ("no-readiness", web(replicas=1, readiness=None), "with one pod behind a Service"),
+    ],
+)
+def test_what_no_trial_could_ever_show_stays_suspected_and_allows_a_pass(world, rule, servers, why):
+    Shop(world, *servers)
+
+    assert_only_suspected(audit_of(world, rule, **OUTAGE), why)
+    assert faults(world) == []
+
+
+def test_a_grace_period_that_is_too_short_to_tell_costs_no_pod(world):
+    Shop(world, *web(grace_seconds=4))
+
+    audit_of(world, "ignores-sigterm").ends("passed", "no weakness is suspected")
+    assert faults(world) == []
+
+
+@pytest.mark.parametrize(("heeds_sigterm", "status"), [(True, "not-reproduced"), (False, "not-tried")])
+def test_a_long_grace_period_is_cleared_only_by_a_pod_that_ends(world, heeds_sigterm, status):
+    Shop(world, *web(grace_seconds=300, heeds_sigterm=heeds_sigterm))
+
+    assert the_finding(audit_of(world, "ignores-sigterm"))["status"] == status
 
 
 def test_a_volume_that_many_may_mount_is_not_filled(world):
@@ -250,7 +280,7 @@ def test_an_autoscaler_that_may_leave_one_replica_is_not_tried_at_two(world):
     Shop(world, WEB)
     add(world, "horizontalpodautoscalers", "web", {"scaleTargetRef": {"kind": "Deployment", "name": "web"}})
 
-    assert_not_tried(audit_of(world, "one-replica", **OUTAGE), "it has 2 replicas just now")
+    assert_only_suspected(audit_of(world, "one-replica", **OUTAGE), "it has 2 replicas just now")
     assert faults(world) == []
 
 
@@ -312,6 +342,7 @@ def test_a_caller_is_not_blamed_if_its_replacement_fails_too(world):
 
 def test_a_storm_is_not_proved_unless_the_usual_calls_were_counted(world):
     Shop(world, *PAIRS["retry-storm"].weak)
+    world.fail("*", "pods/attach", error=403, times=math.inf)
     run = start_audit(world, "retry-storm")
     world.until(lambda: any(each.ended_at for each in faults(world)))
 

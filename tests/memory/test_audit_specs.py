@@ -2,7 +2,7 @@
 
 import pytest
 
-from krkn_plugins.audit.findings import finding_as_json, suspicions_of
+from krkn_plugins.audit.findings import suspicions_of, weakness_as_json
 from krkn_plugins.audit.rule import NotTried, Unprovable
 from tests.memory.namespaces import add, add_workload, read
 
@@ -81,7 +81,7 @@ def test_a_budget_is_not_loosened_for_what_may_shrink_to_one_pod(world, least, h
     add_autoscaler(world, least)
     add_budget(world, minAvailable=2)
 
-    assert finding_as_json(finding_of(world, "blocking-budget"))["fix"].startswith("kubectl") == has_command
+    assert weakness_as_json([finding_of(world, "blocking-budget")])["fix"].startswith("kubectl") == has_command
 
 
 @pytest.mark.parametrize(
@@ -116,14 +116,14 @@ def test_a_budget_that_its_controller_cannot_count_blocks(world):
     world.store.patch("poddisruptionbudgets", "shop", "pdb", {"status": {"conditions": [failed]}})
 
     assert_sign(world, "blocking-budget", "cannot count the pods")
-    assert "minAvailable that is a number" in finding_as_json(finding_of(world, "blocking-budget"))["fix"]
+    assert "minAvailable that is a number" in weakness_as_json([finding_of(world, "blocking-budget")])["fix"]
 
 
 def test_no_second_budget_is_printed_beside_a_loose_one(world):
     add_workload(world, "it")
     add_budget(world, minAvailable=0)
 
-    assert "Tighten the budget that it has" in finding_as_json(finding_of(world, "no-budget"))["fix"]
+    assert "Tighten the budget that it has" in weakness_as_json([finding_of(world, "no-budget")])["fix"]
 
 
 def test_a_budget_on_a_daemon_set_blocks_no_drain(world):
@@ -234,7 +234,7 @@ def test_nodes_that_may_not_be_read_are_taken_to_be_several(world, pod, sign):
 def test_a_spread_rule_is_printed_only_where_it_would_work(world, pod, start):
     add_workload(world, "it", pod=pod)
 
-    assert finding_as_json(finding_of(world, "no-spread"))["fix"].startswith(start)
+    assert weakness_as_json([finding_of(world, "no-spread")])["fix"].startswith(start)
 
 
 @pytest.mark.parametrize(

@@ -22,9 +22,14 @@ def report_spared(world, by_pod):
     """Has the injectors of these pods end with these spared calls."""
     log_of = world.cluster.kubelet.log_of
 
+    def edited(line, pod):
+        said = json.loads(line)
+        if said.get("output"):
+            return json.dumps(said | {"output": edited(said["output"], pod)})
+        return json.dumps(said | {"spared": by_pod[pod]} if "measure" in said else said)
+
     def with_spared(namespace, pod, container):
-        lines = map(json.loads, log_of(namespace, pod, container))
-        return [json.dumps(each | {"spared": by_pod[pod]} if "measure" in each else each) for each in lines]
+        return [edited(each, pod) for each in log_of(namespace, pod, container)]
 
     world.cluster.kubelet.log_of = lambda *address: (with_spared if address[1] in by_pod else log_of)(*address)
 

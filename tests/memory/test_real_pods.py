@@ -78,7 +78,8 @@ def test_a_fault_that_would_mislead_is_warned_of(world, kind, fields, limits, wa
 )
 def test_an_injectors_death_is_explained(ended, advice):
     status = {"name": "injector", "state": {"terminated": {"exitCode": 1, **ended}}}
-    assert advice in EphemeralContainer(None, {"status": {"ephemeralContainerStatuses": [status]}}, "injector").death()
+    pod = {"spec": {"ephemeralContainers": [{"name": "injector"}]}, "status": {"ephemeralContainerStatuses": [status]}}
+    assert advice in EphemeralContainer(None, pod, "injector").death()
 
 
 def put_pod(world, name, labels, owner=None):

@@ -1,23 +1,11 @@
-from krkn_plugins.audit.public import (
-    Component,
-    Dependency,
-    DependencyRule,
-    Fix,
-    Limits,
-    Outcome,
-    Suspicion,
-    Trial,
-    refuse,
-)
+from krkn_plugins.audit.public import DependencyRule, Fix, Limits, Outcome, Suspicion, Trial, refuse
 
 
 class HardDependency(DependencyRule):
     name = "hard-dependency"
     severity = 8
     limits = Limits(error_rate=0.01)
-
-    def applies(self, component: Component, dependency: Dependency) -> bool:
-        return dependency.callee in self.app.optional or dependency.service in self.app.optional
+    only_optional = True
 
     def trial(self, suspicion: Suspicion) -> Trial:
         return refuse(*self.parts(suspicion))
