@@ -1,5 +1,6 @@
 """What `audit`, `search` and `compare` find on apps whose weaknesses are known, and how long they take."""
 
+import json
 import os
 import shlex
 import subprocess
@@ -15,11 +16,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.bench import COMMAND, build_images, scratch_namespace
+from benchmarks.bench import COMMAND, build_images, command_from, scratch_namespace, source_of
+from tests.command import eventually
 from tests.lab.shop import DEPENDENCIES, build_shop, deploy_shop, serving
-from tests.lab.space import Space, shell
+from tests.lab.space import OFFLINE, REGISTRY, Space, shell
 from tests.lab.twins import CALL_TIMEOUT, PAIRS, Twin, audit, await_service, deploy_pair, proved, search_for_timeout
 
+RELEASE = "13cda98"
 _OPTIONAL = ("--optional", "recommendations")
 
 
@@ -47,12 +50,54 @@ def classes(repository: str) -> None:
     print(f"classes proved: {counts['weak']} on the weak apps, {counts['fixed']} on their fixed twins")
 
 
+def proofs_in(report: dict[str, Any]) -> set[tuple[str, str, str]]:
+    return {
+        (each["rule"], each["workload"], callee)
+        for each in report["findings"]
+        if each["status"] == "proved"
+        for callee in each.get("dependencies", [each.get("dependency", "")])
+    }
+
+
+def audit_by_the_release() -> tuple[float, set[tuple[str, str, str]]]:
+    """Its seconds for the weak shop, and what it proves."""
+    with source_of(RELEASE) as source, scratch_space() as space:
+        repository, report = ("--repository", f"{REGISTRY}/release"), space.folder / "report.json"
+        shell(*command_from(source), "images", "build", "audit", *repository, "--push", *OFFLINE)
+        deploy_shop(space, "weak")
+        flags = (
+            "-n",
+            space.name,
+            "--prove",
+            "--yes",
+            "--report",
+            str(report),
+            *repository,
+            "--allow-outage",
+            *_OPTIONAL,
+        )
+        began = time.monotonic()
+        done = subprocess.run([*command_from(source), "audit", *flags], capture_output=True, text=True, check=False)
+        assert report.exists(), done.stderr
+        return time.monotonic() - began, proofs_in(json.loads(report.read_text()))
+
+
+def most_containers(space: Space) -> int:
+    """That were added to one pod, by the API server's log, since trials replace pods."""
+    added = (each for each in space.requests() if each["objectRef"].get("subresource") == "ephemeralcontainers")
+    return max(Counter(each["objectRef"]["name"] for each in added if each["responseStatus"]["code"] == 200).values())
+
+
 def weak_shop(repository: str) -> None:
+    before, its_proofs = audit_by_the_release()
     with scratch_space() as space:
         deploy_shop(space, "weak")
         began = time.monotonic()
         run = finished_audit(space, repository, "--allow-outage", "--allow-data-loss", *_OPTIONAL)
-        print(f"the weak shop's audit: {time.monotonic() - began:.0f} s; proved: {sorted(proved(run))}")
+        seconds, proofs = time.monotonic() - began, proofs_in(run.report)
+        print(f"the weak shop's audit: {seconds:.0f} s, which is {seconds / before:.2f} of {RELEASE}'s {before:.0f} s")
+        print(f"proved: {sorted(proofs)}; only by {RELEASE}: {sorted(its_proofs - proofs)}")
+        print(f"the most ephemeral containers on a pod: {most_containers(space)}")
         seen = {(each["from"], each["to"], each["port"]) for each in run.report["dependencies"]}
         found, invented = len(seen & DEPENDENCIES), len(seen - DEPENDENCIES)
         print(f"dependencies: {found} of {len(DEPENDENCIES)} found, {invented} invented")
@@ -95,6 +140,35 @@ def fixed_shop(repository: str) -> None:
         print(f"proved on the fixed shop, in each run: {list(pool.map(one_run, range(5)))}")
 
 
+def many_workloads(repository: str) -> None:
+    for count in (100, 200, 300):
+        with scratch_space() as space:
+            names = [f"app{number}" for number in range(count)]
+            urls = {f"{name.upper()}_URL": f"http://{name}" for name in names}
+            objects = [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "urls"}, "data": urls}]
+            objects += (each for name in names for each in unscheduled_app(name))
+            listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+            shell("kubectl", "-n", space.name, "create", "-f", "-", stdin=listing)
+            eventually(lambda: len(space.pods()) == len(names), 300)  # noqa: B023
+            began, report = time.monotonic(), space.folder / "report.json"
+            shell(COMMAND, "audit", "-n", space.name, "--report", report)
+            seconds, found = time.monotonic() - began, len(json.loads(report.read_text())["dependencies"])
+            print(f"reading {count} workloads with {found} dependencies: {seconds:.1f} s")
+
+
+def unscheduled_app(name: str) -> list[dict[str, Any]]:
+    """The lab could not run so many pods. Its Service is headless, since the lab has few addresses too."""
+    labels = {"app": name}
+    container = {"name": "app", "image": "app", "envFrom": [{"configMapRef": {"name": "urls"}}]}
+    pod = {"metadata": {"labels": labels}, "spec": {"containers": [container], "schedulerName": "none"}}
+    deployment = {"selector": {"matchLabels": labels}, "template": pod}
+    service = {"selector": labels, "clusterIP": "None", "ports": [{"port": 80}]}
+    return [
+        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": deployment},
+        {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": service},
+    ]
+
+
 def search(repository: str) -> None:
     with scratch_space() as space:
         found = search_for_timeout(space, repository, "10ms..5s").ends(0, timeout=900).report["search"]
@@ -126,7 +200,7 @@ def compare(repository: str) -> None:
 
 
 def main() -> None:
-    parts: list[Callable[[str], None]] = [classes, weak_shop, fixed_shop, search, compare]
+    parts: list[Callable[[str], None]] = [classes, weak_shop, fixed_shop, many_workloads, search, compare]
     build_shop()
     repository = build_images("audit", "network-delay", "scale-down")
     for part in parts:

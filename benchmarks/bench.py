@@ -8,8 +8,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from tests.command import eventually
+from tests.command import ROOT, eventually
 from tests.lab.space import OFFLINE, REGISTRY, WEB_IMAGE, is_ready, read, shell
 
 COMMAND = Path(sys.executable).with_name("krkn-plugins")
@@ -44,6 +45,17 @@ def build_images(*tags: str) -> str:
     """Returns their repository."""
     shell(COMMAND, "images", "build", *tags, "--repository", f"{REGISTRY}/bench", "--push", *OFFLINE)
     return f"{REGISTRY}/bench"
+
+
+@contextmanager
+def source_of(commit: str) -> Iterator[Path]:
+    with TemporaryDirectory() as folder:
+        shell("sh", "-c", f'git -C "$0" archive {commit} | tar -x -C "$1"', ROOT, folder)
+        yield Path(folder)
+
+
+def command_from(source: Path) -> tuple[str, ...]:
+    return "env", f"PYTHONPATH={source}", sys.executable, "-Pm", "krkn_plugins"
 
 
 def document(kind: str, namespace: str, **scenario: object) -> str:

@@ -1,12 +1,11 @@
 """`images build` of every kind, with a filled wheelhouse and nothing in Docker's cache, beside the first release."""
 
 import secrets
-import sys
 import time
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
+from benchmarks.bench import command_from, source_of
 from tests.command import ROOT
 from tests.lab.space import OFFLINE, REGISTRY, shell
 
@@ -20,17 +19,15 @@ def build(source: Path, *kinds: str) -> tuple[float, list[str]]:
     shell("docker", "build", "--tag", base, "-", stdin=f"FROM {OFFLINE[1]}\nENV BENCH={base}\n")
     flags = ("--repository", f"{REGISTRY}/bench-build", "--base", base, "--wheelhouse", OFFLINE[3])
     started = time.monotonic()
-    command = (sys.executable, "-Pm", "krkn_plugins", "images", "build", *kinds, *flags)
-    built = shell("env", f"PYTHONPATH={source}", *command)
+    built = shell(*command_from(source), "images", "build", *kinds, *flags)
     return time.monotonic() - started, [line.split()[0].rpartition(":")[2] for line in built.splitlines()]
 
 
 def main() -> None:
     rounds = []
-    with TemporaryDirectory() as folder:
-        shell("sh", "-c", f'git -C "$0" archive {FIRST_RELEASE} | tar -x -C "$1"', ROOT, folder)
+    with source_of(FIRST_RELEASE) as folder:
         for _ in range(ROUNDS):
-            before, its_kinds = build(Path(folder))
+            before, its_kinds = build(folder)
             (same, _), (every, all_kinds) = build(ROOT, *its_kinds), build(ROOT)
             rounds.append((before, same, every))
     before, same, every = map(median, zip(*rounds, strict=True))

@@ -42,7 +42,7 @@ from krkn_plugins.model.secret import shown_url
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report.scenario_record import ScenarioRecord
 
-_LEAD_SECONDS = 1
+_TAIL_SECONDS = 1
 
 
 class NotInPlan(NotTried):
@@ -204,6 +204,12 @@ class PlannedActions:
     def _measured(self) -> Measurements:
         return Measurements(leftovers=self._leftovers)
 
+    def _sending(self, trial: Trial | None) -> Sending:
+        """It needs no lead, since a fault waits for the first answers, and no patience, since Health has that."""
+        # A new pod, or the exit of an old one, takes longer to show than the end of a fault that is held.
+        tail = TAIL_SECONDS if trial and not trial.hold else _TAIL_SECONDS
+        return Sending(self._sender.agent_for, 0, tail, patience_after_a_breach=_TAIL_SECONDS)
+
     def _run(
         self,
         title: str,
@@ -216,12 +222,8 @@ class PlannedActions:
         around = list(self._guards)
         if entry:
             self._require_url(entry.url)
-            load = load_on(entry, self._settings.rate, trial.timeout if trial else None) | {
-                "maxErrorRate": CLEAN_ERROR_RATE
-            }
-            # A new pod, or the exit of an old one, takes longer to show than the end of a fault that is held.
-            tail = TAIL_SECONDS if trial and not trial.hold else _LEAD_SECONDS
-            around.append(Load.model_validate(load).sent_as(Sending(self._sender.agent_for, _LEAD_SECONDS, tail)))
+            load = load_on(entry, self._settings.rate, trial.timeout if trial else None)
+            around.append(Load.model_validate(load | {"maxErrorRate": CLEAN_ERROR_RATE}).sent_as(self._sending(trial)))
         scenario = scenario_of(title, self._app.namespace, kind, fields)
         return self._trials.run(
             replace(scenario, middlewares=tuple(sorted(around, key=lambda each: each.depth))), is_enough

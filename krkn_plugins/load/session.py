@@ -40,6 +40,7 @@ class Sending(NamedTuple):
     agent_for: AgentFor = AgentPod
     lead_seconds: float = LEAD_SECONDS
     tail_seconds: float = TAIL_SECONDS
+    patience_after_a_breach: float = _PATIENCE_AFTER_A_BREACH_SECONDS
 
 
 class Session:
@@ -174,7 +175,7 @@ class Session:
         if all(each.holds for each in self._ask(Checker.checks)):
             patience = clock.Deadline(max(_PATIENCE_SECONDS, self._spec.max_outage or 0))
         else:
-            patience = clock.Deadline(_PATIENCE_AFTER_A_BREACH_SECONDS)
+            patience = clock.Deadline(self._how.patience_after_a_breach)
         self._wait_until(lambda checker: not checker.is_failing, patience)
         self._gave_up = patience.passed
 

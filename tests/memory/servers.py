@@ -59,6 +59,9 @@ class Server:
     budget: int | None = 1
     """Its minAvailable."""
     opts_out: bool = False
+    has_service: bool = True
+    needs_login: bool = False
+    """Its whole request is for the kubelet alone."""
 
     def deployment(self):
         labels = {"app": self.name}

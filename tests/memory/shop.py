@@ -107,7 +107,8 @@ class Shop:
         world.store.on_write.insert(0, self._see)
         world.sender.script = self.get
         for server in servers:
-            self._store.create("services", "shop", server.service(self._addresses[server.name]))
+            if server.has_service:
+                self._store.create("services", "shop", server.service(self._addresses[server.name]))
             self._store.create("deployments", "shop", server.deployment())
             if server.budget is not None:
                 self._store.create("poddisruptionbudgets", "shop", server.disruption_budget())
@@ -159,6 +160,8 @@ class Shop:
             return Answer()
         if replica.meets("pod-freeze"):
             return SILENCE
+        if path == WHOLE_REQUEST and replica.server.needs_login and source != _NODE:
+            return Answer(401)
         if replica.server.has_one_worker and replica.process.busy_until > self._clock.now():
             return SILENCE
         if path == WHOLE_REQUEST and replica.server.has_one_worker:

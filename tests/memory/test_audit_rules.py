@@ -393,3 +393,54 @@ def test_failures_that_are_lost_with_the_agents_lines_clear_nothing(world, rule)
     assert_not_tried(run, "was lost")
     assert faults(world)
     assert "soft" not in [each["need"] for each in run.report.get("dependencies", ())]
+
+
+PROBE_RULES = "liveness-needs-dependency,readiness-needs-dependency"
+
+
+def statuses(run):
+    return {each["rule"]: each["status"] for each in run.report["findings"] if each["workload"] == "web"}
+
+
+@pytest.mark.parametrize("pre_stop_seconds", [0, 15])
+def test_a_slow_stop_hides_no_liveness_probe_and_blames_no_readiness_probe(world, pre_stop_seconds):
+    slow = {"stops_slowly": True, "pre_stop_seconds": pre_stop_seconds, "grace_seconds": 30}
+    shop = Shop(world, *web_and_api(liveness=Probe(WHOLE_REQUEST), **slow))
+
+    run = audit_of(world, PROBE_RULES)
+
+    assert statuses(run) == {"liveness-needs-dependency": "proved", "readiness-needs-dependency": "not-tried"}
+    assert shop.is_ready()
+
+
+@pytest.mark.parametrize("probe", ["liveness", "readiness"])
+def test_a_probe_that_only_waits_behind_requests_is_not_blamed(world, probe):
+    Shop(world, *web_and_api({"timeout": math.inf}, has_one_worker=True, **{probe: Probe()}))
+
+    run = audit_of(world, f"{probe}-needs-dependency")
+
+    assert any("probe failed" in each["message"] for each in world.store.list("events", "shop"))
+    assert the_finding(run)["status"] == "not-reproduced"
+
+
+@pytest.mark.parametrize(
+    ("rule", "servers", "evidence"),
+    [
+        ("one-replica", web(replicas=1, budget=1, start_seconds=3), "the container of its only pod was killed"),
+        ("no-readiness", web(budget=2, start_seconds=7, readiness=None), "a restarted pod counted as Ready"),
+    ],
+)
+def test_where_a_budget_refuses_the_eviction_the_container_is_killed(world, rule, servers, evidence):
+    Shop(world, *servers)
+
+    run = audit_of(world, rule, **OUTAGE).ends("failed", "1 proved")
+
+    assert evidence in the_finding(run)["evidence"]
+    assert [each.action for each in faults(world)] == ["container-kill"]
+
+
+def test_a_kill_does_not_stand_in_for_a_graceful_stop(world):
+    Shop(world, *web(budget=2, pre_stop_seconds=0))
+
+    assert_not_tried(audit_of(world, "ungraceful-stop"), "a budget of web allows none")
+    assert faults(world) == []

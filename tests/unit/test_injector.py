@@ -1,6 +1,8 @@
 import json
 import math
+import os
 import secrets
+import subprocess
 import sys
 import time
 
@@ -8,6 +10,7 @@ import pytest
 
 from krkn_plugins.injector.effects.callers import spared_among
 from krkn_plugins.injector.effects.probe_traffic import packets_of_probes
+from krkn_plugins.injector.orders import Order, Progress
 from krkn_plugins.injector.protocol import EXIT_FAILED_BUT_CLEAN, STAMP_VARIABLE, VERSION, GoRequest, InjectorRequest
 from tests.command import Process
 
@@ -142,3 +145,51 @@ def test_probes_are_a_few_short_connections_from_one_address(connections, expect
 )
 def test_calls_are_spared_unless_their_address_and_port_may_have_been_hit(hit, spared):
     assert spared_among({("192.0.2.1", 80): 5, ("192.0.2.1", 81): 7, ("192.0.2.2", 80): 3}, hit) == spared
+
+
+class Served(Injector):
+    """Its commands are orders to one process."""
+
+    def __init__(self, folder):
+        command = (sys.executable, "-m", "krkn_plugins.injector", "serve", json.dumps({"version": VERSION}))
+        env = os.environ | {"PYTHONPATH": str(folder), STAMP_VARIABLE: "ordered"}
+        self.server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env)
+        super().__init__(folder)
+
+    def start(self, command, request):
+        print(json.dumps(Order(command, [command, json.dumps(request._asdict())])), file=self.server.stdin, flush=True)
+
+    def until(self, order, saying):
+        assert any(each.order == order and saying in str(each) for each in map(Progress.read, self.server.stdout))
+
+    def place(self):
+        self.until("inject", "ready")
+        self.start("go", GoRequest(VERSION, self.request.name, 0, math.inf))
+        self.until("inject", "in place")
+        assert self.mark.exists()
+
+
+@needs_linux
+def test_one_process_makes_and_lifts_one_fault_after_another(tmp_path):
+    injector = Served(tmp_path)
+    with injector.server:
+        for _ in range(2):
+            injector.place()
+            injector.start("lift", injector.request)
+            injector.until("inject", "exit_status=0")
+            assert not injector.mark.exists()
+            injector.request = injector.request._replace(name=f"{injector.request.name}x")
+            injector.start("inject", injector.request)
+        injector.server.communicate(timeout=30)
+
+
+@needs_linux
+@pytest.mark.parametrize("how", ["its input closes", "a signal"])
+def test_an_ordered_fault_ends_with_the_process_that_took_the_order(tmp_path, how):
+    injector = Served(tmp_path)
+    with injector.server as server:
+        injector.place()
+
+        server.terminate() if how == "a signal" else server.stdin.close()
+
+        assert (server.wait(30), injector.mark.exists()) == (0, False)
