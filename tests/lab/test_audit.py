@@ -48,7 +48,6 @@ def test_a_saved_proof_fails_until_the_suggested_fix_is_applied(space, repositor
     space.command("run", proof, "--repository", repository).ends(0, timeout=300)
 
 
-@pytest.mark.thorough
 def test_the_shop_is_only_read_and_then_its_dependencies_are_seen(space, repository, shop_image):
     deploy_shop(space, "weak")
     pods = space.pods()
@@ -66,6 +65,8 @@ def test_the_shop_is_only_read_and_then_its_dependencies_are_seen(space, reposit
     assert proved(run.ends(1, timeout=300)) == {("hard-dependency", "front")}, run.output
     seen = {(each["from"], each["to"], each["port"]) for each in run.report["dependencies"] if each["seen"]}
     assert seen == DEPENDENCIES
+    # The connections to Redis are kept alive.
+    assert all(each["exercised"] for each in (*run.report["dependencies"], *run.report["workloads"]))
     reasons = {each["workload"]: each["reason"] for each in run.report["findings"] if each["rule"] == "one-replica"}
     assert set(reasons) == {"cart", "catalog", "recommendations", "redis"}
     assert all("--allow-outage" in each for each in reasons.values())

@@ -32,6 +32,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if env("LOGS"): print(self.headers["Host"], self.path, flush=True)
         if self.path == "/" and env("REDIRECTS_TO"):
             self.send_response(302); self.send_header("Location", env("REDIRECTS_TO")); return self.end_headers()
+        if self.path == "/" and env("NEEDS_LOGIN"): return self.send_error(401)
         work = {"call": call, "write": write}.get(env("WORK"), lambda: True)
         if self.path.partition("?")[0] == "/": works = time.sleep(float(env("TAKES", 0))) or work() or env("FALLS_BACK")
         else: works = self.path != env("DEEP") or call()
@@ -74,7 +75,7 @@ class Twin:
     kind: str = "Deployment"
     service: dict = field(default_factory=dict)
 
-    def deploy(self, space, image, name):
+    def pod_spec(self, image, selector):
         container = {
             "name": "app",
             "image": image,
@@ -84,14 +85,16 @@ class Twin:
             "lifecycle": {"preStop": {"sleep": {"seconds": 3}}},
         }
         container = {key: value for key, value in (container | self.container).items() if value}
-        selector = {"matchLabels": {"app": name}}
         spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
-        pod = {
+        return {
             "containers": [container],
             "terminationGracePeriodSeconds": 8,
             "topologySpreadConstraints": [spread | {"labelSelector": selector}],
-        }
-        template = {"metadata": {"labels": {"app": name}}, "spec": pod | self.pod}
+        } | self.pod
+
+    def deploy(self, space, image, name):
+        selector = {"matchLabels": {"app": name}}
+        template = {"metadata": {"labels": {"app": name}}, "spec": self.pod_spec(image, selector)}
         space.apply(
             "apps/v1",
             self.kind,
