@@ -64,7 +64,9 @@ def saved_document(finding: Finding, app: App, settings: AuditSettings) -> Json:
             fields.pop("allowRestarts", None)
     else:
         kind, given = AUDIT_KIND, settings.as_data()
-        fields = {"prove": True, "retest": True, "rules": [finding.rule.name], "workloads": [component.name]}
+        findings = (finding, *finding.shown_by[:1])
+        rules, workloads = {each.rule.name for each in findings}, {each.suspicion.component.name for each in findings}
+        fields = {"prove": True, "retest": True, "rules": sorted(rules), "workloads": sorted(workloads)}
         fields |= {"url": [_saved_url(entry, settings)]} if entry else {}
         fields |= {key: given[key] for key in _KEPT_SETTINGS if key in given}
     metadata = {"name": name, "namespace": app.namespace}
@@ -80,7 +82,10 @@ def _limits_of(finding: Finding) -> Json | None:
     limits, outcome = finding.rule.limits, finding.outcome
     if isinstance(limits, dict):
         limits = Load.model_validate({"url": {"env": _URL_VARIABLE}} | limits).limits
-    if outcome and outcome.stuck_caller == finding.suspicion.component.name:
+    if finding.shown_by:
+        # A fault that holds costs requests anyway, so only an eviction makes a proof that a fix can pass.
+        if finding.trial and finding.trial.hold:
+            return None
         limits = finding.rule.stuck_caller_limits
     elif not (outcome and limits and outcome.clearly_breaks(limits)):
         return None

@@ -42,7 +42,10 @@ class Health:
         if not problem and (outcome.ends_with_errors or not outcome.is_complete or not trial.has_load):
             is_known = self._pair_of(trial) in self._stuck or self._stuck_callers(trial.component)
             healed_by = outcome.end + (0 if is_known else _HEALS_WITHIN_SECONDS)
-            problem = self._await_answers(entry, clock.Deadline(healed_by - clock.now()))
+            if is_known and outcome.fails_altogether:
+                problem = "its requests went on failing"
+            else:
+                problem = self._await_answers(entry, clock.Deadline(healed_by - clock.now()))
         if problem:
             outcome.broken_for = clock.now() - outcome.end
             problem = self._heal(trial, outcome, entry, problem)

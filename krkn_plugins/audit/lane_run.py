@@ -47,14 +47,15 @@ class LaneRun:
         overhead = median(self._overheads or [OVERHEAD_SECONDS])
         left = Duration(max(10, round(sum(each.hold + overhead for each in (trial, *later)), -1)))
         self._recorder.note(f"{progress}, about {left} left: {trial.title}")
-        began, own = clock.monotonic(), [each for each in self._findings if each.trial == trial]
-        for _ in range(max(1, *(each.rule.retests for each in own)) if self._settings.retest else 1):
+        began, tries = clock.monotonic(), 0
+        own = [each for each in self._findings if each.trial == trial]
+        while own:
             self.runner.forget(trial)
             self._judge(trial, self._outcome_of(trial, own), own)
             if self.health.problem:
                 raise Stopped(Verdict.INCONCLUSIVE, self.health.problem)
-            if any(each.status != "not-reproduced" for each in own):
-                break
+            tries += 1
+            own = [each for each in own if each.status == "not-reproduced" and each.tries > tries]
         self._overheads.append(clock.monotonic() - began - trial.hold)
         # An injector takes memory from its pod.
         if not any(each.hold and each.component is trial.component for each in later):
@@ -70,7 +71,7 @@ class LaneRun:
         if outcome.hit:
             self.unchecked += unchecked_callers(self._app, trial.component, trial.dependency)
         if outcome.stuck_caller:
-            self._blame_the_caller(trial, outcome)
+            self._blame(outcome.stuck_caller, trial.component.name, trial, outcome)
         if trial.dependency and trial.shows_need and outcome.requests and not outcome.why_void:
             self._note_need(trial.dependency, outcome)
         for finding in own:
@@ -86,6 +87,9 @@ class LaneRun:
         for finding in own:
             if finding.status == "proved":
                 note_proof(finding, self._recorder)
+        was_restarted = any(each.restarted_at for each in outcome.victims)
+        if trial.dependency and outcome.cured_by_replacement and not was_restarted:
+            self._blame(trial.component.name, trial.dependency.callee, trial, outcome)
 
     def _note_need(self, dependency: Dependency, outcome: Outcome) -> None:
         is_cut_off = self._app.shows(dependency.caller, dependency) and not dependency.may_have_other_addresses
@@ -94,17 +98,18 @@ class LaneRun:
         elif is_cut_off and outcome.is_complete and not outcome.is_doubted:
             dependency.need = "soft"
 
-    def _blame_the_caller(self, trial: Trial, outcome: Outcome) -> None:
-        caller, callee = outcome.stuck_caller, trial.component.name
+    def _blame(self, caller: str, callee: str, trial: Trial, outcome: Outcome) -> None:
+        """For a caller that got stuck, whichever rule the trial was for."""
         failed = f"{outcome.broken_for:.0f}s after the trial to {trial.title}, requests still failed"
         evidence = f"{failed}, until the pods of {caller} were replaced"
-        # A fault that holds costs requests anyway, so only an eviction makes a proof that a fix can pass.
         for finding in self._findings:
             is_about_them = (finding.suspicion.component.name, finding.suspicion.callee) == (caller, callee)
-            if is_about_them and finding.rule.stuck_caller_limits and not trial.hold and finding.status != "ignored":
-                finding.status, finding.evidence, finding.reason = "proved", evidence, ""
-                finding.trial, finding.outcome = trial, outcome
-                note_proof(finding, self._recorder)
+            if is_about_them and finding.rule.stuck_caller_limits:
+                if finding.status not in ("proved", "ignored"):
+                    finding.shown_by = [each for each in self._findings if each.trial == trial]
+                    finding.status, finding.evidence, finding.reason = "proved", evidence, ""
+                    finding.trial, finding.outcome = trial, outcome
+                    note_proof(finding, self._recorder)
                 return
         weakness = next(each.name for each in all_rules() if each.stuck_caller_limits)
         self._recorder.warn(f"{caller} has the weakness {weakness}: {evidence}")

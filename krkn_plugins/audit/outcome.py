@@ -147,6 +147,10 @@ class Outcome:
         return any(each["errors"] for each in self._last_slices if each["at"] > self.end + _SETTLE_SECONDS)
 
     @property
+    def fails_altogether(self) -> bool:
+        return self.still_fails and all(each["errors"] == each["requests"] for each in self._last_slices)
+
+    @property
     def _last_slices(self) -> list[shape.RequestSlice]:
         return self.slices(self.start + self.known_seconds - _LAST_SECONDS)
 

@@ -1,6 +1,6 @@
 """All that an audit may do, as data. It is made from what was read, before anything is touched."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -104,6 +104,7 @@ def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
         watch = f"watch the connections of up to {WATCHED_PODS} pods"
         steps |= {Step(each.name, WATCH): [watch] for each in own}
     trials: dict[Trial, Sequence[Trial]] = {}
+    tries = Counter[Trial]()
     for finding in suspicions_of(_with_a_dependency_each(app, own), settings):
         component = finding.suspicion.component
         if finding.status == "ignored":
@@ -112,6 +113,7 @@ def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
             try:
                 trial = finding.rule.trial(finding.suspicion)
                 require_evictable(trial)
+                tries[trial] = max(tries[trial], finding.tries)
                 trials[trial] = [*trials.get(trial, ()), *finding.rule.further_trials(finding.suspicion)]
             except NotTried:
                 continue
@@ -120,7 +122,7 @@ def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
     certain = [each for each in trials if not why_refused(each, settings)]
     allowed = [each for first in certain for each in (first, *trials[first]) if not why_refused(each, settings)]
     for trial in sorted(allowed, key=lambda each: each.stage):
-        steps.setdefault(Step.of(trial), []).append(_worded(trial))
+        steps.setdefault(Step.of(trial), []).append(_worded(trial, tries[trial]))
     for component in own:
         # Its own fault may break one of its pods, and so may any fault of a workload that it calls.
         at_risk = any(each.hold if each.component is component else not each.dependency for each in allowed)
@@ -146,7 +148,7 @@ def _with_a_dependency_each(app: App, own: Sequence[Component]) -> App:
     return without_dependencies
 
 
-def _worded(trial: Trial) -> str:
+def _worded(trial: Trial, tries: int) -> str:
     words = trial.title
     if trial.dependency:
         pods = "one pod" if trial.pods == 1 else f"{trial.pods} pods"
@@ -155,6 +157,8 @@ def _worded(trial: Trial) -> str:
         words += f" for {trial.hold}s"
     if not trial.has_load:
         words += " with no load, if a probe failed under load"
+    if tries > 1:
+        words += f" up to {tries} times"
     return words + _harms_of(trial)
 
 

@@ -42,7 +42,7 @@ from krkn_plugins.model.secret import shown_url
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report.scenario_record import ScenarioRecord
 
-_TAIL_SECONDS = 1
+_LEAD_SECONDS, _TAIL_SECONDS = 0.5, 1
 
 
 class NotInPlan(NotTried):
@@ -205,10 +205,10 @@ class PlannedActions:
         return Measurements(leftovers=self._leftovers)
 
     def _sending(self, trial: Trial | None) -> Sending:
-        """It needs no lead, since a fault waits for the first answers, and no patience, since Health has that."""
+        """Its waits are short, since Health has seen the app work before each trial, and waits for it afterwards."""
         # A new pod, or the exit of an old one, takes longer to show than the end of a fault that is held.
         tail = TAIL_SECONDS if trial and not trial.hold else _TAIL_SECONDS
-        return Sending(self._sender.agent_for, 0, tail, patience_after_a_breach=_TAIL_SECONDS)
+        return Sending(self._sender.agent_for, _LEAD_SECONDS, tail, patience_after_a_breach=_TAIL_SECONDS)
 
     def _run(
         self,

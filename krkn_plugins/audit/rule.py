@@ -54,7 +54,7 @@ class Rule(ABC):
     """From 1 to 10, which is the worst."""
     needs_load: ClassVar[bool] = True
     retests: ClassVar[int] = 0
-    """How often a retest runs its trial, even where the spec is fixed. It is several if the effect is partly chance."""
+    """With 1, a retest runs its trial even on a fixed spec. With more, any audit tries that often, against chance."""
     limits: ClassVar[Limits | Json | None] = None
     """Those of a load that say the same as its judgement, if any can. A saved proof is then an ordinary scenario."""
     stuck_caller_limits: ClassVar[Limits | None] = None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from krkn_plugins.audit.app import App, Dependency, Reach, may_speak_http
 from krkn_plugins.audit.declared import service_at
-from krkn_plugins.injector.effects.watch import ALL_CALLERS, SLICE_SECONDS, Flow
+from krkn_plugins.injector.effects.watch import ALL_CALLERS, ALL_DATAGRAMS, SLICE_SECONDS, Flow
 from krkn_plugins.model.objects import Json, Pod
 
 _DNS_PORT = 53
@@ -97,6 +97,10 @@ class Traffic:
             elif other and _is_the_apps(flow):
                 # A brief connection may leave a trace only at the end that closed it.
                 self._note(self._called_pod(other, pod, flow.port), other, flow, series)
+        for each in watched:
+            is_counted = any(flow[:3] == ALL_DATAGRAMS for flow in each.flows)
+            lookups = sum(flow.connections for flow in each.flows if flow.port == _DNS_PORT)
+            self.app.components[self._workload_of[each.pod]].may_have_looked_up |= bool(lookups) or not is_counted
         for dependency, by_pod in self._calls.items():
             weights = {pod: (series.total(), self._connections[dependency, pod]) for pod, series in by_pod.items()}
             dependency.seen_on = sorted(weights, key=weights.__getitem__, reverse=True)

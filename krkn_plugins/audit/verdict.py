@@ -28,6 +28,12 @@ class Finding:
     trial: Trial | None = None
     further_trials: Sequence[Trial] = ()
     outcome: Outcome | None = None
+    shown_by: Sequence["Finding"] = ()
+    """The others whose trial proved it."""
+
+    @property
+    def tries(self) -> int:
+        return max(1, self.rule.retests)
 
     @property
     def is_open(self) -> bool:

@@ -100,10 +100,11 @@ class Session:
             return
         # The latest operations may be the ones that hang, so they must have ended too.
         recently, patience = clock.now() - 1, clock.Deadline(max(_PATIENCE_BEFORE_SECONDS, self._spec.timeout + 2))
+        least = min(3 * SLICE_SECONDS, self._how.lead_seconds)
 
         def is_healthy(checker: Checker) -> bool:
             slices = checker.history.slices
-            is_known = slices and checker.history.settled >= max(recently, slices[0].at + 3 * SLICE_SECONDS)
+            is_known = slices and checker.history.settled >= max(recently, slices[0].at + least)
             return bool(is_known or not checker.limits.are_given) and not checker.trouble_before()
 
         if not self._wait_until(is_healthy, patience) and (trouble := self._ask(Checker.trouble_before)):

@@ -55,11 +55,11 @@ def test_with_the_least_rights_its_trials_share_one_pod_and_one_injector(space, 
     space.apply("v1", "Service", "backend", spec={"type": "ExternalName", "externalName": host})
     deploy_caller(space, repository, {"WORK": "call", "FALLS_BACK": "yes"}, other_space)
     least = space.least_account(space.file(space.document("Audit", prove=True, allowOutage=True)))
-    flags = ("--rules", "no-reconnect,no-timeout,retry-storm,dns-per-request", "--allow-outage", "--kubeconfig", least)
+    flags = ("--rules", "no-reconnect,no-timeout,retry-storm", "--allow-outage", "--kubeconfig", least)
 
     run = audit(space, repository, *GENTLY, *flags).ends(0, timeout=300)
 
-    assert [each["status"] for each in run.report["findings"]] == ["not-reproduced"] * 4
+    assert [each["status"] for each in run.report["findings"]] == ["not-reproduced"] * 3
     assert facts_of(run) == {("web", host): (True, "soft")}
     [pod] = space.pods("app=web")
     assert (len(space.get("pod", pod)["spec"]["ephemeralContainers"]), len(senders_of(space))) == (1, 1)

@@ -16,6 +16,7 @@ class Call:
     tries: int = 1
     has_fallback: bool = False
     reconnects: bool = True
+    survives_silence: bool = True
     keeps_address: bool = False
     """It goes on calling the pod that it reached first."""
     looks_up_each_time: bool = False

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from krkn_plugins.base import clock
-from krkn_plugins.injector.effects.watch import ALL_CALLERS, SLICE_SECONDS
+from krkn_plugins.injector.effects.watch import ALL_CALLERS, ALL_DATAGRAMS, SLICE_SECONDS
 from krkn_plugins.injector.protocol import Measure
 from krkn_plugins.model.objects import Pod
 from krkn_plugins.testing.memory.sender import Answer
@@ -191,9 +191,13 @@ class Shop:
 
     def _call(self, replica, call):
         process, peer = replica.process, (self._addresses[call.to], self._servers[call.to].port)
+        if call.looks_up_each_time:
+            replica.note_connection(*ALL_DATAGRAMS)
         if call.to in process.dead_connections or (call.looks_up_each_time and replica.meets("pod-dns-error")):
             return REFUSED
         if replica.meets("network-partition", *peer):
+            if not call.survives_silence:
+                process.dead_connections.add(call.to)
             return SILENCE
         if replica.meets("connection-reset", *peer):
             if not call.reconnects:
@@ -305,7 +309,7 @@ class Shop:
         if fault.action in ("pod-memory-stress", "disk-fill", "pod-freeze"):
             return Measure(order["seconds"], "seconds held")
         slices, flows = range(int((clock.now() - began) / SLICE_SECONDS)), []
-        for flow, times in fault.flows.items():
+        for flow, times in ({ALL_DATAGRAMS: []} | fault.flows).items():
             traffic = Counter(int((at - began) / SLICE_SECONDS) for at in times)
             flows.append((*flow, len(times), [traffic[each] for each in slices]))
         return Measure(fault.met, "calls met", json.dumps(flows))

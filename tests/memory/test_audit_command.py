@@ -145,6 +145,20 @@ def test_a_caller_that_keeps_a_dead_address_is_blamed_and_healed(tmp_path):
             CommandLine(world, "run", tmp_path).ends(verdict)
 
 
+def test_a_caller_that_gets_over_a_reset_but_not_over_silence_is_blamed(tmp_path):
+    with new_world() as world:
+        Shop(world, *web_and_api(survives_silence=False))
+
+        run = audit(world, "--rules", "no-reconnect,no-timeout", "--save", tmp_path).ends("failed", "1 proved")
+
+        assert findings(run, "proved") == {("no-reconnect", "web")}
+
+    for survives_silence, verdict in ((False, "failed"), (True, "passed")):
+        with new_world() as world:
+            Shop(world, *web_and_api(survives_silence=survives_silence))
+            CommandLine(world, "run", tmp_path).ends(verdict)
+
+
 def test_a_stuck_callers_errors_are_not_put_down_to_the_callee(world):
     Shop(world, Server("web", calls=(Call("api", keeps_address=True),)), Server("api", pre_stop_seconds=0))
 

@@ -439,6 +439,15 @@ def test_where_a_budget_refuses_the_eviction_the_container_is_killed(world, rule
     assert [each.action for each in faults(world)] == ["container-kill"]
 
 
+def test_a_stop_that_loses_requests_only_by_chance_is_tried_again(world):
+    shop = Shop(world, *web(pre_stop_seconds=0))
+    world.sender.script = lambda url: shop.get(url) if len(faults(world)) != 1 else Answer()
+
+    audit_of(world, "ungraceful-stop").ends("failed", "1 proved")
+
+    assert len(faults(world)) == 2
+
+
 def test_a_kill_does_not_stand_in_for_a_graceful_stop(world):
     Shop(world, *web(budget=2, pre_stop_seconds=0))
 

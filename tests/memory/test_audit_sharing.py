@@ -81,6 +81,14 @@ def test_a_trial_ends_as_soon_as_its_answer_is_certain(world, timeout, verdict, 
     assert fault.ended_at - fault.at < longest
 
 
+def test_a_pod_that_was_seen_to_look_nothing_up_keeps_its_dns(world):
+    Shop(world, *pair("quiet"), *pair("weak", looks_up_each_time=True))
+
+    audit(world, "--rules", "dns-per-request").ends("failed", "1 proved, 0 not reproduced, 0 not tried")
+
+    assert [each.name.partition("-")[0] for each in faults(world)] == ["weak"]
+
+
 def test_trials_on_apps_that_share_nothing_run_together_and_keep_their_own_results(world):
     Shop(world, *pair("weak", timeout=math.inf), *pair("sound"), *pair("third"), *pair("fourth"))
 

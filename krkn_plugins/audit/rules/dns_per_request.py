@@ -6,9 +6,11 @@ from krkn_plugins.audit.public import Component, Fix, Outcome, Rule, Suspicion, 
 class DnsPerRequest(Rule):
     name = "dns-per-request"
     severity = 4
+    retests = 1
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
-        if any(each.seen_on for each in self.app.dependencies_of(component)):
+        is_known = component.watched and self.app.shows(component.name) and not component.may_have_looked_up
+        if not is_known and any(each.seen_on for each in self.app.dependencies_of(component)):
             yield Suspicion(component)
 
     def trial(self, suspicion: Suspicion) -> Trial:

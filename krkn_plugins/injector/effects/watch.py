@@ -38,6 +38,8 @@ class Flow(NamedTuple):
 
 ALL_CALLERS = ("in", "", 0)
 """The flow that adds up all that the pod was asked."""
+ALL_DATAGRAMS = ("out", "", 53)
+"""The flow whose `connections` are the UDP datagrams that it sent. It is left out if the kernel has counted none ever."""
 
 
 class Watch(Effect):
@@ -49,6 +51,7 @@ class Watch(Effect):
         self._traffic = defaultdict[_Connection, Counter[int]](Counter)
         self._accepted = Counter[int]()
         self._listening: set[int] = set()
+        self._datagrams_at_first = _datagrams_so_far()
         self._thread = threading.Thread(target=self._poll, daemon=True)
 
     def place(self) -> str:
@@ -74,6 +77,8 @@ class Watch(Effect):
         flows = [
             Flow(*each, connections[each], [traffic[each][at] for at in slices]) for each in (ALL_CALLERS, *listed)
         ]
+        if datagrams := _datagrams_so_far():
+            flows.append(Flow(*ALL_DATAGRAMS, datagrams - self._datagrams_at_first, []))
         return Measure(connections.total(), "connections seen", json.dumps(flows, separators=(",", ":")))
 
     def remove(self) -> None:
@@ -125,8 +130,20 @@ def _data_segments() -> dict[_Connection, int]:
 
 def _accepted_so_far() -> int:
     """A brief connection that the caller closes leaves no socket to see."""
-    names, values = (line.split() for line in Path("/proc/net/snmp").read_text().splitlines() if line[:4] == "Tcp:")
-    return int(values[names.index("PassiveOpens")])
+    return _counter("Tcp:", "PassiveOpens")
+
+
+def _datagrams_so_far() -> int:
+    over_ipv6 = (
+        re.findall(r"Udp6OutDatagrams\s+([0-9]+)", each.read_text()) for each in Path("/proc/net").glob("snmp6")
+    )
+    return _counter("Udp:", "OutDatagrams") + sum(int(count) for each in over_ipv6 for count in each)
+
+
+def _counter(protocol: str, name: str) -> int:
+    lines = (line.split() for line in Path("/proc/net/snmp").read_text().splitlines())
+    names, values = (each for each in lines if each[0] == protocol)
+    return int(values[names.index(name)])
 
 
 def _sockets() -> Iterator[tuple[str, str, str]]:
