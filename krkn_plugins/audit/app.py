@@ -57,6 +57,8 @@ class Reach(NamedTuple):
     answering: frozenset[str] = frozenset()
     """The workloads that were called more."""
     calls: frozenset[Dependency] = frozenset()
+    without_lookups: frozenset[str] = frozenset()
+    """Those of the first that were seen to look no name up meanwhile."""
 
     @property
     def exercised(self) -> set[str]:

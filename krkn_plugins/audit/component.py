@@ -41,8 +41,6 @@ class Component:
     """The names and addresses outside the namespace that its settings give as something to call."""
     answers: list[Answer] = field(default_factory=list)
     watched: bool = False
-    may_have_looked_up: bool = False
-    """Any name, while it was watched."""
     """Whether its connections were seen."""
     loss_breaks_the_app: bool = False
     """Whether the app was seen not to get over the loss of one of its pods."""

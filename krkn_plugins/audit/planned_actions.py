@@ -208,7 +208,7 @@ class PlannedActions:
         """Its waits are short, since Health has seen the app work before each trial, and waits for it afterwards."""
         # A new pod, or the exit of an old one, takes longer to show than the end of a fault that is held.
         tail = TAIL_SECONDS if trial and not trial.hold else _TAIL_SECONDS
-        return Sending(self._sender.agent_for, _LEAD_SECONDS, tail, patience_after_a_breach=_TAIL_SECONDS)
+        return Sending(self._sender.agent_for, _LEAD_SECONDS if trial else 0, tail, _TAIL_SECONDS)
 
     def _run(
         self,

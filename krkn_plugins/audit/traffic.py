@@ -8,6 +8,7 @@ from statistics import fmean, variance
 from typing import NamedTuple
 
 from krkn_plugins.audit.app import App, Dependency, Reach, may_speak_http
+from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.declared import service_at
 from krkn_plugins.injector.effects.watch import ALL_CALLERS, ALL_DATAGRAMS, SLICE_SECONDS, Flow
 from krkn_plugins.model.objects import Json, Pod
@@ -17,6 +18,8 @@ _DNS_PORT = 53
 _MESH_PORTS = {4140, 4143, 4191, 15001, 15006, 15008, 15010, 15012, 15014, 15020, 15021, 15090}
 _STANDARD_ERRORS = 4
 _FEWEST_SLICES = 5
+# The first requests fill the pools of connections.
+_WARM_UP_SLICES = 2
 
 Series = Counter[int]
 """Traffic by the number of its slice of time."""
@@ -72,6 +75,10 @@ class Traffic:
     """By the pod that was called."""
     _calls: dict[Dependency, dict[str, Series]] = field(default_factory=dict)
     """By the pod that made them."""
+    _lookups: dict[str, Series] = field(default_factory=lambda: defaultdict(Counter))
+    """By pod. Any datagram may be one."""
+    _counted: set[str] = field(default_factory=set)
+    """The pods whose kernel counts datagrams."""
     _connections: Counter[tuple[Dependency, str]] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
@@ -92,15 +99,14 @@ class Traffic:
             other = self._by_address.get(flow.peer)
             if flow[:3] == ALL_CALLERS:
                 self._asked[pod.name] += series
+            elif flow.way == "out" and flow.port == _DNS_PORT:
+                self._lookups[pod.name] += series
+                self._counted |= {pod.name} if flow[:3] == ALL_DATAGRAMS else set()
             elif flow.way == "out" and _is_the_apps(flow):
                 self._note(self._called(pod, flow, other), pod, flow, series)
             elif other and _is_the_apps(flow):
                 # A brief connection may leave a trace only at the end that closed it.
                 self._note(self._called_pod(other, pod, flow.port), other, flow, series)
-        for each in watched:
-            is_counted = any(flow[:3] == ALL_DATAGRAMS for flow in each.flows)
-            lookups = sum(flow.connections for flow in each.flows if flow.port == _DNS_PORT)
-            self.app.components[self._workload_of[each.pod]].may_have_looked_up |= bool(lookups) or not is_counted
         for dependency, by_pod in self._calls.items():
             weights = {pod: (series.total(), self._connections[dependency, pod]) for pod, series in by_pod.items()}
             dependency.seen_on = sorted(weights, key=weights.__getitem__, reverse=True)
@@ -114,12 +120,22 @@ class Traffic:
 
         components = self.app.components
         calls = {each for each, by_pod in self._calls.items() if any_rises(list(by_pod.values()))}
-        asked = {name for name, each in components.items() if any_rises([self._asked[pod.name] for pod in each.pods])}
+        asked = {name for name, each in components.items() if any_rises(self._asked_of(each))}
         answering = {*workloads, *asked, *(each.callee for each in calls if each.callee in components)}
         # Nothing is known of what an unwatched one was asked, but its calls have a cause.
         callers = (components[each.caller] for each in calls)
         answering |= {each.name for each in callers if each.services and not each.watched}
-        return Reach(frozenset(answering), frozenset(calls))
+        without_lookups = (name for name in answering if self._looks_nothing_up(name, burst))
+        return Reach(frozenset(answering), frozenset(calls), frozenset(without_lookups))
+
+    def _looks_nothing_up(self, workload: str, burst: Burst) -> bool:
+        pods = [each.name for each in self.app.components[workload].pods if each.name in self._asked]
+        slices = burst.span.slices[_WARM_UP_SLICES:]
+        is_known = pods and self._counted.issuperset(pods)
+        return bool(is_known) and not any(self._lookups[pod][at] for pod in pods for at in slices)
+
+    def _asked_of(self, component: Component) -> list[Series]:
+        return [self._asked[pod.name] for pod in component.pods if pod.name in self._asked]
 
     def _note(self, dependencies: Iterable[Dependency], caller: Pod, flow: Flow, series: Series) -> None:
         for each in dependencies:

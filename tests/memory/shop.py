@@ -309,7 +309,7 @@ class Shop:
         if fault.action in ("pod-memory-stress", "disk-fill", "pod-freeze"):
             return Measure(order["seconds"], "seconds held")
         slices, flows = range(int((clock.now() - began) / SLICE_SECONDS)), []
-        for flow, times in ({ALL_DATAGRAMS: []} | fault.flows).items():
+        for flow, times in ({ALL_CALLERS: [], ALL_DATAGRAMS: []} | fault.flows).items():
             traffic = Counter(int((at - began) / SLICE_SECONDS) for at in times)
             flows.append((*flow, len(times), [traffic[each] for each in slices]))
         return Measure(fault.met, "calls met", json.dumps(flows))

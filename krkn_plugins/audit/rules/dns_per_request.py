@@ -9,7 +9,8 @@ class DnsPerRequest(Rule):
     retests = 1
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:
-        is_known = component.watched and self.app.shows(component.name) and not component.may_have_looked_up
+        reaches = [each.reach for each in self.app.real_entries if component.name in each.reach.answering]
+        is_known = reaches and all(component.name in each.without_lookups for each in reaches)
         if not is_known and any(each.seen_on for each in self.app.dependencies_of(component)):
             yield Suspicion(component)
 

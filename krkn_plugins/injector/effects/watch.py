@@ -39,7 +39,7 @@ class Flow(NamedTuple):
 ALL_CALLERS = ("in", "", 0)
 """The flow that adds up all that the pod was asked."""
 ALL_DATAGRAMS = ("out", "", 53)
-"""The flow whose `connections` are the UDP datagrams that it sent. It is left out if the kernel has counted none ever."""
+"""The flow of the UDP datagrams that it sent. It is left out if the kernel has never counted one."""
 
 
 class Watch(Effect):
@@ -49,9 +49,8 @@ class Watch(Effect):
         super().__init__(request)
         self._ended = threading.Event()
         self._traffic = defaultdict[_Connection, Counter[int]](Counter)
-        self._accepted = Counter[int]()
+        self._accepted, self._datagrams = Counter[int](), Counter[int]()
         self._listening: set[int] = set()
-        self._datagrams_at_first = _datagrams_so_far()
         self._thread = threading.Thread(target=self._poll, daemon=True)
 
     def place(self) -> str:
@@ -77,8 +76,8 @@ class Watch(Effect):
         flows = [
             Flow(*each, connections[each], [traffic[each][at] for at in slices]) for each in (ALL_CALLERS, *listed)
         ]
-        if datagrams := _datagrams_so_far():
-            flows.append(Flow(*ALL_DATAGRAMS, datagrams - self._datagrams_at_first, []))
+        if _datagrams_so_far():
+            flows.append(Flow(*ALL_DATAGRAMS, 0, [self._datagrams[at] for at in slices]))
         return Measure(connections.total(), "connections seen", json.dumps(flows, separators=(",", ":")))
 
     def remove(self) -> None:
@@ -90,7 +89,7 @@ class Watch(Effect):
         # The other end of a connection that is over may be another pod's address by now.
         over = {(own, other) for own, other, state in at_first if state != _ESTABLISHED}
         seen: set[tuple[str, str]] = set()
-        segments, accepted, current = _data_segments(), _accepted_so_far(), 0
+        segments, accepted, sent, current = _data_segments(), _accepted_so_far(), _datagrams_so_far(), 0
         while not self._ended.wait(SLICE_SECONDS / _POLLS_A_SLICE):
             for own, other, state in _sockets():
                 if state == _LISTENING:
@@ -103,7 +102,9 @@ class Watch(Effect):
                 for connection, count in segments.items():
                     self._traffic[connection][current] += max(0, count - before.get(connection, 0))
                 accepted_before, accepted = accepted, _accepted_so_far()
-                self._accepted[current], current = accepted - accepted_before, latest
+                sent_before, sent = sent, _datagrams_so_far()
+                self._accepted[current], self._datagrams[current] = accepted - accepted_before, sent - sent_before
+                current = latest
 
 
 def listening_ports() -> set[int]:
