@@ -47,15 +47,16 @@ class LaneRun:
         overhead = median(self._overheads or [OVERHEAD_SECONDS])
         left = Duration(max(10, round(sum(each.hold + overhead for each in (trial, *later)), -1)))
         self._recorder.note(f"{progress}, about {left} left: {trial.title}")
-        began, tries = clock.monotonic(), 0
+        began, outcomes = clock.monotonic(), list[Outcome]()
         own = [each for each in self._findings if each.trial == trial]
         while own:
             self.runner.forget(trial)
-            self._judge(trial, self._outcome_of(trial, own), own)
+            outcome = self._outcome_of(trial, own)
+            outcome.earlier, outcomes = outcomes, [*outcomes, outcome]
+            self._judge(trial, outcome, own)
             if self.health.problem:
                 raise Stopped(Verdict.INCONCLUSIVE, self.health.problem)
-            tries += 1
-            own = [each for each in own if each.status == "not-reproduced" and each.tries > tries]
+            own = [each for each in own if each.status == "not-reproduced" and each.tries > len(outcomes)]
         self._overheads.append(clock.monotonic() - began - trial.hold)
         # An injector takes memory from its pod.
         if not any(each.hold and each.component is trial.component for each in later):

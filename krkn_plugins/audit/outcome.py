@@ -77,6 +77,8 @@ class Outcome:
     """Set while the fault holds."""
     usual: Failures = NO_REQUESTS
     """Of earlier times with no fault."""
+    earlier: Sequence["Outcome"] = ()
+    """Of the same trial, if it is repeated."""
     broken_for: float | None = None
     """For how long requests went on failing after the fault, if they never stopped by themselves."""
     stayed_broken: bool = False
@@ -199,8 +201,14 @@ class Outcome:
 
     def failures(self, since: float | None = None, until: float = math.inf) -> Failures | None:
         """Of the requests that left in that time, if they are more than chance. By default, from the fault on."""
-        slices, before = self.slices(self.start if since is None else since, until), self.traffic(Stage.BEFORE)
-        found = Failures(sum(each["errors"] for each in slices), sum(each["requests"] for each in slices))
+        return self.beyond_chance(self.count(self.start if since is None else since, until))
+
+    def count(self, since: float, until: float) -> Failures:
+        slices = self.slices(since, until)
+        return Failures(sum(each["errors"] for each in slices), sum(each["requests"] for each in slices))
+
+    def beyond_chance(self, *counts: Failures) -> Failures | None:
+        found, before = Failures(*map(sum, zip(*counts, strict=True))), self.traffic(Stage.BEFORE)
         usual = (before.errors + self.usual.errors) / max(1, before.requests + self.usual.requests)
         return found if found.errors >= 2 + 4 * usual * found.requests else None
 

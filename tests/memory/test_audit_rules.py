@@ -439,13 +439,20 @@ def test_where_a_budget_refuses_the_eviction_the_container_is_killed(world, rule
     assert [each.action for each in faults(world)] == ["container-kill"]
 
 
-def test_a_stop_that_loses_requests_only_by_chance_is_tried_again(world):
-    shop = Shop(world, *web(pre_stop_seconds=0))
-    world.sender.script = lambda url: shop.get(url) if len(faults(world)) != 1 else Answer()
+def test_single_losses_add_up_over_several_evictions(world):
+    Shop(world, *web(pre_stop_seconds=0))
+    lost_in = {0}
 
-    audit_of(world, "ungraceful-stop").ends("failed", "1 proved")
+    def loses_one_in_each(url):
+        is_first = len(faults(world)) not in lost_in
+        lost_in.add(len(faults(world)))
+        return Answer(0) if is_first else Answer()
 
-    assert len(faults(world)) == 2
+    world.sender.script = loses_one_in_each
+
+    run = audit_of(world, "ungraceful-stop", rate=200).ends("failed", "1 proved")
+
+    assert "each of 2 pods was evicted, 2 of" in the_finding(run)["evidence"]
 
 
 def test_a_kill_does_not_stand_in_for_a_graceful_stop(world):

@@ -1,6 +1,7 @@
 import math
 from collections.abc import Iterator
 
+from krkn_plugins.audit.outcome import NO_REQUESTS, Failures
 from krkn_plugins.audit.public import Component, Fix, Outcome, Rule, Suspicion, Trial, evict
 from krkn_plugins.audit.spec_signs import pre_stop_of
 
@@ -25,15 +26,10 @@ class UngracefulStop(Rule):
         return evict(suspicion.component)
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
-        until, [old] = outcome.start + 1.5, outcome.victims
-        # A pod that ran on did not stop too soon.
-        if (old.gone_at or math.inf) > outcome.start + max(3, suspicion.component.grace_seconds - 1):
-            return None
-        if "readinessProbe" not in suspicion.component.container:
-            until = min([until, *(each.ready_at - 0.5 for each in outcome.newcomers if each.ready_at)])
-        # A request that is cut off halfway left before the eviction.
-        failures = outcome.failures(outcome.start - outcome.usual_answer_seconds, until)
-        return failures and f"in the {until - outcome.start:.1f}s after one of its pods was evicted, {failures}"
+        counts = [_around_the_stop(suspicion.component, each) for each in (*outcome.earlier, outcome)]
+        when = f"each of {len(counts)} pods" if outcome.earlier else "one of its pods"
+        failures = outcome.beyond_chance(*counts)
+        return failures and f"right after {when} was evicted, {failures}"
 
     def fix(self, suspicion: Suspicion) -> Fix:
         component = suspicion.component
@@ -45,3 +41,14 @@ class UngracefulStop(Rule):
         # The hook's time is taken from the grace period.
         grace = component.grace_seconds + _WAIT_SECONDS
         return Fix(advice, self.patch_pod(component, hook, terminationGracePeriodSeconds=grace))
+
+
+def _around_the_stop(component: Component, outcome: Outcome) -> Failures:
+    until, [old] = outcome.start + 1.5, outcome.victims
+    # A pod that ran on did not stop too soon.
+    if (old.gone_at or math.inf) > outcome.start + max(3, component.grace_seconds - 1):
+        return NO_REQUESTS
+    if "readinessProbe" not in component.container:
+        until = min([until, *(each.ready_at - 0.5 for each in outcome.newcomers if each.ready_at)])
+    # A request that is cut off halfway left before the eviction.
+    return outcome.count(outcome.start - outcome.usual_answer_seconds, until)
