@@ -52,6 +52,9 @@ def _with_their_reach(
         component.watched |= any(pod.name in names for pod in component.pods)
     if addresses := traffic.outside_addresses(watched):
         hosts = {host for each in components for host in each.hosts}
+        hosts |= {
+            each["spec"]["externalName"].removesuffix(".") for each in app.services if "externalName" in each["spec"]
+        }
         traffic.names = {**actions.names_of(addresses, sorted(hosts)), **traffic.names}
     traffic.add(watched)
 

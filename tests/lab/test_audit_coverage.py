@@ -2,6 +2,7 @@
 
 import json
 import signal
+from dataclasses import replace
 
 from tests.command import eventually
 from tests.lab.servers import text_at
@@ -20,9 +21,9 @@ def senders_of(space):
     return [name for verb, resource, name in space.writes("pods") if (verb, resource) == ("create", "pods")]
 
 
-def deploy_caller(space, repository, env, backends_space=None):
-    for name, own, home in (("backend", {}, backends_space or space), ("web", env, space)):
-        Twin(own, spec={"replicas": 1}, budget=None).deploy(home, f"{repository}:audit", name)
+def deploy_caller(space, repository, caller, backends_space=None):
+    for name, twin, home in (("backend", Twin(), backends_space or space), ("web", caller, space)):
+        replace(twin, spec={"replicas": 1}, budget=None).deploy(home, f"{repository}:audit", name)
         await_service(home, name)
 
 
@@ -50,10 +51,10 @@ def test_a_static_page_before_a_login_ends_inconclusive_and_says_why(space, repo
 
 
 def test_with_the_least_rights_its_trials_share_one_pod_and_one_injector(space, other_space, repository):
-    """The dependency is in another namespace, so it is cut by its name."""
+    """The dependency is in another namespace, and no spec names it, so its name is looked up."""
     host = f"backend.{other_space.name}.svc.cluster.local"
-    space.apply("v1", "Service", "backend", spec={"type": "ExternalName", "externalName": host})
-    deploy_caller(space, repository, {"WORK": "call", "FALLS_BACK": "yes"}, other_space)
+    searches = {"dnsConfig": {"searches": [host.removeprefix("backend.")]}}
+    deploy_caller(space, repository, Twin({"WORK": "call", "FALLS_BACK": "yes"}, pod=searches), other_space)
     least = space.least_account(space.file(space.document("Audit", prove=True, allowOutage=True)))
     flags = ("--rules", "no-reconnect,no-timeout,retry-storm", "--allow-outage", "--kubeconfig", least)
 
@@ -67,7 +68,7 @@ def test_with_the_least_rights_its_trials_share_one_pod_and_one_injector(space, 
 
 
 def test_without_the_right_to_attach_it_proves_the_same(space, repository):
-    deploy_caller(space, repository, CALLS)
+    deploy_caller(space, repository, Twin(CALLS))
     least = space.least_account(space.file(space.document("Audit", prove=True, allowOutage=True)))
     for role in space.get("roles")["items"]:
         for rule in role["rules"]:
@@ -83,10 +84,8 @@ def test_without_the_right_to_attach_it_proves_the_same(space, repository):
 
 def test_the_fault_of_a_killed_audit_ends_at_once(space, repository):
     """Its probe makes the trial last for a minute."""
-    deploy_caller(space, repository, CALLS)
     liveness = probe("/healthz", failureThreshold=25, timeoutSeconds=1, periodSeconds=2)
-    Twin(CALLS, {"livenessProbe": liveness}, spec={"replicas": 1}).deploy(space, f"{repository}:audit", "web")
-    await_service(space, "web")
+    deploy_caller(space, repository, Twin(CALLS, {"livenessProbe": liveness}))
     url = f"http://{space.get('service', 'web')['spec']['clusterIP']}/"
     flags = ("--rules", "liveness-needs-dependency", "--allow-outage", "--workloads", "web")
     run = audit(space, repository, *GENTLY, *flags).until_it_says("network-partition Pod")
