@@ -122,14 +122,15 @@ class Proving:
         trials = [finding.rule.trial(finding.suspicion), *finding.rule.further_trials(finding.suspicion)]
         if why := why_unfit(component, self._settings):
             raise NotTried(why)
+        reasons = [why for each in trials if (why := why_refused(each, self._settings))][:1]
         if dependency and not dependency.seen_on:
             advice = "; name a request that needs it with --url" * bool(component.services)
-            raise NotTried(f"no connection to {dependency.callee} was seen{advice}")
-        if finding.rule.needs_load and not trials[0].entry_in(self._app):
-            raise NotTried(why_unexercised(self._app, component, dependency))
+            reasons.insert(0, f"no connection to {dependency.callee} was seen{advice}")
+        elif finding.rule.needs_load and not trials[0].entry_in(self._app):
+            reasons.insert(0, str(why_unexercised(self._app, component, dependency)))
+        if reasons:
+            raise NotTried("; besides, ".join(reasons))
         for trial in trials:
-            if why := why_refused(trial, self._settings):
-                raise NotTried(why)
             require_evictable(trial)
             self._actions.require(trial)
         return trials

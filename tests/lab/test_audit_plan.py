@@ -102,7 +102,7 @@ def test_a_stop_names_the_pod_that_a_trial_left_failing(space, repository):
 
     stop = space.command("stop", "-n", space.name).ends(1)
 
-    [hit] = run.ends(1).report["scenarios"][-2]["targets"] or run.report["scenarios"][-1]["targets"]
+    [[hit]] = (each["targets"] for each in run.ends(1).report["scenarios"] if each["kind"] == "ConnectionReset")
     said = f"Pod {hit['name']} may be left failing"
     assert said in stop.output and said in run.report["message"], run.output
 
@@ -113,7 +113,7 @@ def test_a_printed_probe_leaves_an_app_with_a_udp_port_healthy(space, repository
     twin.deploy(space, f"{repository}:audit", "app")
     await_service(space, "app")
 
-    run = audit(space, repository, *GENTLY, "--rules", "no-readiness").ends(1, timeout=300)
+    run = audit(space, repository, *GENTLY, "--rules", "no-readiness").ends(0, timeout=300)
 
     [finding] = run.report["findings"]
     shell(*shlex.split(finding["fix"]))

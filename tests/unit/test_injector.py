@@ -2,17 +2,20 @@ import json
 import math
 import os
 import secrets
+import socket
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 
 from krkn_plugins.injector.effects.callers import spared_among
+from krkn_plugins.injector.effects.closed_connections import ClosedConnections
 from krkn_plugins.injector.effects.probe_traffic import packets_of_probes
 from krkn_plugins.injector.orders import Order, Progress
 from krkn_plugins.injector.protocol import EXIT_FAILED_BUT_CLEAN, STAMP_VARIABLE, VERSION, GoRequest, InjectorRequest
-from tests.command import Process
+from tests.command import Process, eventually
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the injector needs Linux")
 # What the tools say on a kernel that has neither nftables nor queues.
@@ -193,3 +196,14 @@ def test_an_ordered_fault_ends_with_the_process_that_took_the_order(tmp_path, ho
         server.terminate() if how == "a signal" else server.stdin.close()
 
         assert (server.wait(30), injector.mark.exists()) == (0, False)
+
+
+@needs_linux
+def test_a_connection_that_leaves_no_socket_behind_is_seen():
+    with closing(ClosedConnections()) as closed, socket.create_server(("127.0.0.1", 0)) as server:
+        with socket.create_connection(server.getsockname()) as client:
+            connection = client.getsockname(), server.getsockname()
+            server.accept()[0].close()
+            client.recv(1)
+
+        eventually(lambda: connection in closed.latest(), 10)

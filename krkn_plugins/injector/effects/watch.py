@@ -7,12 +7,13 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from typing import NamedTuple
 
 from krkn_plugins.injector.effect import Effect, EffectError, tool
+from krkn_plugins.injector.effects.closed_connections import ClosedConnections, Connection, End, end_of
 from krkn_plugins.injector.protocol import InjectorRequest, Measure
 
 SLICE_SECONDS = 0.25
@@ -20,9 +21,7 @@ _ESTABLISHED, _LISTENING = "01", "0A"
 _POLLS_A_SLICE = 5
 _MOST_REPORTED = 100
 
-_End = tuple[str, int]
-_Connection = tuple[_End, _End]
-"""The pod's own end first."""
+_FlowName = tuple[str, str, int]
 
 
 class Flow(NamedTuple):
@@ -33,7 +32,7 @@ class Flow(NamedTuple):
     """The one that was called."""
     connections: int
     traffic: list[int]
-    """The new connections and the segments with data, in each slice of time."""
+    """The connections that opened or closed, and the segments with data, in each slice of time."""
 
 
 ALL_CALLERS = ("in", "", 0)
@@ -48,7 +47,8 @@ class Watch(Effect):
     def __init__(self, request: InjectorRequest) -> None:
         super().__init__(request)
         self._ended = threading.Event()
-        self._traffic = defaultdict[_Connection, Counter[int]](Counter)
+        self._traffic = defaultdict[Connection, Counter[int]](Counter)
+        self._closed = defaultdict[_FlowName, Counter[int]](Counter)
         self._accepted, self._datagrams = Counter[int](), Counter[int]()
         self._listening: set[int] = set()
         self._thread = threading.Thread(target=self._poll, daemon=True)
@@ -61,16 +61,15 @@ class Watch(Effect):
         """Its detail lists the flows."""
         self._ended.set()
         self._thread.join()
-        connections, traffic = Counter[tuple[str, str, int]](), defaultdict[tuple[str, str, int], Counter[int]](Counter)
-        traffic[ALL_CALLERS] += self._accepted
-        for ((own, own_port), (other, port)), counts in self._traffic.items():
-            if other != own and not ip_address(other).is_loopback:
-                is_called = own_port in self._listening
-                flow = ("in", other, own_port) if is_called else ("out", other, port)
+        connections, traffic = Counter[_FlowName](), defaultdict[_FlowName, Counter[int]](Counter)
+        for connection, counts in self._traffic.items():
+            if flow := self._flow_of(connection):
                 connections[flow] += 1
                 traffic[flow] += counts
-                if is_called:
-                    traffic[ALL_CALLERS] += counts
+        for flow, counts in self._closed.items():
+            connections[flow] = max(connections[flow], counts.total())
+            traffic[flow] += counts
+        traffic[ALL_CALLERS] = sum((each for flow, each in traffic.items() if flow[0] == "in"), self._accepted)
         listed = sorted(connections, key=lambda each: (each[0] == "in", -connections[each]))[:_MOST_REPORTED]
         slices = range(int(seconds / SLICE_SECONDS))
         flows = [
@@ -83,7 +82,17 @@ class Watch(Effect):
     def remove(self) -> None:
         self._ended.set()
 
+    def _flow_of(self, connection: Connection) -> _FlowName | None:
+        (own, own_port), (other, port) = connection
+        if other == own or ip_address(other).is_loopback:
+            return None
+        return ("in", other, own_port) if own_port in self._listening else ("out", other, port)
+
     def _poll(self) -> None:
+        with closing(ClosedConnections()) as closed:
+            self._follow(closed)
+
+    def _follow(self, closed: ClosedConnections) -> None:
         began, at_first = time.monotonic(), list(_sockets())
         were_open = {(own, other) for own, other, _ in at_first}
         # The other end of a connection that is over may be another pod's address by now.
@@ -97,6 +106,8 @@ class Watch(Effect):
                 elif (own, other) not in over and (own, other) not in seen:
                     seen.add((own, other))
                     self._traffic[_end(own), _end(other)][current] += (own, other) not in were_open
+            for flow in filter(None, map(self._flow_of, closed.latest())):
+                self._closed[flow][current] += 1
             if (latest := int((time.monotonic() - began) / SLICE_SECONDS)) > current:
                 before, segments = segments, _data_segments()
                 for connection, count in segments.items():
@@ -118,7 +129,7 @@ def read_end(text: str) -> tuple[IPv4Address | IPv6Address, int]:
     return getattr(address, "ipv4_mapped", None) or address, int(port)
 
 
-def _data_segments() -> dict[_Connection, int]:
+def _data_segments() -> dict[Connection, int]:
     """Where the kernel does not tell, a connection that is kept alive seems idle, and so clears nothing."""
     found = {}
     with suppress(EffectError):
@@ -154,9 +165,8 @@ def _sockets() -> Iterator[tuple[str, str, str]]:
             yield own, other, state
 
 
-def _end(text: str) -> _End:
+def _end(text: str) -> End:
     """The kernel prints each four bytes of an address in the machine's order."""
     digits, _, port = text.partition(":")
     words = (int(digits[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(digits), 8))
-    address = ip_address(b"".join(words))
-    return str(getattr(address, "ipv4_mapped", None) or address), int(port, 16)
+    return end_of(b"".join(words), int(port, 16))
