@@ -28,6 +28,8 @@ _PORT = re.compile("[0-9]{1,5}")
 _CONTINUES_A_LIST = re.compile(r"""["']?\s*,\s*["']?""")
 
 _SCHEME_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
+_SCHEME_PORTS |= {"postgres": 5432, "postgresql": 5432, "mysql": 3306, "redis": 6379, "rediss": 6379, "nats": 4222}
+_SCHEME_PORTS |= {"amqp": 5672, "amqps": 5671, "mongodb": 27017}
 _SCHEMES_WITH_NO_HOST = {"file", "unix", "sqlite", "s3", "s3a", "gs", "classpath"}
 _RESOLVERS = {"dns", "xds", "kubernetes", "passthrough"}
 """gRPC's. The name to look up is in their path."""

@@ -191,14 +191,16 @@ class App:
     def shows(self, workload: str, dependency: Dependency | None = None) -> bool:
         return any(each.reach.shows(workload, dependency) for each in self.real_entries)
 
-    def entry_for(self, workload: str, dependency: Dependency | None = None) -> Entry | None:
-        """One that exercises it. Failing that, one that may lead to it, since errors would still be a proof."""
-        entries = sorted(self.entries, key=lambda each: each.is_health_check)
+    def entries_for(self, workload: str, dependency: Dependency | None = None) -> list[Entry]:
+        """All that exercise it, since one may get over what another does not. Failing that, one that may lead to it."""
         for call in (dependency, None):
-            if found := next((each for each in entries if each.reach.shows(workload, call)), None):
-                return found
+            found = [each for each in self.entries if each.reach.shows(workload, call)]
+            if found:
+                return [each for each in found if not each.is_health_check] or found[:1]
+        # Errors would still be a proof.
+        entries = sorted(self.entries, key=lambda each: each.is_health_check)
         is_called = any(each.seen_on and each.callee == workload for each in self.dependencies)
         for entry in entries:
             if is_called and workload in self.reached_from(entry.reach.answering):
-                return entry
-        return None if self.is_watched(workload) else next((each for each in entries if not each.workloads), None)
+                return [entry]
+        return [] if self.is_watched(workload) else [each for each in entries if not each.workloads][:1]

@@ -6,9 +6,10 @@ from functools import cache
 from ipaddress import ip_address
 
 from krkn_plugins.audit.addresses import Address, Mention, mentions_in, with_ports
-from krkn_plugins.audit.app import App
+from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.configuration import Configuration
+from krkn_plugins.audit.state import STORE_PORTS
 from krkn_plugins.model.objects import Json
 
 _IN_THE_CLUSTER = re.compile(r"\.svc(\..*)?$")
@@ -36,6 +37,7 @@ def add_declared(app: App, config_map: Callable[[str], Json]) -> None:
                     named.append((address, service))
                 elif address.is_clear and _is_outside(address.host, app.namespace):
                     component.hosts.add(address.host)
+                    _add_store(app, component, address)
         _add_calls(app, component, named)
 
 
@@ -65,6 +67,13 @@ def _is_outside(host: str, namespace: str) -> bool:
     except ValueError:
         return False
     return not (address.is_loopback or address.is_unspecified)
+
+
+def _add_store(app: App, component: Component, address: Address) -> None:
+    """Any other outside address counts only once it is seen, since many are just links."""
+    for port in sorted(STORE_PORTS.intersection((address.port,) if address.port else address.likely_ports))[:1]:
+        peers = {"hosts" if _DOMAIN_NAME.fullmatch(address.host) else "cidrs": [address.host], "ports": [port]}
+        app.add(Dependency(component.name, address.host, port, peers, may_be_http=False, declared=True))
 
 
 def _add_calls(app: App, component: Component, named: Iterable[tuple[Address, Json]]) -> None:

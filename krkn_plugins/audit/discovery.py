@@ -13,11 +13,15 @@ from krkn_plugins.audit.traffic import Burst, Span, Traffic, Watched
 from krkn_plugins.base import clock
 from krkn_plugins.injector.effects.watch import Flow
 
+_SLACK_SECONDS = 1
+
 
 def discover(app: App, actions: PlannedActions) -> None:
     entries, traffic = find_entries(app, actions), Traffic(app)
     components = [each for each in app.components.values() if Step(each.name, WATCH) in actions.plan.steps]
     app.entries = []
+    for each in components:
+        each.watched = True
     for first in range(0, len(entries) or 1, ENTRIES_A_WATCH):
         app.entries += _with_their_reach(entries[first : first + ENTRIES_A_WATCH], components, traffic, actions)
     if not actions.plan.urls:
@@ -47,9 +51,10 @@ def _with_their_reach(
         for each in (record.hits if record else ())
         if each.effect and each.effect.detail
     ]
-    names = {each.pod for each in watched}
+    until = max((each.span.until for each in bursts.values()), default=idle.until)
+    names = {each.pod for each in watched if each.until > until - _SLACK_SECONDS}
     for component in components:
-        component.watched |= any(pod.name in names for pod in component.pods)
+        component.watched &= any(pod.name in names for pod in component.pods)
     if addresses := traffic.outside_addresses(watched):
         hosts = {host for each in components for host in each.hosts}
         hosts |= {

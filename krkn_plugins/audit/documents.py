@@ -1,6 +1,7 @@
 """Trials as scenarios to run, and as files for those that proved something."""
 
 import re
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from krkn_plugins.model.secret import Url
 from krkn_plugins.model.spec import parse
 from krkn_plugins.model.values import Duration
 
-_REQUESTS_A_USER = 10
+REQUESTS_A_USER = 10
 _URL_VARIABLE = "AUDIT_URL"
 _KEPT_SETTINGS = ("optional", "allowOutage", "allowDataLoss", "minAvailable", "rate", "ignore")
 
@@ -35,7 +36,7 @@ def scenario_of(title: str, namespace: str, kind: type[Kind], fields: Json) -> S
 
 def load_on(entry: Entry, rate: int, timeout: float | None = None) -> Json:
     """Every request opens a connection, so that each pod behind the entry gets its share."""
-    users = max(1, rate // _REQUESTS_A_USER // (5 if timeout else 1))
+    users = max(1, rate // REQUESTS_A_USER // (5 if timeout else 1))
     own = {"requests": {"timeout": str(Duration(timeout))}} if timeout else {}
     return {"url": entry.url, "from": "cluster", "vus": users, "connections": "fresh", **own}
 
@@ -56,25 +57,25 @@ def saved_document(finding: Finding, app: App, settings: AuditSettings) -> Json:
     """It fails for as long as the weakness is there."""
     component, trial = finding.suspicion.component, finding.trial
     name = _name_of(f"{component.name} {finding.rule.name} {finding.suspicion.callee}")
-    entry, limits, blocks = _entry_of(finding, app), _limits_of(finding), {}
-    if trial and entry and limits is not None:
+    entries, limits, blocks = _entries_of(finding, app), _limits_of(finding), {}
+    urls = _saved_urls(entries, settings)
+    if trial and len(entries) == 1 and limits is not None:
         kind, fields = trial.kind, fields_of(trial, settings)
-        blocks["load"] = load_on(entry, settings.rate, trial.timeout) | limits | {"url": _saved_url(entry, settings)}
+        blocks["load"] = load_on(entries[0], settings.rate, trial.timeout) | limits | {"url": urls[0]}
         if not limits:
             fields.pop("allowRestarts", None)
     else:
-        kind, given = AUDIT_KIND, settings.as_data()
-        findings = (finding, *finding.shown_by[:1])
+        kind, given, findings = AUDIT_KIND, settings.as_data(), (finding, *finding.shown_by[:1])
         rules, workloads = {each.rule.name for each in findings}, {each.suspicion.component.name for each in findings}
         fields = {"prove": True, "retest": True, "rules": sorted(rules), "workloads": sorted(workloads)}
-        fields |= {"url": [_saved_url(entry, settings)]} if entry else {}
+        fields |= {"url": urls} if urls else {}
         fields |= {key: given[key] for key in _KEPT_SETTINGS if key in given}
     metadata = {"name": name, "namespace": app.namespace}
     return {"kind": kind, "metadata": metadata, "scenario": {"when": "once", **fields}, **blocks}
 
 
-def _entry_of(finding: Finding, app: App) -> Entry | None:
-    return finding.trial.entry_in(app) if finding.trial else app.entry_for(finding.suspicion.component.name)
+def _entries_of(finding: Finding, app: App) -> list[Entry]:
+    return finding.trial.entries_in(app) if finding.trial else app.entries_for(finding.suspicion.component.name)[:1]
 
 
 def _limits_of(finding: Finding) -> Json | None:
@@ -95,12 +96,20 @@ def _limits_of(finding: Finding) -> Json | None:
     return {key: str(value) for key, value in keys.items() if value is not None}
 
 
-def _saved_url(entry: Entry, settings: AuditSettings) -> Json | str:
+def _saved_urls(entries: Sequence[Entry], settings: AuditSettings) -> list[Json | str]:
     """A proof is meant for a repository, so it holds no login and no query."""
     given: dict[str, Url] = dict(zip(settings.revealed_urls(), settings.url, strict=True))
-    if (url := given.get(entry.url)) and url.source != "text":
-        return {url.source: url.content}
-    return entry.url if entry.url == entry.shown else {"env": _URL_VARIABLE}
+    urls: list[Json | str] = []
+    for position, entry in enumerate(entries):
+        if (url := given.get(entry.url)) and url.source != "text":
+            urls.append({url.source: url.content})
+        else:
+            urls.append(entry.url if entry.url == entry.shown else {"env": _variable_for(position)})
+    return urls
+
+
+def _variable_for(position: int) -> str:
+    return f"{_URL_VARIABLE}_{position + 1}" if position else _URL_VARIABLE
 
 
 def save(finding: Finding, app: App, settings: AuditSettings) -> Path:
@@ -108,9 +117,12 @@ def save(finding: Finding, app: App, settings: AuditSettings) -> Path:
     found = saved_document(finding, app, settings)
     weakness = f"{finding.suspicion.component.name} has the weakness {finding.rule.name}"
     text = f"# Fails while {weakness}. Run it with --repository.\n"
-    entry = _entry_of(finding, app)
-    if entry and _saved_url(entry, settings) == {"env": _URL_VARIABLE}:
-        text += f"# Set {_URL_VARIABLE} to {entry.shown}, with the login or query that the audit was given.\n"
+    entries = _entries_of(finding, app)
+    for position, url in enumerate(_saved_urls(entries, settings)):
+        if url == {"env": (variable := _variable_for(position))}:
+            text += (
+                f"# Set {variable} to {entries[position].shown}, with the login or query that the audit was given.\n"
+            )
     text += yaml.safe_dump(found, sort_keys=False)
     name = found["metadata"]["name"]
     path, numbers = Path(str(settings.save), f"{name}.yaml"), count(2)

@@ -1,5 +1,6 @@
 """Finds the addresses at which an app answers a GET."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
@@ -11,6 +12,7 @@ from krkn_plugins.audit.planned_actions import PlannedActions
 from krkn_plugins.model.objects import Json
 
 _HEALTH_PATHS = ("/healthz", "/health", "/readyz")
+_HEALTH_CHECK = re.compile(r"/_*(health(z|y|-?check)?|readyz?|readiness|livez|liveness|ping)/?$", re.IGNORECASE)
 
 
 def find_entries(app: App, actions: PlannedActions) -> list[Entry]:
@@ -20,10 +22,12 @@ def find_entries(app: App, actions: PlannedActions) -> list[Entry]:
 
 
 def _given(app: App, urls: Sequence[str], actions: PlannedActions) -> list[Entry]:
+    # A retest repeats the request that gave its proof, whatever that was.
+    checks = [] if actions.is_a_retest else [each for each in urls if _HEALTH_CHECK.search(urlsplit(each).path)]
     for url, reading in actions.get_once(urls).items():
         if reading.holds:
-            _note_answer(app, url, is_health_check=False)
-    return [_entry_at(app, url) for url in urls]
+            _note_answer(app, url, is_health_check=url in checks)
+    return [replace(_entry_at(app, url), is_health_check=url in checks) for url in urls]
 
 
 def _answering(app: App, actions: PlannedActions) -> list[Entry]:

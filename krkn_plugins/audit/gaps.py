@@ -1,15 +1,18 @@
 """What keeps an audit from passing, though none of its findings says so."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from krkn_plugins.audit.allowed import why_left_alone
 from krkn_plugins.audit.app import App, Dependency
+from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.coverage import what_was_sent
-from krkn_plugins.audit.rule import DependencyRule, all_rules
+from krkn_plugins.audit.rule import DependencyRule, Rule, all_rules
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.model.words import some
 from krkn_plugins.report import shape
+
+_LEAVE_OUT = "name only the other workloads with --workloads"
 
 
 def coverage_of(app: App, settings: AuditSettings, unchecked: Sequence[Dependency] | None) -> shape.Coverage:
@@ -24,10 +27,10 @@ def coverage_of(app: App, settings: AuditSettings, unchecked: Sequence[Dependenc
     )
     if unchecked is not None:
         exercised = app.exercised
-        own = [name for name, each in app.components.items() if not why_left_alone(each, settings)]
-        unreached = [name for name in own if name not in exercised]
+        own = [each for each in app.components.values() if not why_left_alone(each, settings)]
+        unreached = [each.name for each in own if each.name not in exercised]
         coverage["summary"] = what_was_sent(app, settings.rate, unreached)
-        coverage["gaps"] = [*_unsent(app, settings, unreached), *_unchecked(app, settings, unchecked)]
+        coverage["gaps"] = [*_unsent(app, settings, own), *_unchecked(app, settings, unchecked)]
         if app.unexamined and not settings.workloads:
             coverage["gaps"].append(
                 f"it did not look at {'; '.join(app.unexamined[:3])}; --workloads limits the audit to the others"
@@ -35,21 +38,30 @@ def coverage_of(app: App, settings: AuditSettings, unchecked: Sequence[Dependenc
     return coverage
 
 
-def _unsent(app: App, settings: AuditSettings, unreached: Sequence[str]) -> Iterator[str]:
+def _unsent(app: App, settings: AuditSettings, own: Sequence[Component]) -> Iterator[str]:
+    refused, exercised = f" ({some(app.refusals, 3)})" if app.refusals else "", app.exercised
+    rules = [each for each in settings.chosen_rules if issubclass(each, DependencyRule)]
+
+    def lacking(components: Iterable[Component], rules: Sequence[type[Rule]]) -> str:
+        names = (each.name for each in components if not all(settings.why_ignored(one.name, each) for one in rules))
+        return some(list(names), 8)
+
     if app.why_unwatched:
         yield f"not looked at: {app.why_unwatched}"
-    refused = f" ({some(app.refusals, 3)})" if app.refusals else ""
+    elif unwatched := lacking((each for each in own if not each.watched), rules):
+        why = "as for a pod on its node's network, or when a connection to the cluster breaks"
+        yield f"the connections of {unwatched} could not be watched, {why}; run it again, or {_LEAVE_OUT}"
     # What a workload calls shows only under load, so such a rule has nothing to suspect in one that was idle.
-    rules = [each for each in settings.chosen_rules if issubclass(each, DependencyRule)]
-    unknown = [
-        name for name in unreached if not all(settings.why_ignored(each.name, app.components[name]) for each in rules)
-    ]
-    if app.entries and not app.real_entries:
+    unreached = [each for each in own if each.name not in exercised]
+    if app.entries and not app.real_entries and (rules or any(each.needs_load for each in settings.chosen_rules)):
         yield f"only health checks answered, such as {app.entries[0].shown}{refused}, so name a real request with --url"
-    elif unknown:
+    elif servers := lacking((each for each in unreached if each.services), rules):
         sent = some((each.shown for each in app.real_entries), 3)
         lack = f"the requests to {sent} did not reach" if sent else "no entry point answered, so nothing reached"
-        yield f"{lack} {some(unknown, 8)}{refused}; name more with --url, or leave those out with --workloads"
+        yield f"{lack} {servers}{refused}; name more with --url, or {_LEAVE_OUT}"
+    need_load = [each for each in rules if each.needs_load]
+    if workers := lacking((each for each in unreached if not each.services), need_load):
+        yield f"no Service leads to {workers}, so no request shows its work; check that yourself, and {_LEAVE_OUT}"
     if any(each.only_optional for each in rules):
         called = {name for each in app.dependencies for name in (each.callee, each.service)}
         if uncalled := [each for each in settings.optional if each not in called]:

@@ -1,7 +1,7 @@
 """Brings the app back to health after a trial, as far as the plan allows."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from krkn_plugins.audit.app import App, Entry
 from krkn_plugins.audit.component import Component
@@ -37,18 +37,18 @@ class Health:
             self.unrecovered = Unrecovered(trial, outcome.hit, failing=outcome.still_fails)
 
     def restore(self, trial: Trial, outcome: Outcome) -> None:
-        entry = trial.entry_in(self._app)
+        entries = list(dict.fromkeys([*trial.entries_in(self._app), *self._app.entries_for(trial.component.name)]))
         problem = self._await_ready()
         if not problem and (outcome.ends_with_errors or not outcome.is_complete or not trial.has_load):
-            is_known = self._pair_of(trial) in self._stuck or self._stuck_callers(trial.component)
+            is_known = self._pair_of(trial) in self._stuck if trial.dependency else self._stuck_callers(trial.component)
             healed_by = outcome.end + (0 if is_known else _HEALS_WITHIN_SECONDS)
             if is_known and outcome.fails_altogether:
                 problem = "its requests went on failing"
             else:
-                problem = self._await_answers(entry, clock.Deadline(healed_by - clock.now()))
+                problem = self._await_answers(entries, clock.Deadline(healed_by - clock.now()))
         if problem:
             outcome.broken_for = clock.now() - outcome.end
-            problem = self._heal(trial, outcome, entry, problem)
+            problem = self._heal(trial, outcome, entries, problem)
             outcome.stayed_broken = bool(problem)
             if not trial.dependency and (problem or outcome.stuck_caller or self._stuck_callers(trial.component)):
                 trial.component.loss_breaks_the_app = True
@@ -59,7 +59,7 @@ class Health:
         if callers := self._app.callers_of(trial.component):
             self.problem += f"; a restart of its callers may help: {', '.join(each.name for each in callers)}"
 
-    def _heal(self, trial: Trial, outcome: Outcome, entry: Entry | None, problem: str | None) -> str | None:
+    def _heal(self, trial: Trial, outcome: Outcome, entries: Sequence[Entry], problem: str | None) -> str | None:
         """Replaces the pods that the trial is likely to have broken. Returns what is still wrong."""
         self._note_failing()
         own = [each.last for each in outcome.victims if trial.hold and not each.gone_at]
@@ -68,17 +68,17 @@ class Health:
             replaced += [self._replace(caller, pod) for pod in self._actions.live_pods(caller)]
         outcome.was_replaced = any(replaced)
         if outcome.was_replaced:
-            problem = self._await_ready() or self._await_answers(entry, clock.Deadline(_HEALS_WITHIN_SECONDS))
+            problem = self._await_ready() or self._await_answers(entries, clock.Deadline(_HEALS_WITHIN_SECONDS))
             outcome.cured_by_replacement = not problem
             if not problem and (pair := self._pair_of(trial)):
                 self._stuck.add(pair)
-        if problem and not trial.dependency and (stuck := self._find_stuck_caller(trial.component, entry)):
+        if problem and not trial.dependency and (stuck := self._find_stuck_caller(trial.component, entries)):
             outcome.stuck_caller = stuck
             self._stuck.add((stuck, trial.component.name))
             return None
         if problem and not outcome.was_replaced:
             deadline = clock.Deadline(self._settings.recovery_timeout)
-            return self._await_ready() or self._await_answers(entry, deadline)
+            return self._await_ready() or self._await_answers(entries, deadline)
         return problem
 
     @staticmethod
@@ -88,13 +88,13 @@ class Health:
     def _stuck_callers(self, callee: Component) -> list[Component]:
         return [self._app.components[caller] for caller, called in sorted(self._stuck) if called == callee.name]
 
-    def _find_stuck_caller(self, callee: Component, entry: Entry | None) -> str | None:
+    def _find_stuck_caller(self, callee: Component, entries: Sequence[Entry]) -> str | None:
         """Replaces the pods of one caller after another, since one may have kept a dead connection or address."""
         if self._await_ready():
             return None
         for caller in self._app.callers_of(callee):
             replaced = all(self._replace(caller, pod) for pod in self._actions.live_pods(caller))
-            if replaced and not (self._await_ready() or self._await_answers(entry, clock.Deadline(_SETTLE_SECONDS))):
+            if replaced and not (self._await_ready() or self._await_answers(entries, clock.Deadline(_SETTLE_SECONDS))):
                 return caller.name
         return None
 
@@ -120,9 +120,10 @@ class Health:
                 return "; ".join(short) or None
             self._context.cancel.sleep(0.5)
 
-    def _await_answers(self, entry: Entry | None, deadline: clock.Deadline) -> str | None:
-        while entry and (problem := self._actions.control(entry).problem):
-            self._note_failing()
-            if deadline.passed:
-                return problem
+    def _await_answers(self, entries: Sequence[Entry], deadline: clock.Deadline) -> str | None:
+        for entry in entries:
+            while problem := self._actions.control(entry).problem:
+                self._note_failing()
+                if deadline.passed:
+                    return problem
         return None

@@ -33,7 +33,7 @@ class LaneRun:
         app: App,
         settings: AuditSettings,
         actions: PlannedActions,
-        usual: dict[Entry | None, Failures],
+        usual: dict[Entry, Failures],
     ) -> None:
         self.lane, self._findings, self._app, self._settings, self._actions = lane, findings, app, settings, actions
         self._recorder = actions.context.recorder
@@ -96,7 +96,7 @@ class LaneRun:
         is_cut_off = self._app.shows(dependency.caller, dependency) and not dependency.may_have_other_addresses
         if outcome.failures(until=outcome.end):
             dependency.need = "hard"
-        elif is_cut_off and outcome.is_complete and not outcome.is_doubted:
+        elif is_cut_off and outcome.is_complete and not (outcome.is_doubted or outcome.was_cut_short):
             dependency.need = "soft"
 
     def _blame(self, caller: str, callee: str, trial: Trial, outcome: Outcome) -> None:

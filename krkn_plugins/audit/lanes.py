@@ -27,7 +27,7 @@ def lanes_of(app: App, trials: Sequence[Trial]) -> list[Lane]:
         links.append({name, *(f"Service {each['metadata']['name']}" for each in component.services)})
         links.append({name, *(f"budget {each['metadata']['name']}" for each in component.budgets)})
         links.append({name, *(f"claim {each.claim}" for each in component.mounts if each.claim)})
-    links += ({each.component.name, entry.url} for each in trials if (entry := each.entry_in(app)))
+    links += ({each.component.name, entry.url} for each in trials for entry in each.entries_in(app))
     group_of: dict[str, set[str]] = {}
     for link in links:
         group = max((group_of.get(each, set()) for each in link), key=len)

@@ -1,7 +1,7 @@
 """What was seen around one trial."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -16,6 +16,7 @@ from krkn_plugins.report.json_report import scenario_as_json
 from krkn_plugins.report.scenario_record import ScenarioRecord
 
 CLEAN_ERROR_RATE = 0.01
+LOST_RESULTS = "a part of the load's results was lost; run the audit again"
 _LAST_SECONDS, _SETTLE_SECONDS = 1.5, 0.5
 
 
@@ -24,6 +25,13 @@ class Stopped(Exception):
 
     def __init__(self, verdict: Verdict, message: str, record: ScenarioRecord | None = None) -> None:
         self.result, self.record = Result(verdict, message), record
+
+
+class Halted(Stopped):
+    """A trial that ran beside it has stopped the audit."""
+
+    def __init__(self) -> None:
+        super().__init__(Verdict.INCONCLUSIVE, "the audit has stopped")
 
 
 @dataclass
@@ -66,6 +74,10 @@ class Failures(NamedTuple):
 NO_REQUESTS = Failures(0, 0)
 
 
+def total_of(counts: Iterable[Failures]) -> Failures:
+    return Failures(*map(sum, zip(NO_REQUESTS, *counts, strict=True)))
+
+
 @dataclass
 class Outcome:
     record: ScenarioRecord
@@ -79,6 +91,8 @@ class Outcome:
     """Of earlier times with no fault."""
     earlier: Sequence["Outcome"] = ()
     """Of the same trial, if it is repeated."""
+    was_cut_short: bool = False
+    """Its fault ended before its time, and neither the audit nor the end of its container was the cause."""
     broken_for: float | None = None
     """For how long requests went on failing after the fault, if they never stopped by themselves."""
     stayed_broken: bool = False
@@ -184,6 +198,8 @@ class Outcome:
             return f"no fault was injected: {self.trouble_before or self.record.message}"
         was_felt = any(each.effect and each.effect.observed for each in self.record.hits)
         if not (self.effect or (was_felt and self.failures())):
+            if not self.is_complete:
+                return LOST_RESULTS
             if self.record.verdict is Verdict.INCONCLUSIVE and all(each.effect for each in self.record.hits):
                 return "its fault had no effect, since no traffic met it; name a request that needs it with --url"
             return self.record.message
@@ -208,7 +224,7 @@ class Outcome:
         return Failures(sum(each["errors"] for each in slices), sum(each["requests"] for each in slices))
 
     def beyond_chance(self, *counts: Failures) -> Failures | None:
-        found, before = Failures(*map(sum, zip(*counts, strict=True))), self.traffic(Stage.BEFORE)
+        found, before = total_of(counts), self.traffic(Stage.BEFORE)
         usual = (before.errors + self.usual.errors) / max(1, before.requests + self.usual.requests)
         return found if found.errors >= 2 + 4 * usual * found.requests else None
 

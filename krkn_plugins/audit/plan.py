@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from krkn_plugins.audit.allowed import kind_of, may_lose_data, require_evictable, why_left_alone, why_refused, why_unfit
 from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component
+from krkn_plugins.audit.documents import REQUESTS_A_USER
 from krkn_plugins.audit.findings import suspicions_of
 from krkn_plugins.audit.rule import BudgetRule, NotTried
 from krkn_plugins.audit.settings import AuditSettings
@@ -80,6 +81,8 @@ class AuditPlan:
         if self.urls or self.origins:
             aim = ", ".join(map(shown_url, self.urls)) or "the entry points"
             yield f"Send up to {self.rate} GETs a second from a pod of its own to {aim}, and so to all that they call."
+            if (len(self.urls) or len(self.origins)) > self.rate // REQUESTS_A_USER:
+                yield f"Send more only where a trial needs many entry points: {REQUESTS_A_USER} a second to each."
             yield "Follow a redirect with a further GET, unless it leads to another scheme, host or port."
         by_workload = defaultdict[str, list[str]](list)
         for step, words in self.steps.items():
@@ -88,7 +91,7 @@ class AuditPlan:
             yield f"In {workload}: {'; '.join(dict.fromkeys(wordings))}."
         if any(each.action == WATCH or each.hold for each in self.steps):
             yield "Add ephemeral containers to the pods that it watches or faults, which stay listed there."
-            yield "Look up the names of the addresses outside the namespace that those pods call."
+            yield "Look up the hosts outside the namespace that those pods call, or that their settings name."
         if len({each.workload for each in self.steps if each.pods}) > 1:
             yield f"Run up to {MOST_LANES} trials at a time, each with its own GETs, on workloads that share nothing."
         yield from dict.fromkeys(each.side_effect for each in self.steps if each.side_effect)
@@ -142,10 +145,10 @@ def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
 def _with_a_dependency_each(app: App, own: Sequence[Component]) -> App:
     """Dependencies are known only after the watch, so the rules are asked what they would do with any one."""
     optional = next(iter(app.optional), None)
-    without_dependencies = replace(app)
+    copy = replace(app)
     for each in own:
-        without_dependencies.add(Dependency(each.name, "a dependency", 0, {}, service=optional, seen_on=[each.name]))
-    return without_dependencies
+        copy.add(Dependency(each.name, "a dependency", 0, {}, service=optional, seen_on=[each.name]))
+    return copy
 
 
 def _worded(trial: Trial, tries: int) -> str:

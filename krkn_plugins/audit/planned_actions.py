@@ -8,11 +8,11 @@ from krkn_plugins.audit.allowed import kind_of
 from krkn_plugins.audit.app import App, Entry
 from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.documents import fields_of, load_on, scenario_of
-from krkn_plugins.audit.outcome import CLEAN_ERROR_RATE, Outcome, Stopped
+from krkn_plugins.audit.outcome import CLEAN_ERROR_RATE, Halted, Outcome, Stopped
 from krkn_plugins.audit.plan import ASK, IDLE_SECONDS, MOST_LANES, REPLACE, WATCH, WATCHED_PODS, AuditPlan, Step
 from krkn_plugins.audit.rule import NotTried
 from krkn_plugins.audit.settings import AuditSettings
-from krkn_plugins.audit.trial import Trial, evict, kill
+from krkn_plugins.audit.trial import Trial, take_away
 from krkn_plugins.audit.trials import Trials
 from krkn_plugins.authoring.in_pod_kind import TimedKind
 from krkn_plugins.authoring.kind import Kind
@@ -70,11 +70,24 @@ class PlannedActions:
         heaviest = Load.model_validate(load_on(Entry("https://entry", ()), settings.rate))
         self._sender = SharedAgent(self.context, self._sharing, MOST_LANES * heaviest.mebibytes_of_a_sender)
         self._leftovers: list[str] = []
+        self._is_halted = False
 
     @property
     def may_run_together(self) -> bool:
         """A policy's limits and a steady state are about all that happens in the namespace at one time."""
         return not (self._guards or self.context.has_policies)
+
+    @property
+    def is_a_retest(self) -> bool:
+        return self._settings.retest
+
+    def halt(self) -> None:
+        """No further trial starts. Pods may still be replaced, to heal the app."""
+        self._is_halted = True
+
+    def require_no_halt(self) -> None:
+        if self._is_halted:
+            raise Halted
 
     def end_injectors(self, component: Component) -> None:
         self._sharing.end_injectors(component.workload.as_owner)
@@ -148,9 +161,9 @@ class PlannedActions:
 
     def control(self, entry: Entry, seconds: float = 0) -> Outcome:
         """The load with no fault."""
-        outcome = Outcome(record := self._run("control", DevDemo, {"wait": f"{seconds}s"}, entry))
+        outcome = Outcome(record := self._run("control", DevDemo, {"wait": f"{seconds}s"}, [entry]))
         # It would be wrong both to go on and to heal.
-        if record.verdict is Verdict.INCONCLUSIVE and not outcome.is_complete:
+        if not record.load or (record.verdict is Verdict.INCONCLUSIVE and not outcome.is_complete):
             raise Stopped(Verdict.INCONCLUSIVE, f"a control could not show the app's health: {record.message}")
         return outcome
 
@@ -158,17 +171,18 @@ class PlannedActions:
         self, trial: Trial, pod: Pod | None, is_enough: Callable[[ScenarioRecord], bool] | None = None
     ) -> ScenarioRecord:
         """Without a `pod`, the victims are drawn from the workload."""
+        self.require_no_halt()
         self.require(trial)
         self._require_own(trial.component, pod)
         fields = fields_of(trial, self._settings, pod.name if pod else None)
-        entry = trial.entry_in(self._app) if trial.has_load else None
-        return self._run(trial.title, kind_of(trial), fields, entry, trial, is_enough)
+        entries = trial.entries_in(self._app) if trial.has_load else ()
+        return self._run(trial.title, kind_of(trial), fields, entries, trial, is_enough)
 
     def replace_pod(self, component: Component, pod: Pod) -> bool:
         """Whether the guards let it go."""
         self._require(Step(component.name, REPLACE), f"replace the pods of {component.name}")
         self._require_own(component, pod)
-        removal = kill(component) if component.is_blocked(pod) else evict(component)
+        removal = take_away(component)
         record = self._run(f"replace {pod.name}", kind_of(removal), fields_of(removal, self._settings, pod.name))
         done = "was replaced" if record.hits else f"could not be replaced: {record.message}"
         self.context.recorder.note(f"the app had not recovered, and {pod.target} {done}")
@@ -204,26 +218,28 @@ class PlannedActions:
     def _measured(self) -> Measurements:
         return Measurements(leftovers=self._leftovers)
 
-    def _sending(self, trial: Trial | None) -> Sending:
-        """Its waits are short, since Health has seen the app work before each trial, and waits for it afterwards."""
+    def _load_on(self, entries: Sequence[Entry], trial: Trial | None) -> Load:
+        """They share the rate. Its waits are short, since Health sees the app work before and after each trial."""
+        parts = []
+        for entry in entries:
+            self._require_url(entry.url)
+            fields = load_on(entry, self._settings.rate // len(entries), trial.timeout if trial else None)
+            parts.append(Load.model_validate(fields | {"maxErrorRate": CLEAN_ERROR_RATE}))
         # A new pod, or the exit of an old one, takes longer to show than the end of a fault that is held.
         tail = TAIL_SECONDS if trial and not trial.hold else _TAIL_SECONDS
-        return Sending(self._sender.agent_for, _LEAD_SECONDS if trial else 0, tail, _TAIL_SECONDS)
+        sending = Sending(self._sender.agent_for, _LEAD_SECONDS if trial else 0, tail, _TAIL_SECONDS, parts)
+        return parts[0].model_copy(update={"pods": len(parts), "vus": len(parts) * parts[0].vus}).sent_as(sending)
 
     def _run(
         self,
         title: str,
         kind: type[Kind],
         fields: Json,
-        entry: Entry | None = None,
+        entries: Sequence[Entry] = (),
         trial: Trial | None = None,
         is_enough: Callable[[ScenarioRecord], bool] | None = None,
     ) -> ScenarioRecord:
-        around = list(self._guards)
-        if entry:
-            self._require_url(entry.url)
-            load = load_on(entry, self._settings.rate, trial.timeout if trial else None)
-            around.append(Load.model_validate(load | {"maxErrorRate": CLEAN_ERROR_RATE}).sent_as(self._sending(trial)))
+        around = [*self._guards, self._load_on(entries, trial)] if entries else self._guards
         scenario = scenario_of(title, self._app.namespace, kind, fields)
         return self._trials.run(
             replace(scenario, middlewares=tuple(sorted(around, key=lambda each: each.depth))), is_enough

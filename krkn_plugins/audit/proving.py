@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import count
+from itertools import chain, count
 
 from krkn_plugins.audit.allowed import require_evictable, why_refused, why_unfit
 from krkn_plugins.audit.app import App, Dependency, Entry
@@ -12,7 +12,7 @@ from krkn_plugins.audit.findings import suspicions_of
 from krkn_plugins.audit.lane_run import LaneRun, note_proof
 from krkn_plugins.audit.lanes import lanes_of, one_lane
 from krkn_plugins.audit.left_failing import report_left_failing
-from krkn_plugins.audit.outcome import Failures, Outcome, Stopped
+from krkn_plugins.audit.outcome import Failures, Halted, Outcome, Stopped
 from krkn_plugins.audit.plan import MOST_LANES
 from krkn_plugins.audit.planned_actions import PlannedActions
 from krkn_plugins.audit.rule import BudgetRule, NotTried
@@ -34,7 +34,7 @@ class Proving:
         self._recorder = actions.context.recorder
         self._lanes: list[LaneRun] = []
         self._stops: list[Result] = []
-        self._usual: dict[Entry | None, Failures] = {}
+        self._usual: dict[Entry, Failures] = {}
         self.findings = suspicions_of(app, settings)
 
     @property
@@ -104,9 +104,15 @@ class Proving:
         numbers = count(1)
 
         def run(lane: LaneRun) -> None:
-            for position in range(len(lane.lane.trials)):
-                if not self._stops:
+            try:
+                for position in range(len(lane.lane.trials)):
+                    self._actions.require_no_halt()
                     lane.try_one(position, f"trial {next(numbers)} of {len(trials)}")
+            except Halted:
+                return
+            except BaseException:
+                self._actions.halt()
+                raise
 
         in_parallel(lambda lane: self._noting_a_stop(partial(run, lane)), self._lanes, MOST_LANES)
 
@@ -126,7 +132,7 @@ class Proving:
         if dependency and not dependency.seen_on:
             advice = "; name a request that needs it with --url" * bool(component.services)
             reasons.insert(0, f"no connection to {dependency.callee} was seen{advice}")
-        elif finding.rule.needs_load and not trials[0].entry_in(self._app):
+        elif finding.rule.needs_load and not trials[0].entries_in(self._app):
             reasons.insert(0, str(why_unexercised(self._app, component, dependency)))
         if reasons:
             raise NotTried("; besides, ".join(reasons))
@@ -138,8 +144,8 @@ class Proving:
     def _require_clean_control(self, trials: Sequence[Trial]) -> None:
         app, settings = self._app, self._settings
         # With no trial to run, an audit must still not pass on an app that is down.
-        found = [each.entry_in(app) for each in trials] or map(app.entry_for, settings.workloads or app.components)
-        for entry in dict.fromkeys([*filter(None, found), *(app.entries if settings.url else ())]):
+        found = [each.entries_in(app) for each in trials] or map(app.entries_for, settings.workloads or app.components)
+        for entry in dict.fromkeys([*chain.from_iterable(found), *(app.entries if settings.url else ())]):
             control = self._actions.control(entry, _CONTROL_SECONDS)
             if why := control.problem:
                 raise Stopped(Verdict.INCONCLUSIVE, f"no fault was injected, since the control was not clean: {why}")

@@ -30,6 +30,10 @@ class Watched(NamedTuple):
     since: float
     flows: Sequence[Flow]
 
+    @property
+    def until(self) -> float:
+        return self.since + SLICE_SECONDS * max((len(each.traffic) for each in self.flows), default=0)
+
 
 class Span(NamedTuple):
     since: float
@@ -131,7 +135,7 @@ class Traffic:
     def _looks_nothing_up(self, workload: str, burst: Burst) -> bool:
         pods = [each.name for each in self.app.components[workload].pods if each.name in self._asked]
         slices = burst.span.slices[_WARM_UP_SLICES:]
-        is_known = pods and self._counted.issuperset(pods)
+        is_known = self.app.components[workload].watched and pods and self._counted.issuperset(pods)
         return bool(is_known) and not any(self._lookups[pod][at] for pod in pods for at in slices)
 
     def _asked_of(self, component: Component) -> list[Series]:

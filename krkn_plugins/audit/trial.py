@@ -32,8 +32,8 @@ class Trial:
     """Whether failed requests mean that the dependency is hard. Such a trial runs before the dependency's others."""
     has_load: bool = field(default=True, compare=False)
 
-    def entry_in(self, app: App) -> Entry | None:
-        return app.entry_for(self.component.name, self.dependency)
+    def entries_in(self, app: App) -> list[Entry]:
+        return app.entries_for(self.component.name, self.dependency)
 
     @property
     def stage(self) -> tuple[bool, bool]:

@@ -1,11 +1,12 @@
 """Runs one trial at a time on a healthy app, and gathers what was seen around it."""
 
+import math
 from collections.abc import Callable
 
 from krkn_plugins.audit.allowed import kind_of
 from krkn_plugins.audit.app import App, Entry
 from krkn_plugins.audit.health import Health
-from krkn_plugins.audit.outcome import NO_REQUESTS, Failures, Outcome, PodLife, Stopped
+from krkn_plugins.audit.outcome import NO_REQUESTS, Failures, Outcome, PodLife, Stopped, total_of
 from krkn_plugins.audit.planned_actions import PlannedActions
 from krkn_plugins.audit.pod_lives import new_events, watching
 from krkn_plugins.audit.trial import LONGEST_HOLD, Trial
@@ -20,7 +21,7 @@ _RESTART_SECONDS = 15
 
 
 class TrialRunner:
-    def __init__(self, app: App, actions: PlannedActions, health: Health, usual: dict[Entry | None, Failures]) -> None:
+    def __init__(self, app: App, actions: PlannedActions, health: Health, usual: dict[Entry, Failures]) -> None:
         """`usual` is kept up with the clean time before each fault, since any one of those is short."""
         self._app, self._actions, self._health, self._context = app, actions, health, actions.context
         self._usual = usual
@@ -30,20 +31,24 @@ class TrialRunner:
         if trial not in self._outcomes:
             self._outcomes[trial] = outcome = self._run(trial, is_certain)
             if outcome.hit:
-                before, entry = outcome.traffic(Stage.BEFORE), trial.entry_in(self._app)
-                self._usual[entry] = Failures(
-                    outcome.usual.errors + before.errors, outcome.usual.requests + before.requests
-                )
+                before = outcome.traffic(Stage.BEFORE)
+                for entry in trial.entries_in(self._app)[:1]:
+                    self._usual[entry] = total_of([self._usual_at(entry), Failures(before.errors, before.requests)])
                 self._health.restore(trial, outcome)
         return self._outcomes[trial]
 
     def _run(self, trial: Trial, is_certain: Callable[[Outcome], bool]) -> Outcome:
-        victims, usual = set[str](), self._usual.get(trial.entry_in(self._app), NO_REQUESTS)
+        victims, usual = set[str](), total_of(map(self._usual_at, trial.entries_in(self._app)))
+        first_asked_at, due_seconds = math.inf, trial.hold - 1.0
 
         def is_enough(record: ScenarioRecord) -> bool:
+            nonlocal first_asked_at, due_seconds
             victims.update(each.target.name for each in record.hits)
             so_far = Outcome(record, list(lives.values()), list(events), clock.now(), usual)
-            return bool(so_far.victims) and is_certain(so_far)
+            first_asked_at = min(first_asked_at, clock.now()) if so_far.victims else math.inf
+            if is_over := bool(so_far.victims) and is_certain(so_far):
+                due_seconds = min(due_seconds, clock.now() - first_asked_at - _POLL_SECONDS)
+            return is_over
 
         with watching(self._context, trial.component) as lives, new_events(self._context, victims) as events:
             try:
@@ -57,7 +62,12 @@ class TrialRunner:
             self._health.note_fault(trial, outcome)
             self._await_ends(trial, outcome, [lives[uid] for uid in outcome.hit if uid in lives])
         outcome.lives = list(lives.values())
+        was_restarted = any(each.restarted_at for each in outcome.victims)
+        outcome.was_cut_short = outcome.end - outcome.start < due_seconds and not was_restarted
         return outcome
+
+    def _usual_at(self, entry: Entry) -> Failures:
+        return self._usual.get(entry, NO_REQUESTS)
 
     def forget(self, trial: Trial) -> None:
         self._outcomes.pop(trial, None)

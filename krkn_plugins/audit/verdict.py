@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from krkn_plugins.audit.coverage import why_unexercised
-from krkn_plugins.audit.outcome import Outcome, Stopped
+from krkn_plugins.audit.outcome import LOST_RESULTS, Outcome, Stopped
 from krkn_plugins.audit.rule import NotTried, Rule, Suspicion, Unprovable
 from krkn_plugins.audit.trial import Trial
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
@@ -40,7 +40,8 @@ class Finding:
         return self.status == "suspected" and not self.reason
 
     def leave_untried(self, why: NotTried) -> None:
-        self.status, self.reason = "suspected" if isinstance(why, Unprovable) else "not-tried", str(why)
+        self.status = "suspected" if isinstance(why, Unprovable) else "not-tried"
+        self.evidence, self.reason = "", str(why)
 
     def judge(self, outcome: Outcome, further: Sequence[Outcome] = ()) -> None:
         """It stays open while its evidence waits for the outcomes of the further trials."""
@@ -66,6 +67,9 @@ class Finding:
         if evidence := rule.confirm(suspicion, outcome, further) if further else rule.judge(suspicion, outcome):
             waits = self.further_trials and not further and rule.needs_confirmation(suspicion, outcome)
             return ("suspected", "") if waits else ("proved", evidence)
+        for each in (outcome, *further):
+            if each.was_cut_short:
+                raise NotTried(f"its fault ended after only {each.end - each.start:.0f}s; run the audit again")
         if rule.needs_load:
             for each in (outcome, *further):
                 _require_load(each)
@@ -80,7 +84,7 @@ class Finding:
 def _require_load(outcome: Outcome) -> None:
     load = outcome.record.load
     if not outcome.is_complete:
-        raise NotTried("a part of the load's results was lost; run the audit again")
+        raise NotTried(LOST_RESULTS)
     if not (load and load.kept_rate and load.stages[Stage.DURING].requests):
         raise NotTried("the load did not cover the fault at its rate; try a lower --rate")
     if outcome.is_doubted:

@@ -54,7 +54,8 @@ class Server:
         signal.signal(signal.SIGTERM, lambda *_: self._lines.put(None))
         threading.Thread(target=self._read_input, daemon=True).start()
         followers, injectors = [], []
-        with suppress(Empty):
+        # The last line may be cut off, and the faults must end whatever goes wrong.
+        with suppress(Empty, ValueError, TypeError, OSError):
             while (line := self._lines.get(timeout=ENDS_AFTER_SILENCE_SECONDS)) is not None:
                 if not line.strip():
                     continue

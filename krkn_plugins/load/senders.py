@@ -1,6 +1,6 @@
 """Where a load leaves from: this process, or pods."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
@@ -57,12 +57,13 @@ SEND_LOAD = Work("load", LoadJob, Batch, _send)
 
 @contextmanager
 def from_pods(
-    spec: LoadSpec, receiver: Receiver, context: Context, leftovers: list[str], agent_for: AgentFor
+    specs: Sequence[LoadSpec], receiver: Receiver, context: Context, leftovers: list[str], agent_for: AgentFor
 ) -> Iterator[None]:
+    """One for each spec. They may be the same, which its pods then share."""
     clock_offset, pods = context.api.now() - clock.now(), []
-    for sender in range(spec.pods):
-        job = LoadJob(load=spec, sender=sender, clock_offset=clock_offset)
+    for sender, spec in enumerate(specs):
+        job = LoadJob(load=spec, sender=sender % spec.pods, clock_offset=clock_offset)
         listener = Listener(SEND_LOAD, partial(receiver.on_batch, sender), partial(receiver.on_loss, sender))
         pods.append(agent_for(context, job, listener, partial(receiver.on_end, sender)))
-    with running(pods, leftovers, spec.mebibytes_of_a_sender):
+    with running(pods, leftovers, specs[0].mebibytes_of_a_sender):
         yield

@@ -1,7 +1,7 @@
 """The load of one tick: it starts before the fault and ends after the recovery. What it found goes to `measured`."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple, NoReturn, Self, TypeVar
@@ -41,6 +41,8 @@ class Sending(NamedTuple):
     lead_seconds: float = LEAD_SECONDS
     tail_seconds: float = TAIL_SECONDS
     patience_after_a_breach: float = _PATIENCE_AFTER_A_BREACH_SECONDS
+    parts: Sequence[LoadSpec] = ()
+    """One for each of its pods, if they do not all send the same."""
 
 
 class Session:
@@ -72,7 +74,8 @@ class Session:
         spec, context = self._spec, self._context
         self._client = client_for(spec)
         if spec.origin is Origin.CLUSTER:
-            self._sending.enter_context(from_pods(spec, self, context, self._measured.leftovers, self._how.agent_for))
+            parts = self._how.parts or [spec] * spec.pods
+            self._sending.enter_context(from_pods(parts, self, context, self._measured.leftovers, self._how.agent_for))
         else:
             self._sending.enter_context(from_here(self._client, self, context.cancel, lambda: self._is_whole))
         if spec.duration:  # A pod on a lost node would be awaited for ever.

@@ -83,7 +83,7 @@ class SharedAgent:
         with self._starting:
             if not (self._sharing.is_refused or (self._input and self._input.is_open)):
                 self._start()
-            if not self._input:
+            if not (self._input and self._input.is_open):
                 return AgentPod(context, job, listener, on_end)
             number = next(self._numbers)
             self._jobs[number] = _Job(number, self._input, context, job, listener, on_end)

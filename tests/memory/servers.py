@@ -16,6 +16,8 @@ class Call:
     tries: int = 1
     has_fallback: bool = False
     reconnects: bool = True
+    pauses_for: float = 0
+    """After a reset, as a circuit breaker does."""
     survives_silence: bool = True
     keeps_address: bool = False
     """It goes on calling the pod that it reached first."""
@@ -61,6 +63,9 @@ class Server:
     """Its minAvailable."""
     opts_out: bool = False
     has_service: bool = True
+    env: dict | None = None
+    """In place of the hosts that it calls."""
+    on_host_network: bool = False
     needs_login: bool = False
     """Its whole request is for the kubelet alone."""
 
@@ -69,6 +74,8 @@ class Server:
         pod = {"containers": [self._container()], "terminationGracePeriodSeconds": self.grace_seconds}
         if self.volume:
             pod["volumes"] = [{"name": "data", **self.volume}]
+        if self.on_host_network:
+            pod["hostNetwork"] = True
         if self.node:
             pod["nodeSelector"] = {"name": self.node}
         template = {"metadata": {"labels": labels}, "spec": pod}
@@ -86,6 +93,8 @@ class Server:
 
     def _container(self):
         hosts = [{"name": f"{each.to.upper()}_HOST", "value": each.to} for each in self.calls]
+        if self.env is not None:
+            hosts = [{"name": name, "value": value} for name, value in self.env.items()]
         container = {"name": "server", "image": f"shop/{self.name}:1", "env": hosts}
         if self.readiness:
             container["readinessProbe"] = self.readiness.as_json(self.port)

@@ -56,6 +56,7 @@ class Process:
     is_reaped: bool = False
     """Until then it is probed, though it may no longer listen."""
     busy_until: float = 0
+    paused_until: float = 0
     dead_connections: set = field(default_factory=set)
     kept_addresses: dict = field(default_factory=dict)
 
@@ -193,6 +194,8 @@ class Shop:
         process, peer = replica.process, (self._addresses[call.to], self._servers[call.to].port)
         if call.looks_up_each_time:
             replica.note_connection(*ALL_DATAGRAMS)
+        if self._clock.now() < process.paused_until:
+            return REFUSED
         if call.to in process.dead_connections or (call.looks_up_each_time and replica.meets("pod-dns-error")):
             return REFUSED
         if replica.meets("network-partition", *peer):
@@ -200,6 +203,7 @@ class Shop:
                 process.dead_connections.add(call.to)
             return SILENCE
         if replica.meets("connection-reset", *peer):
+            process.paused_until = self._clock.now() + call.pauses_for
             if not call.reconnects:
                 process.dead_connections.add(call.to)
             return REFUSED

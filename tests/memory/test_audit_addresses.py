@@ -143,7 +143,9 @@ def test_variables_come_from_config_maps_and_the_pod_in_their_order(world):
     ],
 )
 def test_outside_hosts_are_only_what_is_clearly_called(world, values, hosts):
-    assert found_in(world, variables(**values)) == (set(), hosts)
+    stores = {("db.other.svc", 5432)} if "db.other.svc" in hosts else set()
+
+    assert found_in(world, variables(**values)) == (stores, hosts)
 
 
 def test_a_service_for_an_outside_name_gives_that_name(world):

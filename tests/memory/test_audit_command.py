@@ -159,6 +159,15 @@ def test_a_caller_that_gets_over_a_reset_but_not_over_silence_is_blamed(tmp_path
             CommandLine(world, "run", tmp_path).ends(verdict)
 
 
+def test_a_circuit_breaker_gets_its_time_though_its_own_caller_sticks(world):
+    servers = Server("front", calls=(Call("web", reconnects=False),)), *web_and_api(pauses_for=10)
+    Shop(world, *servers)
+
+    run = audit(world, "--rules", "no-reconnect").ends("failed")
+
+    assert findings(run, "proved") == {("no-reconnect", "front")}
+
+
 def test_a_stuck_callers_errors_are_not_put_down_to_the_callee(world):
     Shop(world, Server("web", calls=(Call("api", keeps_address=True),)), Server("api", pre_stop_seconds=0))
 

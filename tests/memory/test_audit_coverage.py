@@ -17,6 +17,7 @@ from tests.memory.documents import scenario
 from tests.memory.servers import WHOLE_REQUEST, Call, Probe, Server
 from tests.memory.shop import Shop, faults
 from tests.memory.test_audit import read
+from tests.memory.world import new_world
 
 OUTAGE = "--allow-outage"
 ASKS_ITS_CALLEES = Probe(WHOLE_REQUEST, period=1, failures=50)
@@ -61,6 +62,80 @@ def test_a_url_that_leads_to_it_by_an_unknown_way_counts(world):
     run = audit(world, OUTAGE, "--rules", "one-replica", "--url", "http://ingress/").ends("failed", "1 proved")
 
     assert exercised(run) == {"orders"}
+
+
+BROWSE, CHECKOUT = Server("browse", calls=(Call("api", has_fallback=True),)), Server("checkout", calls=(Call("api"),))
+
+
+def test_what_one_entry_point_gets_over_is_proved_by_another(tmp_path):
+    with new_world() as world:
+        Shop(world, BROWSE, CHECKOUT, Server("api", replicas=1, budget=None))
+
+        audit(world, OUTAGE, "--rules", "one-replica", "--save", tmp_path).ends("failed", "1 proved")
+
+        CommandLine(world, "run", tmp_path).ends("failed", "1 proved")
+    with new_world() as world:
+        Shop(world, BROWSE, CHECKOUT, Server("api"))
+        CommandLine(world, "run", tmp_path).ends("passed")
+
+
+@pytest.mark.parametrize("names", [("browse", "checkout"), ("checkout", "browse")])
+def test_a_dependency_is_soft_only_for_every_entry_point(world, names, tmp_path):
+    Shop(world, BROWSE, CHECKOUT, Server("api", calls=(Call("ads"),)), Server("ads"))
+    urls = (f"--url=http://{each}:8080/?key=S3CRET" for each in names)
+
+    run = audit(world, "--optional", "ads", "--rules", "hard-dependency", "--save", tmp_path, *urls).ends("failed")
+
+    assert needs(run)["api", "ads"] == (True, "hard")
+    proof = (tmp_path / "api-hard-dependency-ads.yaml").read_text()
+    assert ("S3CRET" in proof, "env: AUDIT_URL_2" in proof) == (False, True)
+
+
+def test_a_caller_behind_another_entry_point_is_not_left_broken(world):
+    shop = Shop(world, BROWSE, replace(CHECKOUT, calls=(Call("api", keeps_address=True),)), Server("api"))
+
+    run = audit(world, "--rules", "no-reconnect,ignores-sigterm").ends("failed")
+
+    assert findings(run, "proved") == {("no-reconnect", "checkout")}
+    assert {shop.get("http://checkout:8080/").status for _ in range(6)} == {200}
+
+
+def test_a_health_check_that_is_given_as_the_url_clears_nothing(world):
+    Shop(world, Server("web", volume={"emptyDir": {"medium": "Memory", "sizeLimit": "8Mi"}}, needs_disk_space=True))
+
+    run = audit(world, "--url", "http://web:8080/healthz").ends("inconclusive", "only health checks answered")
+
+    assert ("full-disk", "web") in findings(run, "not-tried")
+
+
+def test_a_rule_that_needs_no_requests_passes_without_them(world):
+    Shop(world, Server("web", needs_login=True))
+
+    audit(world, "--rules", "ignores-sigterm").ends("passed")
+
+
+@pytest.mark.parametrize(
+    ("url", "verdict"), [("postgres://db.example.com/x", "inconclusive"), ("https://docs.example.com/", "passed")]
+)
+def test_an_outside_store_that_no_request_used_prevents_a_pass(world, url, verdict):
+    Shop(world, Server("web", env={"ITS_URL": url}))
+
+    audit(world).ends(verdict, "no connection to db.example.com was seen" * (verdict != "passed"))
+
+
+def test_a_workload_that_cannot_be_watched_prevents_a_pass(world):
+    Shop(world, Server("web", calls=(Call("db", timeout=math.inf),), env={}, on_host_network=True), Server("db"))
+
+    audit(world).ends("inconclusive", "the connections of web could not be watched")
+
+
+def test_the_advice_on_an_idle_worker_can_be_followed(world):
+    Shop(world, Server("web"), Server("worker", has_service=False))
+
+    run = audit(world, "--rules", "no-timeout").ends("inconclusive", "no Service leads to worker")
+
+    assert "--url" not in run.report["message"]
+    audit(world, "--rules", "no-timeout", "--workloads", "web").ends("passed")
 
 
 def test_one_finding_that_was_not_tried_prevents_a_pass(world):

@@ -12,6 +12,7 @@ from krkn_plugins.audit.app import Dependency, Entry
 from krkn_plugins.audit.documents import fields_of, load_on
 from krkn_plugins.audit.findings import suspicions_of
 from krkn_plugins.audit.kind import conduct_audit
+from krkn_plugins.audit.outcome import Stopped
 from krkn_plugins.audit.plan import ASK, REPLACE, WATCH, make_plan
 from krkn_plugins.audit.planned_actions import NotInPlan, PlannedActions
 from krkn_plugins.audit.rule import NotTried
@@ -95,6 +96,8 @@ def is_carried_out(action, *arguments):
         action(*arguments)
     except NotInPlan:
         return False
+    except Stopped:
+        return True  # A control whose load was not really sent.
     return True
 
 
@@ -287,7 +290,7 @@ def test_the_plan_names_each_workload_its_harm_and_the_time(world):
         f"In cache: {watch}; {reset} (an outage of it); evict one pod of cache {harm}; {heal} {harm}.",
         f"In web: {watch}; ask in a dry run whether a pod may be evicted; {reset}; {heal}.",
         "Add ephemeral containers to the pods that it watches or faults, which stay listed there.",
-        "Look up the names of the addresses outside the namespace that those pods call.",
+        "Look up the hosts outside the namespace that those pods call, or that their settings name.",
         "Run up to 3 trials at a time, each with its own GETs, on workloads that share nothing.",
         "Give no fault, watch or eviction to billing, which opts out.",
         "Take about 20s, and 10s more for each dependency that no spec declares, and do nothing else.",

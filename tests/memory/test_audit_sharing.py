@@ -7,7 +7,7 @@ import pytest
 
 from tests.memory.command_line import audit, findings
 from tests.memory.documents import scenario
-from tests.memory.servers import Call, Server
+from tests.memory.servers import WHOLE_REQUEST, Call, Probe, Server
 from tests.memory.shop import Shop, faults
 
 
@@ -69,6 +69,63 @@ def test_the_fault_of_a_killed_audit_ends_by_itself_and_recover_clears_its_trace
     assert world.traces()
     assert world.recover().wait().exit_status == 0
     assert world.traces() == []
+
+
+@pytest.fixture
+def lose_connections(world):
+    """To the pods whose names begin so."""
+    made, attach = [], world.cluster.api.attach
+
+    def attach_and_note(namespace, pod, container):
+        made.append((pod, attach(namespace, pod, container)))
+        return made[-1][1]
+
+    def lose(prefix):
+        for attachment in (each for pod, each in made if pod.startswith(prefix)):
+            attachment.close()
+
+    world.cluster.api.attach = attach_and_note
+    return lose
+
+
+@pytest.mark.parametrize("rule", ["liveness-needs-dependency", "no-timeout"])
+def test_a_fault_that_ends_with_a_lost_connection_clears_nothing(world, lose_connections, rule):
+    liveness = Probe(WHOLE_REQUEST, period=3, failures=3)
+    Shop(world, Server("web", calls=(Call("db", timeout=5),), liveness=liveness), Server("db"))
+    run = audit(world, "--rules", rule)
+    world.until(lambda: faults(world))
+    world.sleep(2)
+
+    lose_connections("web")
+
+    assert findings(run.ends("inconclusive", "its fault ended after only 2s"), "not-tried") == {(rule, "web")}
+    assert world.leftovers() == []
+
+
+def test_a_watch_that_ends_with_a_lost_connection_prevents_a_pass(world, lose_connections):
+    Shop(world, Server("web", calls=(Call("db", timeout=math.inf),), env={}), Server("db"))
+    run = audit(world, "--workloads", "web")
+    world.until(lambda: world.cluster.effects)
+    world.sleep(1)
+
+    lose_connections("web")
+
+    run.ends("inconclusive", "the connections of web could not be watched")
+
+
+@pytest.mark.parametrize("can_attach_again", [True, False])
+def test_a_lost_sender_costs_the_app_no_pod(world, lose_connections, can_attach_again):
+    Shop(world, *pair("web"))
+    run = audit(world, "--rules", "no-reconnect,no-timeout")
+    world.until(lambda: faults(world))
+    world.fail("*", "pods/attach", error=500, times=0 if can_attach_again else math.inf)
+
+    lose_connections("krkn-agent")
+
+    run.ends("inconclusive", "was lost")
+    assert findings(run, "not-reproduced") == {("no-timeout", "web")}
+    assert "remove" not in [each.action for each in faults(world)]
+    assert world.leftovers() == []
 
 
 @pytest.mark.parametrize(("timeout", "verdict", "longest"), [(0.5, "passed", 4), (math.inf, "failed", 11.5)])

@@ -103,7 +103,9 @@ class EphemeralContainer:
         try:
             return self.api.log_so_far(namespace, pod, self.name, last_lines) if self.started else []
         except ApiError as error:
-            if error.status not in (400, 404):
+            # The log of one that takes orders is the only sign of their faults.
+            may_hide_a_fault = self.spec.get("args", [""])[0] == "serve" and self.state("running") is not None
+            if may_hide_a_fault or error.status not in (400, 404):
                 raise
             return []
 

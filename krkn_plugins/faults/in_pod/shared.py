@@ -86,8 +86,8 @@ class Orders:
                 raise
             self._await_start(own["name"])
             if attachment := self.sharing.attach(self.fault.context, self.pod.name, own["name"]):
-                known.append(SharedInjector(own["name"], privileges, attachment))
-                return known[-1]
+                known.append(started := SharedInjector(own["name"], privileges, attachment))
+                return started
         return None
 
     def _host_of(self, injector: EphemeralContainer) -> SharedInjector | None:
