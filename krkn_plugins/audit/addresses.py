@@ -115,7 +115,8 @@ def _in_url(key: str, scheme: str, hosts: str) -> Iterator[Address]:
         return
     if scheme in _RESOLVERS:
         hosts = hosts.rpartition("/")[2]
-    likely = (_SCHEME_PORTS[scheme],) if scheme in _SCHEME_PORTS else ()
+    protocol = scheme.removeprefix("jdbc:").partition("+")[0]
+    likely = (_SCHEME_PORTS[protocol],) if protocol in _SCHEME_PORTS else ()
     for each in re.split("[/?#]", hosts)[0].split(","):
         if found := _host_and_port(each):
             yield Address(found[0], is_clear=True, port=found[1], likely_ports=likely)

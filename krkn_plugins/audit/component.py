@@ -84,6 +84,18 @@ class Component:
         return {**self.workload.template_annotations, **self.workload.json["metadata"].get("annotations", {})}
 
     @property
+    def probed_paths(self) -> list[str]:
+        probes = (self.container.get(each, {}) for each in ("readinessProbe", "livenessProbe", "startupProbe"))
+        return ["/" + path.removeprefix("/") for each in probes if (path := each.get("httpGet", {}).get("path"))]
+
+    @property
+    def has_secret_settings(self) -> bool:
+        sources = [each.get("valueFrom", {}) for each in self.container.get("env", ())]
+        return any(
+            "secretKeyRef" in each or "secretRef" in each for each in (*sources, *self.container.get("envFrom", ()))
+        )
+
+    @property
     def refuses_evictions(self) -> bool:
         """Whether a budget keeps one of its pods even now that all of them are Ready."""
         return any(self.is_blocked(each) for each in self.pods)

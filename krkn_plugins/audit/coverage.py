@@ -7,6 +7,7 @@ from krkn_plugins.audit.component import Component
 from krkn_plugins.model.words import some
 
 _NAMED = 12
+_ADVICE = "name one that does with --url, or raise --rate if its other users send far more"
 
 
 def why_unexercised(app: App, component: Component, dependency: Dependency | None = None) -> str | None:
@@ -17,8 +18,8 @@ def why_unexercised(app: App, component: Component, dependency: Dependency | Non
     if not component.services:
         return f"{name} has no Service, so no request shows whether it does its work; check that by other means"
     if dependency and app.shows(name):
-        return f"the requests did not make {name} call {dependency.callee}; name one that does with --url"
-    return f"the requests did not reach {name}; name one that does with --url"
+        return f"the requests did not make {name} call {dependency.callee}; {_ADVICE}"
+    return f"the requests did not reach {name}; {_ADVICE}"
 
 
 def unchecked_callers(app: App, disturbed: Component, dependency: Dependency | None) -> Iterator[Dependency]:
@@ -30,19 +31,28 @@ def unchecked_callers(app: App, disturbed: Component, dependency: Dependency | N
             yield each
 
 
-def what_was_sent(app: App, rate: int, unreached: Sequence[str]) -> str:
+def maybe_static(app: App) -> list[Component]:
+    """Those that answered `/` with no call, though a Secret may name what their real work needs."""
+    callers = {each.caller for each in app.exercised_calls}
+    names = dict.fromkeys(name for each in app.real_entries for name in each.workloads if name not in callers)
+    return [
+        each for each in map(app.components.__getitem__, names) if each.has_secret_settings and not each.keeps_state
+    ]
+
+
+def what_was_sent(app: App, rate: int, has_urls: bool, unreached: Sequence[str]) -> str:
     """The first words of a summary."""
     real = [each.shown for each in app.entries if not each.is_health_check]
     refused = f" ({some(app.refusals, 3)})" if app.refusals else ""
     if not real:
         only = "only health checks answered" if app.entries else "no entry point answered"
         return f"No real request was sent, since {only}{refused}, so no workload was exercised."
-    sent, reached = f"Sent GET {some(real, 3)}, {rate} a second.", some(sorted(app.exercised), _NAMED)
-    if not unreached:
-        return f"{sent} That reached {reached or 'no workload that was watched'}."
-    not_cleared = f"{some(unreached, _NAMED)}, which this audit therefore cannot clear{refused}"
-    return (
-        f"{sent} That reached {reached}, but not {not_cleared}."
-        if reached
-        else f"{sent} That did not reach {not_cleared}."
-    )
+    reached, missed = some(sorted(app.exercised), _NAMED), some(unreached, _NAMED)
+    if not missed:
+        result = f"That reached {reached or 'no workload that was watched'}{refused if has_urls else ''}."
+    else:
+        result = f"That reached {reached}, but not {missed}" if reached else f"That did not reach {missed}"
+        result += f", where it can therefore clear nothing that needs requests{refused}."
+    if static := some(each.name for each in maybe_static(app) if not has_urls):
+        result += f" It made {static} call nothing, so it may be a static page in front of the real work."
+    return f"Sent GET {some(real, 3)}, {rate} a second. {result}"

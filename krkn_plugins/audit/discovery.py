@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from krkn_plugins.audit.app import App, Entry, Reach
 from krkn_plugins.audit.component import Component
@@ -26,6 +27,14 @@ def discover(app: App, actions: PlannedActions) -> None:
         app.entries += _with_their_reach(entries[first : first + ENTRIES_A_WATCH], components, traffic, actions)
     if not actions.plan.urls:
         app.entries = _outermost(app)
+    elif not actions.is_a_retest:
+        app.entries = [replace(each, is_health_check=True) if _is_a_probes(each, app) else each for each in app.entries]
+
+
+def _is_a_probes(entry: Entry, app: App) -> bool:
+    parts = urlsplit(entry.url)
+    is_probed = any(parts.path in app.components[each].probed_paths for each in entry.workloads)
+    return is_probed and parts.path != "/" and not (parts.query or entry.reach.calls)
 
 
 def _with_their_reach(

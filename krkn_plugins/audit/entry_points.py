@@ -9,7 +9,9 @@ from krkn_plugins.audit.app import App, Entry
 from krkn_plugins.audit.component import Answer
 from krkn_plugins.audit.declared import service_at
 from krkn_plugins.audit.planned_actions import PlannedActions
+from krkn_plugins.middleware.support.probes import Reading
 from krkn_plugins.model.objects import Json
+from krkn_plugins.model.secret import shown_url
 
 _HEALTH_PATHS = ("/healthz", "/health", "/readyz")
 _HEALTH_CHECK = re.compile(r"/_*(health(z|y|-?check)?|readyz?|readiness|livez|liveness|ping)/?$", re.IGNORECASE)
@@ -27,6 +29,8 @@ def _given(app: App, urls: Sequence[str], actions: PlannedActions) -> list[Entry
     for url, reading in actions.get_once(urls).items():
         if reading.holds:
             _note_answer(app, url, is_health_check=url in checks)
+        else:
+            app.refusals.append(_refusal(shown_url(url), reading))
     return [replace(_entry_at(app, url), is_health_check=url in checks) for url in urls]
 
 
@@ -41,12 +45,16 @@ def _answering(app: App, actions: PlannedActions) -> list[Entry]:
         for path in working:
             _note_answer(app, port.origin + path, is_health_check=path != "/")
         if not (root := readings[f"{port.origin}/"]).holds:
-            app.refusals.append(f"{port.origin}/ " + (f"answered {root.status}" if root.status else "gave no answer"))
+            app.refusals.append(_refusal(f"{port.origin}/", root))
         if working:
             path = "/" if (root.status or 0) >= 500 else working[0]
             entry = replace(_entry_at(app, port.origin + path), is_health_check=path != "/")
             entries.setdefault(port.service["metadata"]["name"], entry)
     return list(entries.values())
+
+
+def _refusal(url: str, reading: Reading) -> str:
+    return f"{url} answered {reading.status}" if reading.status else f"{url} gave no answer"
 
 
 def _entry_at(app: App, url: str) -> Entry:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from krkn_plugins.audit.allowed import why_left_alone
 from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component
-from krkn_plugins.audit.coverage import what_was_sent
+from krkn_plugins.audit.coverage import maybe_static, what_was_sent
 from krkn_plugins.audit.rule import DependencyRule, Rule, all_rules
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.model.words import some
@@ -29,7 +29,7 @@ def coverage_of(app: App, settings: AuditSettings, unchecked: Sequence[Dependenc
         exercised = app.exercised
         own = [each for each in app.components.values() if not why_left_alone(each, settings)]
         unreached = [each.name for each in own if each.name not in exercised]
-        coverage["summary"] = what_was_sent(app, settings.rate, unreached)
+        coverage["summary"] = what_was_sent(app, settings.rate, bool(settings.url), unreached)
         coverage["gaps"] = [*_unsent(app, settings, own), *_unchecked(app, settings, unchecked)]
         if app.unexamined and not settings.workloads:
             coverage["gaps"].append(
@@ -59,6 +59,8 @@ def _unsent(app: App, settings: AuditSettings, own: Sequence[Component]) -> Iter
         sent = some((each.shown for each in app.real_entries), 3)
         lack = f"the requests to {sent} did not reach" if sent else "no entry point answered, so nothing reached"
         yield f"{lack} {servers}{refused}; name more with --url, or {_LEAVE_OUT}"
+    if static := lacking((each for each in maybe_static(app) if each in own and not settings.url), rules):
+        yield f"{static} has settings from a Secret, but called nothing for `/`; name a real request with --url"
     need_load = [each for each in rules if each.needs_load]
     if workers := lacking((each for each in unreached if not each.services), need_load):
         yield f"no Service leads to {workers}, so no request shows its work; check that yourself, and {_LEAVE_OUT}"

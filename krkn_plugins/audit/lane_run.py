@@ -22,7 +22,7 @@ from krkn_plugins.model.verdicts import Verdict
 
 
 def note_proof(finding: Finding, recorder: Recorder) -> None:
-    recorder.note(f"proved {finding.rule.name} in {finding.suspicion.component.name}: {finding.evidence}")
+    recorder.note(f"proved {finding.title}: {finding.evidence}")
 
 
 class LaneRun:
@@ -69,7 +69,7 @@ class LaneRun:
         return self.runner.outcome_of(trial, is_certain)
 
     def _judge(self, trial: Trial, outcome: Outcome, own: Sequence[Finding]) -> None:
-        if outcome.hit:
+        if outcome.effect:
             self.unchecked += unchecked_callers(self._app, trial.component, trial.dependency)
         if outcome.stuck_caller:
             self._blame(outcome.stuck_caller, trial.component.name, trial, outcome)

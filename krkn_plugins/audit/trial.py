@@ -59,7 +59,7 @@ def evict(component: Component, pods: int = 1) -> Trial:
 
 
 def kill(component: Component) -> Trial:
-    """For where a budget refuses an eviction. A store gets the chance to stop cleanly, as it would in one."""
+    """A store gets the chance to stop cleanly, as it would in an eviction."""
     fields = {"containerName": component.container["name"], "signal": "SIGTERM" if component.keeps_state else "SIGKILL"}
     return Trial(f"kill the container of one pod of {component.name}", component, "ContainerKill", fields)
 

@@ -11,11 +11,12 @@ from krkn_plugins.audit.trial import Trial
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import Stage
 from krkn_plugins.model.verdicts import Result, Verdict
+from krkn_plugins.model.words import counted
 from krkn_plugins.report.shape import FindingStatus
 
 _STATUS_WORDS = {"proved": "proved", "not-reproduced": "not reproduced", "not-tried": "not tried"}
 _REASONS = 2
-_ACCEPT = "--ignore RULE:WORKLOAD accepts a finding untried"
+_ACCEPT = "To accept a finding untried, give --ignore RULE:WORKLOAD"
 
 
 @dataclass
@@ -30,6 +31,10 @@ class Finding:
     outcome: Outcome | None = None
     shown_by: Sequence["Finding"] = ()
     """The others whose trial proved it."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.rule.name} in {self.suspicion.component.name}"
 
     @property
     def tries(self) -> int:
@@ -101,12 +106,10 @@ def judge_audit(findings: Sequence[Finding], stopped: Result | None, gaps: Seque
         return Result(Verdict.FAILED if is_outranked else stopped.verdict, f"{said}; {stopped.message}")
     if counts["proved"]:
         return Result(Verdict.FAILED, said)
-    untried = list(dict.fromkeys(each.reason for each in findings if each.status == "not-tried"))
-    if untried:
-        more = [f"{len(untried) - _REASONS} more reasons are with the findings"] * (len(untried) > _REASONS)
-        return Result(
-            Verdict.INCONCLUSIVE, f"{said}: {'. Also, '.join([*gaps, *untried[:_REASONS], *more])} ({_ACCEPT})"
-        )
-    if gaps:
-        return Result(Verdict.INCONCLUSIVE, f"{said}: {'. Also, '.join(gaps)}")
+    untried = {each.reason: each for each in reversed(findings) if each.status == "not-tried"}
+    reasons = [*gaps, *(f"{each.title}: {why}" for why, each in reversed(untried.items()))]
+    if reasons:
+        more = f". The summary has {counted(len(reasons) - _REASONS, 'more reason')}" * (len(reasons) > _REASONS)
+        accept = f". {_ACCEPT}" * bool(untried)
+        return Result(Verdict.INCONCLUSIVE, f"{said}: {'. Also, '.join(reasons[:_REASONS])}{more}{accept}")
     return Result(Verdict.PASSED, said if findings else "no weakness is suspected, so no fault was made")

@@ -77,7 +77,9 @@ def _untried(findings: Sequence[Json]) -> Iterator[str]:
         rules = defaultdict[tuple[str, str], list[str]](list)
         for rule, group in by_rule.items():
             others = len({each["reason"] for each in group}) - 1
-            reason = group[0]["reason"] + f" (and {counted(others, 'other reason')})" * bool(others)
+            reason = group[0]["reason"]
+            if others:
+                reason = f"in {group[0]['workload']}, {reason} (and {counted(others, 'other reason')})"
             rules[some((each["workload"] for each in group), 6), reason].append(rule)
         yield from ["", heading] if rules else ()
         yield from (f"  {', '.join(names)} in {places}: {reason}" for (places, reason), names in rules.items())

@@ -94,7 +94,9 @@ class Server:
     def _container(self):
         hosts = [{"name": f"{each.to.upper()}_HOST", "value": each.to} for each in self.calls]
         if self.env is not None:
-            hosts = [{"name": name, "value": value} for name, value in self.env.items()]
+            hosts = [
+                {"name": name, "value" if isinstance(it, str) else "valueFrom": it} for name, it in self.env.items()
+            ]
         container = {"name": "server", "image": f"shop/{self.name}:1", "env": hosts}
         if self.readiness:
             container["readinessProbe"] = self.readiness.as_json(self.port)

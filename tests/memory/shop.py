@@ -143,8 +143,10 @@ class Shop:
 
     def _next_endpoint(self, service, turn_of):
         since = self._clock.now() - _ENDPOINT_LAG_SECONDS
-        own = (each for each in self._replicas.values() if each.server.name == service)
+        own = [each for each in self._replicas.values() if each.server.name == service]
         endpoints = [each for each in own if each.pod.ready and each.deleted_at > since]
+        # With no Ready pod, a Service leads to those that are stopping.
+        endpoints = endpoints or [each for each in own if each.pod.terminating and self._listens(each)]
         self._turns[service, turn_of] += 1
         return endpoints[self._turns[service, turn_of] % len(endpoints)] if endpoints else None
 

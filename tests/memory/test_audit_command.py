@@ -59,8 +59,8 @@ def weak(tmp_path_factory):
 def test_it_proves_each_weakness_of_a_shop_and_no_other(weak):
     assert weak.run.exit_status == 1
     assert findings(weak.run, "proved") == PROOFS.keys()
-    # The restart that its liveness probe brings about hides the answer to these.
-    assert findings(weak.run, "not-tried") == {("no-timeout", "api"), ("readiness-needs-dependency", "api")}
+    # The restart that its liveness probe brings about hides the answer to this.
+    assert findings(weak.run, "not-tried") == {("readiness-needs-dependency", "api")}
     assert "PROVED no-timeout in web -> api" in weak.run.output
 
 

@@ -5,9 +5,11 @@ import math
 from collections import Counter
 from dataclasses import replace
 from random import Random
+from unittest.mock import patch
 
 import pytest
 
+from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.traffic import Burst, Span, Traffic, Watched, rises
 from krkn_plugins.injector.effects.watch import Flow
 from krkn_plugins.report.terminal import resiliency_line
@@ -121,6 +123,32 @@ def test_an_outside_store_that_no_request_used_prevents_a_pass(world, url, verdi
     Shop(world, Server("web", env={"ITS_URL": url}))
 
     audit(world).ends(verdict, "no connection to db.example.com was seen" * (verdict != "passed"))
+
+
+def test_a_static_page_of_an_app_whose_store_is_named_in_a_secret_prevents_a_pass(world):
+    Shop(world, Server("web", env={"DSN": {"secretKeyRef": {"name": "app", "key": "dsn"}}}))
+
+    run = audit(world, "--rules", "no-timeout").ends("inconclusive", "web has settings from a Secret")
+
+    assert "it may be a static page" in run.output.splitlines()[0]
+    audit(world, "--rules", "no-timeout", "--url", "http://web:8080/").ends("passed")
+
+
+def test_a_probes_path_that_calls_nothing_is_a_health_check_whatever_its_name(world):
+    shop = Shop(world, Server("web"))
+    world.sender.script = lambda url: shop.get(url.replace("/ok", "/healthz"))
+    template = Server("web", liveness=Probe("/ok")).deployment()["spec"]["template"]
+    with patch.object(Component, "pod_spec", template["spec"]):
+        audit(world, "--url", "http://web:8080/ok").ends("inconclusive", "only health checks answered")
+
+
+def test_the_first_line_says_that_a_given_url_was_refused(world):
+    Shop(world, Server("web", needs_login=True))
+
+    run = audit(world, "--url", "http://web:8080/?key=S3CRET").ends("inconclusive", "the control was not clean")
+
+    assert "(http://web:8080/ answered 401)" in run.output.splitlines()[0]
+    assert "S3CRET" not in run.output
 
 
 def test_a_workload_that_cannot_be_watched_prevents_a_pass(world):

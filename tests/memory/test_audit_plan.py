@@ -282,12 +282,13 @@ def test_the_plan_names_each_workload_its_harm_and_the_time(world):
     watch = "watch the connections of up to 3 pods"
     reset = "reset the connections from one pod to each dependency that is seen for 4s"
     heal = "if the app does not become healthy again after a trial, evict its pods one at a time"
+    kill = "kill the container of one pod of cache"
     harm = "(an outage of it, and its data may be lost)"
     assert list(plan.lines()) == [
         "Look for entry points, with one GET of each of a few paths at http://web:80.",
         "Send up to 100 GETs a second from a pod of its own to the entry points, and so to all that they call.",
         "Follow a redirect with a further GET, unless it leads to another scheme, host or port.",
-        f"In cache: {watch}; {reset} (an outage of it); evict one pod of cache {harm}; {heal} {harm}.",
+        f"In cache: {watch}; {reset} (an outage of it); evict one pod of cache {harm}; {kill} {harm}; {heal} {harm}.",
         f"In web: {watch}; ask in a dry run whether a pod may be evicted; {reset}; {heal}.",
         "Add ephemeral containers to the pods that it watches or faults, which stay listed there.",
         "Look up the hosts outside the namespace that those pods call, or that their settings name.",

@@ -69,12 +69,16 @@ PAIRS = {
         OUTAGE | {"workloads": "front,web"},
     ),
     "no-timeout": Pair(web_and_api({"timeout": math.inf}), web_and_api(), "requests hung for 10s"),
-    "one-replica": Pair(web(replicas=1, budget=None), web(), "when its only pod was evicted", OUTAGE),
+    "one-replica": Pair(
+        web(replicas=1, budget=None, pre_stop_seconds=0), web(), "when its only pod was evicted", OUTAGE
+    ),
     "readiness-needs-dependency": Pair(
         web_and_api(readiness=Probe(WHOLE_REQUEST)), web_and_api(), "a pod stopped being Ready"
     ),
     "retry-storm": Pair(web_and_api({"tries": 10}), web_and_api({"tries": 3}), "times its usual calls"),
-    "rollout-gap": Pair(web(strategy={"type": "Recreate"}), web(), "left it with no Ready pod", OUTAGE),
+    "rollout-gap": Pair(
+        web(strategy={"type": "Recreate"}, start_seconds=3), web(), "left it with no Ready pod", OUTAGE
+    ),
     "ungraceful-stop": Pair(web(pre_stop_seconds=0), web(), "after one of its pods was evicted"),
 }
 RULES = {each.name: each for each in all_rules()}
@@ -453,6 +457,22 @@ def test_single_losses_add_up_over_several_evictions(world):
     run = audit_of(world, "ungraceful-stop", rate=200).ends("failed", "1 proved")
 
     assert "each of 2 pods was evicted, 2 of" in the_finding(run)["evidence"]
+
+
+def test_a_single_pod_that_bridges_its_eviction_is_proved_by_a_crash(world):
+    Shop(world, *web(replicas=1, budget=None, pre_stop_seconds=6))
+
+    run = audit_of(world, "one-replica", **OUTAGE).ends("failed", "1 proved")
+
+    assert "the container of its only pod was killed" in the_finding(run)["evidence"]
+    assert [each.action for each in faults(world)] == ["remove", "container-kill"]
+
+
+def test_a_missing_timeout_shows_while_the_kubelet_is_slowly_stopping_the_container(world):
+    slow = {"stops_slowly": True, "pre_stop_seconds": 10, "grace_seconds": 30}
+    Shop(world, *web_and_api({"timeout": math.inf}, liveness=Probe(WHOLE_REQUEST, period=1), **slow))
+
+    audit_of(world, "no-timeout").ends("failed", "1 proved")
 
 
 def test_a_kill_does_not_stand_in_for_a_graceful_stop(world):

@@ -1,3 +1,5 @@
+import math
+
 from krkn_plugins.audit.public import (
     PATIENCE_SECONDS,
     DependencyRule,
@@ -26,13 +28,19 @@ class NoTimeout(DependencyRule):
 
     def is_certain(self, suspicion: Suspicion, trial: Trial, outcome: Outcome) -> bool:
         is_proved = _have_hung(outcome) and outcome.failures()
-        return outcome.known_seconds >= _FIRST_SECONDS or bool(is_proved) or _was_stopped(outcome)
+        return outcome.known_seconds >= _FIRST_SECONDS or bool(is_proved) or _ends_too_soon(suspicion, outcome)
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
-        if _was_stopped(outcome):
-            raise NotTried("its container was restarted before a call could run out of time; fix that first")
+        restarted_at = outcome.victims[0].restarted_at or math.inf
+        # A restart is seen a while after the container's end.
+        if _ends_too_soon(suspicion, outcome) and _waited_until(outcome, min(outcome.end, restarted_at - 2)):
+            why = "its container was restarted before a call could run out of time"
+            cause = "as when a liveness probe needs the dependency, or finds every worker waiting for it"
+            raise NotTried(f"{why}, {cause}; give its calls a deadline that is shorter than the probe's patience")
         if _have_hung(outcome) and (failures := outcome.failures()):
             return f"with {suspicion.callee} silent, requests hung for {PATIENCE_SECONDS}s and more, and {failures}"
+        if not outcome.was_cut_short and _waited_until(outcome, outcome.end):
+            raise NotTried("requests were still waiting when its fault was lifted; run the audit again")
         return None
 
     def fix(self, suspicion: Suspicion) -> Fix:
@@ -44,12 +52,12 @@ def _have_hung(outcome: Outcome) -> bool:
     return any((each["p99"] or 0) >= PATIENCE_SECONDS and each["errors"] for each in first)
 
 
-def _was_stopped(outcome: Outcome) -> bool:
-    """While calls were still waiting, so that it is not known for how long they would have."""
-    stopped_at = outcome.victims[0].restarted_at or (not _have_hung(outcome) and outcome.killed_at)
-    if not stopped_at or stopped_at >= outcome.start + PATIENCE_SECONDS + 1:
-        return False
+def _ends_too_soon(suspicion: Suspicion, outcome: Outcome) -> bool:
+    """Whether the container is gone, or soon will be, before a call can have hung for long enough."""
+    latest_end = (outcome.killed_at or math.inf) + suspicion.component.grace_seconds
+    return min(outcome.victims[0].restarted_at or math.inf, latest_end) < outcome.start + PATIENCE_SECONDS + 1
+
+
+def _waited_until(outcome: Outcome, moment: float) -> bool:
     first = outcome.slices(outcome.start, outcome.start + _FIRST_SECONDS)
-    return outcome.known_seconds < _FIRST_SECONDS or any(
-        each["at"] + (each["p99"] or 0) > stopped_at - 2 for each in first
-    )
+    return any(each["at"] + (each["p99"] or 0) > max(moment, each["at"] + each["seconds"]) for each in first)

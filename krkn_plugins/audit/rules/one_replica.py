@@ -1,7 +1,20 @@
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from krkn_plugins.audit.public import Component, Fix, Limits, Outcome, Rule, Suspicion, Trial, Unprovable, take_away
+from krkn_plugins.audit.outcome import Failures
+from krkn_plugins.audit.public import (
+    Component,
+    Fix,
+    Limits,
+    NotTried,
+    Outcome,
+    Rule,
+    Suspicion,
+    Trial,
+    Unprovable,
+    take_away,
+)
+from krkn_plugins.audit.trial import kill
 from krkn_plugins.model.objects import controller_of
 from krkn_plugins.model.values import Duration
 
@@ -27,11 +40,27 @@ class OneReplica(Rule):
         if suspicion.component.replicas > 1:
             said = f"no other pod took over from an evicted one, for {outcome.longest_outage:.1f}s"
             return said if outcome.clearly_breaks(self.limits) else None
-        back_at = max((each.ready_at or math.inf for each in outcome.newcomers), default=math.inf)
-        failures = outcome.failures(until=back_at)
+        failures = _before_the_next(outcome)
         if outcome.victims and outcome.victims[0].restarted_at and not outcome.newcomers:
             return failures and f"when the container of its only pod was killed, {failures}"
+        if not failures and self.further_trials(suspicion) and self.app.shows(suspicion.component.name):
+            return "its only pod may have served until the next one was Ready"
         return failures and f"when its only pod was evicted, {failures} before the next one was Ready"
+
+    def further_trials(self, suspicion: Suspicion) -> Sequence[Trial]:
+        """A pod that takes its time to stop bridges an eviction, but not a crash."""
+        component = suspicion.component
+        return [kill(component)] if component.replicas == 1 and not component.refuses_evictions else []
+
+    def needs_confirmation(self, suspicion: Suspicion, outcome: Outcome) -> bool:
+        return not _before_the_next(outcome)
+
+    def confirm(self, suspicion: Suspicion, outcome: Outcome, further: Sequence[Outcome]) -> str | None:
+        [crash] = further
+        if why := crash.why_void:
+            raise NotTried(f"its eviction cost nothing, but a crash could not be tried: {why}")
+        failures = crash.failures()
+        return failures and f"when the container of its only pod was killed, {failures}"
 
     def fix(self, suspicion: Suspicion) -> Fix:
         component = suspicion.component
@@ -49,3 +78,7 @@ class OneReplica(Rule):
             return Fix(f"{advice} Raise the least and the most in {owner}, which owns its autoscaler.")
         bounds = {key: max(2, autoscaler["spec"].get(key, 1)) for key in ("minReplicas", "maxReplicas")}
         return Fix(advice, self.patch("hpa", autoscaler["metadata"]["name"], bounds))
+
+
+def _before_the_next(outcome: Outcome) -> Failures | None:
+    return outcome.failures(until=max((each.ready_at or math.inf for each in outcome.newcomers), default=math.inf))
