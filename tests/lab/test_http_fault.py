@@ -7,6 +7,7 @@ import socket
 import ssl
 import threading
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.client import HTTPConnection
@@ -180,6 +181,28 @@ def test_other_calls_outlive_its_start_and_its_end(space, repository, keeps_aliv
     assert_nothing_is_left(space)
     assert in_network_of(space, "echo", "nft list ruleset") == ""
     eventually(lambda: not keeps_alive.connections)
+
+
+@pytest.mark.parametrize("side", ["served", "made"])
+def test_no_connection_escapes_by_opening_just_as_it_starts(space, repository, keeps_alive, side):
+    address = start_relay(space, repository, {9000: (BRIDGE, keeps_alive.server_port)})
+    opened, has_started = deque(maxlen=150), threading.Event()
+
+    def keep_opening():
+        while not has_started.wait(0.01):
+            opened.append(connection := HTTPConnection(address, 9000, timeout=10))
+            connection.connect()
+
+    with ThreadPoolExecutor(1) as pool:
+        opening = pool.submit(keep_opening)
+        try:
+            run = start(space, repository, "HttpFault", status=503, **sides(keeps_alive.server_port)[side])
+        finally:
+            has_started.set()
+        opening.result()
+
+    assert {status_on(each, "/") for each in opened} == {503}
+    lift(run)
 
 
 def test_a_path_matches_however_it_is_spelt_and_another_device_is_spared(space, repository, keeps_alive):

@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from krkn_plugins.injector.effect import TOOL_ENVIRONMENT, EffectError
 from krkn_plugins.injector.effects import timed_table
 from krkn_plugins.injector.effects.callers import spared_among
-from krkn_plugins.injector.effects.connections import open_with_peers
+from krkn_plugins.injector.effects.connections import Connection, open_with_peers
 from krkn_plugins.injector.effects.http_proxy import GROUP, HttpProxy
+from krkn_plugins.injector.effects.http_rules import PROXY_PORTS
 from krkn_plugins.injector.effects.http_takeover import Takeover
 from krkn_plugins.injector.effects.peers import IF_FROM_PEER, IF_TO_PEER, PeerEffect
 from krkn_plugins.injector.effects.timed_table import ARRIVAL, ARRIVING, DEPARTURE, LEAVING
@@ -71,11 +72,15 @@ class Http(PeerEffect):
             {ARRIVAL: [f"{ARRIVING} {_OPENING} {IF_FROM_PEER}"]},
             {DEPARTURE: [*self._exempt(), f"{LEAVING} {_OPENING} {IF_TO_PEER}"]},
         )
-        # Listed first, since those that open from now on are marked anyway.
-        earlier = [each for each in open_with_peers(self, self.ways) if each.user not in self.settings["sidecarUsers"]]
+        earlier = self._open_connections()
         self.load(served if "in" in self.ways else made, f"meta mark set {_MARK}")
-        self._takeover.watch(earlier)
+        # Some opened while the rules were loading, and were not marked. By now the proxy may have some too.
+        later = {each for each in self._open_connections() if "in" not in self.ways or each.port not in PROXY_PORTS}
+        self._takeover.watch(earlier, later - earlier)
         return "HAProxy"
+
+    def _open_connections(self) -> set[Connection]:
+        return {each for each in open_with_peers(self, self.ways) if each.user not in self.settings["sidecarUsers"]}
 
     def check(self) -> None:
         super().check()

@@ -12,7 +12,7 @@ _OPENING_SECONDS = 10
 # To move a connection takes some milliseconds, so a queue would form.
 _TOO_MANY = "limit rate over 10/second burst 20 packets"
 # Below those that clients take, whose addresses the proxy shares.
-_PROXY_PORTS = "1024-32767"
+PROXY_PORTS = range(1024, 32768)
 
 
 def catching(
@@ -91,6 +91,7 @@ def as_the_client(table: str, proxy_port: int, served_port: int) -> Iterator[str
     that could be left behind.
     """
     ours = f"meta l4proto tcp ct status dnat ct original proto-dst {proxy_port}"
+    free_ports = f"{PROXY_PORTS[0]}-{PROXY_PORTS[-1]}"
     chains = {
         "to_app": "nat hook output priority -111",
         "from_free_port": "nat hook postrouting priority 90",
@@ -101,7 +102,7 @@ def as_the_client(table: str, proxy_port: int, served_port: int) -> Iterator[str
     for header in ADDRESS_TYPES:
         to_app = f"dnat {header} to {header} daddr : {served_port}"
         yield f'add rule {table} to_app oifname "lo" tcp dport {proxy_port} {to_app}'
-        yield f"add rule {table} from_free_port {ours} snat {header} to {header} saddr : {_PROXY_PORTS}"
+        yield f"add rule {table} from_free_port {ours} snat {header} to {header} saddr : {free_ports}"
         answer = f"{ours} ct direction reply {header} daddr set"
         yield f"add rule {table} turn_back {answer} {header} saddr"
         yield f"add rule {table} restore {answer} ct original {header} saddr"

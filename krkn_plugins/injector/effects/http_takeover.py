@@ -10,7 +10,7 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -53,19 +53,23 @@ class Takeover:
         if serves:
             self._tell(*as_the_client(self._table, proxy.port, int(request.settings["ports"][0])))
 
-    def watch(self, earlier: Iterable[Connection]) -> None:
-        """The rules add new connections by themselves."""
-        ends = (((str(each.own_address), each.own_port), (str(each.address), each.port)) for each in earlier)
+    def watch(self, earlier: set[Connection], meanwhile: set[Connection]) -> None:
+        """The rules add new connections by themselves, so they may know some of the second set."""
+        ends = (
+            ((str(each.own_address), each.own_port), (str(each.address), each.port)) for each in earlier | meanwhile
+        )
         flows = [Flow(*other, *own) if self._serves else Flow(*own, *other) for own, other in ends]
-        self._found = len(flows)
+        self._found = len(earlier) + max(0, len(meanwhile) - self._opened())
         self._tell(*(f"add element {self._table} watched_{_header(flow)} {{ {_key(flow)} }}" for flow in flows))
         threading.Thread(target=self._follow, daemon=True).start()
 
     def counts(self) -> dict[str, int]:
         """Of connections."""
+        return {"untouched": self._found + self._opened() - len(self._taken), "ended": self._ended}
+
+    def _opened(self) -> int:
         shown = json.loads(tool("nft", "--json", "list", "counter", *self._table.split(), "opened"))
-        opened = shown["nftables"][-1]["counter"]["packets"]
-        return {"untouched": self._found + opened - len(self._taken), "ended": self._ended}
+        return int(shown["nftables"][-1]["counter"]["packets"])
 
     def stop_watching(self) -> None:
         with self._lock:
