@@ -90,10 +90,15 @@ class Component:
 
     @property
     def has_secret_settings(self) -> bool:
-        sources = [each.get("valueFrom", {}) for each in self.container.get("env", ())]
-        return any(
-            "secretKeyRef" in each or "secretRef" in each for each in (*sources, *self.container.get("envFrom", ()))
-        )
+        mounted = {each["name"] for each in self.container.get("volumeMounts", ())}
+        volumes = [each for each in self.pod_spec.get("volumes", ()) if each["name"] in mounted]
+        sources = [*volumes, *(part for each in volumes for part in each.get("projected", {}).get("sources", ()))]
+        sources += [
+            *self.container.get("envFrom", ()),
+            *(each.get("valueFrom", {}) for each in self.container.get("env", ())),
+        ]
+        is_in_a_vault = any("secret" in each.get("csi", {}).get("driver", "") for each in volumes)
+        return is_in_a_vault or any(each.keys() & {"secret", "secretRef", "secretKeyRef"} for each in sources)
 
     @property
     def refuses_evictions(self) -> bool:

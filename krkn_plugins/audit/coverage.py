@@ -32,9 +32,9 @@ def unchecked_callers(app: App, disturbed: Component, dependency: Dependency | N
 
 
 def maybe_static(app: App) -> list[Component]:
-    """Those that answered `/` with no call, though a Secret may name what their real work needs."""
+    """Those that answered with no call, though a Secret may name what their real work needs."""
     callers = {each.caller for each in app.exercised_calls}
-    names = dict.fromkeys(name for each in app.real_entries for name in each.workloads if name not in callers)
+    names = sorted(app.exercised - callers)
     return [
         each for each in map(app.components.__getitem__, names) if each.has_secret_settings and not each.keeps_state
     ]
@@ -52,7 +52,7 @@ def what_was_sent(app: App, rate: int, has_urls: bool, unreached: Sequence[str])
         result = f"That reached {reached or 'no workload that was watched'}{refused if has_urls else ''}."
     else:
         result = f"That reached {reached}, but not {missed}" if reached else f"That did not reach {missed}"
-        result += f", where it can therefore clear nothing that needs requests{refused}."
+        result += f"{refused}. What was not reached cannot be cleared."
     if static := some(each.name for each in maybe_static(app) if not has_urls):
-        result += f" It made {static} call nothing, so it may be a static page in front of the real work."
+        result += f" No call from {static} followed, so this may be a static page in front of the real work."
     return f"Sent GET {some(real, 3)}, {rate} a second. {result}"

@@ -93,6 +93,8 @@ class Outcome:
     """Of the same trial, if it is repeated."""
     was_cut_short: bool = False
     """Its fault ended before its time, and neither the audit nor the end of its container was the cause."""
+    has_missed: bool = False
+    """It was to end a container, and none was seen to restart."""
     broken_for: float | None = None
     """For how long requests went on failing after the fault, if they never stopped by themselves."""
     stayed_broken: bool = False
@@ -196,6 +198,8 @@ class Outcome:
         """Why it can prove nothing."""
         if not self.hit:
             return f"no fault was injected: {self.trouble_before or self.record.message}"
+        if self.has_missed:
+            return f"its container did not end: {self.record.message}"
         was_felt = any(each.effect and each.effect.observed for each in self.record.hits)
         if not (self.effect or (was_felt and self.failures())):
             if not self.is_complete:

@@ -45,6 +45,10 @@ class Trial:
         return self.kind == "Killing"
 
     @property
+    def is_a_kill(self) -> bool:
+        return self.kind == "ContainerKill"
+
+    @property
     def takes_it_down(self) -> bool:
         return self.pods >= self.component.fewest_behind_a_service
 

@@ -63,6 +63,7 @@ class TrialRunner:
             self._await_ends(trial, outcome, [lives[uid] for uid in outcome.hit if uid in lives])
         outcome.lives = list(lives.values())
         was_restarted = any(each.restarted_at for each in outcome.victims)
+        outcome.has_missed = trial.is_a_kill and not was_restarted
         outcome.was_cut_short = outcome.end - outcome.start < due_seconds and not was_restarted
         return outcome
 

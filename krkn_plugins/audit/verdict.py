@@ -83,7 +83,8 @@ class Finding:
         if suspicion.dependency and suspicion.dependency.may_have_other_addresses:
             known = f"{suspicion.callee} is known only by its address, and its calls may have gone to another"
             raise NotTried(f"{known}; name its host in a variable or a ConfigMap of {suspicion.component.name}")
-        return "not-reproduced", f"it did not show in the trial: {self.trial.title}"
+        trials = (self.trial, *self.further_trials[: len(further)])
+        return "not-reproduced", f"it did not show in the trial: {'; then '.join(each.title for each in trials)}"
 
 
 def _require_load(outcome: Outcome) -> None:

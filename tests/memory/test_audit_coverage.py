@@ -125,13 +125,21 @@ def test_an_outside_store_that_no_request_used_prevents_a_pass(world, url, verdi
     audit(world).ends(verdict, "no connection to db.example.com was seen" * (verdict != "passed"))
 
 
-def test_a_static_page_of_an_app_whose_store_is_named_in_a_secret_prevents_a_pass(world):
-    Shop(world, Server("web", env={"DSN": {"secretKeyRef": {"name": "app", "key": "dsn"}}}))
+@pytest.mark.parametrize(
+    "servers",
+    [
+        [Server("web", env={"DSN": {"secretKeyRef": {"name": "app", "key": "dsn"}}})],
+        [Server("web", volume={"secret": {"secretName": "app"}})],
+        [Server("edge", calls=(Call("web"),)), Server("web", volume={"projected": {"sources": [{"secret": {}}]}})],
+    ],
+)
+def test_a_static_page_of_an_app_whose_store_is_named_in_a_secret_prevents_a_pass(world, servers):
+    Shop(world, *servers)
 
     run = audit(world, "--rules", "no-timeout").ends("inconclusive", "web has settings from a Secret")
 
-    assert "it may be a static page" in run.output.splitlines()[0]
-    audit(world, "--rules", "no-timeout", "--url", "http://web:8080/").ends("passed")
+    assert "this may be a static page" in run.output.splitlines()[0]
+    audit(world, "--rules", "no-timeout", "--url", f"http://{servers[0].name}:8080/").ends("passed")
 
 
 def test_a_probes_path_that_calls_nothing_is_a_health_check_whatever_its_name(world):

@@ -475,6 +475,14 @@ def test_a_missing_timeout_shows_while_the_kubelet_is_slowly_stopping_the_contai
     audit_of(world, "no-timeout").ends("failed", "1 proved")
 
 
+@pytest.mark.parametrize("budget", [None, 1])
+def test_a_container_that_outlives_its_kill_clears_nothing(world, budget):
+    Shop(world, *web(replicas=1, budget=budget, pre_stop_seconds=6))
+    world.cluster.kubelet.end_container = lambda *address: None
+
+    assert_not_tried(audit_of(world, "one-replica", recoveryTimeout="10s", **OUTAGE), "its container did not end")
+
+
 def test_a_kill_does_not_stand_in_for_a_graceful_stop(world):
     Shop(world, *web(budget=2, pre_stop_seconds=0))
 
