@@ -149,11 +149,15 @@ def many_workloads(repository: str) -> None:
             objects += (each for name in names for each in unscheduled_app(name))
             listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
             shell("kubectl", "-n", space.name, "create", "-f", "-", stdin=listing)
-            eventually(lambda: len(space.pods()) == len(names), 300)  # noqa: B023
+            await_pods(space, count)
             began, report = time.monotonic(), space.folder / "report.json"
             shell(COMMAND, "audit", "-n", space.name, "--report", report)
             seconds, found = time.monotonic() - began, len(json.loads(report.read_text())["dependencies"])
             print(f"reading {count} workloads with {found} dependencies: {seconds:.1f} s")
+
+
+def await_pods(space: Space, count: int) -> None:
+    eventually(lambda: len(space.get("pods")["items"]) == count, 300)
 
 
 def unscheduled_app(name: str) -> list[dict[str, Any]]:

@@ -62,7 +62,7 @@ def rises(series: Series, idle: Span, burst: Burst) -> bool:
         return False
     loaded = max((around[at : at + length] for at in range(len(around) - length + 1)), key=sum)
     usual, loaded = _without_the_peak(usual), _without_the_peak(loaded)
-    error = math.sqrt(max(variance(usual), fmean(usual)) / len(usual) + variance(loaded) / len(loaded))
+    error = math.sqrt(sum(max(variance(each), fmean(each)) / len(each) for each in (usual, loaded)))
     return fmean(loaded) - fmean(usual) > _STANDARD_ERRORS * error
 
 

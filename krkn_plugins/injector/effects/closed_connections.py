@@ -28,9 +28,11 @@ class ClosedConnections:
 
     def __init__(self) -> None:
         self._socket: socket.socket | None = None
+        self.is_told = False
         with suppress(OSError):
             self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, _NETLINK_SOCK_DIAG)
             self._socket.bind((0, _DESTROYED_TCP_SOCKETS))
+            self.is_told = True
 
     def latest(self) -> Iterator[Connection]:
         """Of a very busy pod, only a part."""

@@ -94,28 +94,38 @@ class Watch(Effect):
 
     def _follow(self, closed: ClosedConnections) -> None:
         began, at_first = time.monotonic(), list(_sockets())
+        self._listening = {_end(own)[1] for own, _, state in at_first if state == _LISTENING}
         were_open = {(own, other) for own, other, _ in at_first}
         # The other end of a connection that is over may be another pod's address by now.
-        over = {(own, other) for own, other, state in at_first if state != _ESTABLISHED}
-        seen: set[tuple[str, str]] = set()
+        seen = {(own, other) for own, other, state in at_first if state != _ESTABLISHED}
         segments, accepted, sent, current = _data_segments(), _accepted_so_far(), _datagrams_so_far(), 0
         while not self._ended.wait(SLICE_SECONDS / _POLLS_A_SLICE):
-            for own, other, state in _sockets():
+            # On a busy node, a round may take several slices.
+            latest = int((time.monotonic() - began) / SLICE_SECONDS)
+            slices = range(current, max(latest, current + 1))
+            # To read the tables, the kernel goes through the sockets of the whole node.
+            for own, other, state in _sockets() if latest > current or not closed.is_told else ():
                 if state == _LISTENING:
                     self._listening.add(_end(own)[1])
-                elif (own, other) not in over and (own, other) not in seen:
+                elif (own, other) not in seen:
                     seen.add((own, other))
                     self._traffic[_end(own), _end(other)][current] += (own, other) not in were_open
-            for flow in filter(None, map(self._flow_of, closed.latest())):
-                self._closed[flow][current] += 1
-            if (latest := int((time.monotonic() - began) / SLICE_SECONDS)) > current:
+            for flow, count in Counter(filter(None, map(self._flow_of, closed.latest()))).items():
+                _spread(self._closed[flow], count, slices)
+            if latest > current:
                 before, segments = segments, _data_segments()
                 for connection, count in segments.items():
-                    self._traffic[connection][current] += max(0, count - before.get(connection, 0))
-                accepted_before, accepted = accepted, _accepted_so_far()
-                sent_before, sent = sent, _datagrams_so_far()
-                self._accepted[current], self._datagrams[current] = accepted - accepted_before, sent - sent_before
+                    _spread(self._traffic[connection], max(0, count - before.get(connection, 0)), slices)
+                accepted_before, accepted, sent_before, sent = accepted, _accepted_so_far(), sent, _datagrams_so_far()
+                _spread(self._accepted, accepted - accepted_before, slices)
+                _spread(self._datagrams, sent - sent_before, slices)
                 current = latest
+
+
+def _spread(series: Counter[int], count: int, slices: range) -> None:
+    each, rest = divmod(count, len(slices))
+    for position, at in enumerate(reversed(slices)):
+        series[at] += each + (position < rest)
 
 
 def listening_ports() -> set[int]:
