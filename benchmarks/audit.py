@@ -122,7 +122,7 @@ def seconds_by_dependency(trials: list[dict[str, Any]]) -> dict[str, int]:
     for trial, following in pairwise(trials):
         name = trial["name"].partition("-")[2]
         if not name.startswith(("control", "replace")):
-            current = name.partition("-from-")[2]
+            current = name.partition("-from-")[2].removesuffix("-with-no-load")
         start, end = (datetime.fromisoformat(each["startTime"]) for each in (trial, following))
         seconds[current] += round((end - start).total_seconds())
     return {name: number for name, number in seconds.items() if name}
