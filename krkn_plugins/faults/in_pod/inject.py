@@ -217,7 +217,10 @@ class Inject(PodAction, PreparedAction):
 
     def _orders(self, fault: AppliedFault) -> Orders | None:
         remote, sharing = _record_of(fault).remote(fault.context.api), fault.context.sharing
-        return Orders(sharing, fault, self.pod, lambda: self._injector_in(remote.find(), fault)) if sharing else None
+        # A kill would take a shared injector with it, before that has passed on the report.
+        if not (sharing and self.seconds):
+            return None
+        return Orders(sharing, fault, self.pod, lambda: self._injector_in(remote.find(), fault))
 
     def _settings(self, pod: PodDetails) -> Json:
         """Those of the effect."""
