@@ -40,10 +40,14 @@ def maybe_static(app: App) -> list[Component]:
     ]
 
 
+def refusals_in_brackets(app: App) -> str:
+    return f" ({some(app.refusals, 3)})" if app.refusals else ""
+
+
 def what_was_sent(app: App, rate: int, has_urls: bool, unreached: Sequence[str]) -> str:
     """The first words of a summary."""
-    real = [each.shown for each in app.entries if not each.is_health_check]
-    refused = f" ({some(app.refusals, 3)})" if app.refusals else ""
+    real = [each.shown for each in app.real_entries]
+    refused = refusals_in_brackets(app)
     if not real:
         only = "only health checks answered" if app.entries else "no entry point answered"
         return f"No real request was sent, since {only}{refused}, so no workload was exercised."

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from krkn_plugins.audit.allowed import why_left_alone
 from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component
-from krkn_plugins.audit.coverage import maybe_static, what_was_sent
-from krkn_plugins.audit.rule import DependencyRule, Rule, all_rules
+from krkn_plugins.audit.coverage import maybe_static, refusals_in_brackets, what_was_sent
+from krkn_plugins.audit.rule import DependencyRule, Rule, name_of_the_stuck_caller_rule
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.model.words import some
 from krkn_plugins.report import shape
@@ -39,7 +39,7 @@ def coverage_of(app: App, settings: AuditSettings, unchecked: Sequence[Dependenc
 
 
 def _unsent(app: App, settings: AuditSettings, own: Sequence[Component]) -> Iterator[str]:
-    refused, exercised = f" ({some(app.refusals, 3)})" if app.refusals else "", app.exercised
+    refused, exercised = refusals_in_brackets(app), app.exercised
     rules = [each for each in settings.chosen_rules if issubclass(each, DependencyRule)]
 
     def lacking(components: Iterable[Component], rules: Sequence[type[Rule]]) -> str:
@@ -71,7 +71,7 @@ def _unsent(app: App, settings: AuditSettings, own: Sequence[Component]) -> Iter
 
 
 def _unchecked(app: App, settings: AuditSettings, calls: Sequence[Dependency]) -> Iterator[str]:
-    rule = next(each.name for each in all_rules() if each.stuck_caller_limits)
+    rule = name_of_the_stuck_caller_rule()
     callees = defaultdict[str, dict[str, None]](dict)
     for each in calls:
         if not settings.why_ignored(rule, app.components[each.caller]):

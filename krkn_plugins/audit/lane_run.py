@@ -10,7 +10,7 @@ from krkn_plugins.audit.lanes import Lane
 from krkn_plugins.audit.outcome import Failures, Outcome, Stopped
 from krkn_plugins.audit.plan import OVERHEAD_SECONDS
 from krkn_plugins.audit.planned_actions import PlannedActions
-from krkn_plugins.audit.rule import all_rules
+from krkn_plugins.audit.rule import name_of_the_stuck_caller_rule
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import Trial
 from krkn_plugins.audit.trial_runner import TrialRunner
@@ -35,7 +35,7 @@ class LaneRun:
         actions: PlannedActions,
         usual: dict[Entry, Failures],
     ) -> None:
-        self.lane, self._findings, self._app, self._settings, self._actions = lane, findings, app, settings, actions
+        self.lane, self._findings, self._app, self._actions = lane, findings, app, actions
         self._recorder = actions.context.recorder
         self.health = Health(app, lane.workloads, settings, actions)
         self.runner = TrialRunner(app, actions, self.health, usual)
@@ -88,8 +88,7 @@ class LaneRun:
         for finding in own:
             if finding.status == "proved":
                 note_proof(finding, self._recorder)
-        was_restarted = any(each.restarted_at for each in outcome.victims)
-        if trial.dependency and outcome.cured_by_replacement and not was_restarted:
+        if trial.dependency and outcome.cured_by_replacement and not outcome.was_restarted:
             self._blame(trial.component.name, trial.dependency.callee, trial, outcome)
 
     def _note_need(self, dependency: Dependency, outcome: Outcome) -> None:
@@ -112,5 +111,5 @@ class LaneRun:
                     finding.trial, finding.outcome = trial, outcome
                     note_proof(finding, self._recorder)
                 return
-        weakness = next(each.name for each in all_rules() if each.stuck_caller_limits)
+        weakness = name_of_the_stuck_caller_rule()
         self._recorder.warn(f"{caller} has the weakness {weakness}: {evidence}")

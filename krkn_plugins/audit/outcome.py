@@ -117,6 +117,10 @@ class Outcome:
         return [each for each in self.lives if each.first.uid in self.hit]
 
     @property
+    def was_restarted(self) -> bool:
+        return any(each.restarted_at for each in self.victims)
+
+    @property
     def newcomers(self) -> list[PodLife]:
         return [each for each in self.lives if each.first.uid not in self.hit and not each.first.ready]
 

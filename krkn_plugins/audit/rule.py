@@ -251,5 +251,9 @@ def all_rules() -> list[type[Rule]]:
     return sorted(set(found), key=lambda each: (-each.severity, each.name))
 
 
+def name_of_the_stuck_caller_rule() -> str:
+    return next(each.name for each in all_rules() if each.stuck_caller_limits)
+
+
 def _is_rule(found: object) -> bool:
     return isinstance(found, type) and issubclass(found, Rule) and hasattr(found, "name") and hasattr(found, "severity")

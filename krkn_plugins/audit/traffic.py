@@ -67,7 +67,8 @@ def rises(series: Series, idle: Span, burst: Burst) -> bool:
 
 
 def _without_the_peak(counts: list[int]) -> list[int]:
-    return [min(each, sorted(counts)[-2]) for each in counts]
+    second_highest = sorted(counts)[-2]
+    return [min(each, second_highest) for each in counts]
 
 
 @dataclass
@@ -154,10 +155,6 @@ class Traffic:
             ports = [each for each in service["spec"].get("ports", ()) if each["port"] == port]
             return [found for each in ports for found in app.through(caller, service, each)]
         host = self.names.get(address)
-        # An ExternalName Service that its settings name.
-        for each in app.dependencies_of(app.components[caller]):
-            if (each.callee, each.port) == (host, port):
-                return [each]
         found = Dependency(
             caller, host or address, port, {"hosts": [host]} if host else {"cidrs": [address]}, port == 80
         )

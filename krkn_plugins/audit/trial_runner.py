@@ -62,9 +62,8 @@ class TrialRunner:
             self._health.note_fault(trial, outcome)
             self._await_ends(trial, outcome, [lives[uid] for uid in outcome.hit if uid in lives])
         outcome.lives = list(lives.values())
-        was_restarted = any(each.restarted_at for each in outcome.victims)
-        outcome.has_missed = trial.is_a_kill and not was_restarted
-        outcome.was_cut_short = outcome.end - outcome.start < due_seconds and not was_restarted
+        outcome.has_missed = trial.is_a_kill and not outcome.was_restarted
+        outcome.was_cut_short = outcome.end - outcome.start < due_seconds and not outcome.was_restarted
         return outcome
 
     def _usual_at(self, entry: Entry) -> Failures:

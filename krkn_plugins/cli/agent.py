@@ -1,13 +1,12 @@
 """`agent`: what runs in the pod of `from: cluster`."""
 
-import sys
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import click
 
 from krkn_plugins.base.cancel import Cancel, cancel_on_signals
+from krkn_plugins.injector.orders import input_lines
 from krkn_plugins.load.agent import HEARTBEAT_FILE, serve
 from krkn_plugins.load.names import FIND_NAMES
 from krkn_plugins.load.senders import SEND_LOAD
@@ -17,18 +16,12 @@ from krkn_plugins.middleware.support.readers import READ_PROBES
 WORKS = (SEND_LOAD, READ_PROBES, FIND_NAMES)
 
 
-def _input_lines() -> Iterator[str]:
-    # Python could not exit while a thread is waiting on sys.stdin.
-    with open(sys.stdin.fileno(), closefd=False) as lines:
-        yield from lines
-
-
 @click.command(hidden=True)
 @click.argument("order")
 def agent(order: str) -> None:
     with cancel_on_signals(finish := Cancel()):
         serve(
-            (*WORKS, taking_jobs(WORKS, _input_lines())),
+            (*WORKS, taking_jobs(WORKS, input_lines())),
             order,
             partial(print, flush=True),
             Path(HEARTBEAT_FILE).read_text,

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import NamedTuple, Self
@@ -38,6 +39,12 @@ class Progress(NamedTuple):
         with suppress(ValueError, TypeError, RecursionError):
             return cls(**json.loads(line))
         return None
+
+
+def input_lines() -> Iterator[str]:
+    # Python could not exit while a thread is waiting on sys.stdin.
+    with open(sys.stdin.fileno(), closefd=False) as lines:
+        yield from lines
 
 
 class Server:
@@ -74,10 +81,8 @@ class Server:
         return int(self._has_failed)
 
     def _read_input(self) -> None:
-        # Python could not exit while a thread is waiting on sys.stdin.
-        with open(sys.stdin.fileno(), closefd=False) as lines:
-            for line in lines:
-                self._lines.put(line)
+        for line in input_lines():
+            self._lines.put(line)
         self._lines.put(None)
 
     def _follow(self, name: str, child: "subprocess.Popen[str]") -> None:
