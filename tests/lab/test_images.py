@@ -223,6 +223,7 @@ def test_an_installed_copy_runs_an_audit_and_a_scenario(space, origin):
     if "INSTALLED_COPIES" not in os.environ:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("`make test` installs the copies")
     before = space.deploy(replicas=1)
+    space.apply("v1", "Service", "web", spec={"selector": {"app": "web"}, "ports": [{"port": 80, "targetPort": 8080}]})
     prefix = f"{os.environ['INSTALLED_COPIES']}/{origin}"
 
     audit = Process(f"{prefix}/bin/krkn-plugins", "audit", "-n", space.name, "--html=audit.html", cwd=space.folder)

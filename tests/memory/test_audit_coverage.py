@@ -174,6 +174,14 @@ def test_the_advice_on_an_idle_worker_can_be_followed(world):
     audit(world, "--rules", "no-timeout", "--workloads", "web").ends("passed")
 
 
+def test_one_replica_is_suspected_only_where_requests_wait_for_it(world):
+    Shop(world, Server("web", replicas=1), Server("worker", replicas=1, has_service=False))
+
+    run = CommandLine(world, "audit", "-n", "shop", "--rules", "one-replica").ends("skipped")
+
+    assert [(each["workload"], each["status"]) for each in run.report["findings"]] == [("web", "suspected")]
+
+
 def test_one_finding_that_was_not_tried_prevents_a_pass(world):
     Shop(world, Server("web", calls=(Call("cache", has_fallback=True),)), Server("cache", replicas=1, budget=None))
 
