@@ -56,7 +56,7 @@ generate: $(INSTALLED)
 wheelhouse: $(WHEELHOUSE)/filled
 
 # For the images' Python and platform, whatever this machine has. For others: make -B wheelhouse ARCH='x86_64 aarch64'
-$(WHEELHOUSE)/filled: requirements/image.txt requirements/controller.txt | $(INSTALLED)
+$(WHEELHOUSE)/filled: requirements/image.txt requirements/controller.txt requirements/clients.txt | $(INSTALLED)
 	rm -rf $(WHEELHOUSE)
 	for arch in $(ARCH); do $(BIN)/pip download --quiet --no-deps --only-binary :all: --python-version 3.11 --dest $(WHEELHOUSE) \
 		--platform manylinux2014_$$arch --platform manylinux_2_28_$$arch $(addprefix --requirement ,$^) || exit; done
@@ -64,10 +64,12 @@ $(WHEELHOUSE)/filled: requirements/image.txt requirements/controller.txt | $(INS
 
 # The images take krkn-lib without its dependencies: they use only its telemetry models.
 COMPILE := uv pip compile --quiet --no-header --no-annotate --python-version 3.11 pyproject.toml
+WITHOUT = printf '%s\n' krkn-lib $(1) | $(COMPILE) --python-platform linux --constraints requirements/dev.txt --excludes -
+# Only the image `clients` has these.
+LARGE := grpcio grpcio-health-checking grpcio-reflection protobuf
 lock:
 	$(COMPILE) --universal --all-extras --group dev --output-file requirements/dev.txt
-	echo krkn-lib | $(COMPILE) --python-platform linux --constraints requirements/dev.txt --excludes - \
-		> requirements/image.txt
+	$(call WITHOUT,$(LARGE)) > requirements/image.txt
 	grep '^krkn-lib==' requirements/dev.txt >> requirements/image.txt
-	echo krkn-lib | $(COMPILE) --python-platform linux --constraints requirements/dev.txt --excludes - --all-extras \
-		| grep -vxFf requirements/image.txt > requirements/controller.txt
+	$(call WITHOUT,$(LARGE)) --all-extras | grep -vxFf requirements/image.txt > requirements/controller.txt
+	$(call WITHOUT) | grep -vxFf requirements/image.txt > requirements/clients.txt

@@ -221,7 +221,7 @@ spec:
                           type: object
                           additionalProperties: {x-kubernetes-preserve-unknown-fields: true}
                         expectedStatus: {x-kubernetes-int-or-string: true}
-                        statuses: {type: string, description: 'In place of expectedStatus, such as 200-299,304.'}
+                        statuses: {description: 'In place of expectedStatus, such as 200-299,304.', x-kubernetes-preserve-unknown-fields: true}
                         body: {x-kubernetes-preserve-unknown-fields: true}
                         expectedBody: {type: string, description: An RE2 pattern.}
                         followRedirects: {x-kubernetes-preserve-unknown-fields: true}
@@ -308,7 +308,7 @@ spec:
                               type: object
                               additionalProperties: {x-kubernetes-preserve-unknown-fields: true}
                             expectedStatus: {x-kubernetes-int-or-string: true}
-                            statuses: {type: string, description: 'In place of expectedStatus, such as 200-299,304.'}
+                            statuses: {description: 'In place of expectedStatus, such as 200-299,304.', x-kubernetes-preserve-unknown-fields: true}
                             body: {x-kubernetes-preserve-unknown-fields: true}
                             expectedBody: {type: string, description: An RE2 pattern.}
                             followRedirects: {x-kubernetes-preserve-unknown-fields: true}
@@ -389,7 +389,7 @@ spec:
                               type: object
                               additionalProperties: {x-kubernetes-preserve-unknown-fields: true}
                             expectedStatus: {x-kubernetes-int-or-string: true}
-                            statuses: {type: string, description: 'In place of expectedStatus, such as 200-299,304.'}
+                            statuses: {description: 'In place of expectedStatus, such as 200-299,304.', x-kubernetes-preserve-unknown-fields: true}
                             body: {x-kubernetes-preserve-unknown-fields: true}
                             expectedBody: {type: string, description: An RE2 pattern.}
                             followRedirects: {x-kubernetes-preserve-unknown-fields: true}
@@ -470,7 +470,7 @@ spec:
                               type: object
                               additionalProperties: {x-kubernetes-preserve-unknown-fields: true}
                             expectedStatus: {x-kubernetes-int-or-string: true}
-                            statuses: {type: string, description: 'In place of expectedStatus, such as 200-299,304.'}
+                            statuses: {description: 'In place of expectedStatus, such as 200-299,304.', x-kubernetes-preserve-unknown-fields: true}
                             body: {x-kubernetes-preserve-unknown-fields: true}
                             expectedBody: {type: string, description: An RE2 pattern.}
                             followRedirects: {x-kubernetes-preserve-unknown-fields: true}

@@ -3,10 +3,10 @@
 
 KUBERNETES_VERSION=1.34.3
 KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl)
-PYTHON_BASE_DIR=$CACHE/python-base-4
+PYTHON_BASE_DIR=$CACHE/python-base-5
 # In the base image's apt cache, not installed, so that an image's build can install them with no network.
 INJECTOR_PACKAGES="haproxy iproute2 nftables stress-ng"
-SHOP_PACKAGES=redis-server
+SHOP_PACKAGES="postgresql python3-psycopg2 redis-server"
 
 # Leaves TOOL_ENV, the variables under which every tool is found and runs.
 fetch_tools() {

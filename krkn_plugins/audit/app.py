@@ -1,18 +1,23 @@
 """What an audit knows of a namespace."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from krkn_plugins.audit.component import Component, leads_to
+from krkn_plugins.audit.openapi import Login
 from krkn_plugins.audit.state import STORE_PORTS
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.secret import shown_url
 
+if TYPE_CHECKING:
+    from krkn_plugins.middleware.load import Load
+
+_GRPC_PORT = 50051
 # An HTTP request would only leave noise in their logs.
-_OTHER_PROTOCOLS = STORE_PORTS | {22, 25, 53, 443, 587, 8443, 50051}
+_OTHER_PROTOCOLS = STORE_PORTS | {22, 25, 53, 443, 587, 8443, _GRPC_PORT}
 
 
 def may_speak_http(port: Json) -> bool:
@@ -24,6 +29,12 @@ def may_speak_http(port: Json) -> bool:
     return "http" in said or not (other or "grpc" in said)
 
 
+def may_speak_grpc(port: Json) -> bool:
+    said = f"{port.get('appProtocol', '')} {port.get('name', '')}".lower()
+    is_named = "grpc" in said or "h2c" in said or _GRPC_PORT in (port["port"], port.get("targetPort"))
+    return is_named and port.get("protocol", "TCP") == "TCP"
+
+
 class HttpPort(NamedTuple):
     service: Json
     port: Json
@@ -31,6 +42,10 @@ class HttpPort(NamedTuple):
     @property
     def origin(self) -> str:
         return f"http://{self.service['metadata']['name']}:{self.port['port']}"
+
+    @property
+    def grpc_origin(self) -> str:
+        return self.origin.replace("http", "grpc", 1)
 
 
 @dataclass(eq=False)
@@ -59,6 +74,8 @@ class Reach(NamedTuple):
     calls: frozenset[Dependency] = frozenset()
     without_lookups: frozenset[str] = frozenset()
     """Those of the first that were seen to look no name up meanwhile."""
+    awaits: bool = False
+    """Whether the load waits for work that is done in the background, or may do so."""
 
     @property
     def exercised(self) -> set[str]:
@@ -69,19 +86,30 @@ class Reach(NamedTuple):
         """Whether the requests' answers can tell how it fares."""
         return workload in self.answering and (not dependency or dependency in self.calls)
 
+    def may_show(self, workload: str, dependency: Dependency | None) -> bool:
+        """Of a worker, it is known only from a trial whether it is the one that the load waits for."""
+        is_in_use = workload in (self.exercised if self.awaits else self.answering)
+        return is_in_use and (not dependency or dependency in self.calls)
+
 
 @dataclass(frozen=True)
 class Entry:
     url: str = field(repr=False)
+    """Of the user's own load, a name."""
     workloads: tuple[str, ...]
     """Those that answer it. There are none if it leads through something unknown, such as an Ingress."""
     is_health_check: bool = False
     """Such an address may answer whatever becomes of the app's real requests."""
     reach: Reach = field(default=Reach(), compare=False)
+    load: "Load | None" = field(default=None, compare=False, repr=False)
 
     @property
     def shown(self) -> str:
-        return shown_url(self.url)
+        return self.url if self.load else shown_url(self.url, any_scheme=True)
+
+    @property
+    def is_a_get(self) -> bool:
+        return not self.load and self.url.lower().startswith("http")
 
 
 @dataclass
@@ -92,6 +120,14 @@ class App:
     entries: list[Entry] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     """What became of the GETs of `/` that did not succeed."""
+    protected: list[str] = field(default_factory=list)
+    """The URLs that asked for a login."""
+    logins: list[Login] = field(default_factory=list)
+    """Those that its OpenAPI documents describe."""
+    why_no_grpc: str | None = None
+    """Set if it has gRPC ports that could not be asked."""
+    awaited: set[str] = field(default_factory=set)
+    """The workloads under whose faults the load was seen to wait or fail."""
     optional: Sequence[str] = ()
     busy_pods: list[str] = field(default_factory=list)
     """Those that were seen to be called, the busiest first."""
@@ -121,7 +157,9 @@ class App:
                 found[service["metadata"]["name"]].append(component)
         return found
 
-    def http_ports(self, components: Sequence[Component]) -> list[HttpPort]:
+    def http_ports(
+        self, components: Sequence[Component], fits: Callable[[Json], bool] = may_speak_http
+    ) -> list[HttpPort]:
         """Of the Services that lead to these and to no other."""
         names, owners = {each.name for each in components}, {each.workload.as_owner for each in components}
         others = [each for each in self.pods if each.live and each.owner not in owners]
@@ -130,7 +168,7 @@ class App:
             if service["spec"].get("clusterIP") == "None" or any(leads_to(service, each.labels) for each in others):
                 continue
             if (behind := self.behind(service)) and all(each.name in names for each in behind):
-                found += (HttpPort(service, each) for each in service["spec"].get("ports", ()) if may_speak_http(each))
+                found += (HttpPort(service, each) for each in service["spec"].get("ports", ()) if fits(each))
         return found
 
     def pods_beside(self, component: Component) -> list[Pod]:
@@ -189,12 +227,13 @@ class App:
         return {call for each in self.real_entries for call in each.reach.calls}
 
     def shows(self, workload: str, dependency: Dependency | None = None) -> bool:
-        return any(each.reach.shows(workload, dependency) for each in self.real_entries)
+        shows = Reach.may_show if workload in self.awaited else Reach.shows
+        return any(shows(each.reach, workload, dependency) for each in self.real_entries)
 
     def entries_for(self, workload: str, dependency: Dependency | None = None) -> list[Entry]:
         """All that exercise it, since one may get over what another does not. Failing that, one that may lead to it."""
         for call in (dependency, None):
-            found = [each for each in self.entries if each.reach.shows(workload, call)]
+            found = [each for each in self.entries if each.reach.may_show(workload, call)]
             if found:
                 return [each for each in found if not each.is_health_check] or found[:1]
         # Errors would still be a proof.

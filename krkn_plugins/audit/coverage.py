@@ -1,13 +1,13 @@
 """What an audit exercised, and what keeps it from speaking for the rest. No I/O."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component
 from krkn_plugins.model.words import some
 
-_NAMED = 12
-_ADVICE = "name one that does with --url, or raise --rate if its other users send far more"
+WAIT_FOR_IT = "give --load a journey whose `within` step waits for its work"
+_ADVICE = "name one that does with --url or --load, or raise --rate if its other users send far more"
 
 
 def why_unexercised(app: App, component: Component, dependency: Dependency | None = None) -> str | None:
@@ -15,8 +15,10 @@ def why_unexercised(app: App, component: Component, dependency: Dependency | Non
     if app.shows(component.name, dependency):
         return None
     name = component.name
-    if not component.services:
-        return f"{name} has no Service, so no request shows whether it does its work; check that by other means"
+    if any(each.reach.may_show(name, dependency) for each in app.real_entries):
+        return f"the load makes {name} work, but was not seen to wait for it under any fault; {WAIT_FOR_IT}"
+    if not (component.services or app.shows(name)):
+        return f"{name} has no Service, so no request shows whether it does its work; {WAIT_FOR_IT}"
     if dependency and app.shows(name):
         return f"the requests did not make {name} call {dependency.callee}; {_ADVICE}"
     return f"the requests did not reach {name}; {_ADVICE}"
@@ -42,21 +44,3 @@ def maybe_static(app: App) -> list[Component]:
 
 def refusals_in_brackets(app: App) -> str:
     return f" ({some(app.refusals, 3)})" if app.refusals else ""
-
-
-def what_was_sent(app: App, rate: int, has_urls: bool, unreached: Sequence[str]) -> str:
-    """The first words of a summary."""
-    real = [each.shown for each in app.real_entries]
-    refused = refusals_in_brackets(app)
-    if not real:
-        only = "only health checks answered" if app.entries else "no entry point answered"
-        return f"No real request was sent, since {only}{refused}, so no workload was exercised."
-    reached, missed = some(sorted(app.exercised), _NAMED), some(unreached, _NAMED)
-    if not missed:
-        result = f"That reached {reached or 'no workload that was watched'}{refused if has_urls else ''}."
-    else:
-        result = f"That reached {reached}, but not {missed}" if reached else f"That did not reach {missed}"
-        result += f"{refused}. What was not reached cannot be cleared."
-    if static := some(each.name for each in maybe_static(app) if not has_urls):
-        result += f" No call from {static} followed, so this may be a static page in front of the real work."
-    return f"Sent GET {some(real, 3)}, {rate} a second. {result}"

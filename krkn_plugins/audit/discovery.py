@@ -25,13 +25,15 @@ def discover(app: App, actions: PlannedActions) -> None:
         each.watched = True
     for first in range(0, len(entries) or 1, ENTRIES_A_WATCH):
         app.entries += _with_their_reach(entries[first : first + ENTRIES_A_WATCH], components, traffic, actions)
-    if not actions.plan.urls:
+    if not (actions.plan.urls or actions.plan.loads):
         app.entries = _outermost(app)
     elif not actions.is_a_retest:
         app.entries = [replace(each, is_health_check=True) if _is_a_probes(each, app) else each for each in app.entries]
 
 
 def _is_a_probes(entry: Entry, app: App) -> bool:
+    if not entry.is_a_get:
+        return False
     parts = urlsplit(entry.url)
     is_probed = any(parts.path in app.components[each].probed_paths for each in entry.workloads)
     return is_probed and parts.path != "/" and not (parts.query or entry.reach.calls)
@@ -40,7 +42,7 @@ def _is_a_probes(entry: Entry, app: App) -> bool:
 def _with_their_reach(
     entries: Sequence[Entry], components: Sequence[Component], traffic: Traffic, actions: PlannedActions
 ) -> list[Entry]:
-    app, seconds, idle, bursts = traffic.app, actions.plan.burst_seconds, Span(0, 0), dict[Entry, Burst]()
+    app, idle, bursts = traffic.app, Span(0, 0), dict[Entry, Burst]()
 
     def send_to_each() -> None:
         nonlocal idle
@@ -49,9 +51,9 @@ def _with_their_reach(
         actions.context.cancel.sleep(IDLE_SECONDS if entries else 2 * IDLE_SECONDS)
         idle = Span(began, clock.now())
         for entry in entries:
-            bursts[entry] = Burst(Span(actions.send_burst(entry), clock.now()), seconds)
+            bursts[entry] = Burst(Span(actions.send_burst(entry), clock.now()), actions.plan.burst_seconds(entry))
 
-    record = actions.watch(components, len(entries), send_to_each)
+    record = actions.watch(components, entries, send_to_each)
     if record and not record.hits:
         app.why_unwatched = f"the pods' connections: {record.message}"
         app.unread.append(app.why_unwatched)
@@ -74,7 +76,8 @@ def _with_their_reach(
 
     def reach_of(entry: Entry) -> Reach:
         if entry in bursts:
-            return traffic.reach_of(entry.workloads, idle, bursts[entry])
+            reach = traffic.reach_of(entry.workloads, idle, bursts[entry])
+            return reach._replace(awaits=bool(entry.load and entry.load.waits))
         return Reach(frozenset(entry.workloads))
 
     return [replace(each, reach=reach_of(each)) for each in entries]

@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from krkn_plugins.audit.allowed import why_left_alone
 from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component
-from krkn_plugins.audit.coverage import maybe_static, refusals_in_brackets, what_was_sent
+from krkn_plugins.audit.coverage import WAIT_FOR_IT, maybe_static, refusals_in_brackets
 from krkn_plugins.audit.rule import DependencyRule, Rule, name_of_the_stuck_caller_rule
+from krkn_plugins.audit.sent import what_was_sent
 from krkn_plugins.audit.settings import AuditSettings
+from krkn_plugins.audit.starter import starter_load
 from krkn_plugins.model.words import some
 from krkn_plugins.report import shape
 
+_NAME_ONE = "name a real request with --url or --load"
 _LEAVE_OUT = "name only the other workloads with --workloads"
 
 
@@ -29,7 +32,9 @@ def coverage_of(app: App, settings: AuditSettings, unchecked: Sequence[Dependenc
         exercised = app.exercised
         own = [each for each in app.components.values() if not why_left_alone(each, settings)]
         unreached = [each.name for each in own if each.name not in exercised]
-        coverage["summary"] = what_was_sent(app, settings.rate, bool(settings.url), unreached)
+        coverage["summary"] = what_was_sent(app, settings, unreached)
+        if app.protected:
+            coverage["starterLoad"] = starter_load(app)
         coverage["gaps"] = [*_unsent(app, settings, own), *_unchecked(app, settings, unchecked)]
         if app.unexamined and not settings.workloads:
             coverage["gaps"].append(
@@ -46,6 +51,8 @@ def _unsent(app: App, settings: AuditSettings, own: Sequence[Component]) -> Iter
         names = (each.name for each in components if not all(settings.why_ignored(one.name, each) for one in rules))
         return some(list(names), 8)
 
+    if app.why_no_grpc:
+        yield app.why_no_grpc
     if app.why_unwatched:
         yield f"not looked at: {app.why_unwatched}"
     elif unwatched := lacking((each for each in own if not each.watched), rules):
@@ -54,20 +61,20 @@ def _unsent(app: App, settings: AuditSettings, own: Sequence[Component]) -> Iter
     # What a workload calls shows only under load, so such a rule has nothing to suspect in one that was idle.
     unreached = [each for each in own if each.name not in exercised]
     if app.entries and not app.real_entries and (rules or any(each.needs_load for each in settings.chosen_rules)):
-        yield f"only health checks answered, such as {app.entries[0].shown}{refused}, so name a real request with --url"
+        yield f"only health checks answered, such as {app.entries[0].shown}{refused}, so {_NAME_ONE}"
     elif servers := lacking((each for each in unreached if each.services), rules):
         sent = some((each.shown for each in app.real_entries), 3)
         lack = f"the requests to {sent} did not reach" if sent else "no entry point answered, so nothing reached"
-        yield f"{lack} {servers}{refused}; name more with --url, or {_LEAVE_OUT}"
-    if static := lacking((each for each in maybe_static(app) if each in own and not settings.url), rules):
-        yield f"{static} has settings from a Secret, but called nothing for `/`; name a real request with --url"
+        yield f"{lack} {servers}{refused}; name more with --url or --load, or {_LEAVE_OUT}"
+    if static := lacking((each for each in maybe_static(app) if each in own and not settings.names_its_traffic), rules):
+        yield f"{static} has settings from a Secret, but called nothing for `/`; {_NAME_ONE}"
     need_load = [each for each in rules if each.needs_load]
     if workers := lacking((each for each in unreached if not each.services), need_load):
-        yield f"no Service leads to {workers}, so no request shows its work; check that yourself, and {_LEAVE_OUT}"
+        yield f"no Service leads to {workers}, so no request shows its work; {WAIT_FOR_IT}, or {_LEAVE_OUT}"
     if any(each.only_optional for each in rules):
         called = {name for each in app.dependencies for name in (each.callee, each.service)}
         if uncalled := [each for each in settings.optional if each not in called]:
-            yield f"no call to the optional {some(uncalled)} was seen; name a request that makes one with --url"
+            yield f"no call to the optional {some(uncalled)} was seen; make one with --url or --load"
 
 
 def _unchecked(app: App, settings: AuditSettings, calls: Sequence[Dependency]) -> Iterator[str]:
@@ -78,5 +85,7 @@ def _unchecked(app: App, settings: AuditSettings, calls: Sequence[Dependency]) -
             callees[each.caller][each.callee] = None
     for caller, called in callees.items():
         why = "no request needs that" if app.components[caller].services else "it has no Service"
+        if any(each.reach.may_show(caller, None) and not each.reach.shows(caller, None) for each in app.entries):
+            why = "no trial on it showed that the load waits for it"
         disturbed = f"{caller} is unchecked: trials disturbed its calls to {some(called)}, and since {why}"
         yield f"{disturbed}, nothing shows whether it recovered; see to that, and then give --ignore {rule}:{caller}"

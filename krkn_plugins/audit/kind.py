@@ -9,7 +9,6 @@ from tempfile import TemporaryFile
 from typing import ClassVar
 
 from krkn_plugins.audit.app import App
-from krkn_plugins.audit.documents import save
 from krkn_plugins.audit.findings import dependencies_of, suspicions_of, weakness_as_json, weaknesses_in, workloads_of
 from krkn_plugins.audit.gaps import coverage_of
 from krkn_plugins.audit.plan import AuditPlan, make_plan
@@ -17,6 +16,7 @@ from krkn_plugins.audit.planned_actions import PlannedActions
 from krkn_plugins.audit.proving import Proving
 from krkn_plugins.audit.reading import AUDITED, read_app, reading_permissions
 from krkn_plugins.audit.rule import all_rules
+from krkn_plugins.audit.saved_proofs import save
 from krkn_plugins.audit.settings import IGNORE_ANNOTATION, AuditSettings, rules_ignored_by
 from krkn_plugins.audit.trials import Trials
 from krkn_plugins.audit.verdict import judge_audit
@@ -38,6 +38,7 @@ from krkn_plugins.faults.in_pod.inject import Inject
 from krkn_plugins.faults.remove_pod.action import RemovePod, Strategy
 from krkn_plugins.installed_kinds import installed_kind
 from krkn_plugins.load.agent_pod import agent_permissions
+from krkn_plugins.middleware.load import Load
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.events import Reported
 from krkn_plugins.model.lifetime import Lifetime
@@ -64,6 +65,15 @@ class Audit(AuditSettings):
     @property
     def has_limits(self) -> bool:
         return self.prove
+
+    @property
+    def needs_clients(self) -> bool | None:
+        if not self.prove:
+            return False
+        if any(each.lower().startswith("grpc") for each in self.revealed_urls()):
+            return True
+        may_find_grpc = not self.names_its_traffic or any(each.is_in_the_cluster for each in self.url)
+        return None if may_find_grpc else False
 
     @property
     def lifetime(self) -> Lifetime:
@@ -104,8 +114,10 @@ def conduct_audit(scenario: Scenario, context: Context, run: RunScenario, agreed
     """`agreed` is the plan that the user was shown."""
     audit, recorder = scenario.spec, context.recorder
     assert isinstance(audit, Audit)
-    if own := [each.key() for each in scenario.middlewares if each.key() in ("load", "testing")]:
-        raise ChaosError(f"an audit takes no `{own[0]}` block; give it a `url`")
+    if any(each.key() == "testing" for each in scenario.middlewares):
+        raise ChaosError("an audit takes no `testing` block; give it a `url` or a `load`")
+    if audit.needs_check and not any(each.runs_here for each in audit.loads):
+        raise ChaosError("this proof's load was a local command, which no file can hold; give it again with --check")
     context.cancel.sleep(audit.wait)
     view = ClusterView(context.api, context.namespace)
     app = context.cancel.interruptible(lambda: audit.read(view))
@@ -121,7 +133,8 @@ def conduct_audit(scenario: Scenario, context: Context, run: RunScenario, agreed
             _require_folder(Path(audit.save))
         sharing = Sharing({} if view.admission.limits_privileges else _capabilities_in(plan, app))
         trials = Trials(scenario, replace(context, sharing=sharing), run)
-        proving = Proving(app, audit, PlannedActions(plan, app, audit, scenario.middlewares, trials))
+        guards = [each for each in scenario.middlewares if not isinstance(each, Load)]
+        proving = Proving(app, audit, PlannedActions(plan, app, audit, guards, trials))
         stopped = proving.run()
         weaknesses, coverage = weaknesses_in(proving.findings), coverage_of(app, audit, proving.unchecked)
         result = judge_audit([each[0] for each in weaknesses], stopped, coverage["gaps"])

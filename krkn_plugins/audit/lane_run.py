@@ -69,6 +69,8 @@ class LaneRun:
         return self.runner.outcome_of(trial, is_certain)
 
     def _judge(self, trial: Trial, outcome: Outcome, own: Sequence[Finding]) -> None:
+        if outcome.made_the_load_wait and not outcome.why_void:
+            self._app.awaited.add(trial.component.name)
         if outcome.effect:
             self.unchecked += unchecked_callers(self._app, trial.component, trial.dependency)
         if outcome.stuck_caller:
@@ -93,7 +95,8 @@ class LaneRun:
 
     def _note_need(self, dependency: Dependency, outcome: Outcome) -> None:
         is_cut_off = self._app.shows(dependency.caller, dependency) and not dependency.may_have_other_addresses
-        if outcome.failures(until=outcome.end):
+        is_a_workers = not any(each.reach.shows(dependency.caller, None) for each in self._app.entries)
+        if outcome.failures(until=outcome.end) or (is_a_workers and outcome.made_the_load_wait):
             dependency.need = "hard"
         elif is_cut_off and outcome.is_complete and not (outcome.is_doubted or outcome.was_cut_short):
             dependency.need = "soft"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from krkn_plugins.load.checks import Limits
 from krkn_plugins.model.causes import STOPS_A_CONTAINER, WarningEvent
@@ -13,10 +13,11 @@ from krkn_plugins.model.objects import Pod
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.report import shape
 from krkn_plugins.report.json_report import scenario_as_json
-from krkn_plugins.report.scenario_record import ScenarioRecord
+from krkn_plugins.report.scenario_record import ScenarioRecord, Slice
 
 CLEAN_ERROR_RATE = 0.01
 LOST_RESULTS = "a part of the load's results was lost; run the audit again"
+_NOTICEABLE_SECONDS = 1.5
 _LAST_SECONDS, _SETTLE_SECONDS = 1.5, 0.5
 
 
@@ -25,6 +26,10 @@ class Stopped(Exception):
 
     def __init__(self, verdict: Verdict, message: str, record: ScenarioRecord | None = None) -> None:
         self.result, self.record = Result(verdict, message), record
+
+
+def unclean_control(why: str) -> Stopped:
+    return Stopped(Verdict.INCONCLUSIVE, f"no fault was injected, since the control was not clean: {why}")
 
 
 class Halted(Stopped):
@@ -66,16 +71,18 @@ class PodLife:
 class Failures(NamedTuple):
     errors: int
     requests: int
+    noun: str = "requests"
 
     def __str__(self) -> str:
-        return f"{self.errors} of {self.requests} requests failed"
+        return f"{self.errors} of {self.requests} {self.noun} failed"
 
 
 NO_REQUESTS = Failures(0, 0)
 
 
 def total_of(counts: Iterable[Failures]) -> Failures:
-    return Failures(*map(sum, zip(NO_REQUESTS, *counts, strict=True)))
+    given = list(counts)
+    return Failures(sum(each.errors for each in given), sum(each.requests for each in given))
 
 
 @dataclass
@@ -147,6 +154,28 @@ class Outcome:
         return sum(each["requests"] for each in self.slices(self.start, self.end))
 
     @property
+    def noun(self) -> str:
+        """What its load counts: `requests`, `journeys`, or `runs` of a command."""
+        return self.record.load.noun if self.record.load else "requests"
+
+    @property
+    def failed_step(self) -> str | None:
+        """Of a journey, the one that failed most often."""
+        steps = self.record.load.steps if self.record.load else {}
+        errors = {name: stages[Stage.DURING].errors + stages[Stage.AFTER].errors for name, stages in steps.items()}
+        return max(filter(errors.get, errors), key=errors.__getitem__, default=None)
+
+    @property
+    def longest_delay(self) -> float:
+        """By how much an operation that met the fault took longer than any before it."""
+        slowest = max((each.p99 or 0 for each in self.under_way(self.start, math.inf)), default=0)
+        return slowest - self.usual_answer_seconds
+
+    @property
+    def made_the_load_wait(self) -> bool:
+        return bool(self.failures()) or self.longest_delay >= _NOTICEABLE_SECONDS
+
+    @property
     def longest_outage(self) -> float:
         return max((seconds for _, seconds in self.record.outages), default=0)
 
@@ -209,7 +238,7 @@ class Outcome:
             if not self.is_complete:
                 return LOST_RESULTS
             if self.record.verdict is Verdict.INCONCLUSIVE and all(each.effect for each in self.record.hits):
-                return "its fault had no effect, since no traffic met it; name a request that needs it with --url"
+                return "its fault had no effect, since no traffic met it; name what needs it with --url or --load"
             return self.record.message
         before = self.traffic(Stage.BEFORE)
         if before.errors > CLEAN_ERROR_RATE * before.requests:
@@ -221,20 +250,30 @@ class Outcome:
 
     def slices(self, since: float = -math.inf, until: float = math.inf) -> list[shape.RequestSlice]:
         found = [each for each in self.record.slices if since < each.at + each.seconds and each.at < until]
-        return [cast(shape.RequestSlice, each._asdict()) for each in found]
+        return [each.as_json() for each in found]
 
     def failures(self, since: float | None = None, until: float = math.inf) -> Failures | None:
         """Of the requests that left in that time, if they are more than chance. By default, from the fault on."""
         return self.beyond_chance(self.count(self.start if since is None else since, until))
 
     def count(self, since: float, until: float) -> Failures:
-        slices = self.slices(since, until)
-        return Failures(sum(each["errors"] for each in slices), sum(each["requests"] for each in slices))
+        slices = self.under_way(since, until)
+        return Failures(sum(each.errors for each in slices), sum(each.requests for each in slices), self.noun)
+
+    def under_way(self, since: float, until: float) -> list[Slice]:
+        """A journey or a command that began earlier makes its later requests in that time."""
+
+        def end_of(part: Slice) -> float:
+            return part.at + part.seconds + (part.p99 or 0) * (self.noun != "requests")
+
+        return [each for each in self.record.slices if since < end_of(each) and each.at < until]
 
     def beyond_chance(self, *counts: Failures) -> Failures | None:
         found, before = total_of(counts), self.traffic(Stage.BEFORE)
         usual = (before.errors + self.usual.errors) / max(1, before.requests + self.usual.requests)
-        return found if found.errors >= 2 + 4 * usual * found.requests else None
+        # One run of a command stands for many requests.
+        least = 1 if self.noun == "runs" else 2
+        return found._replace(noun=self.noun) if found.errors >= least + 4 * usual * found.requests else None
 
     def clearly_breaks(self, limits: Limits) -> bool:
         """By twice the limit, so that the same trial would break it again. A latency is left to the rule."""

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from krkn_plugins.audit.allowed import kind_of, may_lose_data, require_evictable, why_left_alone, why_refused, why_unfit
-from krkn_plugins.audit.app import App, Dependency
+from krkn_plugins.audit.app import App, Dependency, Entry, may_speak_grpc
 from krkn_plugins.audit.component import Component
-from krkn_plugins.audit.documents import REQUESTS_A_USER
 from krkn_plugins.audit.findings import suspicions_of
+from krkn_plugins.audit.loads import REQUESTS_A_USER, what_it_sends
 from krkn_plugins.audit.rule import BudgetRule, NotTried
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import Trial, take_away
+from krkn_plugins.middleware.load import Load
+from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.secret import shown_url
 from krkn_plugins.model.values import Duration
 
@@ -24,6 +26,7 @@ OVERHEAD_SECONDS = 4
 """What it usually takes to start and end a trial."""
 _DISCOVERY_SECONDS = 15
 _REQUESTS_A_BURST = 40
+_LONGEST_BURST_SECONDS, _SECONDS_OF_A_COMMANDS_BURST = 20, 6
 
 WATCH, ASK, REPLACE = "watch", "ask", "replace"
 
@@ -52,19 +55,28 @@ class AuditPlan:
     """Those that the user gave."""
     origins: Sequence[str]
     """Of the Services that may be asked for an entry point."""
+    grpc_origins: Sequence[str]
+    """The same for gRPC. One is asked only once it has been seen to speak HTTP/2."""
+    loads: Sequence[tuple[Load, float]] = field(repr=False)
+    """The user's own, each with its rate."""
     rate: int
     left_alone: Sequence[str]
     seconds: float
     seconds_a_dependency: float
     """More, for each one that no spec declares."""
 
-    @property
-    def burst_seconds(self) -> float:
-        """For how long each entry point gets requests while the pods are watched."""
-        return max(2, _REQUESTS_A_BURST / self.rate)
+    def rate_of(self, entry: Entry) -> float:
+        """0 for a load that it does not list."""
+        return next((rate for load, rate in self.loads if load == entry.load), 0) if entry.load else self.rate
+
+    def burst_seconds(self, entry: Entry) -> float:
+        """For how long an entry point gets requests while the pods are watched."""
+        if entry.load and entry.load.command:
+            return _SECONDS_OF_A_COMMANDS_BURST
+        return min(_LONGEST_BURST_SECONDS, max(2, _REQUESTS_A_BURST / self.rate_of(entry)))
 
     def may_call(self, url: str) -> bool:
-        return url in self.urls or any(url.startswith(f"{each}/") for each in self.origins)
+        return url in self.urls or any(f"{url}/".startswith(f"{each}/") for each in (*self.origins, *self.grpc_origins))
 
     def within(self, agreed: "AuditPlan") -> Self:
         """The namespace may have changed since the user saw a plan."""
@@ -73,14 +85,26 @@ class AuditPlan:
             steps={step: words for step, words in self.steps.items() if agreed.steps.get(step) == words},
             urls=[each for each in self.urls if each in agreed.urls],
             origins=[each for each in self.origins if each in agreed.origins],
+            grpc_origins=[each for each in self.grpc_origins if each in agreed.grpc_origins],
+            loads=[each for each in self.loads if each in agreed.loads],
         )
 
     def lines(self) -> Iterator[str]:
         if self.origins:
             yield f"Look for entry points, with one GET of each of a few paths at {', '.join(self.origins)}."
-        if self.urls or self.origins:
-            aim = ", ".join(map(shown_url, self.urls)) or "the entry points"
-            yield f"Send up to {self.rate} GETs a second from a pod of its own to {aim}, and so to all that they call."
+            yield "Where one of those paths has an OpenAPI document, also try the GETs that it lists."
+        if self.grpc_origins:
+            known = [each for each in self.grpc_origins if each.replace("grpc", "http", 1) not in self.origins]
+            where = ", ".join([*known, *["any of those ports"] * bool(self.origins)])
+            calls = "the health check, reflection, and methods that declare no side effects"
+            yield f"If it speaks gRPC, call only {calls} at {where}."
+        for load, rate in self.loads:
+            yield from what_it_sends(load, rate)
+        if self.urls or self.grpc_origins:
+            aim = ", ".join(shown_url(each, any_scheme=True) for each in self.urls) or "the entry points"
+            what = "GETs or gRPC calls" if any(each.lower().startswith("grpc") for each in self.urls) else "GETs"
+            where = f"from a pod of its own to {aim}, and so to all that they call"
+            yield f"Send up to {self.rate} {what} a second {where}."
             if (len(self.urls) or len(self.origins)) > self.rate // REQUESTS_A_USER:
                 yield f"Send more only where a trial needs many entry points: {REQUESTS_A_USER} a second to each."
             yield "Follow a redirect with a further GET, unless it leads to another scheme, host or port."
@@ -93,7 +117,7 @@ class AuditPlan:
             yield "Add ephemeral containers to the pods that it watches or faults, which stay listed there."
             yield "Look up the hosts outside the namespace that those pods call, or that their settings name."
         if len({each.workload for each in self.steps if each.pods}) > 1:
-            yield f"Run up to {MOST_LANES} trials at a time, each with its own GETs, on workloads that share nothing."
+            yield f"Run up to {MOST_LANES} trials at a time, each with its own load, on workloads that share nothing."
         yield from dict.fromkeys(each.side_effect for each in self.steps if each.side_effect)
         yield from (f"Give no fault, watch or eviction to {each}." for each in self.left_alone)
         more = f", and {_rounded(self.seconds_a_dependency)} more for each dependency that no spec declares"
@@ -133,13 +157,19 @@ def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
             how = "kill the containers of" if component.refuses_evictions else "evict"
             heal = f"if the app does not become healthy again after a trial, {how} its pods one at a time"
             steps[Step(component.name, REPLACE)] = [heal + _harms_of(removal)]
-    urls = settings.revealed_urls()
-    origins = [] if urls else [each.origin for each in app.http_ports(own)]
+    urls, loads = list(settings.revealed_urls()), [(each, settings.rate_of(each)) for each in settings.loads]
+    if any(each.command for each in settings.loads) and len(urls) + len(loads) > 1:
+        raise InputError("a command is an audit's only load; leave out the other URLs and loads, or the command")
+    searched = [] if settings.names_its_traffic else own
+    ports = app.http_ports(searched)
+    origins = [each.origin for each in ports]
+    grpc_origins = list(dict.fromkeys(each.grpc_origin for each in (*app.http_ports(searched, may_speak_grpc), *ports)))
     opted_out = [each.name for each in app.components.values() if each.opts_out]
     left_alone = [f"{each}, which opts out" for each in opted_out]
     if len(own) + len(opted_out) < len(app.components):
         left_alone.append("any workload that is not among --workloads")
-    return AuditPlan(steps, urls, origins, settings.rate, left_alone, *_seconds_for(certain, app, len(urls or origins)))
+    seconds = _seconds_for(certain, app, len(urls) + len(origins) + 3 * len(loads))
+    return AuditPlan(steps, urls, origins, grpc_origins, loads, settings.rate, left_alone, *seconds)
 
 
 def _with_a_dependency_each(app: App, own: Sequence[Component]) -> App:

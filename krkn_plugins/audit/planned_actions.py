@@ -7,7 +7,9 @@ from functools import partial
 from krkn_plugins.audit.allowed import kind_of
 from krkn_plugins.audit.app import App, Entry
 from krkn_plugins.audit.component import Component
-from krkn_plugins.audit.documents import fields_of, load_on, scenario_of
+from krkn_plugins.audit.documents import fields_of, scenario_of
+from krkn_plugins.audit.loads import load_on
+from krkn_plugins.audit.looking import FIND_GRPC_URLS, LOOK_AT_PORTS, LOOKING_SECONDS, OriginsJob, Seen
 from krkn_plugins.audit.outcome import CLEAN_ERROR_RATE, Halted, Outcome, Stopped
 from krkn_plugins.audit.plan import ASK, IDLE_SECONDS, MOST_LANES, REPLACE, WATCH, WATCHED_PODS, AuditPlan, Step
 from krkn_plugins.audit.rule import NotTried
@@ -27,11 +29,11 @@ from krkn_plugins.cluster.view import ClusterView, pods_of
 from krkn_plugins.faults.base.context import Sharing
 from krkn_plugins.faults.remove_pod.action import eviction_of
 from krkn_plugins.kinds.dev_demo import DevDemo
-from krkn_plugins.load.agent import Listener
+from krkn_plugins.load.agent import JobT, Listener, MessageT, Work
 from krkn_plugins.load.agent_pod import running
 from krkn_plugins.load.history import TAIL_SECONDS
-from krkn_plugins.load.names import FIND_NAMES, LONGEST_SECONDS, Named, NamesJob
-from krkn_plugins.load.session import Sending, Session
+from krkn_plugins.load.names import FIND_NAMES, LONGEST_SECONDS, NamesJob
+from krkn_plugins.load.session import Sending
 from krkn_plugins.load.shared_agent import SharedAgent
 from krkn_plugins.middleware.load import Load
 from krkn_plugins.middleware.support.probes import Probe, Reading, as_health
@@ -68,7 +70,10 @@ class PlannedActions:
         self._app, self._settings, self._guards, self._trials = app, settings, guards, trials
         self._sharing = self.context.sharing or Sharing(is_refused=True)
         heaviest = Load.model_validate(load_on(Entry("https://entry", ()), settings.rate))
-        self._sender = SharedAgent(self.context, self._sharing, MOST_LANES * heaviest.mebibytes_of_a_sender)
+        mebibytes = MOST_LANES * heaviest.mebibytes_of_a_sender + sum(
+            each.mebibytes_of_a_sender for each in settings.loads
+        )
+        self._sender = SharedAgent(self.context, self._sharing, mebibytes)
         self._leftovers: list[str] = []
         self._is_halted = False
 
@@ -117,24 +122,38 @@ class PlannedActions:
 
     def send_burst(self, entry: Entry) -> float:
         """Returns when it began, once all is answered. It is not judged, and not in the report."""
-        self._require_url(entry.url)
-        load = Load.model_validate(load_on(entry, self._settings.rate) | {"requests": {"timeout": "3s"}})
+        own = {} if entry.load else {"requests": {"timeout": "3s"}}
+        load = self._load_of(entry, 1, None, own).sent_as(Sending(self._sender.agent_for, always_awaits_answers=True))
         quiet = replace(self.context, recorder=replace(self.context.recorder, log=EventLog([])))
-        with Session(load, quiet, self._measured(), Sending(self._sender.agent_for)) as session:
+        with load.session(quiet, self._measured()) as session:
             session.start()
             began = clock.now()
-            self.context.cancel.sleep(self.plan.burst_seconds)
+            self.context.cancel.sleep(self.plan.burst_seconds(entry))
         return began
 
     def names_of(self, addresses: Sequence[str], hosts: Sequence[str]) -> dict[str, str]:
-        found, ended = list[Named](), clock.new_flag()
-        job, listener = NamesJob(addresses=addresses, hosts=hosts), Listener(FIND_NAMES, found.append, lambda: None)
-        with running([self._sender.agent_for(self.context, job, listener, lambda why: ended.set())], self._leftovers):
-            ended.wait(LONGEST_SECONDS + 1)
+        found = self._ask(FIND_NAMES, NamesJob(addresses=addresses, hosts=hosts), LONGEST_SECONDS)
         return {each.address: each.host for each in sorted(found, key=lambda each: (each.host in hosts, each.host))}
 
+    def look_at(self, origins: Sequence[str]) -> list[Seen]:
+        for each in origins:
+            self._require_url(each)
+        return self._ask(LOOK_AT_PORTS, OriginsJob(origins=origins), LOOKING_SECONDS) if origins else []
+
+    def grpc_urls_at(self, origins: Sequence[str]) -> list[str]:
+        for each in origins:
+            self._require_url(each)
+        return self._ask(FIND_GRPC_URLS, OriginsJob(origins=origins, needs_clients=True), LOOKING_SECONDS)
+
+    def _ask(self, work: Work[JobT, MessageT], job: JobT, seconds: float) -> list[MessageT]:
+        found, ended = list[MessageT](), clock.new_flag()
+        listener = Listener(work, found.append, lambda: None)
+        with running([self._sender.agent_for(self.context, job, listener, lambda why: ended.set())], self._leftovers):
+            self.context.cancel.interruptible(partial(ended.wait, seconds + 1))
+        return found
+
     def watch(
-        self, components: Sequence[Component], bursts: int, meanwhile: Callable[[], None]
+        self, components: Sequence[Component], entries: Sequence[Entry], meanwhile: Callable[[], None]
     ) -> ScenarioRecord | None:
         names: list[str] = []
         for component in components:
@@ -145,8 +164,11 @@ class PlannedActions:
         if not names:
             return None
         # A burst waits for its last answer, and maybe for a pod of its own.
-        a_burst = self.plan.burst_seconds + (15 if self._sharing.is_refused else 4)
-        longest, block = f"{2 * IDLE_SECONDS + bursts * a_burst:.0f}s", Block(only_shortens=True)
+        slack = 15 if self._sharing.is_refused else 4
+        bursts = sum(
+            self.plan.burst_seconds(each) + slack + (each.load.timeout if each.load else 0) for each in entries
+        )
+        longest, block = f"{2 * IDLE_SECONDS + bursts:.0f}s", Block(only_shortens=True)
         fields = {"matchers": {"podNames": names}, "count": "100%", "duration": longest, "allowRestarts": True}
         scenario = replace(scenario_of("connections", self._app.namespace, ConnectionWatch, fields), block=block)
         watch = Task(partial(self._trials.run, scenario), on_done=block.may_go_on.set)
@@ -208,7 +230,7 @@ class PlannedActions:
 
     def _require_url(self, url: str) -> None:
         if not self.plan.may_call(url):
-            raise NotInPlan(f"call {shown_url(url)}")
+            raise NotInPlan(f"call {shown_url(url, any_scheme=True)}")
 
     @staticmethod
     def _require_own(component: Component, pod: Pod | None) -> None:
@@ -218,17 +240,26 @@ class PlannedActions:
     def _measured(self) -> Measurements:
         return Measurements(leftovers=self._leftovers)
 
-    def _load_on(self, entries: Sequence[Entry], trial: Trial | None) -> Load:
-        """They share the rate. Its waits are short, since Health sees the app work before and after each trial."""
-        parts = []
-        for entry in entries:
+    def _load_of(self, entry: Entry, sharing: int, timeout: float | None, more: Json) -> Load:
+        if not entry.load:
             self._require_url(entry.url)
-            fields = load_on(entry, self._settings.rate // len(entries), trial.timeout if trial else None)
-            parts.append(Load.model_validate(fields | {"maxErrorRate": CLEAN_ERROR_RATE}))
+        elif not self.plan.rate_of(entry):
+            raise NotInPlan(f"send {entry.shown}")
+        fields = load_on(entry, self.plan.rate_of(entry), sharing, timeout)
+        if entry.load and entry.load.command:
+            return type(entry.load).model_validate(fields)
+        return Load.model_validate(fields | more)
+
+    def _load_on(self, entries: Sequence[Entry], trial: Trial | None) -> Load:
+        """Its waits are short, since Health sees the app work before and after each trial."""
+        urls, timeout = sum(not each.load for each in entries), trial.timeout if trial else None
+        parts = [self._load_of(each, urls, timeout, {"maxErrorRate": CLEAN_ERROR_RATE}) for each in entries]
+        parts.sort(key=lambda each: -each.timeout)
         # A new pod, or the exit of an old one, takes longer to show than the end of a fault that is held.
         tail = TAIL_SECONDS if trial and not trial.hold else _TAIL_SECONDS
         sending = Sending(self._sender.agent_for, _LEAD_SECONDS if trial else 0, tail, _TAIL_SECONDS, parts)
-        return parts[0].model_copy(update={"pods": len(parts), "vus": len(parts) * parts[0].vus}).sent_as(sending)
+        together = {"pods": len(parts), "rate": sum(each.total_rate for each in parts)}
+        return parts[0].model_copy(update=together).sent_as(sending)
 
     def _run(
         self,

@@ -12,7 +12,7 @@ from krkn_plugins.audit.findings import suspicions_of
 from krkn_plugins.audit.lane_run import LaneRun, note_proof
 from krkn_plugins.audit.lanes import lanes_of, one_lane
 from krkn_plugins.audit.left_failing import report_left_failing
-from krkn_plugins.audit.outcome import Failures, Halted, Outcome, Stopped
+from krkn_plugins.audit.outcome import Failures, Halted, Outcome, Stopped, unclean_control
 from krkn_plugins.audit.plan import MOST_LANES
 from krkn_plugins.audit.planned_actions import PlannedActions
 from krkn_plugins.audit.rule import BudgetRule, NotTried
@@ -39,7 +39,9 @@ class Proving:
 
     @property
     def unchecked(self) -> list[Dependency]:
-        return list(dict.fromkeys(each for lane in self._lanes for each in lane.unchecked))
+        found = dict.fromkeys(each for lane in self._lanes for each in lane.unchecked)
+        # A later trial may have shown that the load waits for a worker.
+        return [each for each in found if not self._app.shows(each.caller, each)]
 
     def run(self) -> Result | None:
         """What stopped it early."""
@@ -88,7 +90,7 @@ class Proving:
                 self._actions.end_injectors(component)
         for entry in app.entries:
             if entry.is_health_check:
-                self._recorder.warn(f"{entry.shown} may be only a health check; --url names a real request")
+                self._recorder.warn(f"{entry.shown} may be only a health check; --url or --load names a real request")
         self._require_clean_control(trials)
         # Before any fault, since a budget also refuses while a pod is away.
         for finding in self.findings:
@@ -130,7 +132,7 @@ class Proving:
             raise NotTried(why)
         reasons = [why for each in trials if (why := why_refused(each, self._settings))][:1]
         if dependency and not dependency.seen_on:
-            advice = "; name a request that needs it with --url" * bool(component.services)
+            advice = "; name a request that needs it with --url or --load" * bool(component.services)
             reasons.insert(0, f"no connection to {dependency.callee} was seen{advice}")
         elif finding.rule.needs_load and not trials[0].entries_in(self._app):
             reasons.insert(0, str(why_unexercised(self._app, component, dependency)))
@@ -145,10 +147,10 @@ class Proving:
         app, settings = self._app, self._settings
         # With no trial to run, an audit must still not pass on an app that is down.
         found = [each.entries_in(app) for each in trials] or map(app.entries_for, settings.workloads or app.components)
-        for entry in dict.fromkeys([*chain.from_iterable(found), *(app.entries if settings.url else ())]):
+        for entry in dict.fromkeys([*chain.from_iterable(found), *(app.entries if settings.names_its_traffic else ())]):
             control = self._actions.control(entry, _CONTROL_SECONDS)
             if why := control.problem:
-                raise Stopped(Verdict.INCONCLUSIVE, f"no fault was injected, since the control was not clean: {why}")
+                raise unclean_control(why)
             traffic = control.traffic(Stage.BEFORE)
             self._usual[entry] = Failures(traffic.errors, traffic.requests)
 

@@ -82,7 +82,9 @@ def on_dependency(verb: str, component: Component, dependency: Dependency, kind:
 
 
 def refuse(component: Component, dependency: Dependency) -> Trial:
-    return replace(on_dependency("reset the connections", component, dependency, "ConnectionReset"), shows_need=True)
+    """Any other pod of a worker would take its work over, and so hide one that is stuck."""
+    trial = on_dependency("reset the connections", component, dependency, "ConnectionReset")
+    return replace(trial, shows_need=True, pods=1 if component.services else max(1, component.replicas))
 
 
 def cut(component: Component, dependency: Dependency) -> Trial:

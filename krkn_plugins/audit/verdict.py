@@ -1,5 +1,6 @@
 """What a trial says of a suspicion, and what all of them say of the app. No I/O."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from krkn_plugins.report.shape import FindingStatus
 
 _STATUS_WORDS = {"proved": "proved", "not-reproduced": "not reproduced", "not-tried": "not tried"}
 _REASONS = 2
+_FEWEST_OPERATIONS = 6
 _ACCEPT = "To accept a finding untried, give --ignore RULE:WORKLOAD"
 
 
@@ -71,13 +73,16 @@ class Finding:
             raise NotTried("its errors cannot be told from those that went on after the trial")
         if evidence := rule.confirm(suspicion, outcome, further) if further else rule.judge(suspicion, outcome):
             waits = self.further_trials and not further and rule.needs_confirmation(suspicion, outcome)
-            return ("suspected", "") if waits else ("proved", evidence)
+            step = next(filter(None, (each.failed_step for each in (outcome, *further))), None)
+            return ("suspected", "") if waits else ("proved", evidence + f" (at the step {step})" * bool(step))
         for each in (outcome, *further):
             if each.was_cut_short:
                 raise NotTried(f"its fault ended after only {each.end - each.start:.0f}s; run the audit again")
         if rule.needs_load:
             for each in (outcome, *further):
                 _require_load(each)
+                if any(entry.load for entry in self.trial.entries_in(rule.app)):
+                    _require_enough(each)
             if why := why_unexercised(rule.app, suspicion.component, suspicion.dependency):
                 raise NotTried(why)
         if suspicion.dependency and suspicion.dependency.may_have_other_addresses:
@@ -95,6 +100,13 @@ def _require_load(outcome: Outcome) -> None:
         raise NotTried("the load did not cover the fault at its rate; try a lower --rate")
     if outcome.is_doubted:
         raise NotTried(outcome.record.message)
+
+
+def _require_enough(outcome: Outcome) -> None:
+    """The user's own load may have any rate."""
+    errors, sent, noun = outcome.count(outcome.start, math.inf)
+    if noun != "runs" and (sent < _FEWEST_OPERATIONS or (errors == 1 and sent < 3 * _FEWEST_OPERATIONS)):
+        raise NotTried(f"only {sent} {noun} met its fault, which is too few to tell; raise the load's `rate`")
 
 
 def judge_audit(findings: Sequence[Finding], stopped: Result | None, gaps: Sequence[str]) -> Result:

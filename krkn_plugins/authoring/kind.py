@@ -1,7 +1,7 @@
 """What a chaos kind is: a model of its inputs, and a plan."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from random import Random
@@ -26,6 +26,7 @@ from krkn_plugins.model.reach import Reach
 from krkn_plugins.model.spec import AsInput, Choice, NeverBlank, refuse
 from krkn_plugins.model.values import Amount, Duration, Name, Namespace, PositiveDuration
 from krkn_plugins.model.verdicts import Result
+from krkn_plugins.registry.reference import Reference
 
 _READS = ("get", "list", "watch")
 _ONLY_IN_FILES = AsInput(hidden=True)
@@ -108,6 +109,16 @@ class Kind(Schedule):
     """Whether its fault leaves the app's processes and files as they are, unless a liveness probe fails."""
     side_effect: ClassVar[str] = ""
     """What it does beside its fault, as a sentence for an audit's plan."""
+    block_defaults: ClassVar[Mapping[str, Json]] = {}
+    """By a middleware's key, the fields whose default differs beside this kind."""
+
+    def beside(self, middlewares: tuple[Middleware, ...]) -> tuple[Self, tuple[Middleware, ...]]:
+        """For a kind that uses its document's blocks itself."""
+        return self, middlewares
+
+    @property
+    def needs_clients(self) -> bool | None:
+        return False
 
     @property
     def only_reads(self) -> bool:
@@ -267,7 +278,24 @@ class Scenario:
     @property
     def runs_its_image(self) -> bool:
         """In the target namespace: as an injector, or to send from."""
-        return not self.spec.paused and (self.spec.has_injector or self.starts_pods)
+        sends = any(each.starts_pods and not each.foreign_image for each in self.middlewares)
+        return not self.spec.paused and (self.spec.has_injector or sends)
+
+    @property
+    def foreign_images(self) -> list[Reference]:
+        return [] if self.spec.paused else [each.foreign_image for each in self.middlewares if each.foreign_image]
+
+    @property
+    def needs_clients(self) -> bool | None:
+        """Whether it runs the image `clients`. None if that will show only when it runs."""
+        answers = [self.spec.needs_clients, *(each.needs_clients for each in self.middlewares)]
+        if self.spec.paused:
+            return False
+        return any(answers) or (None if None in answers else False)
+
+    def with_middlewares(self, middlewares: Iterable[Middleware]) -> Self:
+        spec, kept = self.spec.beside(tuple(sorted(middlewares, key=lambda each: each.depth)))
+        return replace(self, spec=spec, middlewares=kept)
 
     @property
     def draw_key(self) -> str | None:
@@ -294,7 +322,7 @@ class Scenario:
         """It holds secrets: pass it through `without_secrets` before it leaves this process."""
         place = self.reach.as_metadata() if self.reach else {"namespace": self.namespace}
         metadata = {"name": self.name, **place, "labels": self.labels}
-        blocks = {each.key(): each.as_block() for each in self.middlewares}
+        blocks = {each.key(): each.as_block() for each in self.middlewares if each.is_in_documents}
         return {"kind": self.kind, "metadata": metadata, "scenario": self.spec.as_data(), **blocks}
 
 

@@ -12,6 +12,7 @@ from krkn_plugins.faults.base.context import Context
 from krkn_plugins.model.measurements import Measurements
 from krkn_plugins.model.spec import Spec
 from krkn_plugins.model.verdicts import Result, TickResult
+from krkn_plugins.registry.reference import Reference
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Middleware(Spec):
     """For a block that may be one piece of text in place of a map: the field that takes it."""
     variables: ClassVar[tuple[str, ...]] = ()
     """What it reads from the environment, which a step in a container is given too."""
+    is_in_documents: ClassVar[bool] = True
 
     @classmethod
     def key(cls) -> str:
@@ -66,7 +68,17 @@ class Middleware(Spec):
 
     @property
     def starts_pods(self) -> bool:
-        """Whether it needs the scenario's image, and keeps undo records."""
+        """Whether it needs the scenario's image or its `foreign_image`, and keeps undo records."""
+        return False
+
+    @property
+    def foreign_image(self) -> Reference | None:
+        """Someone else's, which it runs in place of the scenario's. It gets the guards of an `image` step."""
+        return None
+
+    @property
+    def needs_clients(self) -> bool | None:
+        """Whether its pods run the image `clients`. None if that will show only when it runs."""
         return False
 
     def warnings(self) -> list[str]:

@@ -14,7 +14,7 @@ from krkn_plugins.documents.graph_plan import is_graph_plan
 from krkn_plugins.documents.reader import RawDocument, read_paths
 from krkn_plugins.documents.stored import without_cluster
 from krkn_plugins.model.image import EXPERIMENT_KIND
-from krkn_plugins.model.spec import Blank
+from krkn_plugins.model.spec import Blank, Unquoted
 from krkn_plugins.model.words import folded, printable
 
 _ANY_NAMESPACE = "any"
@@ -31,6 +31,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(Blank, lambda dumper, given: dumper.represent_scalar("tag:yaml.org,2002:null", str(given)))
+_Dumper.add_representer(Unquoted, lambda dumper, given: dumper.represent_str(str(given)))
 
 
 @click.command(params=[PATHS, *flags([SCOPE])])

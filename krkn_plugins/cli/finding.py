@@ -1,6 +1,7 @@
 """`audit`, `search` and `compare`."""
 
 import json
+import re
 import sys
 from dataclasses import replace
 from functools import partial
@@ -15,7 +16,7 @@ from krkn_plugins.audit.plan import make_plan
 from krkn_plugins.audit.rule import all_rules
 from krkn_plugins.audit.search import as_search
 from krkn_plugins.base.files import read_at_most
-from krkn_plugins.cli.flags import PATHS, SET, flags, given_by, load_bundle, starting_with
+from krkn_plugins.cli.flags import CHECK, PATHS, SET, flags, given_by, load_bundle, starting_with, with_check
 from krkn_plugins.cli.reach import say
 from krkn_plugins.cli.running import RUN_INPUTS, start
 from krkn_plugins.cluster.view import ClusterView
@@ -28,10 +29,11 @@ from krkn_plugins.report import compare as comparing
 from krkn_plugins.report import shape
 from krkn_plugins.runtime.guards.rules import refuse_closed_namespace
 
-_NOT_FOR_ONE_AUDIT = ("when", "interval", "cron", "wait", "ticks", "for", "load", "testing")
+_NOT_FOR_ONE_AUDIT = ("when", "interval", "cron", "wait", "ticks", "for", "testing")
 _SEVERAL = ("url", "optional", "workloads", "rules", "ignore")
+_LOAD = "A file with a load block, such as a journey, to send in place of the GETs that it would look for."
 _AUDIT_INPUTS = [
-    each
+    replace(each, description=_LOAD) if each.name == "load" else each
     for each in (*image_inputs(AUDIT_KIND), *global_inputs())
     if each.path[0] != "source" and each.name not in _NOT_FOR_ONE_AUDIT
 ]
@@ -43,13 +45,16 @@ def _complete_rules(context: click.Context, parameter: click.Parameter, typed: s
     return starting_with((earlier + comma + name for name in others), context, parameter, typed)
 
 
-@click.command(params=flags(_AUDIT_INPUTS, rules=_complete_rules))
+@click.command(params=[*flags(_AUDIT_INPUTS, rules=_complete_rules), *CHECK])
 @click.option("-y", "--yes", is_flag=True, help="With --prove, start without asking.")
 def audit(yes: bool, **parsed: Any) -> None:
     """Find the weaknesses of a namespace. With --prove, try each with a fault, and exit with 1 if one is proved."""
     parsed |= {name: ((" " if name == "url" else ",").join(parsed[name]),) for name in _SEVERAL if parsed[name]}
     given = given_by(_AUDIT_INPUTS, parsed)
-    bundle, options = given.bundle(AUDIT_KIND), given.options()
+    # Like the other commands, it also takes the block itself.
+    files = [each for each, text in given.values.items() if each.name == "load" and not re.search(r"^\{|: |://", text)]
+    given = replace(given, files=files)
+    bundle, options = with_check(given.bundle(AUDIT_KIND), parsed), given.options()
     [scenario] = bundle.scenarios
     if isinstance(spec := scenario.spec, Audit) and spec.prove:
         if problems := list(needs_of(bundle, options).missing_flags()):
@@ -76,14 +81,14 @@ def _ask() -> None:
         raise InputError("nothing was done")
 
 
-@click.command(params=[PATHS, SET, *flags(RUN_INPUTS)])
+@click.command(params=[PATHS, SET, *CHECK, *flags(RUN_INPUTS)])
 @click.option("--vary", required=True, metavar="FIELD=LOW..HIGH", help="Such as latency=10ms..2s.")
 def search(paths: tuple[str, ...], settings: tuple[str, ...], vary: str, **parsed: Any) -> None:
     """Find the smallest fault that breaks the limits of a scenario."""
     given = given_by(RUN_INPUTS, parsed)
     options = given.options()
     refuse_to_overwrite(paths, options)
-    bundle = load_bundle(read_paths(paths), given, settings, given.stored)
+    bundle = with_check(load_bundle(read_paths(paths), given, settings, given.stored), parsed)
     if bundle.workflows or len(bundle.scenarios) != 1:
         raise InputError("a search takes one scenario, and no workflow")
     if options.in_containers or options.dry_run or bundle.scenarios[0].spec.dry_run:

@@ -33,6 +33,15 @@ PATHS = click.Argument(["paths"], nargs=-1, required=True, metavar="PATH...", ty
 SET = click.Option(
     ["--set", "settings"], multiple=True, metavar="NAME=VALUE", help="The value of ${NAME} in the files."
 )
+CHECK = [
+    click.Option(
+        ["--check"],
+        multiple=True,
+        metavar="COMMAND",
+        help="A shell command to run here, again and again around each fault. Any failure of it fails the run.",
+    ),
+    click.Option(["--check-timeout"], metavar="VALUE", help="For each run of that command. Default: 1m."),
+]
 OUTPUT = click.Option(["-o", "--output"], type=click.Choice(["table", "json"]), default="table", help="Format.")
 
 
@@ -88,6 +97,17 @@ def given_by(inputs: Sequence[Input], parsed: Mapping[str, Any]) -> Given:
     if problems:
         raise InputError(*problems)
     return Given(inputs, {each: value for each, [value] in given.items()}, flag_of)
+
+
+def with_check(bundle: Bundle, parsed: Mapping[str, Any]) -> Bundle:
+    commands, timeout = parsed["check"], parsed["check_timeout"]
+    if not commands and timeout is None:
+        return bundle
+    from krkn_plugins.middleware.support.check import check_of
+
+    if len(commands) > 1:
+        raise InputError("--check: is given twice; join the commands with &&")
+    return bundle.checked_by(check_of(commands[0] if commands else None, timeout, ("--check", "--check-timeout")))
 
 
 def load_bundle(sources: Sequence[RawDocument], given: Given, settings: Sequence[str], stored: Finder | None) -> Bundle:

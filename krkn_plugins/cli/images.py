@@ -10,6 +10,7 @@ import click
 from krkn_plugins.cli.catalog import complete_kind, kind_named
 from krkn_plugins.documents.catalog import image_kinds
 from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.image import CLIENTS_TAG
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.model.spec import parse
 from krkn_plugins.model.words import counted, printable, without_escapes
@@ -95,14 +96,19 @@ def build(
     plain_http: bool,
     platforms: list[str],
 ) -> None:
-    """Build the image of each KIND, or of every kind, where it has changed."""
+    """Build the image of each KIND, or of every kind, where it has changed.
+
+    The further tag `clients` is no kind. It has the gRPC client, and only a pod that sends gRPC runs it. It is built
+    with every kind, or when it is named.
+    """
     from krkn_plugins.packaging.build import Builder
     from krkn_plugins.packaging.verify.image import check_registry
     from krkn_plugins.registry.client import RegistryClient
     from krkn_plugins.registry.signatures import check_signing_key, sign
 
     repository = str(parse(RunOptions, {"repository": repository}, lambda _: "--repository").repository)
-    chosen = list(dict.fromkeys(map(kind_named, kinds))) or image_kinds()
+    chosen = [CLIENTS_TAG if each.lower() == CLIENTS_TAG else kind_named(each) for each in kinds]
+    chosen = list(dict.fromkeys(chosen)) or [*image_kinds(), CLIENTS_TAG]
     if sign_key:
         if not push:
             raise InputError("--sign-key: a signature is kept in the registry, so give --push too")
@@ -112,13 +118,16 @@ def build(
     before = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
     built = Builder(repository, plain_http, _show).build(chosen, base, wheelhouse, push, platforms)
-    for finding in check_registry(RegistryClient(plain_http), Reference.parse(built[0].reference)) if push else ():
+    first = next((Reference.parse(each.reference) for each in built if each.kind != CLIENTS_TAG), None)
+    for finding in check_registry(RegistryClient(plain_http), first) if push and first else ():
         click.echo(f"warning: {printable(str(finding))}", err=True)
     for image in built:
         if sign_key:
             sign(Reference.parse(image.reference).pinned(image.digest), sign_key, plain_http)
             _show(image.reference, "signed")
         click.echo(f"{image.reference}@{image.digest}" if push else f"{image.reference} {image.local_id}")
+    has = "is no kind: it has" if CLIENTS_TAG in chosen else "was not named, so it was not built. It has"
+    click.echo(f"note: the tag {CLIENTS_TAG} {has} the gRPC client, and runs only where a pod sends gRPC", err=True)
 
 
 @images.command(params=[*_BUILDING])

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 import click
 
 from krkn_plugins.base.cancel import Cancel, cancel_on_signals
-from krkn_plugins.cli.flags import PATHS, SCOPE, SET, flags, given_by, load_bundle
+from krkn_plugins.cli.flags import CHECK, PATHS, SCOPE, SET, flags, given_by, load_bundle, with_check
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.documents.reader import read_paths
@@ -25,12 +25,12 @@ from krkn_plugins.report.output_queue import exit_with
 RUN_INPUTS = [SCOPE, *run_inputs(), *global_inputs()]
 
 
-@click.command(params=[PATHS, SET, *flags(RUN_INPUTS)])
+@click.command(params=[PATHS, SET, *CHECK, *flags(RUN_INPUTS)])
 def run(paths: tuple[str, ...], settings: tuple[str, ...], **parsed: Any) -> None:
     """Run scenario files. A PATH is a file, a folder, or - for standard input."""
     given = given_by(RUN_INPUTS, parsed)
     refuse_to_overwrite(paths, given.options())
-    start(load_bundle(read_paths(paths), given, settings, given.stored), given.options(), given)
+    start(with_check(load_bundle(read_paths(paths), given, settings, given.stored), parsed), given.options(), given)
 
 
 def start(bundle: Bundle, options: RunOptions, given: Given) -> NoReturn:
@@ -55,9 +55,9 @@ class _Kinds(click.Group):
 
         def inject_kind(**parsed: Any) -> None:
             given = given_by(inputs, parsed)
-            start(given.bundle(kind.__name__), given.options().bounded(), given)
+            start(with_check(given.bundle(kind.__name__), parsed), given.options().bounded(), given)
 
-        params = flags(inputs, switches_take_values=True)
+        params = [*flags(inputs, switches_take_values=True), *CHECK]
         return click.Command(cmd_name, params=params, callback=inject_kind, help=summary_of(kind.__name__))
 
 

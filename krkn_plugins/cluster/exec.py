@@ -29,6 +29,12 @@ class Place(NamedTuple):
     container: str
 
 
+class TimedOut(Unreachable):
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(message)
+        self.output = output
+
+
 def load_stream_library() -> None:
     """That takes longer than a probe may."""
     import krkn_plugins.cluster.exec_stream  # noqa: F401
@@ -50,6 +56,10 @@ class Commands:
         if not task.wait(timeout):
             raise _timed_out(place)
         return task.result()
+
+    def run_to_its_end(self, place: Place, command: list[str], timeout: float) -> tuple[int, str]:
+        """Like `run`, but past its timeout it is ended first, so that TimedOut has its output."""
+        return self._run(place, command, clock.Deadline(timeout))
 
     def close(self) -> None:
         """Ends those that still run."""
@@ -97,8 +107,8 @@ class Commands:
             _type(stream, stop)
             stream.run_forever(_ENDING_SECONDS / len(stops))
         if stream.is_open():
-            self._warn(f"a probe's command in Pod {place.pod} was not seen to end, and may still be running")
-        raise _timed_out(place)
+            self._warn(f"a command in Pod {place.pod} was not seen to end, and may still be running")
+        raise _timed_out(place, stream.read_stdout(0).partition("\n")[2])
 
 
 def _type(stream: "ExecStream", text: str) -> None:
@@ -106,8 +116,8 @@ def _type(stream: "ExecStream", text: str) -> None:
         stream.write_stdin(text)
 
 
-def _timed_out(place: Place) -> Unreachable:
-    return Unreachable(f"its command in Pod {place.pod} timed out")
+def _timed_out(place: Place, output: str = "") -> TimedOut:
+    return TimedOut(f"its command in Pod {place.pod} timed out", output)
 
 
 def _not_started(place: Place, command: list[str]) -> ChaosError:

@@ -1,10 +1,11 @@
 """All documents together: what runs, with every workflow's references resolved."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 from krkn_plugins.authoring.kind import Kind, Scenario
+from krkn_plugins.authoring.middleware import Middleware
 from krkn_plugins.documents.catalog import conduct_of
 from krkn_plugins.documents.definitions import Definition, define
 from krkn_plugins.documents.formats.registry import translate_all
@@ -37,6 +38,24 @@ class Bundle:
     """What was asked for and will not run, which a strict run refuses."""
     kubeconfigs: Sequence[tuple[str, str]] = ()
     """Each one that a document names, and the place where it does."""
+    check: Middleware | None = None
+    """The command that the caller gave, which goes around each scenario."""
+
+    def checked_by(self, check: Middleware | None) -> Self:
+        if not check:
+            return self
+
+        def checked(step: Scenario) -> Scenario:
+            return step.with_middlewares([*(each for each in step.middlewares if each.is_in_documents), check])
+
+        def with_checked_steps(workflow: Workflow) -> Workflow:
+            own = {name: checked(each) for name, each in workflow.experiments.items() if isinstance(each, Scenario)}
+            return replace(workflow, experiments={**workflow.experiments, **own})
+
+        runnables = [
+            checked(each) if isinstance(each, Scenario) else with_checked_steps(each) for each in self.runnables
+        ]
+        return replace(self, runnables=runnables, check=check)
 
     @property
     def workflows(self) -> list[Workflow]:
@@ -200,7 +219,8 @@ class _Assembly:
         spec, labels = definition.spec, definition.metadata.labels or {}
         own = [*spec.warnings(), *(each for block in definition.middlewares for each in block.warnings())]
         self._warnings += (f"{definition.source.locate(())}: {each}" for each in own)
-        return Scenario(definition.name, namespace, spec, labels, definition.middlewares, reach, conduct_of(type(spec)))
+        scenario = Scenario(definition.name, namespace, spec, labels, (), reach, conduct_of(type(spec)))
+        return scenario.with_middlewares(definition.middlewares)
 
     def _namespace_of(self, definition: Definition) -> str:
         later = UNRESOLVED_NAMESPACE if _is_resolved_later(definition) else self._fallback

@@ -10,8 +10,8 @@ from typing import Any
 from pydantic.alias_generators import to_camel, to_pascal
 
 from krkn_plugins import middleware
+from krkn_plugins.authoring.kind import Kind
 from krkn_plugins.authoring.middleware import Middleware
-from krkn_plugins.authoring.schedule import Schedule
 from krkn_plugins.documents.reader import RawDocument
 from krkn_plugins.model.errors import InputError, load_installed
 from krkn_plugins.model.spec import Blank, Locator, parse
@@ -56,15 +56,19 @@ def take_blocks(source: RawDocument, blocks: Blocks, own: Collection[str] = ()) 
     return rest
 
 
-def parse_blocks(blocks: Blocks, schedule: Schedule) -> tuple[Middleware, ...]:
+def parse_blocks(blocks: Blocks, kind: Kind) -> tuple[Middleware, ...]:
     """Outermost first."""
     parsed = []
     for key, block in blocks.items():
         model = find_middleware(key)
         locate = _without_first(block.locate) if model.only_field else block.locate
         field = model.only_field or (model.text_field if isinstance(block.data, str) else None)
-        parsed.append(each := parse(model, {field: block.data} if field else block.data, locate))
-        if misfit := each.misfit(schedule):
+        data = {field: block.data} if field else block.data
+        if isinstance(data, dict):
+            given = set(map(folded, data))
+            data = data | {name: value for name, value in kind.block_defaults.get(key, {}).items() if name not in given}
+        parsed.append(each := parse(model, data, locate))
+        if misfit := each.misfit(kind):
             raise InputError(f"{locate(misfit[0])}: {misfit[1]}")
     return tuple(sorted(parsed, key=lambda each: each.depth))
 

@@ -12,7 +12,7 @@ import yaml
 from krkn_plugins.documents.problems import Problems
 from krkn_plugins.documents.size import MAX_DEPTH, MAX_VALUES, check_size
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.spec import Blank, FieldPath, Locator
+from krkn_plugins.model.spec import Blank, FieldPath, Locator, Unquoted
 from krkn_plugins.model.words import folded, suggestion
 
 MAX_BYTES = 4 * 1024 * 1024
@@ -48,7 +48,7 @@ class RawDocument:
 
     @property
     def kind(self) -> str:
-        return kind.strip() if type(kind := self.get("kind")) is str else ""
+        return kind.strip() if type(kind := self.get("kind")) in (str, Unquoted) else ""
 
 
 def expand(paths: Iterable[str]) -> list[str]:
@@ -137,7 +137,10 @@ class _File:
             return [self._plain(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):
             return {key: self._plain(value, depth + 1) for key, (_, value) in self._pairs(node, depth).items()}
-        return Blank(node.value) if node.tag == _NULL else node.value
+        if node.tag == _NULL:
+            return Blank(node.value)
+        is_unquoted = isinstance(node, yaml.ScalarNode) and not node.style
+        return Unquoted(node.value) if is_unquoted and Unquoted.SHAPE.match(node.value) else node.value
 
     def _pairs(self, node: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         self._count(node, depth, len(node.value))

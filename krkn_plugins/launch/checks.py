@@ -95,6 +95,8 @@ def _has_foreign_steps(bundle: Bundle) -> bool:
 
 
 def _runner_misfits(bundle: Bundle, options: RunOptions) -> Iterator[str]:
+    if bundle.check and (options.in_containers or _has_foreign_steps(bundle)):
+        yield "a check runs on this machine, so it cannot go around a step in a container; use `load.image` there"
     if options.in_containers and bundle.scenarios and not options.repository:
         yield f"the {options.runner} runner needs a repository: give --repository HOST/PATH, or REPOSITORY"
     if options.runner is RunnerName.LOCAL and _has_foreign_steps(bundle) and not options.continue_run:

@@ -93,6 +93,7 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
                     images.of(scenario)
                 elif options.repository and scenario.runs_its_image:
                     images.refuse_if_missing(scenario)
+                images.further_ones_of(scenario)
                 as_dry_run = step_options.model_copy(update={"dry_run": True})
                 view = ClusterView(
                     api, scenario.namespace, fail_closed=False, system_too=options.allow_system_namespaces
@@ -130,6 +131,9 @@ def _fill(shown: StepPreview, guards: Guards, bundle: Bundle, view: ClusterView,
     shown.guards = [*decision.held_back, *decision.warnings]
     if scenario.starts_pods:
         shown.guards.append("it also starts a short-lived pod, from which requests leave")
+    for image in scenario.foreign_images:
+        shown.guards.append(f"that pod runs a command in {image}, with no access to the API server")
+        shown.guards += (f"audit: {each}" for each in judge_unknown_action(api, view.namespace, bundle.policies, False))
     needed = {name for each in decision.allowed if isinstance(each, Inject) for name in each.capabilities}
     if needed and view.admission.assigned_user:
         wanted = f"root and {', '.join(sorted(needed))}"

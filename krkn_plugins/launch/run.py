@@ -52,7 +52,7 @@ def launch(bundle: Bundle, options: RunOptions, api: Api, cancel: Cancel, *, pri
         earlier, options = earlier_run(api, bundle, options)
     seed = secrets.randbits(32) if options.seed is None else options.seed
     if any(each.reach for each in bundle.scenarios):
-        bundle = spread(bundle, options, api, seed)
+        bundle = spread(bundle, options, api, seed).checked_by(bundle.check)
     check_options(bundle, options)
     output = OutputQueue()
     with ExitStack() as running:

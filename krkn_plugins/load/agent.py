@@ -18,12 +18,20 @@ from krkn_plugins.model.errors import Cancelled, ChaosError, without_foreign_tex
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.spec import Spec
 
-VERSION = 3
+VERSION = 4
 HEARTBEAT_FILE = "/run/krkn-plugins/heartbeat"
 ENDS_AFTER_SILENCE_SECONDS = 30
 _OTHER_RELEASE = "the image and the run are of different releases; build and push the images again"
 
-JobT = TypeVar("JobT", bound=Spec)
+
+class Job(Spec):
+    needs_clients: bool = False
+    """Whether its pod runs the image with the large libraries."""
+    seconds_to_finish: float = 0
+    """That what is under way may still take once it is told to."""
+
+
+JobT = TypeVar("JobT", bound=Job)
 MessageT = TypeVar("MessageT")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from krkn_plugins.load.history import TAIL_SECONDS, FaultTimes, History
-from krkn_plugins.load.ledger import SLICE_SECONDS
+from krkn_plugins.load.ledger import SLICE_SECONDS, Slice
 from krkn_plugins.load.outages import Outage
 from krkn_plugins.model.events import Stage
 from krkn_plugins.model.latency import Traffic
@@ -30,7 +30,10 @@ class Limits:
     hung_after: float = math.inf
     """A request that takes this long counts as failed, unless some did so before the fault."""
     interval: float = 0
-    """Between two operations."""
+    """Between two operations. It is 0 if each starts as the last one ends."""
+    waits: float = 0
+    """For how long an operation may wait on purpose."""
+    noun: str = "requests"
 
     @property
     def are_given(self) -> bool:
@@ -41,6 +44,18 @@ class Check(NamedTuple):
     limit: Limit
     holds: bool
     message: str
+
+
+def errors_in(part: Slice) -> str:
+    return failed_steps_in(part) or most_common(part.causes)
+
+
+def failed_steps_in(part: Slice) -> str:
+    ranked = sorted(part.failed_steps.items(), key=lambda each: -each[1].errors)
+    said = (
+        f"the step {name} failed {each.errors} of {each.requests} times: {each.first_error}" for name, each in ranked
+    )
+    return "; ".join(list(said)[:2])
 
 
 @dataclass(frozen=True)
@@ -54,6 +69,8 @@ class Checker:
         checks = self._checks_of(dict(self._parts()), since=self.times.started_at or 0)
         if checks and checks[0].limit is Limit.ERROR_RATE and checks[0].holds and (hang := self._hang()):
             checks[0] = Check(Limit.ERROR_RATE, False, hang)
+        if steps := failed_steps_in(self.history.between(*self._judged)):
+            return [each if each.holds else each._replace(message=f"{each.message}; {steps}") for each in checks]
         return checks
 
     def judge(self, planned: float, why_missed: str | None) -> tuple[list[Check], list[str]]:
@@ -86,12 +103,13 @@ class Checker:
         if history.lost_until == math.inf:
             return "is no longer sent, since a pod that sent it went away"
         if outage := history.current_outage:
-            return f"has had no successful answer for {outage.seconds:.1f}s"
+            steps = failed_steps_in(history.between(since=outage.at - SLICE_SECONDS))
+            return f"has had no successful answer for {outage.seconds:.1f}s" + f" ({steps})" * bool(steps)
         since = slices[-1].at + SLICE_SECONDS - LEAD_SECONDS if slices else 0
         latest = history.between(since=since)
         for check in self._checks_of({"": latest.traffic}, since):
             if not check.holds:
-                causes = f" ({most_common(latest.causes)})" if latest.causes else ""
+                causes = f" ({errors_in(latest)})" if latest.causes else ""
                 return f"breaches {check.limit} already: {check.message}{causes}"
         return None
 
@@ -161,7 +179,8 @@ class Checker:
             return checks
         if limits.error_rate is not None:
             when, worst = max(judged.items(), key=lambda each: each[1].errors / each[1].requests)
-            said = f"{worst.errors} of {worst.requests} requests failed{when}, and the limit is {limits.error_rate:.2%}"
+            failed = f"{worst.errors} of {worst.requests} {limits.noun} failed{when}"
+            said = f"{failed}, and the limit is {limits.error_rate:.2%}"
             checks.append(Check(Limit.ERROR_RATE, worst.errors <= limits.error_rate * worst.requests, said))
         if limits.p99:
             when = max(judged, key=lambda each: judged[each].percentile(0.99) or 0)
@@ -185,7 +204,8 @@ class Checker:
             if ended_at < (times.exit_at or 0):
                 return f"the load ended while a removed pod was still running; {advice}"
             held = self.history.between(since=times.held_since, until=times.held_until - SLICE_SECONDS).traffic
-            if not during.requests or (1 <= times.held_until - times.held_since < math.inf and not held.requests):
+            is_long = 1 <= times.held_until - times.held_since < math.inf
+            if not during.requests or (is_long and limits.interval and not held.requests):
                 return "no request of the load met the fault; send more of them"
         if limits.outage is not None and limits.interval > max(limits.outage, SLICE_SECONDS):
             return f"an outage of {limits.outage} could fall between two requests; raise the load's `rate`"
@@ -199,12 +219,12 @@ class Checker:
     def _hang(self) -> str | None:
         """Requests that hang until the fault is lifted may then succeed, within a long timeout."""
         times, rate, hung_after = self.times, self.limits.error_rate or 0, self.limits.hung_after
-        if rate == 1:
+        if rate == 1 or self.limits.waits == math.inf:
             return None
         held, seconds = self.history.between(since=times.held_since, until=times.held_until), 0.0
         if times.held_until <= self.history.whole_until and held.traffic.requests > 1:
             seconds = times.held_until - times.held_since
-        usual = self._traffic(Stage.BEFORE).percentile(0.5) or 0
+        usual = (self._traffic(Stage.BEFORE).percentile(0.5) or 0) + self.limits.waits
         if seconds >= _STALL_SECONDS + usual and (held.first_success_at or math.inf) >= times.held_until - 0.5:
             return f"no request was answered in the {seconds:.1f}s that the fault held"
         during = self._traffic(Stage.DURING)

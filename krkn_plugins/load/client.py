@@ -37,6 +37,10 @@ class Client(ABC):
     operation: str
     """What reports call one, such as GET."""
     only_connects: ClassVar[bool] = False
+    takes: ClassVar[frozenset[str]] = frozenset()
+    """Those that it can carry out of `variables`, `headers`, `login` and `steps`."""
+    library: ClassVar[str | None] = None
+    """A module that it needs, and that only the image `clients` has. It must import that no sooner than in `open`."""
 
     def __init__(self, url: str, spec: LoadSpec) -> None:
         """It opens nothing, since it is also made to check a load before a run. It may raise InputError."""
@@ -83,9 +87,18 @@ def client_for(spec: LoadSpec) -> Client:
     return found(url, spec)
 
 
+def known_client(spec: LoadSpec) -> type[Client] | None:
+    """None while the scheme is not known, since the URL is in a Secret."""
+    if not spec.given_url.is_in_the_cluster:
+        return find_client(urlsplit(reveal_url(spec.given_url)).scheme)
+    return find_client("http") if spec.login or spec.steps else None
+
+
 def why_unfit(url: str, spec: LoadSpec) -> str | None:
-    if found := find_client(urlsplit(url).scheme):
-        return found.why_unfit(url, spec)
+    if found := find_client(scheme := urlsplit(url).scheme):
+        given = {"variables": spec.values, "headers": spec.headers, "login": spec.login, "steps": spec.steps}
+        unused = [key for key, value in given.items() if value and key not in found.takes]
+        return f"a {scheme}:// load takes no `{unused[0]}`" if unused else found.why_unfit(url, spec)
     known = sorted({*_built_in(), *entry_points(group=ENTRY_POINT_GROUP).names, "https"})
     return f"should be a URL that starts with one of {', '.join(f'{each}://' for each in known)}"
 

@@ -59,7 +59,7 @@ class _Progress:
 
 
 class History:
-    def __init__(self, senders: int = 1) -> None:
+    def __init__(self, senders: int = 1, counts_silence: bool = True) -> None:
         self._senders = [_Progress() for _ in range(senders)]
         self._early_slices: dict[float, Slice] = {}
         self._early_moments = defaultdict[int, Moment](Moment)
@@ -67,7 +67,7 @@ class History:
         self._sums: list[Slice] = []
         self._recent: deque[Slice] = deque()
         self._unstaged: deque[Slice] = deque()
-        self.outages = Outages()
+        self.outages = Outages(counts_silence)
         self.has_success = False
         self.sources: set[str] = set()
         self.lost_until: float | None = None

@@ -1,15 +1,23 @@
 """Folds one sender's operations into slices of time, so that any number of them takes the same memory. No I/O."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from krkn_plugins.model.events import Stage
-from krkn_plugins.model.latency import Ending, Traffic, bucket_of
+from krkn_plugins.model.latency import Ending, StepTraffic, Traffic, bucket_of
 
 SLICE_SECONDS = 0.25
 MOMENTS_A_SECOND = 100
 _LATE_SECONDS = 0.25
+
+
+class StepResult(NamedTuple):
+    name: str
+    ending: Ending
+    seconds: float
+    error: str = ""
 
 
 class Reply(NamedTuple):
@@ -18,6 +26,9 @@ class Reply(NamedTuple):
     """One of a few labels, for metrics, such as `2xx` or `error`."""
     cause: str = ""
     """Of one that is not ok, in few and fixed words."""
+    steps: Sequence[StepResult] = ()
+    slowest_request: float = 0
+    """These two are for an operation that makes several requests."""
 
 
 @dataclass
@@ -56,6 +67,17 @@ class Slice:
     skipped: int = 0
     """Those that were never sent, because the sender had fallen too far behind."""
     stage: Stage = Stage.BEFORE
+    steps: dict[str, StepTraffic] = field(default_factory=dict)
+    slowest_request: float = 0
+
+    @property
+    def failed_steps(self) -> dict[str, StepTraffic]:
+        return {name: each for name, each in self.steps.items() if each.errors}
+
+    def step(self, name: str) -> StepTraffic:
+        if name not in self.steps:
+            self.steps[name] = StepTraffic()
+        return self.steps[name]
 
     def add(self, other: "Slice") -> None:
         self.until = max(self.until, other.until)
@@ -67,6 +89,9 @@ class Slice:
         self.last_error_at = max(filter(None, (self.last_error_at, other.last_error_at)), default=None)
         self.late += other.late
         self.skipped += other.skipped
+        self.slowest_request = max(self.slowest_request, other.slowest_request)
+        for name, traffic in other.steps.items():
+            self.step(name).add(traffic)
 
 
 @dataclass(frozen=True)
@@ -116,6 +141,12 @@ class Ledger:
         part.statuses[reply.status] += 1
         part.traffic.endings[reply.ending] += 1
         part.traffic.latencies[bucket_of(at - due_at)] += 1
+        part.slowest_request = max(part.slowest_request, reply.slowest_request)
+        for result in reply.steps:
+            step = part.step(result.name)
+            step.endings[result.ending] += 1
+            step.latencies[bucket_of(result.seconds)] += 1
+            step.first_error = step.first_error or result.error
         if reply.ending is Ending.OK:
             part.first_success_at = min(part.first_success_at or at, at)
         else:

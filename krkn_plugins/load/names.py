@@ -8,14 +8,13 @@ from functools import partial
 
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import in_parallel, within
-from krkn_plugins.load.agent import Work
-from krkn_plugins.model.spec import Spec
+from krkn_plugins.load.agent import Job, Work
 
 LONGEST_SECONDS = 4
 _AT_ONCE = 16
 
 
-class NamesJob(Spec):
+class NamesJob(Job):
     addresses: tuple[str, ...]
     hosts: tuple[str, ...]
     """Names that may stand for them."""

@@ -22,7 +22,8 @@ class Outage:
 class Outages:
     """One lasts from the first operation that left after a success, until the next success was answered."""
 
-    def __init__(self) -> None:
+    def __init__(self, counts_silence: bool = True) -> None:
+        self._counts_silence = counts_silence
         self._waiting_since: float | None = None
         self._has_error = False
         self._shortest_wait = math.inf
@@ -52,7 +53,8 @@ class Outages:
         if self._waiting_since is None or now <= self._waiting_since:
             return None
         seconds = round(now - self._waiting_since, 2)
-        if self._has_error or seconds > max(_SHORTEST_SILENCE_SECONDS, 2 * self._shortest_wait):
+        is_silent = self._counts_silence and seconds > max(_SHORTEST_SILENCE_SECONDS, 2 * self._shortest_wait)
+        if self._has_error or is_silent:
             return Outage(self._waiting_since, seconds)
         return None
 

@@ -1,21 +1,26 @@
 """Where a load leaves from: this process, or pods."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
+from urllib.parse import urlsplit
 
 from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import Task
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.load.agent import Listener, Work
+from krkn_plugins.load.agent import Job, Listener, Work
 from krkn_plugins.load.agent_pod import AgentFor, running
-from krkn_plugins.load.client import Client, client_for
+from krkn_plugins.load.client import Client, client_for, find_client, known_client
 from krkn_plugins.load.generator import Generator
 from krkn_plugins.load.ledger import Batch
 from krkn_plugins.load.spec import LoadSpec
-from krkn_plugins.model.spec import Spec
+from krkn_plugins.model.errors import ChaosError, InputError
+from krkn_plugins.model.secret import AnyUrl
+from krkn_plugins.runtime.secret_values import reveal_url
+
+_SCHEME_SECONDS = 10
 
 
 class Receiver(Protocol):
@@ -28,11 +33,24 @@ class Receiver(Protocol):
     def on_end(self, sender: int, why: str = "") -> None: ...
 
 
+Send = Callable[[Cancel, Cancel], str | None]
+"""Takes a request to finish and one to abandon. It returns why it ended sooner, if it did."""
+
+
 @contextmanager
-def from_here(client: Client, receiver: Receiver, cancel: Cancel, awaits_answers: Callable[[], bool]) -> Iterator[None]:
+def from_here(
+    send: Send, on_end: Callable[[str], None], cancel: Cancel, awaits_answers: Callable[[], bool]
+) -> Iterator[None]:
     finish, abandon = Cancel(), Cancel()
-    generator = Generator(client, partial(receiver.on_batch, 0))
-    task = Task(partial(generator.run, finish, abandon), on_done=partial(receiver.on_end, 0))
+
+    def send_and_end() -> None:
+        why = None
+        try:
+            why = send(finish, abandon)
+        finally:
+            on_end(why or "")
+
+    task = Task(send_and_end)
     try:
         yield
     finally:
@@ -41,7 +59,7 @@ def from_here(client: Client, receiver: Receiver, cancel: Cancel, awaits_answers
             task.result()
 
 
-class LoadJob(Spec):
+class LoadJob(Job):
     load: LoadSpec
     sender: int
     clock_offset: float
@@ -55,15 +73,51 @@ def _send(job: LoadJob, say: Callable[[Batch], None], finish: Cancel) -> None:
 SEND_LOAD = Work("load", LoadJob, Batch, _send)
 
 
+class SchemeJob(Job):
+    url: AnyUrl
+
+
+def _tell_the_scheme(job: SchemeJob, say: Callable[[str], None], finish: Cancel) -> None:
+    try:
+        scheme = urlsplit(reveal_url(job.url)).scheme
+    except InputError:
+        scheme = ""
+    if not (scheme and find_client(scheme)):
+        raise ChaosError("its value is not a URL with a scheme that a load can send, such as http://HOST/PATH")
+    say(scheme)
+
+
+TELL_THE_SCHEME = Work("scheme", SchemeJob, str, _tell_the_scheme)
+
+
+def client_class_of(spec: LoadSpec, context: Context, leftovers: list[str], agent_for: AgentFor) -> type[Client]:
+    """Only a pod can see a URL that is in a Secret. It tells the scheme, which decides the sender's image."""
+    if found := known_client(spec):
+        return found
+    schemes, ended = list[str](), clock.new_flag()
+    listener = Listener(TELL_THE_SCHEME, schemes.append, lambda: None)
+    with running([agent_for(context, SchemeJob(url=spec.given_url), listener, lambda why: ended.set())], leftovers):
+        ended.wait(_SCHEME_SECONDS)
+    if not (found := find_client(schemes[0]) if schemes else None):
+        raise ChaosError(f"load.url: the Secret {spec.given_url.content}: {listener.error or 'its pod said nothing'}")
+    return found
+
+
 @contextmanager
 def from_pods(
-    specs: Sequence[LoadSpec], receiver: Receiver, context: Context, leftovers: list[str], agent_for: AgentFor
+    specs: Mapping[int, LoadSpec],
+    needs_clients: bool,
+    receiver: Receiver,
+    context: Context,
+    leftovers: list[str],
+    agent_for: AgentFor,
 ) -> Iterator[None]:
-    """One for each spec. They may be the same, which its pods then share."""
+    """One for each sender. Their specs may be the same, which its pods then share."""
     clock_offset, pods = context.api.now() - clock.now(), []
-    for sender, spec in enumerate(specs):
-        job = LoadJob(load=spec, sender=sender % spec.pods, clock_offset=clock_offset)
+    for sender, spec in specs.items():
+        needs = {"needs_clients": needs_clients, "seconds_to_finish": spec.timeout}
+        job = LoadJob.model_validate({"load": spec, "sender": sender % spec.pods, "clock_offset": clock_offset} | needs)
         listener = Listener(SEND_LOAD, partial(receiver.on_batch, sender), partial(receiver.on_loss, sender))
         pods.append(agent_for(context, job, listener, partial(receiver.on_end, sender)))
-    with running(pods, leftovers, specs[0].mebibytes_of_a_sender):
+    with running(pods, leftovers, max(each.mebibytes_of_a_sender for each in specs.values())):
         yield

@@ -4,24 +4,26 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, NoReturn, Self, TypeVar
 
 from krkn_plugins.base import clock
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.load.agent_pod import AgentFor, AgentPod
-from krkn_plugins.load.checks import LEAD_SECONDS, Checker
-from krkn_plugins.load.client import Cause, Client, client_for
+from krkn_plugins.load.checks import LEAD_SECONDS, Check, Checker, failed_steps_in
+from krkn_plugins.load.client import Cause, client_for
+from krkn_plugins.load.generator import Generator
 from krkn_plugins.load.history import RECENT_SLICES, TAIL_SECONDS, FaultTimes, History
 from krkn_plugins.load.ledger import SLICE_SECONDS, Batch
 from krkn_plugins.load.meeting import Meeting
 from krkn_plugins.load.outages import Outage
-from krkn_plugins.load.senders import from_here, from_pods
+from krkn_plugins.load.senders import Send, client_class_of, from_here, from_pods
 from krkn_plugins.load.spec import LoadSpec, Origin
 from krkn_plugins.model import events
 from krkn_plugins.model.errors import Cancelled, ChaosError
 from krkn_plugins.model.judge import judge_tick
-from krkn_plugins.model.measurements import Measurements
-from krkn_plugins.model.secret import shown_url
+from krkn_plugins.model.measurements import Limit, Measurements
+from krkn_plugins.model.secret import secrets_in_the_cluster
 from krkn_plugins.model.verdicts import Outcome
 from krkn_plugins.model.words import most_common
 
@@ -43,20 +45,23 @@ class Sending(NamedTuple):
     patience_after_a_breach: float = _PATIENCE_AFTER_A_BREACH_SECONDS
     parts: Sequence[LoadSpec] = ()
     """One for each of its pods, if they do not all send the same."""
+    always_awaits_answers: bool = False
 
 
 class Session:
     def __init__(self, spec: LoadSpec, context: Context, measured: Measurements, sending: Sending) -> None:
         self._spec, self._context, self._measured, self._how = spec, context, measured, sending
-        self._history, self._lock = History(spec.pods), threading.Lock()
+        self._history, self._lock = History(spec.pods, counts_silence=not spec.command), threading.Lock()
         self._sending = ExitStack()
-        self._client: Client | None = None
+        self._started: events.LoadStarted | None = None
+        self._only_connects = False
         self._why_ended = ""
         self._is_announced = self._is_closing = False
         self._last_moment: clock.Deadline | None = None
         self._expects_fault = self._is_whole = self._gave_up = False
 
     def __enter__(self) -> Self:
+        self._measured.has_load = True
         return self
 
     def __exit__(self, *raised: object) -> None:
@@ -71,19 +76,29 @@ class Session:
                 self._ask(self._report)
 
     def start(self) -> None:
-        spec, context = self._spec, self._context
-        self._client = client_for(spec)
-        if spec.origin is Origin.CLUSTER:
-            parts = self._how.parts or [spec] * spec.pods
-            self._sending.enter_context(from_pods(parts, self, context, self._measured.leftovers, self._how.agent_for))
+        spec, context, leftovers = self._spec, self._context, self._measured.leftovers
+        parts = dict(enumerate(self._how.parts or [spec] * spec.pods))
+        lead = parts[0]
+        classes = [client_class_of(each, context, leftovers, self._how.agent_for) for each in self._how.parts or [spec]]
+        if secrets_in_the_cluster(lead):
+            operation = getattr(classes[0], "operation", lead.http_operation)
         else:
-            self._sending.enter_context(from_here(self._client, self, context.cancel, lambda: self._is_whole))
+            operation = client_for(lead).operation
+        self._started = events.LoadStarted(operation, lead.shown_url, spec.total_rate, spec.noun)
+        self._only_connects = classes[0].only_connects
+        if in_pods := {sender: each for sender, each in parts.items() if each.origin is Origin.CLUSTER}:
+            needs_clients = any(each.library for each in classes)
+            self._sending.enter_context(
+                from_pods(in_pods, needs_clients, self, context, leftovers, self._how.agent_for)
+            )
+        for sender in parts.keys() - in_pods.keys():
+            self._send_from_here(sender, Generator(client_for(parts[sender]), partial(self.on_batch, sender)).run)
         if spec.duration:  # A pod on a lost node would be awaited for ever.
             self._last_moment = clock.Deadline(spec.duration + spec.timeout + _PATIENCE_SECONDS)
 
     def lead_in(self) -> None:
         """No fault is injected into an app that does not answer."""
-        if not self._client:
+        if not self._started:
             self.start()
         lead = clock.Deadline(0 if self._spec.duration else self._how.lead_seconds)
         longest = 1 / self._spec.total_rate + self._spec.timeout + _PATIENCE_BEFORE_SECONDS
@@ -91,10 +106,11 @@ class Session:
         if not self._history.has_success:
             if self._history.has_ended:
                 self._sending.close()  # A sender in this process raises its error here.
-            causes = self._ask(lambda checker: checker.history.between().causes)
-            needs_a_pod = Cause.UNRESOLVED in causes and self._spec.origin is Origin.HERE
+            total = self._ask(lambda checker: checker.history.between())
+            needs_a_pod = Cause.UNRESOLVED in total.causes and self._spec.origin is Origin.HERE
             hint = "; a Service's name needs `from: cluster`" if needs_a_pod else ""
-            self._refuse(f"gave only {most_common(causes) or 'silence'}{hint}")
+            only = f"gave only {most_common(total.causes) or 'silence'}"
+            self._refuse(f"did not work: {failed_steps_in(total)}{hint}" if total.failed_steps else only + hint)
         self._context.cancel.sleep(lead.remaining)
 
     def await_health(self) -> None:
@@ -130,7 +146,7 @@ class Session:
 
     def on_batch(self, sender: int, batch: Batch) -> None:
         with self._lock:
-            if not self._is_announced:
+            if self._started and not self._is_announced:
                 self._is_announced = True
                 self._context.recorder.record(self._started)
             if batch.is_last and not (self._spec.duration or self._is_closing):
@@ -146,11 +162,11 @@ class Session:
             self._why_ended = self._why_ended or why
             self._record(self._history.lose_sender(sender))
 
-    @property
-    def _started(self) -> events.LoadStarted:
-        assert self._client
-        url = shown_url(self._client.url, any_scheme=True)
-        return events.LoadStarted(self._client.operation, url, self._spec.total_rate)
+    def _send_from_here(self, sender: int, send: Send) -> None:
+        def awaits_answers() -> bool:
+            return self._is_whole or self._how.always_awaits_answers
+
+        self._sending.enter_context(from_here(send, partial(self.on_end, sender), self._context.cancel, awaits_answers))
 
     @property
     def _is_judged(self) -> bool:
@@ -171,7 +187,8 @@ class Session:
     def _refuse(self, trouble: str) -> NoReturn:
         if self._why_ended:
             trouble = f"cannot be sent as asked; a sending pod ended with: {self._why_ended}"
-        why = f"{self._started.method} {self._started.url} {trouble}"
+        assert self._started
+        why = f"{self._started.subject} {trouble}"
         self._context.recorder.record(events.CheckMade(events.BEFORE_FAULT_CHECK, "load", False, why))
         raise ChaosError(f"no fault was injected, since {why}")
 
@@ -192,21 +209,32 @@ class Session:
         seconds = max(SLICE_SECONDS, 1 / self._spec.total_rate)
         for part in self._history.take_staged(times, leave):
             latencies, endings = dict(part.traffic.latencies), dict(part.traffic.endings)
-            recorder.record(events.LoadSliced(part.stage, seconds, dict(part.statuses), latencies, endings), part.at)
+            steps = {
+                name: events.StepSliced(dict(each.endings), dict(each.latencies), each.first_error)
+                for name, each in part.steps.items()
+            }
+            sliced = events.LoadSliced(
+                part.stage, seconds, dict(part.statuses), latencies, endings, steps or None, part.slowest_request
+            )
+            recorder.record(sliced, part.at)
+
+    def _worded(self, checks: list[Check]) -> list[Check]:
+        return checks
 
     def _report(self, checker: Checker) -> None:
         spec, measured, recorder, cancel = self._spec, self._measured, self._context.recorder, self._context.cancel
         total = checker.history.between().traffic
         p99 = total.percentile(0.99)
-        assert self._client
-        meeting = Meeting(checker.history, measured, spec.origin is Origin.CLUSTER, self._client.only_connects)
+        meeting = Meeting(checker.history, measured, spec.origin is Origin.CLUSTER, self._only_connects)
         suffered = ""
         if meeting.shows_uncounted_effect():
             suffered = "the load suffered meanwhile"
             for fault in measured.started:
                 fault.effect = fault.effect and replace(fault.effect, suffered=suffered)
         recorder.record(
-            events.LoadEnded(total.requests, total.errors, p99, checker.kept_rate, checker.is_complete, suffered)
+            events.LoadEnded(
+                total.requests, total.errors, p99, checker.kept_rate, checker.is_complete, suffered, spec.noun
+            )
         )
         errors = checker.errors
         measured.load_errors = errors and replace(errors, is_forwarded=meeting.is_forwarded)
@@ -224,12 +252,12 @@ class Session:
         measured.doubts += doubts
         # A limit that was kept in an inconclusive tick was not really tried.
         was_tried = not doubts and judge_tick(measured).outcome is not Outcome.INCONCLUSIVE
-        for limit, holds, message in checks:
+        for limit, holds, message in self._worded(checks):
             if was_tried or not holds:
                 recorder.record(events.CheckMade(limit, "load", holds, message))
             if not holds:
                 measured.breached_limits.add(limit)
-                measured.failed_checks.append(f"{limit} is breached: {message}")
+                measured.failed_checks.append(message if limit is Limit.COMMAND else f"{limit} is breached: {message}")
         if self._gave_up and not (cancel.reason or measured.failed_checks) and (why := checker.why_not_recovered):
             measured.load_gave_up = True
             measured.failed_checks.append(why)

@@ -15,12 +15,11 @@ from krkn_plugins.base.tasks import Task
 from krkn_plugins.cluster.attachment import Attachment
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.faults.base.context import Context, Sharing
-from krkn_plugins.load.agent import Listener, Work, carry_out, order_for
-from krkn_plugins.load.agent_manifest import CONTAINER, GRACE_SECONDS
-from krkn_plugins.load.agent_pod import Agent, AgentPod
+from krkn_plugins.load.agent import Job, Listener, Work, carry_out, order_for
+from krkn_plugins.load.agent_manifest import CONTAINER, grace_seconds_for
+from krkn_plugins.load.agent_pod import Agent, AgentPod, as_a_variable
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.secret import with_secrets_in_place
-from krkn_plugins.model.spec import Spec
+from krkn_plugins.model.secret import Secret, secrets_in_the_cluster, with_secrets_in_place
 from krkn_plugins.runtime.secret_values import reveal
 
 _POLL_SECONDS = 0.02
@@ -32,16 +31,32 @@ class _Request(BaseModel):
     """Without one, the job is to finish."""
 
 
+class _AllJobs(Job):
+    """What their pod must have from its start."""
+
+    secrets: tuple[Secret, ...] = ()
+
+    def with_room_for(self, job: Job) -> "_AllJobs":
+        return _AllJobs(
+            needs_clients=self.needs_clients or job.needs_clients,
+            seconds_to_finish=max(self.seconds_to_finish, job.seconds_to_finish),
+            secrets=tuple(dict.fromkeys([*self.secrets, *secrets_in_the_cluster(job).values()])),
+        )
+
+    def is_like(self, other: "_AllJobs") -> bool:
+        return (self.needs_clients, self.secrets) == (other.needs_clients, other.secrets)
+
+
 @dataclass(frozen=True)
 class JobLine:
     job: int
     text: str
 
 
-def taking_jobs(works: Sequence[Work[Any, Any]] = (), lines: Iterable[str] = ()) -> Work[Spec, JobLine]:
+def taking_jobs(works: Sequence[Work[Any, Any]] = (), lines: Iterable[str] = ()) -> Work[_AllJobs, JobLine]:
     """The pod's end."""
 
-    def take_jobs(_job: Spec, say: Callable[[JobLine], None], finish: Cancel) -> None:
+    def take_jobs(_job: _AllJobs, say: Callable[[JobLine], None], finish: Cancel) -> None:
         jobs: dict[int, tuple[Task[None], Cancel]] = {}
 
         def start(request: _Request) -> None:
@@ -65,11 +80,11 @@ def taking_jobs(works: Sequence[Work[Any, Any]] = (), lines: Iterable[str] = ())
             for task, _ in list(jobs.values()):
                 task.wait()
 
-    return Work("jobs", Spec, JobLine, take_jobs)
+    return Work("jobs", _AllJobs, JobLine, take_jobs)
 
 
 class SharedAgent:
-    """The run's end. Its pod starts with the first job, and again if it has gone."""
+    """The run's end. Its pod starts with the first job, and again if it has gone or lacks what a job needs."""
 
     def __init__(self, context: Context, sharing: Sharing, load_mebibytes: int) -> None:
         self._context, self._sharing, self._load_mebibytes = context, sharing, load_mebibytes
@@ -78,12 +93,14 @@ class SharedAgent:
         self._jobs: dict[int, _Job] = {}
         self._numbers, self._starting = count(), clock.new_lock()
         self._leftovers: list[str] = []
+        self._has = _AllJobs()
 
-    def agent_for(self, context: Context, job: Spec, listener: Listener[Any], on_end: Callable[[str], None]) -> Agent:
+    def agent_for(self, context: Context, job: Job, listener: Listener[Any], on_end: Callable[[str], None]) -> Agent:
         with self._starting:
-            if not (self._sharing.is_refused or (self._input and self._input.is_open)):
-                self._start()
-            if not (self._input and self._input.is_open):
+            needs, is_open = self._has.with_room_for(job), self._input and self._input.is_open
+            if not self._sharing.is_refused and not (is_open and (self._jobs or needs.is_like(self._has))):
+                self._start(needs)
+            if not (self._input and self._input.is_open and needs.is_like(self._has)):
                 return AgentPod(context, job, listener, on_end)
             number = next(self._numbers)
             self._jobs[number] = _Job(number, self._input, context, job, listener, on_end)
@@ -98,11 +115,11 @@ class SharedAgent:
         self._pod = self._input = None
         return self._leftovers
 
-    def _start(self) -> None:
+    def _start(self, needs: _AllJobs) -> None:
         self.remove()
         # Each job's own listener notices a lost line.
         listener = Listener(taking_jobs(), self._hear, on_loss=lambda: None)
-        self._pod = pod = AgentPod(self._context, Spec(), listener, self._end_jobs, takes_input=True)
+        self._pod = pod = AgentPod(self._context, needs, listener, self._end_jobs, takes_input=True)
         try:
             pod.create(self._load_mebibytes)
         except ApiError as error:
@@ -111,6 +128,7 @@ class SharedAgent:
             self._sharing.give_up(self._context, error)
         else:
             pod.await_start()
+            self._has = needs
             self._input = self._sharing.attach(self._context, pod.name, CONTAINER)
         if not self._input:
             self.remove()
@@ -134,7 +152,7 @@ class _Job:
         number: int,
         pods_input: Attachment,
         context: Context,
-        job: Spec,
+        job: Job,
         listener: Listener[Any],
         on_end: Callable[[str], None],
     ) -> None:
@@ -147,7 +165,7 @@ class _Job:
         return self._ended.is_set()
 
     def create(self, load_mebibytes: int) -> None:
-        order = order_for(self._listener.work, with_secrets_in_place(self._job.as_data(), reveal))
+        order = order_for(self._listener.work, with_secrets_in_place(self._job.as_data(), reveal, as_a_variable))
         self._input.send(_Request(job=self._number, order=order).model_dump_json())
 
     def await_start(self) -> None:
@@ -160,7 +178,7 @@ class _Job:
     def remove(self) -> str:
         with suppress(ChaosError):
             self._input.send(_Request(job=self._number).model_dump_json())
-        if not self._ended.wait(GRACE_SECONDS):
+        if not self._ended.wait(grace_seconds_for(self._job)):
             # It must not go on sending.
             self._input.close()
             self.end("its pod did not answer")

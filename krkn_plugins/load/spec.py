@@ -5,35 +5,32 @@ import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import BeforeValidator, Field
 
 from krkn_plugins.base.trust import trust_context
 from krkn_plugins.load.checks import Limits
+from krkn_plugins.load.journey.spec import MOST_STEPS, HeaderName, Step, VariableName
+from krkn_plugins.load.journey.templates import Template
+from krkn_plugins.load.method import Method
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.secret import AnyUrl, Secret
-from krkn_plugins.model.spec import Choice, Spec
+from krkn_plugins.model.secret import AnyUrl, Secret, shown_url
+from krkn_plugins.model.spec import Choice, NeverBlank, Spec
 from krkn_plugins.model.values import Duration, PositiveDuration
-from krkn_plugins.runtime.secret_values import reveal
+from krkn_plugins.registry.reference import Reference
+from krkn_plugins.runtime.secret_values import reveal, reveal_url
 
 MOST_OPEN_OPERATIONS = 20_000
 HIGHEST_RATE = 100_000
+COMMAND_SECONDS = Duration(60)
+# Enough new connections to meet every pod behind a Service, and too few to run out of ports.
+_FRESH_SHARE, _MOST_FRESH_A_SECOND = 0.25, 100
 
 
 class Origin(Choice):
     HERE = "here"
     CLUSTER = "cluster"
-
-
-class Method(Choice):
-    GET = "GET"
-    HEAD = "HEAD"
-    POST = "POST"
-    PUT = "PUT"
-    PATCH = "PATCH"
-    DELETE = "DELETE"
-    OPTIONS = "OPTIONS"
 
 
 class Connections(Choice):
@@ -71,7 +68,9 @@ def revealed_headers(headers: Mapping[str, Secret]) -> dict[str, str]:
 class Requests(Spec):
     method: Method = Method.GET
     url: AnyUrl | None = None
-    interval: PositiveDuration = Field(Duration(0.1), description="Between the requests of each virtual user.")
+    interval: PositiveDuration = Field(
+        Duration(0.1), description="Between the requests of each virtual user. Between its journeys, 1s unless given."
+    )
     body: Secret | None = None
     content_type: str | None = None
     headers: dict[str, Secret] = Field(default_factory=dict)
@@ -85,7 +84,17 @@ def _as_fraction(given: object) -> object:
     return given
 
 
+def _through_a_shell(given: object) -> object:
+    return ["sh", "-c", given] if isinstance(given, str) and given.strip() else given
+
+
+_Command = Annotated[tuple[str, ...], BeforeValidator(_through_a_shell, json_schema_input_type=list[str] | str)]
+
+
 class LoadSpec(Tls):
+    runs_here: ClassVar[bool] = False
+    """Whether its command runs on this machine. No field can say so, since a document must never do that."""
+
     url: AnyUrl | None = Field(None, description="In place of requests.url. Its scheme chooses the client.")
     vus: int = Field(10, gt=0, description="Virtual users.")
     rate: float | None = Field(
@@ -104,6 +113,39 @@ class LoadSpec(Tls):
     ] = Field(None, description="A percentage such as 1%, or a fraction such as 0.01.")
     max_p99: PositiveDuration | None = Field(None, alias="maxP99")
     max_outage: Duration | None = None
+    values: dict[VariableName, Secret] = Field(default_factory=dict, alias="variables")
+    headers: dict[HeaderName, Template] = Field(default_factory=dict, description="Of every request.")
+    login: Annotated[tuple[Step, ...], NeverBlank] = Field(
+        (), max_length=MOST_STEPS, description="Once for each user, and again after a 401."
+    )
+    steps: Annotated[tuple[Step, ...], NeverBlank] = Field(
+        (), min_length=1, max_length=MOST_STEPS, description="One operation is then all of these in a row."
+    )
+    image: Reference | None = Field(None, description="In place of url: the image in which the command runs.")
+    command: _Command = Field((), min_length=1, description="A program and its arguments, or a line for sh.")
+
+    @property
+    def is_a_journey(self) -> bool:
+        return bool(self.steps or self.login or self.headers)
+
+    @property
+    def noun(self) -> str:
+        return "runs" if self.command else "journeys" if self.steps else "requests"
+
+    @property
+    def http_operation(self) -> str:
+        return "journey" if self.steps else self.requests.method
+
+    @property
+    def waits(self) -> float:
+        """For how long an operation may wait on purpose. Nothing is known of what a command does."""
+        return math.inf if self.command else sum(each.within or 0 for each in (*self.login, *self.steps))
+
+    @property
+    def fresh_share(self) -> float:
+        """Of the requests, those that open a connection of their own."""
+        mixed = min(_FRESH_SHARE, _MOST_FRESH_A_SECOND / (self.rate_of_a_sender * (len(self.steps) or 1)))
+        return {Connections.REUSE: 0, Connections.FRESH: 1, Connections.MIXED: mixed}[self.connections]
 
     @property
     def given_url(self) -> AnyUrl:
@@ -112,8 +154,15 @@ class LoadSpec(Tls):
         return url
 
     @property
+    def shown_url(self) -> str:
+        if self.given_url.is_in_the_cluster:
+            return f"the URL in the Secret {self.given_url.content}"
+        return shown_url(reveal_url(self.given_url), any_scheme=True)
+
+    @property
     def total_rate(self) -> float:
-        return self.rate or self.vus / self.requests.interval
+        is_slower = self.steps and "interval" not in self.requests.model_fields_set
+        return self.rate or self.vus / (1 if is_slower else self.requests.interval)
 
     @property
     def rate_of_a_sender(self) -> float:
@@ -124,20 +173,37 @@ class LoadSpec(Tls):
         return math.ceil(self.vus / self.pods)
 
     @property
+    def request_timeout(self) -> float:
+        return self.requests.timeout or (COMMAND_SECONDS if self.command else 30 if self.duration else self._patience)
+
+    @property
     def timeout(self) -> float:
-        return self.requests.timeout or (30 if self.duration else self._patience)
+        """Of a whole operation. Each request of a journey has its own, which comes first."""
+        if not self.is_a_journey:
+            return self.request_timeout
+        return self.request_timeout * (len(self.login) + (len(self.steps) or 1)) + self.waits + 1
 
     @property
     def mebibytes_of_a_sender(self) -> int:
         """If every operation hangs. Most of what one with TLS takes is asyncio's buffer of 256 KiB."""
+        if self.command:
+            return 0
         kibibytes = 24 if self.given_url.content.startswith(("http://", "tcp://")) else 340
         return math.ceil(min(self.rate_of_a_sender * self.timeout, MOST_OPEN_OPERATIONS) * kibibytes / 1024)
 
     @property
     def limits(self) -> Limits:
         # With a duration, the default timeout is too long to show a request that hangs.
-        hung_after = self._patience if self.duration and not self.requests.timeout else math.inf
-        return Limits(self.max_error_rate, self.max_p99, self.max_outage, hung_after, 1 / self.total_rate)
+        hung_after = self._patience + self.waits if self.duration and not self.requests.timeout else math.inf
+        error_rate = 0 if self.allows_no_failure else self.max_error_rate
+        interval = 0 if self.command else 1 / self.total_rate
+        return Limits(error_rate, self.max_p99, self.max_outage, hung_after, interval, self.waits, self.noun)
+
+    @property
+    def allows_no_failure(self) -> bool:
+        """Of a command, unless a limit says how many it may have."""
+        has_no_limit = self.max_error_rate is None and self.max_outage is None
+        return bool(self.command) and (has_no_limit or self.max_error_rate == 0)
 
     @property
     def _patience(self) -> float:

@@ -1,18 +1,29 @@
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Self
 
 from pydantic import model_validator
+from pydantic.alias_generators import to_camel
 
 from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrapper
 from krkn_plugins.authoring.schedule import Schedule
-from krkn_plugins.cluster.resources import Permission
+from krkn_plugins.cluster.resources import POD_EXEC, Permission, may
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.load.agent_pod import agent_permissions
-from krkn_plugins.load.client import client_for, why_unfit
+from krkn_plugins.load.client import client_for, known_client, why_unfit
+from krkn_plugins.load.journey.spec import problems_with
+from krkn_plugins.load.own_pod import own_pod_permissions
 from krkn_plugins.load.session import Sending, Session
 from krkn_plugins.load.spec import HIGHEST_RATE, LoadSpec, Origin
-from krkn_plugins.model.spec import FieldPath, refuse
+from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.image import CLIENTS_TAG
+from krkn_plugins.model.measurements import Measurements
+from krkn_plugins.model.secret import refuse_secrets_in_the_cluster, secrets_in_the_cluster
+from krkn_plugins.model.spec import FieldPath, refuse, refuse_all
 from krkn_plugins.model.verdicts import Outcome, TickResult
+from krkn_plugins.registry.reference import Reference
+
+_OF_A_COMMAND = {"image", "command", "values", "origin", "requests", "max_error_rate", "max_p99", "max_outage"}
 
 
 class Load(Middleware, LoadSpec):
@@ -29,6 +40,9 @@ class Load(Middleware, LoadSpec):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
+        if self.command or self.image:
+            self._check_the_command()
+            return self
         if (self.url is None) == (self.requests.url is None):
             refuse("url", "give exactly one of url and requests.url")
         if self.rate and "interval" in self.requests.model_fields_set:
@@ -39,7 +53,28 @@ class Load(Middleware, LoadSpec):
             refuse("pods", "needs `from: cluster`")
         if self.given_url.source == "text" and (why := why_unfit(self.given_url.content, self)):
             refuse("url" if self.url else ("requests", "url"), why)
+        if self.steps and (unused := self.requests.model_fields_set & {"method", "body", "content_type"}):
+            refuse(("requests", to_camel(min(unused))), "belongs in a step, since the load has steps")
+        if problems := list(problems_with(list(self.values), self.login, self.headers, self.steps)):
+            refuse_all(problems)
+        if not self.starts_pods:
+            refuse_secrets_in_the_cluster(self)
         return self
+
+    def _check_the_command(self) -> None:
+        if not self.command:
+            refuse("command", "is required with an image")
+        if any("\0" in each for each in self.command):
+            refuse("command", "cannot have a NUL character")
+        never_here = "a document never runs a command on the machine that reads it, which is what --check is for"
+        if not (self.image or self.runs_here):
+            refuse("command", f"needs an `image`; {never_here}")
+        if "origin" in self.model_fields_set and self.origin is Origin.HERE:
+            refuse("from", f"should be cluster; {never_here}")
+        unused: list[FieldPath] = [(to_camel(each),) for each in sorted(self.model_fields_set - _OF_A_COMMAND)]
+        unused += (("requests", to_camel(each)) for each in sorted(self.requests.model_fields_set - {"timeout"}))
+        if unused:
+            refuse_all([(each, "does not apply to a command, which runs again as soon as it ends") for each in unused])
 
     @property
     def has_limits(self) -> bool:
@@ -47,7 +82,18 @@ class Load(Middleware, LoadSpec):
 
     @property
     def starts_pods(self) -> bool:
-        return self.origin is Origin.CLUSTER
+        return self.origin is Origin.CLUSTER or self.image is not None
+
+    @property
+    def foreign_image(self) -> Reference | None:
+        return self.image
+
+    @property
+    def needs_clients(self) -> bool | None:
+        if self.command or not self.starts_pods:
+            return False
+        found = known_client(self)
+        return bool(found.library) if found else None
 
     def warnings(self) -> list[str]:
         if self.max_error_rate == 1:
@@ -55,6 +101,8 @@ class Load(Middleware, LoadSpec):
         return []
 
     def permissions(self, namespace: str) -> dict[str, set[Permission]]:
+        if self.image:
+            return {namespace: own_pod_permissions(self.as_data()) | may(POD_EXEC, "get", "create")}
         return {namespace: agent_permissions(self.as_data())} if self.starts_pods else {}
 
     def misfit(self, schedule: Schedule) -> tuple[FieldPath, str] | None:
@@ -65,23 +113,34 @@ class Load(Middleware, LoadSpec):
         return None
 
     def check_access(self) -> None:
-        client_for(self)
+        if self.command or secrets_in_the_cluster(self):
+            return
+        library = client_for(self).library
+        if library and not (self.starts_pods or find_spec(library)):
+            where = f"give it `from: cluster`, so that it is sent from the image `{CLIENTS_TAG}`"
+            raise InputError(f"load.url: its client needs {library}, which a kind's image does not have; {where}")
+
+    def session(self, context: Context, measured: Measurements) -> Session:
+        if not self.command:
+            return Session(self, context, measured, self._sending)
+        from krkn_plugins.load.command.session import CommandSession
+
+        return CommandSession(self, context, measured, self._sending)
 
     def wrapper(self, context: Context, dry_run: bool) -> Wrapper:
-        return _AroundEachTick(self, self._sending, dry_run)
+        return _AroundEachTick(self, dry_run)
 
 
 @dataclass(frozen=True)
 class _AroundEachTick(Wrapper):
     spec: Load
-    sending: Sending
     dry_run: bool
 
     def tick(self, inner: Inner, scope: TickScope) -> TickResult:
         if self.dry_run:
             scope.context.recorder.note("dry run: no load is sent")
             return inner(scope)
-        with Session(self.spec, scope.context, scope.measured, self.sending) as session:
+        with self.spec.session(scope.context, scope.measured) as session:
             if self.spec.duration:
                 session.start()
             result = inner(scope.gated(session.lead_in).gated(session.await_health, again=True))

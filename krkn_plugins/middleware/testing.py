@@ -13,7 +13,7 @@ from krkn_plugins.faults.base.context import Context
 from krkn_plugins.middleware.support.prometheus import Login, OnNoData, Prometheus, Series, judge
 from krkn_plugins.model.errors import Cancelled, ChaosError, explain
 from krkn_plugins.model.events import CheckMade, RoundChecked
-from krkn_plugins.model.secret import Secret, Url
+from krkn_plugins.model.secret import Secret, Url, refuse_secrets_in_the_cluster
 from krkn_plugins.model.spec import Choice, FieldPath, Spec, refuse
 from krkn_plugins.model.values import Duration, Name, PositiveDuration
 from krkn_plugins.model.verdicts import Outcome, Result, TickResult, Verdict
@@ -70,6 +70,7 @@ class Testing(Middleware, Login):
         for index, check in enumerate(self.specs):
             if self.client is Client.GRAFANA and not check.datasource_id:
                 refuse(("specs", index, "datasourceId"), "is required with the client grafana")
+        refuse_secrets_in_the_cluster(self, "should be {env: NAME} or {file: PATH}")
         return self
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from krkn_plugins.model.latency import Ending, Traffic
+from krkn_plugins.model.latency import Ending, StepTraffic, Traffic
 from krkn_plugins.model.objects import Target
 from krkn_plugins.model.status import Status
 from krkn_plugins.model.verdicts import Verdict
@@ -140,6 +140,25 @@ class LoadStarted:
     method: str
     url: str
     rate: float
+    noun: str = "requests"
+    """What it counts, which may also be `journeys`, or `runs` of a command."""
+
+    @property
+    def subject(self) -> str:
+        if self.noun == "requests":
+            return f"{self.method} {self.url}"
+        return f"the journey at {self.url}" if self.noun == "journeys" else f"the command {self.url}"
+
+
+@dataclass(frozen=True)
+class StepSliced:
+    endings: dict[Ending, int]
+    latencies: dict[int, int]
+    first_error: str = ""
+
+    @property
+    def traffic(self) -> StepTraffic:
+        return StepTraffic(Counter(self.endings), Counter(self.latencies), self.first_error)
 
 
 @dataclass(frozen=True)
@@ -151,6 +170,9 @@ class LoadSliced:
     statuses: dict[str, int]
     latencies: dict[int, int]
     endings: dict[Ending, int] | None = None
+    steps: dict[str, StepSliced] | None = None
+    slowest_request: float = 0
+    """In seconds, of the journeys' single requests."""
 
     @property
     def traffic(self) -> Traffic:
@@ -183,6 +205,19 @@ class LoadEnded:
     """False if a part of its history is missing."""
     suffered: str = ""
     """For the effects of the tick's faults, if only the load has shown that they were felt."""
+    noun: str = "requests"
+
+
+@dataclass(frozen=True)
+class CommandRan:
+    """In one tick. The status and the output are of its first run that failed, or else of its last."""
+
+    name: str
+    runs: int
+    failures: int
+    exit_status: int | None
+    """None if it timed out."""
+    output: str
 
 
 @dataclass(frozen=True)
@@ -270,6 +305,7 @@ ScenarioFact = (
     | LoadSliced
     | Outage
     | LoadEnded
+    | CommandRan
     | Reported
     | TickEnded
     | ScenarioEnded

@@ -22,12 +22,20 @@ WORKFLOW_ACCOUNT = "krkn-plugins"
 WORKFLOW_KIND = "ChaosWorkflow"
 EXPERIMENT_KIND = "ChaosExperiment"
 AUDIT_KIND = "Audit"
+CLIENTS_TAG = "clients"
+"""The image with the libraries that are too large for each kind's."""
+CLIENTS_LABEL = "krkn-plugins.clients"
 OPTIONS_KIND = "RunOptions"
 SCORE_MARKER = "KRKN_RESILIENCY_REPORT_JSON:"
 
 
 def tag_of(kind: str) -> str:
     return "workflow" if kind == WORKFLOW_KIND else kebab(kind)
+
+
+def lacking_clients(repository: str | None) -> str:
+    build = f"krkn-plugins images build {CLIENTS_TAG} --repository {repository} --push"
+    return f"gRPC is sent from the further image {repository}:{CLIENTS_TAG}; build it with `{build}`"
 
 
 def scenario_type_of(kind: str) -> str:

@@ -69,3 +69,16 @@ class Traffic:
             if (remaining := remaining - self.latencies[bucket]) <= 0:
                 return seconds_of(bucket)
         return None
+
+
+@dataclass
+class StepTraffic(Traffic):
+    """Of one step of a journey."""
+
+    first_error: str = ""
+    """What came back, with no secret in it."""
+
+    def add(self, other: Traffic) -> None:
+        super().add(other)
+        if isinstance(other, StepTraffic):
+            self.first_error = self.first_error or other.first_error

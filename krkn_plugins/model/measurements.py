@@ -118,6 +118,7 @@ class Limit(StrEnum):
     ERROR_RATE = "maxErrorRate"
     P99 = "maxP99"
     OUTAGE = "maxOutage"
+    COMMAND = "command"
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,7 @@ class Measurements:
     """When a removed pod was last seen running, if that was after the recovery."""
     ready: list[tuple[float, str, int]] = field(default_factory=list)
     """When each targeted workload came to have how many Ready pods."""
+    has_load: bool = False
     load_errors: LoadErrors | None = None
     breached_limits: set[Limit] = field(default_factory=set)
     load_gave_up: bool = False

@@ -105,6 +105,9 @@ class RunOptions(Spec):
     own_image: Annotated[str | None, AsInput(hidden=True)] = Field(
         None, description="Set by the runner: the scenario's image, pinned."
     )
+    pinned_images: Annotated[dict[str, str] | None, BeforeValidator(_as_map), AsInput(hidden=True)] = Field(
+        None, description="Set by the runner: its further images, pinned. One that the registry lacks is empty."
+    )
     run_id: Annotated[RunId | None, AsInput(hidden=True, variable="KRKN_PLUGINS_RUN_ID")] = Field(
         None, description="Set by the controller: start the workflow's run under this id, or go on with it."
     )

@@ -7,14 +7,20 @@ from pydantic import AfterValidator
 
 def found_in(text: str, pattern: str) -> bool:
     """Raises ValueError for a pattern that is not valid."""
+    return first_match(text, pattern) is not None
+
+
+def first_match(text: str, pattern: str) -> str | None:
+    """Its first group, if it has one."""
     import re2
 
     options = re2.Options()
     options.log_errors = False
     try:
-        return re2.search(pattern, text, options) is not None
+        found = re2.search(pattern, text, options)
     except re2.error:
         raise ValueError(f"the pattern {pattern!r} is not valid RE2") from None
+    return str(found.group(1 if found.groups() else 0) or "") if found else None
 
 
 def _valid(pattern: str) -> str:

@@ -1,5 +1,6 @@
 """The base of every model that users fill in, and the way its errors are worded."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -22,6 +23,12 @@ _MOST_BITS = 256
 
 class Blank(str):
     """A YAML null. A field takes it as unset; as a user's own label it stays the text typed."""
+
+
+class Unquoted(str):
+    """Text with no quotes that JSON would read as a number, `true` or `false`. Only a JSON value takes it as that."""
+
+    SHAPE = re.compile(r"(true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?)\Z")
 
 
 class NeverBlank:

@@ -10,17 +10,23 @@ from functools import partial
 from pathlib import Path
 
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.image import IMAGE_ENGINE, tag_of
+from krkn_plugins.model.image import CLIENTS_TAG, IMAGE_ENGINE, tag_of
 from krkn_plugins.packaging.image_engine import ImageEngine
 from krkn_plugins.packaging.labels import FROM_BASE, label_instructions, labels_of, tools_instruction, tools_of
-from krkn_plugins.packaging.sources import Files, base_context, default_base, fingerprints
+from krkn_plugins.packaging.sources import (
+    SOURCE_LABEL,
+    Files,
+    base_context,
+    clients_context,
+    default_base,
+    fingerprints,
+)
 from krkn_plugins.packaging.verify.image import check_image
 from krkn_plugins.packaging.verify.labels import check_labels
 from krkn_plugins.registry.client import RegistryClient
 from krkn_plugins.registry.reference import Reference
 
 BASE_TAG = "krkn-plugins-base"
-SOURCE_LABEL = "krkn-plugins.source"
 _AT_ONCE = 8
 
 
@@ -46,7 +52,7 @@ class Builder:
         self, kinds: Sequence[str], base: str | None, wheelhouse: Path | None, push: bool, platforms: Sequence[str] = ()
     ) -> list[BuiltImage]:
         """Nothing is pushed until everything is built and verified, so a failure leaves the repository as it was."""
-        for kind in kinds:
+        for kind in (each for each in kinds if each != CLIENTS_TAG):
             _refuse(kind, [str(each) for each in check_labels(labels_of(kind)) if each.breaks])
         reuses_pushed = push and len(platforms) < 2
         built = [self._build_for(each or None, kinds, base, wheelhouse, reuses_pushed) for each in platforms or [""]]
@@ -69,10 +75,13 @@ class Builder:
         ]
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             list(pool.map(lambda image: self._look_for(image, in_registry), images))
+            for image in (each for each in images if each.kind == CLIENTS_TAG and not each.local_id):
+                own = clients_context(image.fingerprint)
+                image.local_id = build_base(self._engine, image.reference, own, base, wheelhouse, platform)
             if stale := [each for each in images if not each.local_id]:
                 common = build_base(self._engine, BASE_TAG, files, base, wheelhouse, platform)
                 self._build_all(stale, common, pool, platform)
-            self._verify_all([each for each in images if not each.digest], pool)
+            self._verify_all([each for each in images if not each.digest and each.kind != CLIENTS_TAG], pool)
         return images
 
     def _look_for(self, image: BuiltImage, in_registry: bool) -> None:

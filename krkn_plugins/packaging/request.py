@@ -2,7 +2,7 @@
 
 import os
 from base64 import b64decode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from krkn_plugins.cluster.access import connect
@@ -17,8 +17,9 @@ from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import IMAGE_MOUNTS, WORKFLOW_KIND, tag_of
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import Access, RunOptions
-from krkn_plugins.model.spec import FieldPath, Spec, SpecT, parse
+from krkn_plugins.model.spec import Blank, FieldPath, Spec, SpecT, parse
 from krkn_plugins.model.values import Namespace
+from krkn_plugins.model.words import folded
 from krkn_plugins.packaging.inputs import DOCUMENT, DOCUMENT_PATH, NAMESPACE, PARAMETERS, Input
 
 _IN_A_PLAN = f"in a krknctl plan, mount the file at {IMAGE_MOUNTS['DOCUMENT_FILE']} with `volumes` instead"
@@ -39,6 +40,8 @@ class Given:
     """Only those that are set."""
     spell: Callable[[Input], str]
     """An input's name as the user wrote it: a variable or a flag."""
+    files: Collection[Input] = ()
+    """The blocks whose value is the path of a file."""
 
     def section(self, name: str, model: type[SpecT]) -> SpecT:
         return parse(model, self._block(name), lambda path: self._locate((name, *path)))
@@ -99,16 +102,23 @@ class Given:
         metadata = {"name": tag_of(kind)} | self._block("metadata")
         document = {"kind": kind, "metadata": metadata, "scenario": once_by_default(settings)}
         blocks = {
-            each.path[1]: block
+            each.path[1]: _without_its_key(each.path[1], block)
             for each, text in self.values.items()
             if each.path[0] == "blocks"
-            for block in read_bytes(text.encode(errors="replace"), self.spell(each))
+            for block in self._read_block(each, text)
         }
 
         def locate(path: FieldPath) -> str:
             return blocks[str(path[0])].locate(path[1:]) if path and path[0] in blocks else self._locate(path)
 
         return RawDocument(document | {key: block.data for key, block in blocks.items()}, locate)
+
+    def _read_block(self, given: Input, text: str) -> list[RawDocument]:
+        if given not in self.files:
+            return read_bytes(text.encode(errors="replace"), self.spell(given))
+        if len(found := read_paths([text])) != 1:
+            raise InputError(f"{self.spell(given)}: {text} should have one block, and has {len(found)}")
+        return found
 
     def _block(self, section: str) -> Json:
         block: Json = {}
@@ -124,6 +134,15 @@ class Given:
         related = [each for each in self.inputs if each.path[: len(path)] == path[: len(each.path)]]
         nearest = [each for each in related if len(each.path) <= len(path) + 1] or related
         return ", ".join(map(self.spell, nearest)) if path else "the inputs"
+
+
+def _without_its_key(key: str, block: RawDocument) -> RawDocument:
+    """A block may be given with the line that names it."""
+    if isinstance(block.data, dict) and list(map(folded, block.data)) == [folded(key)]:
+        [(spelt, data)] = block.data.items()
+        if not isinstance(data, Blank):
+            return RawDocument(data, block.at(spelt))
+    return block
 
 
 def _needs_matchers(kind_name: str) -> bool:

@@ -16,10 +16,11 @@ from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.injector import effect
 from krkn_plugins.load import client
 from krkn_plugins.model.errors import ChaosError
-from krkn_plugins.model.image import AUDIT_KIND
+from krkn_plugins.model.image import AUDIT_KIND, CLIENTS_LABEL
 
 Files = dict[str, Path | bytes]
 
+SOURCE_LABEL = "krkn-plugins.source"
 _PACKAGE = Path(__file__).parent.parent
 _CONTEXT = Path(__file__).parent / "context"
 _GROUPS = tuple(each.ENTRY_POINT_GROUP for each in (installed_kinds, middlewares, effect, client))
@@ -53,6 +54,19 @@ def controller_context() -> Files:
     start = b'USER 1001\nENTRYPOINT ["krkn-plugins", "controller"]\n'
     more = {"Containerfile": start, "requirements/image.txt": (_CONTEXT / "controller.txt").read_bytes()}
     return files | {name: content_of(files[name]) + text for name, text in more.items()}
+
+
+def clients_context(source: str) -> Files:
+    """It has no label of a scenario, so that clients do not offer it as one."""
+    files = base_context()
+    have = content_of(files["requirements/image.txt"]).decode()
+    names = {each.partition("==")[0] for each in have.split()}
+    pins = [each for each in (_CONTEXT / "clients.txt").read_text().split() if each.partition("==")[0] not in names]
+    labels = f"LABEL {CLIENTS_LABEL}=true {SOURCE_LABEL}={source}\n"
+    return files | {
+        "Containerfile": content_of(files["Containerfile"]) + labels.encode(),
+        "requirements/image.txt": (have + "".join(f"{each}\n" for each in pins)).encode(),
+    }
 
 
 def fingerprints(kinds: Iterable[str], files: Mapping[str, Path | bytes], *more: str) -> dict[str, str]:

@@ -3,16 +3,17 @@
 import os
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from krkn_plugins.base.block import Block
 from krkn_plugins.cluster.access import connect
-from krkn_plugins.documents.bundle import assemble
+from krkn_plugins.documents.bundle import Bundle, assemble
 from krkn_plugins.documents.reader import read_paths
 from krkn_plugins.documents.stored import in_cluster
 from krkn_plugins.launch.checks import refuse_to_overwrite
+from krkn_plugins.middleware.support.check import check_of
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.words import printable
 from krkn_plugins.packaging.request import checked_namespace
@@ -43,6 +44,8 @@ def run(
     *paths: str | os.PathLike[str],
     namespace: str | None = None,
     parameters: Mapping[str, object] | None = None,
+    check: str | Sequence[str] | None = None,
+    check_timeout: str | None = None,
     **flags: object,
 ) -> Report:
     """Runs files or folders as `krkn-plugins run` does. `parameters` is its `--set`, and `flags` are its other flags.
@@ -58,11 +61,19 @@ def run(
     values = {name: str(value) for name, value in (parameters or {}).items()}
     stored = in_cluster(lambda: connect(access, os.environ))
     bundle = assemble(read_paths(files), checked_namespace(namespace, "namespace"), values, stored)
-    return BackgroundRun(bundle, options, access).to_its_end()
+    return BackgroundRun(_with_check(bundle, check, check_timeout), options, access).to_its_end()
 
 
 @contextmanager
-def fault(kind: str, /, *, namespace: str, **fields: object) -> Iterator[HeldFault]:
+def fault(
+    kind: str,
+    /,
+    *,
+    namespace: str,
+    check: str | Sequence[str] | None = None,
+    check_timeout: str | None = None,
+    **fields: object,
+) -> Iterator[HeldFault]:
     """Holds one fault while the block runs, for at most its `duration`, and lifts it however the block ends.
 
     `fields` are the kind's fields, and any flags of `run`. If the fault cannot be put in place, it raises ChaosError
@@ -71,7 +82,7 @@ def fault(kind: str, /, *, namespace: str, **fields: object) -> Iterator[HeldFau
     bundle, options, access = request_from(kind, namespace, fields)
     block = Block()
     bundle = replace(bundle, runnables=[replace(each, block=block) for each in bundle.scenarios])
-    background = BackgroundRun(bundle, options, access)
+    background = BackgroundRun(_with_check(bundle, check, check_timeout), options, access)
     held, raised = HeldFault(background), None
     with background.running(on_done=block.may_go_on.set):
         block.may_go_on.wait()
@@ -90,6 +101,12 @@ def fault(kind: str, /, *, namespace: str, **fields: object) -> Iterator[HeldFau
         raise ChaosError(f"the fault was not put in place: {held.report.message}")
     if not held.report.passed:
         warnings.warn(FaultWarning(f"{kind} ended {held.report.verdict}: {held.report.message}"), stacklevel=3)
+
+
+def _with_check(bundle: Bundle, command: object, timeout: object) -> Bundle:
+    if command is None and timeout is None:
+        return bundle
+    return bundle.checked_by(check_of(command, timeout, ("check", "check_timeout")))
 
 
 def _first_line(error: BaseException) -> str:

@@ -25,6 +25,12 @@ def audit_lines(sections: Mapping[str, Sequence[Json]]) -> Iterator[str]:
     if len(listing) + len(told) + len(rest) > _SCREEN_LINES:
         listing = [_totals(sections)]
     yield from (coverage["summary"], "", *listing, *told, *rest, "")
+    if starter := coverage.get("starterLoad"):
+        yield from (
+            "The app asks for a login. Save this as journey.yaml, fill it in, and give --load journey.yaml:",
+            "",
+        )
+        yield from (*starter.splitlines(), "")
 
 
 def _listing(sections: Mapping[str, Sequence[Json]]) -> Iterator[str]:

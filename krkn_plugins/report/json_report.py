@@ -1,9 +1,10 @@
 """The report of `--report`, which the HTML report is drawn from too."""
 
+from collections.abc import Mapping
 from typing import cast
 
 from krkn_plugins.model.events import MeasuredEffect, Stage
-from krkn_plugins.model.latency import Ending, Traffic
+from krkn_plugins.model.latency import Ending, StepTraffic, Traffic
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.status import timestamp, workflow_status
 from krkn_plugins.report import shape
@@ -60,9 +61,13 @@ def scenario_as_json(record: ScenarioRecord) -> shape.Scenario:
         load=_load(record.load, record) if record.load else None,
         timeline=shape.Timeline(
             ready=[shape.ReadyPoint(at=at, workload=each.workload, ready=each.ready) for at, each in record.ready],
-            requests=[cast(shape.RequestSlice, each._asdict()) for each in record.slices],
+            requests=[each.as_json() for each in record.slices],
         ),
     )
+    if ran := record.command:
+        scenario["command"] = shape.Command(
+            name=ran.name, runs=ran.runs, failures=ran.failures, exitStatus=ran.exit_status, output=ran.output
+        )
     if record.diagnosis:
         parts = {key: value if isinstance(value, str) else list(value) for key, value in vars(record.diagnosis).items()}
         scenario["diagnosis"] = cast(shape.Diagnosis, parts)
@@ -93,7 +98,7 @@ def _effect(effect: MeasuredEffect) -> shape.Effect:
 
 
 def _load(load: LoadRecord, record: ScenarioRecord) -> shape.Load:
-    return shape.Load(
+    found = shape.Load(
         method=load.method,
         url=load.url,
         keptRate=load.kept_rate,
@@ -106,6 +111,23 @@ def _load(load: LoadRecord, record: ScenarioRecord) -> shape.Load:
             shape.Outage(startTime=timestamp(at), endTime=timestamp(at + seconds), seconds=round(seconds, 3))
             for at, seconds in record.outages
         ],
+    )
+    if load.steps:
+        found["steps"] = [_step(name, stages) for name, stages in load.steps.items()]
+    return found
+
+
+def _step(name: str, stages: Mapping[Stage, StepTraffic]) -> shape.Step:
+    total = StepTraffic()
+    for each in (Stage.DURING, Stage.AFTER, Stage.BEFORE):
+        total.add(stages[each])
+    return shape.Step(
+        name=name,
+        total=_traffic(total),
+        before=_traffic(stages[Stage.BEFORE]),
+        during=_traffic(stages[Stage.DURING]),
+        after=_traffic(stages[Stage.AFTER]),
+        firstError=total.first_error or None,
     )
 
 

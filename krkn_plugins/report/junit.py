@@ -8,6 +8,7 @@ from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.model.words import printable
 from krkn_plugins.report.findings_text import place_of
 from krkn_plugins.report.summary import Summary
+from krkn_plugins.report.terminal import load_lines
 
 _OF_FINDINGS = {"proved": Verdict.FAILED, "not-reproduced": Verdict.PASSED}
 
@@ -25,7 +26,10 @@ def _cases(summary: Summary) -> Iterator[TestCase]:
     for record in (each for each in summary.scenarios if not each.retried):
         subject, seconds = record.subject, (record.ended_at or record.started_at) - record.started_at
         group, name = f"{subject.namespace}.{subject.kind}", subject.step or subject.name
-        yield _case(group, name, record.verdict, record.message, seconds, summary.fails(record))
+        case = _case(group, name, record.verdict, record.message, seconds, summary.fails(record))
+        if lines := list(load_lines(record)):
+            case.system_out = "\n".join(map(printable, lines))
+        yield case
         for each in record.sections.get("findings", ()):
             verdict = _OF_FINDINGS.get(each["status"], Verdict.SKIPPED)
             said = f"{each['evidence']}. Fix: {each['fix']}"

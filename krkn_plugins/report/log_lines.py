@@ -83,12 +83,18 @@ def sentence(fact: Fact) -> str:
             return f"{target} did not recover: {reason}"
         case events.CheckMade(name, check_type, passed, message):
             return f"{check_type} {name} {'passed' if passed else 'failed'}: {message}"
+        case events.LoadStarted(noun="runs"):
+            return f"load starts: {fact.subject}, again and again"
+        case events.LoadStarted(_, url, rate, "journeys"):
+            return f"load starts: {rate:g} journeys a second at {url}"
         case events.LoadStarted(method, url, rate):
             return f"load starts: {rate:g} requests a second, {method} {url}"
+        case events.CommandRan():
+            return ""
         case events.Outage(seconds):
             return f"an outage of {seconds:.2f}s" if seconds >= _SHORTEST_LOGGED_OUTAGE else ""
-        case events.LoadEnded(requests, errors, _, kept_rate):
-            return f"load ends: {requests} requests, {errors} failed" + (
+        case events.LoadEnded(requests, errors, _, kept_rate, noun=noun):
+            return f"load ends: {requests} {noun}, {errors} failed" + (
                 "" if kept_rate else "; it could not keep its rate"
             )
         case (

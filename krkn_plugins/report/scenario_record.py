@@ -1,15 +1,16 @@
 """One scenario's results, in memory that stops growing."""
 
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
 from krkn_plugins.model import events
 from krkn_plugins.model.events import Event, Stage, Subject, TargetRecovered
-from krkn_plugins.model.latency import Traffic
+from krkn_plugins.model.latency import StepTraffic, Traffic
 from krkn_plugins.model.objects import Json, Target
 from krkn_plugins.model.verdicts import Verdict
+from krkn_plugins.report import shape
 
 KEPT_WHEN_BOUNDED = 100_000
 KEPT_WHEN_ENDLESS = 1000
@@ -33,16 +34,29 @@ class Slice(NamedTuple):
     requests: int
     errors: int
     p99: float | None
+    slowest_request: float = 0
+    """Of the single requests of its journeys."""
+
+    def as_json(self) -> shape.RequestSlice:
+        return shape.RequestSlice(
+            at=self.at, seconds=self.seconds, requests=self.requests, errors=self.errors, p99=self.p99
+        )
+
+
+def _by_stage() -> dict[Stage, StepTraffic]:
+    return {stage: StepTraffic() for stage in Stage}
 
 
 @dataclass
 class LoadRecord:
     method: str
     url: str
+    noun: str = "requests"
     kept_rate: bool = True
     complete: bool = True
     total: Traffic = field(default_factory=Traffic)
     stages: dict[Stage, Traffic] = field(default_factory=lambda: {stage: Traffic() for stage in Stage})
+    steps: defaultdict[str, dict[Stage, StepTraffic]] = field(default_factory=lambda: defaultdict(_by_stage))
 
 
 @dataclass
@@ -61,6 +75,7 @@ class ScenarioRecord:
     image: str | None = None
     diagnosis: events.Diagnosis | None = None
     load: LoadRecord | None = None
+    command: events.CommandRan | None = None
     hits: deque[Hit] = field(default_factory=deque)
     checks: deque[tuple[float, events.CheckMade]] = field(default_factory=deque)
     checks_passed: int = 0
@@ -107,17 +122,24 @@ class ScenarioRecord:
             case events.ScenarioEnded(verdict, message, diagnosis=diagnosis):
                 self.diagnosis = diagnosis
                 self.verdict, self.message, self.ended_at = verdict, message, event.at
-            case events.LoadStarted(method, url):
-                self.load = self.load or LoadRecord(method, url)
+            case events.LoadStarted(method, url, noun=noun):
+                self.load = self.load or LoadRecord(method, url, noun)
+            case events.CommandRan() as ran:
+                earlier = self.command or replace(ran, runs=0, failures=0)
+                shown = earlier if earlier.failures else ran
+                self.command = replace(shown, runs=earlier.runs + ran.runs, failures=earlier.failures + ran.failures)
             case _ if self.load:
                 self._on_load_event(self.load, event)
 
     def _on_load_event(self, load: LoadRecord, event: Event) -> None:
         match event.fact:
-            case events.LoadSliced(stage, seconds, traffic=part):
+            case events.LoadSliced(stage, seconds, traffic=part, steps=steps, slowest_request=slowest):
                 load.total.add(part)
                 load.stages[stage].add(part)
-                self._keep(self.slices, Slice(event.at, seconds, part.requests, part.errors, part.percentile(0.99)))
+                for name, step in (steps or {}).items():
+                    load.steps[name][stage].add(step.traffic)
+                p99 = part.percentile(0.99)
+                self._keep(self.slices, Slice(event.at, seconds, part.requests, part.errors, p99, slowest))
             case events.Outage(seconds):
                 self._keep(self.outages, (event.at, seconds))
             case events.LoadEnded(kept_rate=kept_rate, complete=complete, suffered=suffered):

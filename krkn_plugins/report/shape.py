@@ -54,7 +54,30 @@ class Outage(TypedDict):
     seconds: float
 
 
+class Step(TypedDict):
+    """Of a journey. Its stages are those of the journeys, and its latency has the repeats of `within`."""
+
+    name: str
+    total: Traffic
+    before: Traffic
+    during: Traffic
+    after: Traffic
+    firstError: str | None
+
+
+class Command(TypedDict):
+    """The status and the end of the output are of its first run that failed, or else of its last."""
+
+    name: str
+    runs: int
+    failures: int
+    exitStatus: int | None
+    output: str
+
+
 class Load(TypedDict):
+    """With `steps`, its own figures count whole journeys."""
+
     method: str
     url: str
     keptRate: bool
@@ -64,6 +87,7 @@ class Load(TypedDict):
     during: Traffic
     after: Traffic
     outages: list[Outage]
+    steps: NotRequired[list[Step]]
 
 
 class ReadyPoint(TypedDict):
@@ -117,6 +141,7 @@ class Scenario(TypedDict):
     targets: list[Target]
     checks: list[Check]
     load: Load | None
+    command: NotRequired[Command]
     timeline: Timeline
     diagnosis: NotRequired[Diagnosis]
 
@@ -220,6 +245,7 @@ class Coverage(TypedDict):
     rules: list[str]
     unchecked: list[str]
     gaps: list[str]
+    starterLoad: NotRequired[str]
 
 
 SearchOutcome = Literal["holds", "breaks", "unclear"]

@@ -4,14 +4,16 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from krkn_plugins.model.image import score_line
+from krkn_plugins.model.latency import Traffic
 from krkn_plugins.model.status import progress_of
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.model.words import counted, printable
 from krkn_plugins.report.findings_text import audit_lines
-from krkn_plugins.report.scenario_record import Hit, LoadRecord, ScenarioRecord
+from krkn_plugins.report.scenario_record import Hit, ScenarioRecord
 from krkn_plugins.report.summary import Summary
 
 _TARGETS_SHOWN = 20
+_OUTPUT_LINES = 10
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -72,8 +74,7 @@ def _outcome(hit: Hit) -> str:
 def _evidence(record: ScenarioRecord) -> Iterator[str]:
     if record.image:
         yield f"image {record.image}"
-    if record.load:
-        yield from _load(record.load)
+    yield from load_lines(record)
     if record.outages:
         longest = max(seconds for _, seconds in record.outages)
         yield f"{counted(len(record.outages), 'outage')}, the longest {longest:.2f}s"
@@ -87,9 +88,20 @@ def _evidence(record: ScenarioRecord) -> Iterator[str]:
             yield f"Likely cause: {found.cause}."
 
 
-def _load(load: LoadRecord) -> Iterator[str]:
-    for stage, traffic in load.stages.items():
-        if (p99 := traffic.percentile(0.99)) is not None:
-            yield f"load {stage}: {traffic.requests} requests, {traffic.errors} failed, p99 {p99 * 1000:.0f}ms"
-    if not load.kept_rate:
-        yield "load: the generator could not keep its rate, so some latency is its own"
+def load_lines(record: ScenarioRecord) -> Iterator[str]:
+    if load := record.load:
+        for stage, traffic in load.stages.items():
+            if traffic.latencies:
+                yield f"load {stage}: {_figures(traffic, load.noun)}"
+            for name, stages in load.steps.items():
+                if (step := stages[stage]).latencies:
+                    yield f"  {name}: {_figures(step, 'requests')}" + f"; {step.first_error}" * bool(step.first_error)
+        if not load.kept_rate:
+            yield "load: the generator could not keep its rate, so some latency is its own"
+    if (ran := record.command) and ran.failures and ran.output:
+        yield f"the output of {ran.name} ended with:"
+        yield from (f"  {line}" for line in ran.output.splitlines()[-_OUTPUT_LINES:])
+
+
+def _figures(traffic: Traffic, noun: str) -> str:
+    return f"{traffic.requests} {noun}, {traffic.errors} failed, p99 {(traffic.percentile(0.99) or 0) * 1000:.0f}ms"

@@ -18,7 +18,7 @@ from krkn_plugins.model.verdicts import Outcome, Result, TickResult, Verdict
 from krkn_plugins.runtime.block_result import AwaitsBlock
 from krkn_plugins.runtime.diagnosis import diagnose
 from krkn_plugins.runtime.guards.decision import ScenarioState
-from krkn_plugins.runtime.guards.rules import read_rules, refuse_closed_namespace
+from krkn_plugins.runtime.guards.rules import judge_unknown_action, read_rules, refuse_closed_namespace
 from krkn_plugins.runtime.guards.together import refuse_trials_side_by_side
 from krkn_plugins.runtime.tick import Tick
 
@@ -145,6 +145,10 @@ def _refuse_if_closed(scenario: Scenario, context: Context, coordinator: RunCoor
     context.cancel.interruptible(
         partial(refuse_closed_namespace, context.api, scenario, coordinator.policies, fail_closed)
     )
+    if scenario.foreign_images:
+        judge = partial(judge_unknown_action, context.api, scenario.namespace, coordinator.policies, fail_closed)
+        for audit in context.cancel.interruptible(judge):
+            context.recorder.warn(f"audit: {audit}")
 
 
 def _through(wrapper: Wrapper, inner: Inner, scope: TickScope) -> TickResult:

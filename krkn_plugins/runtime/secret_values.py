@@ -21,6 +21,8 @@ def reveal(secret: Secret) -> str:
 def _read(secret: Secret) -> str:
     if secret.source == "text":
         return secret.content
+    if secret.is_in_the_cluster:
+        raise InputError(f"the Secret {secret.content} can be given only to a pod of `from: cluster`")
     if secret.source == "env":
         if secret.content not in os.environ:
             raise InputError(f"the variable {secret.content} is not set")

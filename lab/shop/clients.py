@@ -5,6 +5,9 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from http.client import HTTPConnection, HTTPException
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class Unavailable(Exception):
@@ -16,7 +19,7 @@ class Client:
         self._host, self._timeout, self._tries = host, timeout, tries
         self._idle: deque[socket.socket] = deque(maxlen=8)
 
-    def _call(self, port: int, exchange: Callable[[socket.socket], str]) -> str:
+    def _call(self, port: int, exchange: Callable[[socket.socket], T]) -> T:
         for attempt in range(self._tries):
             connection = None
             try:
@@ -40,25 +43,37 @@ class Client:
 
 class Http(Client):
     def get(self) -> str:
-        def exchange(connection: socket.socket) -> str:
+        status, body = self.send("GET", "/")
+        if status != 200:
+            raise Unavailable(self._host)
+        return body
+
+    def send(self, method: str, path: str, body: bytes = b"", authorization: str = "") -> tuple[int, str]:
+        def exchange(connection: socket.socket) -> tuple[int, str]:
             http = HTTPConnection(self._host)
             http.sock = connection
-            http.request("GET", "/")
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            http.request(method, path, body or None, {"Authorization": authorization} if authorization else {})
             reply = http.getresponse()
-            body = reply.read().decode()
-            if reply.status != 200:
+            text = reply.read().decode()
+            if reply.status >= 500:
                 raise Unavailable(self._host)
-            return body
+            return reply.status, text
 
         return self._call(8080, exchange)
 
 
 class Redis(Client):
     def count(self, key: str) -> str:
+        return self.command(f"INCR {key}")
+
+    def command(self, line: str) -> str:
+        """The last line of its answer."""
+
         def exchange(connection: socket.socket) -> str:
-            connection.sendall(f"INCR {key}\r\n".encode())
-            if not (reply := connection.recv(64).decode()).startswith(":"):
+            connection.sendall(f"{line}\r\n".encode())
+            if not (reply := connection.recv(256).decode()).startswith((":", "*")):
                 raise Unavailable(self._host)
-            return reply[1:].strip()
+            return reply.split()[-1].removeprefix(":")
 
         return self._call(6379, exchange)

@@ -5,6 +5,7 @@ from tests.lab.servers import text_at
 from tests.lab.space import REGISTRY, shell
 
 SHOP = ROOT / "lab/shop"
+JOURNEY = SHOP / "journey.yaml"
 # The last leaves the weak shop broken.
 CAUSES = {
     "slow-dependency": "requests waited for the part that was slow",
@@ -25,9 +26,9 @@ def build_shop():
     shell("docker", "push", image)
 
 
-def deploy_shop(space, variant):
-    """The address of its front."""
-    space.kubectl("apply", "-k", SHOP / variant)
+def deploy_shop(space, variant, with_orders=False):
+    """The address of its front. It starts sooner without the four workloads that only orders need."""
+    space.kubectl("apply", "-k", SHOP / variant, *(() if with_orders else ("--selector", "part!=orders")))
     space.kubectl("wait", "deployments", "--all", "--for=condition=Available", "--timeout=3m")
     return serving(space)
 

@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from krkn_plugins.audit.app import Dependency, Entry
-from krkn_plugins.audit.documents import fields_of, load_on
+from krkn_plugins.audit.documents import fields_of
 from krkn_plugins.audit.findings import suspicions_of
 from krkn_plugins.audit.kind import conduct_audit
+from krkn_plugins.audit.loads import load_on
 from krkn_plugins.audit.outcome import Stopped
 from krkn_plugins.audit.plan import ASK, REPLACE, WATCH, make_plan
 from krkn_plugins.audit.planned_actions import NotInPlan, PlannedActions

@@ -1,7 +1,10 @@
 import math
+from collections.abc import Iterator
 
 from krkn_plugins.audit.public import (
     PATIENCE_SECONDS,
+    Component,
+    Dependency,
     DependencyRule,
     Fix,
     Limits,
@@ -12,6 +15,7 @@ from krkn_plugins.audit.public import (
     cut,
 )
 from krkn_plugins.model.values import Duration
+from krkn_plugins.report.scenario_record import Slice
 
 # Only the first requests count: later ones may have waited in a queue.
 _FIRST_SECONDS = 1.5
@@ -23,12 +27,18 @@ class NoTimeout(DependencyRule):
     # Quick errors are fine here, which the second limit says.
     limits = Limits(p99=Duration(PATIENCE_SECONDS - 1), outage=Duration(120))
 
+    def applies(self, component: Component, dependency: Dependency) -> bool:
+        """No request waits for a worker, so none could hang."""
+        return bool(component.services)
+
     def trial(self, suspicion: Suspicion) -> Trial:
         return cut(*self.parts(suspicion))
 
     def is_certain(self, suspicion: Suspicion, trial: Trial, outcome: Outcome) -> bool:
         is_proved = _have_hung(outcome) and outcome.failures()
-        return outcome.known_seconds >= _FIRST_SECONDS or bool(is_proved) or _ends_too_soon(suspicion, outcome)
+        # A journey or a command may make the call only later.
+        wait = _FIRST_SECONDS + (outcome.usual_answer_seconds if outcome.noun != "requests" else 0)
+        return outcome.known_seconds >= wait or bool(is_proved) or _ends_too_soon(suspicion, outcome)
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         restarted_at = outcome.victims[0].restarted_at or math.inf
@@ -39,6 +49,10 @@ class NoTimeout(DependencyRule):
             raise NotTried(f"{why}, {cause}; give its calls a deadline that is shorter than the probe's patience")
         if _have_hung(outcome) and (failures := outcome.failures()):
             return f"with {suspicion.callee} silent, requests hung for {PATIENCE_SECONDS}s and more, and {failures}"
+        if outcome.noun != "requests" and _have_hung(outcome):
+            return f"with {suspicion.callee} silent, the load hung for {PATIENCE_SECONDS}s and more"
+        if outcome.noun == "runs" and outcome.failures() and outcome.longest_delay >= 1:
+            raise NotTried("the command failed after a wait, and may have given up before the app did; give a journey")
         if not outcome.was_cut_short and _waited_until(outcome, outcome.end):
             raise NotTried("requests were still waiting when its fault was lifted; run the audit again")
         return None
@@ -47,9 +61,19 @@ class NoTimeout(DependencyRule):
         return Fix(f"Give its calls to {suspicion.callee} a deadline that is shorter than its own callers'.")
 
 
+def _first_requests(outcome: Outcome) -> Iterator[tuple[Slice, float]]:
+    """Each slice with the seconds that its slowest single request took, as far as that is known."""
+    for each in outcome.under_way(outcome.start, outcome.start + _FIRST_SECONDS):
+        usual = outcome.usual_answer_seconds if outcome.noun == "runs" else 0
+        yield each, each.slowest_request or (each.p99 or 0) - usual
+
+
 def _have_hung(outcome: Outcome) -> bool:
-    first = outcome.slices(outcome.start, outcome.start + _FIRST_SECONDS)
-    return any((each["p99"] or 0) >= PATIENCE_SECONDS and each["errors"] for each in first)
+    """A step that is repeated may succeed after one of its requests has hung, and so may a command."""
+    may_hide_it = outcome.noun != "requests"
+    return any(
+        seconds >= PATIENCE_SECONDS and (each.errors or may_hide_it) for each, seconds in _first_requests(outcome)
+    )
 
 
 def _ends_too_soon(suspicion: Suspicion, outcome: Outcome) -> bool:
@@ -59,5 +83,4 @@ def _ends_too_soon(suspicion: Suspicion, outcome: Outcome) -> bool:
 
 
 def _waited_until(outcome: Outcome, moment: float) -> bool:
-    first = outcome.slices(outcome.start, outcome.start + _FIRST_SECONDS)
-    return any(each["at"] + (each["p99"] or 0) > max(moment, each["at"] + each["seconds"]) for each in first)
+    return any(each.at + seconds > max(moment, each.at + each.seconds) for each, seconds in _first_requests(outcome))

@@ -15,6 +15,7 @@ from krkn_plugins.audit.public import (
 
 _USUAL_TRIES = 3
 _LEAST_MARGIN = 1.2
+_ONE_REQUEST = "audit this rule with a load of one request"
 
 
 def is_storm(factor: float, usual_calls: float, replicas: int) -> bool:
@@ -54,7 +55,17 @@ class RetryStorm(DependencyRule):
         factor = _calls_a_request(outcome) / _calls_a_request(healthy)
         calls = self.judge(suspicion, outcome)
         said = f"while {suspicion.callee} answered 503, it got {factor:.1f} times its usual calls: {calls}"
-        return said if is_storm(factor, healthy.effect, suspicion.component.replicas) else None
+        replicas = suspicion.component.replicas
+        if is_storm(factor, healthy.effect, replicas):
+            slowest = max((each.slowest_request for each in outcome.record.slices), default=0)
+            if outcome.noun != "requests" and outcome.longest_delay > 1 + slowest:
+                raise NotTried(f"the further calls may be the load's own repeats; {_ONE_REQUEST}")
+            return said
+        # A journey that fails leaves out its later calls, which hides those that were added.
+        is_cut_short = outcome.noun != "requests" and outcome.failures()
+        if is_cut_short and is_storm(_calls_a_request(outcome) * replicas, outcome.effect / _USUAL_TRIES, replicas):
+            raise NotTried(f"the load makes several such calls, so retries cannot be told from them; {_ONE_REQUEST}")
+        return None
 
     def fix(self, suspicion: Suspicion) -> Fix:
         callee = suspicion.callee

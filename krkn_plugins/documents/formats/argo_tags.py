@@ -6,6 +6,7 @@ from typing import Self
 
 from krkn_plugins.documents.formats.fields import Fields
 from krkn_plugins.documents.reader import MAX_BYTES
+from krkn_plugins.model.spec import Unquoted
 
 # Argo leaves other tags alone, such as those of Litmus's probes.
 _TAG = re.compile(
@@ -31,7 +32,7 @@ class Tags:
         values = {"workflow.name": name, "workflow.namespace": namespace or None, "workflow.uid": "uid"}
         for key in ("labels", "annotations"):
             marks = given.items() if isinstance(given := metadata.raw(key), dict) else ()
-            values |= {f"workflow.{key}.{mark}": value for mark, value in marks if type(value) is str}
+            values |= {f"workflow.{key}.{mark}": value for mark, value in marks if type(value) in (str, Unquoted)}
         return cls(values, _Budget())
 
     def having(self, prefix: str, parameters: dict[str, str | None]) -> Self:

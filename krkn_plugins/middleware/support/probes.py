@@ -14,18 +14,21 @@ from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.exec import Commands, Place, load_stream_library
 from krkn_plugins.cluster.resources import DEPLOYMENTS, NODES, POD_EXEC, PODS, Permission, Resource, may
 from krkn_plugins.load.agent_pod import agent_permissions
+from krkn_plugins.load.method import Method
 from krkn_plugins.load.redirects import MOST_REDIRECTS, REDIRECTS, Request
-from krkn_plugins.load.spec import Method, Origin, Tls, revealed_headers
+from krkn_plugins.load.spec import Origin, Tls, revealed_headers
+from krkn_plugins.load.statuses import Statuses, statuses_in
 from krkn_plugins.middleware.support.fetch import Reply, cause_of, fetch
 from krkn_plugins.middleware.support.prometheus import Login, OnNoData, Prometheus, Series, judge
 from krkn_plugins.model.errors import ChaosError, Unreachable
 from krkn_plugins.model.image import STEP_LABEL
+from krkn_plugins.model.masking import masked
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.patterns import Pattern, found_in
-from krkn_plugins.model.secret import Secret, Url, masked, shown_url
+from krkn_plugins.model.secret import Secret, Url, refuse_secrets_in_the_cluster, secrets_in_the_cluster, shown_url
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import AlsoSpelt, Choice, Spec, refuse
-from krkn_plugins.model.values import Duration, Name, Namespace, ObjectName, PositiveDuration, shaped
+from krkn_plugins.model.values import Duration, Name, Namespace, ObjectName, PositiveDuration
 from krkn_plugins.model.words import without_escapes
 from krkn_plugins.runtime.secret_values import reveal, reveal_url, revealed
 
@@ -46,10 +49,6 @@ def as_health(read: Callable[[], Reading]) -> Reading:
 
 
 _LONGEST_OUTPUT = 400
-_STATUS = "[1-5][0-9]{2}(-[1-5][0-9]{2})?"
-_Statuses = Annotated[
-    str, shaped(f"{_STATUS}(, ?{_STATUS})*", 200, "a list of statuses: write one such as 200-299,304")
-]
 
 
 class HttpProbe(Tls):
@@ -57,7 +56,7 @@ class HttpProbe(Tls):
     method: Method = Method.GET
     headers: dict[str, Secret] = Field(default_factory=dict)
     expected_status: int = Field(200, ge=100, le=599)
-    statuses: _Statuses | None = Field(None, description="In place of expectedStatus, such as 200-299,304.")
+    statuses: Statuses | None = Field(None, description="In place of expectedStatus, such as 200-299,304.")
     body: Secret | None = None
     expected_body: Pattern | None = Field(None, description="An RE2 pattern.")
     follow_redirects: bool | Literal["sameOrigin"] = True
@@ -65,8 +64,7 @@ class HttpProbe(Tls):
     def read(self, timeout: float) -> Reading:
         url = reveal_url(self.url)
         wanted = self.statuses or str(self.expected_status)
-        ranges = [(int(each.strip()[:3]), int(each[-3:])) for each in wanted.split(",")]
-        follow = self.follow_redirects and not all(300 <= low <= high < 400 for low, high in ranges)
+        follow = self.follow_redirects and not all(300 <= each < 400 for each in statuses_in(wanted))
         body = reveal(self.body).encode(errors="replace") if self.body else None
         request = Request(self.method, url, revealed_headers(self.headers), body)
         if follow and self.follow_redirects == "sameOrigin":
@@ -74,7 +72,7 @@ class HttpProbe(Tls):
         else:
             reply = fetch(request, self, timeout, follow)
         said = f"{shown_url(url)} answered {reply.status}"
-        if not any(low <= reply.status <= high for low, high in ranges):
+        if reply.status not in statuses_in(wanted):
             return Reading(False, f"{said}, not {wanted}", reply.status)
         if self.expected_body and not found_in(reply.text, self.expected_body):
             return Reading(False, f"{said}, without the expected body", reply.status)
@@ -236,6 +234,8 @@ class Probe(Spec):
                 refuse(str(each), "is required" if each is self.type else f"does not belong in a {self.type} probe")
         if self.origin is Origin.CLUSTER and (self.k8s or self.exec):
             refuse("from", f"a {self.type} probe goes through the API server, so it needs no pod; leave this out")
+        if self.origin is Origin.HERE:
+            refuse_secrets_in_the_cluster(self)
         return self
 
     def interval_among(self, usual: float | None) -> float | None:
@@ -261,7 +261,7 @@ class Probe(Spec):
             load_stream_library()
         if self.prometheus and self.origin is Origin.HERE:
             self.prometheus.series(self.timeout)
-        if self.http:
+        if self.http and not secrets_in_the_cluster(self.http):
             reveal_url(self.http.url)
             revealed_headers(self.http.headers)
 

@@ -1,5 +1,6 @@
 """Reads probes from wherever each is to leave."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -11,14 +12,16 @@ from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import in_parallel
 from krkn_plugins.cluster.exec import Commands
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.load.agent import Listener, Work
+from krkn_plugins.load.agent import Job, Listener, Work
+from krkn_plugins.load.agent_manifest import GIVEN_PREFIX
 from krkn_plugins.load.agent_pod import AgentFor, AgentPod, running
 from krkn_plugins.load.spec import Origin
 from krkn_plugins.middleware.support.abort_condition import AbortCondition
 from krkn_plugins.middleware.support.probes import Probe, Reading
 from krkn_plugins.model.errors import Unreachable, explain
+from krkn_plugins.model.masking import masked
 from krkn_plugins.model.measurements import Measurements
-from krkn_plugins.model.spec import Spec
+from krkn_plugins.model.secret import shown_url
 
 _SLACK_SECONDS = 5
 _LOST = "some readings of the probes did not arrive in time from the pod that made them"
@@ -26,7 +29,7 @@ _LOST = "some readings of the probes did not arrive in time from the pod that ma
 Read = Callable[[Probe], Reading]
 
 
-class ProbeJob(Spec):
+class ProbeJob(Job):
     """It has probes or conditions."""
 
     probes: tuple[Probe, ...] = ()
@@ -45,19 +48,31 @@ class ProbeRead:
 def _read_in_the_pod(job: ProbeJob, say: Callable[[ProbeRead], None], finish: Cancel) -> None:
     probes = job.probes or job.conditions
 
+    hidden = partial(masked, secrets=list(_given_values()))
+
     def keep_reading(position: int) -> None:
         interval = probes[position].interval_among(job.interval)
         while True:
             next_at = clock.Deadline(interval or 0)
             try:
-                say(ProbeRead(position, probes[position].read_over_network()))
+                found = probes[position].read_over_network()
+                say(ProbeRead(position, found._replace(message=hidden(found.message))))
             except Exception as error:
-                say(ProbeRead(position, error=explain(error)))
+                say(ProbeRead(position, error=hidden(explain(error))))
             if not interval:
                 return
             finish.sleep(next_at.remaining)
 
     finish.interruptible(partial(in_parallel, keep_reading, range(len(probes)), len(probes)))
+
+
+def _given_values() -> Iterator[str]:
+    """What the kubelet has read from Secrets. A probe would otherwise show its URL."""
+    for name, value in os.environ.items():
+        if name.startswith(GIVEN_PREFIX):
+            yield value
+            with suppress(ValueError):
+                yield shown_url(value.strip())
 
 
 READ_PROBES = Work("probes", ProbeJob, ProbeRead, _read_in_the_pod)

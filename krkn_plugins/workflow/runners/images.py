@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import SECRETS
 from krkn_plugins.model.errors import ChaosError, LoginNeeded, NotInRegistry, Unreachable
-from krkn_plugins.model.image import tag_of
+from krkn_plugins.model.image import CLIENTS_LABEL, CLIENTS_TAG, lacking_clients, tag_of
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.registry.reference import Reference
 from krkn_plugins.workflow.resolved import ImageStep, Step
@@ -62,6 +63,40 @@ class Images:
 
                 self._found[reference] = pull_image(pinned)
         return self._found[reference]
+
+    def further_ones_of(self, scenario: Scenario) -> dict[str, str]:
+        """Those of its load, each with what it is pinned to. That is empty for one that it may need and cannot have."""
+        pins = {str(each): self._pin(each, is_foreign=True) for each in scenario.foreign_images}
+        is_needed, repository = scenario.needs_clients, self._options.repository
+        if repository and (is_needed or (is_needed is None and self._key)):
+            name = f"{repository}:{CLIENTS_TAG}"
+            try:
+                pins[name] = self._pin(Reference.parse(name), is_foreign=False)
+            except NotInRegistry as error:
+                if is_needed:
+                    raise NotInRegistry(f"{lacking_clients(repository)} ({error})") from None
+                pins[name] = ""
+        return pins
+
+    def _pin(self, reference: Reference, is_foreign: bool) -> str:
+        if self._options.step_run_id:  # The run that started this container has seen to it.
+            return (self._options.pinned_images or {}).get(str(reference), str(reference))
+        if reference not in self._found:
+            try:
+                facts = self._registry.inspect(reference.pinned(self._earlier.get(str(reference))))
+            except (Unreachable, LoginNeeded) as error:
+                if self._key:
+                    raise
+                warning = f"{reference} is not pinned, and left to the nodes: {error}" if is_foreign else ""
+                self._found[reference] = Image(str(reference), None, {}, warning)
+                return str(reference)
+            pinned = reference.pinned(facts.digest)
+            if self._key:
+                self._key.require_signature(self._registry, pinned)
+                if not (is_foreign or CLIENTS_LABEL in facts.labels):
+                    raise ChaosError(f"refused: {pinned} is not the image {CLIENTS_TAG}; it has been re-tagged")
+            self._found[reference] = Image(str(pinned), facts.digest, facts.labels)
+        return str(reference.pinned(self._found[reference].digest))
 
     def refuse_if_missing(self, step: Step) -> None:
         """Only if the registry itself says so: the nodes may have a way in that this process lacks."""

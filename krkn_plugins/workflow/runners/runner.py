@@ -54,6 +54,7 @@ class Runner:
             for middleware in scenario.middlewares:
                 with suppress(Unreachable) if self.in_container(scenario) else nullcontext():
                     middleware.check_access()
+            self._images.further_ones_of(scenario)
         for step in filter(self._images.is_needed, steps):
             image = self._images.of(step, pull=True)
             if self.in_container(step):
@@ -74,6 +75,8 @@ class Runner:
         if isinstance(step, Scenario) and self._images.is_needed(step) and self._images.of(step).digest:
             pinned = {"own_image": str(self._images.pinned(step))}
             context = replace(context, options=context.options.model_copy(update=pinned))
+        if isinstance(step, Scenario) and (pins := self._images.further_ones_of(step)):
+            context = replace(context, options=context.options.model_copy(update={"pinned_images": pins}))
         diagnosis = None
         if self.in_container(step):
             result, diagnosis = self._run_container(step, context, step_id, adopt)

@@ -11,10 +11,11 @@ from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.event_lines import MARKER, from_line
 from krkn_plugins.model.events import Diagnosis, FaultInjected, ScenarioEnded
 from krkn_plugins.model.image import SCORE_MARKER
+from krkn_plugins.model.masking import masked
 from krkn_plugins.model.objects import Json, Target
 from krkn_plugins.model.pod_state import with_advice
 from krkn_plugins.model.policy import Policy
-from krkn_plugins.model.secret import masked, without_secrets
+from krkn_plugins.model.secret import without_secrets
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.runtime.secret_values import reveal
 from krkn_plugins.workflow.runners.backend import Payload
@@ -48,6 +49,7 @@ def step_payload(scenario: Scenario, context: Context, policies: Sequence[Policy
         "UNCOORDINATED": str(options.uncoordinated),
         "REPOSITORY": options.repository or "",
         "OWN_IMAGE": options.own_image or "",
+        "PINNED_IMAGES": json.dumps(options.pinned_images or {}),
         "START_TIMEOUT": str(options.start_timeout),
         "AGENT_LABELS": json.dumps(options.agent_labels or {}),
         "AGENT_ANNOTATIONS": json.dumps(options.agent_annotations or {}),

@@ -12,3 +12,8 @@ apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {name: cart}
 spec: {maxUnavailable: 1, selector: {matchLabels: {app: cart}}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: checkout, labels: {part: orders}}
+spec: {maxUnavailable: 1, selector: {matchLabels: {app: checkout}}}

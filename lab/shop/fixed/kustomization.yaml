@@ -4,8 +4,9 @@ configMapGenerator:
 replicas:
   - {name: catalog, count: 2}
   - {name: cart, count: 2}
+  - {name: checkout, count: 2}
 patches:
-  - target: {kind: Deployment, name: front|catalog|cart}
+  - target: {kind: Deployment, name: front|catalog|cart|checkout}
     patch: |
       - {op: add, path: /spec/template/spec/containers/0/lifecycle, value: {preStop: {sleep: {seconds: 2}}}}
       - op: replace

@@ -1,3 +1,3 @@
-resources: [shop.yaml]
+resources: [shop.yaml, orders.yaml]
 configMapGenerator:
   - {name: shop, literals: [VARIANT=weak]}

@@ -1,0 +1,240 @@
+"""Takes users through their login and the steps."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote, urlsplit
+from uuid import uuid4
+
+from krkn_plugins.base import clock
+from krkn_plugins.load.client import Cause, Ending, LoadSpec, Reply
+from krkn_plugins.load.http_connections import Answer, HttpConnections
+from krkn_plugins.load.journey.answers import Reading, Unexpected, bytes_to_keep
+from krkn_plugins.load.journey.requests import Headers, StepRequest, UnfitValue, title_of
+from krkn_plugins.load.journey.spec import Step
+from krkn_plugins.load.journey.templates import (
+    ID,
+    Template,
+    Values,
+    as_text,
+    parsed_json,
+    with_credentials_as_variables,
+)
+from krkn_plugins.load.ledger import SLICE_SECONDS, StepResult
+from krkn_plugins.load.redirects import REDIRECTS, Request
+from krkn_plugins.load.statuses import statuses_in
+from krkn_plugins.model.masking import names_a_credential
+from krkn_plugins.runtime.secret_values import reveal
+
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1
+_TIMED_OUT = Answer(Reply(Ending.UNKNOWN, "timeout", Cause.TIMEOUT))
+_LOGGED_OUT = Reply(Ending.FAILED, "4xx", "401")
+_MOST_LOGOUTS_AT_FIRST = 2
+_MAY_PASS = ("408", "425", "429")
+
+
+@dataclass
+class _Step:
+    name: str
+    spec: Step
+    request_with: Callable[[Values], Request]
+    is_a_login: bool = False
+    login_pages: Collection[str] = ()
+    """A redirect to one of these means that the user is not logged in."""
+    error: tuple[float, str, str] = (0, "", "")
+    """The latest that was worded: its time, its cause and its words."""
+
+    def __post_init__(self) -> None:
+        statuses = statuses_in(self.spec.expect.status) if self.spec.expect.status else frozenset()
+        self.follows, self.expects_401 = statuses.isdisjoint(REDIRECTS), 401 in statuses
+        self.keep = bytes_to_keep(self.spec)
+
+
+@dataclass
+class _User:
+    logging_in: asyncio.Lock = field(default_factory=asyncio.Lock)
+    logins: int = 0
+    values: dict[str, Any] = field(default_factory=dict)
+    """What its last login captured."""
+
+
+@dataclass
+class _Trip:
+    """One journey of one user."""
+
+    user: int
+    values: dict[str, Any]
+    login: int = 0
+    """The number of the user's login that it goes on."""
+    results: list[StepResult] = field(default_factory=list)
+    slowest_request: float = 0
+    has_written: bool = False
+
+
+class Journey:
+    def __init__(self, spec: LoadSpec, base: Request) -> None:
+        """`base` is the load's one request, which stands in for `steps` if there are none."""
+        self._timeout, self._base, shared = spec.request_timeout, base, Headers(spec.headers)
+        self._variables = {name: reveal(each) for name, each in spec.values.items()}
+        given = [*spec.login, *spec.steps]
+        requests = [StepRequest(each, base, shared) for each in given]
+        self._login, self._steps = list[_Step](), list[_Step]()
+        pages = {each.plain_path for each in requests[: len(spec.login)]} - {"/"}
+        for name, step, request in zip(_names_of(given), given, requests, strict=True):
+            if len(self._login) < len(spec.login):
+                own = () if step.method.only_reads else pages & {request.plain_path}
+                self._login.append(_Step(name, step, request.with_values, True, own))
+            else:
+                self._steps.append(_Step(name, step, request.with_values, False, pages))
+
+        def only_request(values: Values) -> Request:
+            return base._replace(headers=shared.over(base.headers, values))
+
+        if not spec.steps:
+            only = Step(method=spec.requests.method, path=Template("text", "/", is_literal=False))
+            self._steps.append(_Step("request", only, only_request, False, pages))
+        self._secrets = [*_secrets_of(spec, base.url)]
+        self.connections = HttpConnections(spec, [base.url, *(each.origin for each in requests)], keeps_cookies=True)
+        self._users = defaultdict[int, _User](_User)
+        self._first_login = asyncio.Lock()
+        self._has_logged_in, self._has_worked, self._logouts = False, False, 0
+        self._refusal: Reply | None = None
+        """A login that is wrong from the start is not sent again, since that could lock the account."""
+
+    async def make(self, user: int) -> Reply:
+        trip, reply = _Trip(user, self._variables | {ID: str(uuid4())}), Reply(Ending.OK, "2xx")
+        try:
+            await self._log_in(trip)
+            for step in self._steps:
+                await self._take(step, trip)
+        except Unexpected as error:
+            reply = error.reply._replace(ending=Ending.UNKNOWN) if trip.has_written else error.reply
+        return reply._replace(steps=trip.results, slowest_request=trip.slowest_request)
+
+    async def _log_in(self, trip: _Trip) -> None:
+        """Unless the user has a later login than the one that the trip goes on."""
+        if not self._login:
+            return
+        user = self._users[trip.user]
+        async with user.logging_in:
+            if user.logins == trip.login:
+                async with asyncio.Lock() if self._has_logged_in else self._first_login:
+                    await self._send_login(trip, user)
+        trip.login = user.logins
+        trip.values |= user.values
+
+    async def _send_login(self, trip: _Trip, user: _User) -> None:
+        if self._refusal:
+            raise Unexpected(self._refusal)
+        names = [name for each in self._login for name in each.spec.capture]
+        trip.values = self._variables | {name: value for name, value in trip.values.items() if name not in names}
+        try:
+            for step in self._login:
+                await self._take(step, trip)
+        except Unexpected as error:
+            if not self._has_logged_in and _is_final(error.reply):
+                self._refusal = error.reply
+            raise
+        user.values, user.logins = {name: trip.values[name] for name in names}, user.logins + 1
+        self._has_logged_in = True
+
+    async def _take(self, step: _Step, trip: _Trip) -> None:
+        began, pause, may_log_in = clock.monotonic(), _FIRST_PAUSE_SECONDS, bool(self._login and not step.is_a_login)
+        while True:
+            reading = Reading(step.spec, Answer(_LOGGED_OUT), trip.values)
+            try:
+                reading = Reading(step.spec, await self._send(step, trip), trip.values)
+                self._check(step, reading)
+                trip.values |= reading.captured(self.connections.cookies_of(trip.user)) if step.spec.capture else {}
+                break
+            except Unexpected as error:
+                left = began + (step.spec.within or 0) - clock.monotonic()
+                if error.reply.cause == _LOGGED_OUT.cause and may_log_in:
+                    may_log_in = False
+                    self._logouts += 1
+                    if self._has_worked or self._logouts <= _MOST_LOGOUTS_AT_FIRST:
+                        await self._log_in(trip)
+                        continue
+                    self._refusal = error.reply
+                if left <= 0 or error.reply.cause == _LOGGED_OUT.cause:
+                    said = self._told(step, trip, reading, error)
+                    trip.results.append(StepResult(step.name, error.reply.ending, clock.monotonic() - began, said))
+                    raise
+            await asyncio.sleep(min(pause, left))
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        trip.results.append(StepResult(step.name, Ending.OK, clock.monotonic() - began))
+        trip.has_written |= not (step.is_a_login or step.spec.method.only_reads)
+        self._has_worked |= step is self._steps[-1]
+
+    async def _send(self, step: _Step, trip: _Trip) -> Answer:
+        try:
+            request = step.request_with(trip.values)
+        except UnfitValue as error:
+            raise Unexpected(Reply(Ending.FAILED, "error", "unfit value"), f"it was not sent: {error}") from None
+        began = clock.monotonic()
+        try:
+            async with asyncio.timeout(self._timeout):
+                return await self.connections.exchange(trip.user, request, step.keep, step.follows)
+        except TimeoutError:
+            return _TIMED_OUT
+        finally:
+            trip.slowest_request = max(trip.slowest_request, clock.monotonic() - began)
+
+    def _check(self, step: _Step, reading: Reading) -> None:
+        """An app with cookies sends a user who is not logged in to its login page, which answers 200."""
+        landed, expect = reading.answer.redirected_to, step.spec.expect
+        logged_out = Unexpected(_LOGGED_OUT, "after a redirect to the login page")
+        is_at_the_login = bool(landed) and urlsplit(landed).path in step.login_pages
+        try:
+            reading.check()
+        except Unexpected as error:
+            raise logged_out if is_at_the_login else error from None
+        if is_at_the_login and not (expect.contains or expect.json_values):
+            raise logged_out
+
+    def _told(self, step: _Step, trip: _Trip, reading: Reading, error: Unexpected) -> str:
+        """Masking takes time, and a slice keeps only one of these."""
+        at, cause, said = step.error
+        if cause != error.reply.cause or clock.monotonic() - at > SLICE_SECONDS:
+            cookies = self.connections.cookies_of(trip.user)
+            values = [value for name, value in trip.values.items() if name != ID]
+            values += (value for each in self._users.values() for value in each.values.values())
+            said = reading.told(
+                error, [*self._secrets, *map(as_text, values), *cookies.values()], cookies, step.is_a_login
+            )
+            said = f"after {step.spec.within}, {said}" if step.spec.within and error.reply.cause != "401" else said
+            step.error = (clock.monotonic(), error.reply.cause, said)
+        return said
+
+
+def _is_final(reply: Reply) -> bool:
+    return reply.status in ("2xx", "3xx", "4xx", "unexpected") and reply.cause not in _MAY_PASS
+
+
+def _names_of(steps: Sequence[Step]) -> list[str]:
+    names: list[str] = []
+    for number, step in enumerate(steps, 1):
+        name = step.name or title_of(step)
+        names.append(f"{name} ({number})" if name in names else name)
+    return names
+
+
+def _secrets_of(spec: LoadSpec, url: str) -> Iterator[str]:
+    """Beside the variables."""
+    parts = urlsplit(url)
+    yield from (unquote(parts.password or ""), parts.query)
+    if spec.given_url.source != "text":
+        yield from (url, parts.netloc.rpartition("@")[2], parts.hostname or "", parts.path.strip("/"))
+    fields = [
+        (name, each) for step in (*spec.login, *spec.steps) for name, each in (step.headers | (step.form or {})).items()
+    ]
+    for name, each in (*spec.headers.items(), *fields):
+        if each.is_literal or names_a_credential(name):
+            yield from (text := reveal(each), text.rpartition(" ")[2])
+    yield from map(reveal, spec.requests.headers.values())
+    for body in (each.body for each in (*spec.login, *spec.steps) if each.body):
+        with suppress(ValueError):
+            yield from with_credentials_as_variables(parsed_json(reveal(body)), {})[1].values()
