@@ -4,6 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 WHEELHOUSE := build/wheelhouse
 CHAOS_TOOLKIT := build/chaostoolkit/bin/chaos
+LOCUST := build/locust/bin/locust
 ARCH := $(subst arm64,aarch64,$(shell uname -m))
 # The tests start hundreds of processes, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -23,14 +24,18 @@ test-all: $(INSTALLED) wheelhouse
 test-fast: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 tests/unit tests/memory tests/release
 
-bench: $(INSTALLED) wheelhouse $(CHAOS_TOOLKIT)
+bench: $(INSTALLED) wheelhouse $(CHAOS_TOOLKIT) $(LOCUST)
 	PATH=$$(lab/lab test-path) lab/lab run $(BIN)/python -m benchmarks $(BENCH)
 
-# What the benchmarks compare with, in an environment of its own.
+# What the benchmarks compare with, each in an environment of its own.
 $(CHAOS_TOOLKIT): | $(INSTALLED)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/chaostoolkit
 	$(BIN)/uv pip install --quiet --compile-bytecode --python build/chaostoolkit \
 		chaostoolkit==1.19.0 chaostoolkit-kubernetes==0.39.0
+
+$(LOCUST): | $(INSTALLED)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/locust
+	$(BIN)/uv pip install --quiet --compile-bytecode --python build/locust locust
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -12,6 +12,7 @@ ALL = (
     "controller",
     "workflow_scale",
     "load_rate",
+    "journey_rate",
     "endless_memory",
     "dependency_faults",
     "shop",

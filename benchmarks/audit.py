@@ -18,7 +18,7 @@ from typing import Any
 
 from benchmarks.bench import COMMAND, build_images, command_from, scratch_namespace, source_of
 from tests.command import eventually
-from tests.lab.shop import DEPENDENCIES, build_shop, deploy_shop, serving
+from tests.lab.shop import DEPENDENCIES, JOURNEY, ORDER_WEAKNESSES, build_shop, deploy_shop, serving
 from tests.lab.space import OFFLINE, REGISTRY, Space, shell
 from tests.lab.twins import CALL_TIMEOUT, PAIRS, Twin, audit, await_service, deploy_pair, proved, search_for_timeout
 
@@ -140,6 +140,21 @@ def fixed_shop(repository: str) -> None:
         print(f"proved on the fixed shop, in each run: {list(pool.map(one_run, range(5)))}")
 
 
+def journey(repository: str) -> None:
+    def one_run(variant: str) -> set[tuple[str, str]]:
+        with scratch_space() as space:
+            deploy_shop(space, variant, with_orders=True)
+            began = time.monotonic()
+            found = proved(finished_audit(space, repository, "--load", str(JOURNEY), "--allow-outage", *_OPTIONAL))
+            print(f"  the {variant} shop took {time.monotonic() - began:.0f} s", flush=True)
+            return set(found)
+
+    with ThreadPoolExecutor(3) as pool:
+        weak, *fixed = pool.map(one_run, ["weak", *["fixed"] * 5])
+    print(f"with the journey, proved on the weak shop: {sorted(weak)}; missed: {sorted(ORDER_WEAKNESSES - weak)}")
+    print(f"proved on the fixed shop, in each run: {list(map(sorted, fixed))}")
+
+
 def many_workloads(repository: str) -> None:
     for count in (100, 200, 300):
         with scratch_space() as space:
@@ -204,7 +219,7 @@ def compare(repository: str) -> None:
 
 
 def main() -> None:
-    parts: list[Callable[[str], None]] = [classes, weak_shop, fixed_shop, many_workloads, search, compare]
+    parts: list[Callable[[str], None]] = [classes, weak_shop, fixed_shop, journey, many_workloads, search, compare]
     build_shop()
     repository = build_images("audit", "network-delay", "scale-down")
     for part in parts:

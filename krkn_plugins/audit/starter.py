@@ -11,12 +11,14 @@ _MOST_STEPS = 5
 
 
 def starter_load(app: App) -> str:
-    origin = "://".join(urlsplit(app.protected[0])[:2])
-    login = min(app.logins, key=lambda each: not each.url.startswith(f"{origin}/"), default=Login(f"{origin}/login"))
+    logins = {_origin_of(each.url): each for each in app.logins}
+    origin = min(map(_origin_of, app.protected), key=lambda each: each not in logins)
+    login = logins.get(origin) or next(iter(app.logins), Login(f"{origin}/login"))
+    protected = [each for each in app.protected if _origin_of(each) == origin][:_MOST_STEPS]
 
     def path_of(url: str) -> str:
         # JSON is YAML too, and quotes whatever the app has put in a path.
-        return json.dumps(url.removeprefix(origin) or "/" if f"{url}/".startswith(f"{origin}/") else url)
+        return json.dumps((url.removeprefix(origin) or "/") if _origin_of(url) == origin else url)
 
     fields = {
         each: "{{password}}" if names_a_credential(each) else "CHANGE-ME"
@@ -34,6 +36,10 @@ def starter_load(app: App) -> str:
         "    capture: {token: $.token}  # If the app sets a cookie, leave this and `headers` out.",
         'headers: {Authorization: "Bearer {{token}}"}',
         "steps:",
-        *(f"  - {{path: {path_of(each)}, expect: {{status: 200}}}}" for each in app.protected[:_MOST_STEPS]),
+        *(f"  - {{path: {path_of(each)}, expect: {{status: 200}}}}" for each in protected),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _origin_of(url: str) -> str:
+    return "://".join(urlsplit(url)[:2])

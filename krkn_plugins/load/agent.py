@@ -21,6 +21,8 @@ from krkn_plugins.model.spec import Spec
 VERSION = 4
 HEARTBEAT_FILE = "/run/krkn-plugins/heartbeat"
 ENDS_AFTER_SILENCE_SECONDS = 30
+HURRY = "a run that awaits no answers"
+"""The reason with which a job is told to finish at once."""
 _OTHER_RELEASE = "the image and the run are of different releases; build and push the images again"
 
 

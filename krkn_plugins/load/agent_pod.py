@@ -36,7 +36,7 @@ class Agent(Protocol):
 
     def await_start(self) -> None: ...
 
-    def remove(self) -> str: ...
+    def remove(self, hurry: bool = False) -> str: ...
 
 
 AgentFor = Callable[[Context, Job, Listener[Any], Callable[[str], None]], Agent]
@@ -82,9 +82,9 @@ class AgentPod:
                     why = f"{lacking_clients(context.options.repository)} ({why})"
                 raise ChaosError(f"the pod {self.name}, from which requests were to leave, did not start: {why}")
 
-    def remove(self) -> str:
+    def remove(self, hurry: bool = False) -> str:
         """Returns once the pod has said all that it has to, and has gone. The answer is what was left behind."""
-        leftover = self._pod.remove(self._listener.has_heard)
+        leftover = self._pod.remove(at_once=hurry or not self._listener.has_heard)
         if self._follower:
             self._follower.wait(HEARTBEAT_SECONDS)
         self._listener.close()
@@ -122,7 +122,9 @@ class AgentPod:
 
 
 @contextmanager
-def running(pods: Sequence[Agent], leftovers: list[str], load_mebibytes: int = 0) -> Iterator[None]:
+def running(
+    pods: Sequence[Agent], leftovers: list[str], load_mebibytes: int = 0, hurries: Callable[[], bool] = lambda: False
+) -> Iterator[None]:
     try:
         for pod in pods:
             pod.create(load_mebibytes)
@@ -130,4 +132,4 @@ def running(pods: Sequence[Agent], leftovers: list[str], load_mebibytes: int = 0
             pod.await_start()
         yield
     finally:
-        leftovers += filter(None, in_parallel(lambda pod: pod.remove(), pods, len(pods)))
+        leftovers += filter(None, in_parallel(lambda pod: pod.remove(hurries()), pods, len(pods)))

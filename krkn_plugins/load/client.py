@@ -99,7 +99,7 @@ def why_unfit(url: str, spec: LoadSpec) -> str | None:
         given = {"variables": spec.values, "headers": spec.headers, "login": spec.login, "steps": spec.steps}
         unused = [key for key, value in given.items() if value and key not in found.takes]
         return f"a {scheme}:// load takes no `{unused[0]}`" if unused else found.why_unfit(url, spec)
-    known = sorted({*_built_in(), *entry_points(group=ENTRY_POINT_GROUP).names, "https"})
+    known = sorted({*_built_in(), *entry_points(group=ENTRY_POINT_GROUP).names, "https", "grpcs"})
     return f"should be a URL that starts with one of {', '.join(f'{each}://' for each in known)}"
 
 

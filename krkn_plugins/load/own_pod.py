@@ -75,7 +75,7 @@ class OwnPod:
         lacks_a_secret = said.startswith("CreateContainerConfigError") and self.name not in said
         return obstacle, lacks_a_secret or said.startswith((*PULL_ERRORS, "CreateContainerError"))
 
-    def remove(self, has_started: bool) -> str:
+    def remove(self, at_once: bool) -> str:
         """Returns once it has gone. The answer is what was left behind."""
         if fault := self._fault:
             fault.settle()
@@ -83,7 +83,7 @@ class OwnPod:
                 fault.leave_unsettled()
             else:
                 # While it starts it drops SIGTERM, as PID 1, and would then send for all of its grace period.
-                if fault.state is FaultState.ACTIVE and not has_started:
+                if fault.state is FaultState.ACTIVE and at_once:
                     with suppress(ChaosError):
                         self._context.api.delete(PODS, self._context.namespace, self.name, {"gracePeriodSeconds": 1})
                 undo_faults(self._context.api, [fault])

@@ -10,7 +10,7 @@ from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import Task
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.load.agent import Job, Listener, Work
+from krkn_plugins.load.agent import HURRY, Job, Listener, Work
 from krkn_plugins.load.agent_pod import AgentFor, running
 from krkn_plugins.load.client import Client, client_for, find_client, known_client
 from krkn_plugins.load.generator import Generator
@@ -31,6 +31,8 @@ class Receiver(Protocol):
     def on_loss(self, sender: int) -> None: ...
 
     def on_end(self, sender: int, why: str = "") -> None: ...
+
+    def awaits_answers(self) -> bool: ...
 
 
 Send = Callable[[Cancel, Cancel], str | None]
@@ -67,7 +69,9 @@ class LoadJob(Job):
 
 
 def _send(job: LoadJob, say: Callable[[Batch], None], finish: Cancel) -> None:
-    Generator(client_for(job.load), say, job.sender, job.clock_offset).run(finish, Cancel())
+    abandon = Cancel()
+    with finish.calling(lambda: abandon.request(HURRY) if finish.reason == HURRY else None):
+        Generator(client_for(job.load), say, job.sender, job.clock_offset).run(finish, abandon)
 
 
 SEND_LOAD = Work("load", LoadJob, Batch, _send)
@@ -119,5 +123,10 @@ def from_pods(
         job = LoadJob.model_validate({"load": spec, "sender": sender % spec.pods, "clock_offset": clock_offset} | needs)
         listener = Listener(SEND_LOAD, partial(receiver.on_batch, sender), partial(receiver.on_loss, sender))
         pods.append(agent_for(context, job, listener, partial(receiver.on_end, sender)))
-    with running(pods, leftovers, max(each.mebibytes_of_a_sender for each in specs.values())):
+
+    def hurries() -> bool:
+        """A journey could wait for minutes."""
+        return any(each.waits for each in specs.values()) and not receiver.awaits_answers()
+
+    with running(pods, leftovers, max(each.mebibytes_of_a_sender for each in specs.values()), hurries):
         yield

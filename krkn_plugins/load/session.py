@@ -162,11 +162,12 @@ class Session:
             self._why_ended = self._why_ended or why
             self._record(self._history.lose_sender(sender))
 
-    def _send_from_here(self, sender: int, send: Send) -> None:
-        def awaits_answers() -> bool:
-            return self._is_whole or self._how.always_awaits_answers
+    def awaits_answers(self) -> bool:
+        return (self._is_whole or self._how.always_awaits_answers) and not self._context.cancel.reason
 
-        self._sending.enter_context(from_here(send, partial(self.on_end, sender), self._context.cancel, awaits_answers))
+    def _send_from_here(self, sender: int, send: Send) -> None:
+        on_end = partial(self.on_end, sender)
+        self._sending.enter_context(from_here(send, on_end, self._context.cancel, self.awaits_answers))
 
     @property
     def _is_judged(self) -> bool:

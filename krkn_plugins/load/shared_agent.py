@@ -15,7 +15,7 @@ from krkn_plugins.base.tasks import Task
 from krkn_plugins.cluster.attachment import Attachment
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.faults.base.context import Context, Sharing
-from krkn_plugins.load.agent import Job, Listener, Work, carry_out, order_for
+from krkn_plugins.load.agent import HURRY, Job, Listener, Work, carry_out, order_for
 from krkn_plugins.load.agent_manifest import CONTAINER, grace_seconds_for
 from krkn_plugins.load.agent_pod import Agent, AgentPod, as_a_variable
 from krkn_plugins.model.errors import ChaosError
@@ -29,6 +29,7 @@ class _Request(BaseModel):
     job: int
     order: str = ""
     """Without one, the job is to finish."""
+    hurry: bool = False
 
 
 class _AllJobs(Job):
@@ -70,7 +71,7 @@ def taking_jobs(works: Sequence[Work[Any, Any]] = (), lines: Iterable[str] = ())
                 if request.order:
                     start(request)
                 else:
-                    jobs[request.job][1].request("its run")
+                    jobs[request.job][1].request(HURRY if request.hurry else "its run")
 
         try:
             finish.interruptible(read)
@@ -175,9 +176,9 @@ class _Job:
                 raise ChaosError(f"the pod from which requests were to leave sent none: {self._why_ended or 'silence'}")
             self._context.cancel.sleep(_POLL_SECONDS)
 
-    def remove(self) -> str:
+    def remove(self, hurry: bool = False) -> str:
         with suppress(ChaosError):
-            self._input.send(_Request(job=self._number).model_dump_json())
+            self._input.send(_Request(job=self._number, hurry=hurry).model_dump_json())
         if not self._ended.wait(grace_seconds_for(self._job)):
             # It must not go on sending.
             self._input.close()

@@ -6,6 +6,7 @@ from tests.lab.space import REGISTRY, shell
 
 SHOP = ROOT / "lab/shop"
 JOURNEY = SHOP / "journey.yaml"
+ORDER_WEAKNESSES = {("no-timeout", "checkout"), ("no-reconnect", "worker")}
 # The last leaves the weak shop broken.
 CAUSES = {
     "slow-dependency": "requests waited for the part that was slow",

@@ -7,7 +7,7 @@ import pytest
 from junitparser import JUnitXml
 
 from tests.command import ROOT
-from tests.lab.shop import DEPENDENCIES, deploy_shop
+from tests.lab.shop import DEPENDENCIES, JOURNEY, ORDER_WEAKNESSES, deploy_shop
 from tests.lab.space import experiment, shell
 from tests.lab.test_images import docker_run
 from tests.lab.thorough import thorough_but
@@ -142,3 +142,15 @@ def test_an_audit_is_a_workflows_step_in_a_pod(space, repository):
     run = space.run(space.workflow(step), flags=[*flags, "--service-account", "least"]).ends(1, timeout=400)
 
     assert (run.phases, proved(run)) == ({"audit": "Failed"}, {("blocking-budget", "weak")}), run.output
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("variant", "weaknesses"), [("weak", ORDER_WEAKNESSES), ("fixed", set())])
+@pytest.mark.timing("the control and the fixed twin must stay free of errors under load")
+def test_a_journey_shows_the_weaknesses_of_the_shops_orders(space, repository, shop_image, variant, weaknesses):
+    deploy_shop(space, variant, with_orders=True)
+    flags = ("--load", JOURNEY, "--workloads", "checkout,worker", "--rules", "no-reconnect,no-timeout")
+
+    run = audit(space, repository, "--allow-outage", *flags).ends(int(bool(weaknesses)), timeout=600)
+
+    assert proved(run) == weaknesses, run.output

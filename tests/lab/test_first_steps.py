@@ -13,7 +13,7 @@ from tests.lab.space import OFFLINE, REGISTRY
 
 @pytest.mark.timing("its audit and its scenarios limit the error rate under load")
 def test_every_command_of_the_tutorial_works(space, repository, shop_image):
-    deploy_shop(space, "weak")
+    deploy_shop(space, "weak", with_orders=True)
     # The lab has no route out, so a build takes its base and its wheels from there.
     offline = f'krkn-plugins() {{ [[ $1 == images ]] && set -- "$@" {" ".join(map(str, OFFLINE))}; {COMMAND} "$@"; }}'
     settings = {"NAMESPACE": space.name, "REPOSITORY": repository}

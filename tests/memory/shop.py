@@ -141,6 +141,11 @@ class Shop:
         self.requests.append(Request(self._clock.now(), url, answer.status))
         return answer
 
+    def work(self, name):
+        """Whether any pod of a worker gets through its calls."""
+        own = (each for each in list(self._replicas.values()) if each.server.name == name and each.process)
+        return any(self._listens(each) and self._serve(each).status == 200 for each in own)
+
     def _next_endpoint(self, service, turn_of):
         since = self._clock.now() - _ENDPOINT_LAG_SECONDS
         own = [each for each in self._replicas.values() if each.server.name == service]

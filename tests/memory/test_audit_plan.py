@@ -150,7 +150,7 @@ def test_no_plan_breaks_the_rules_and_nothing_else_is_started(workloads, flags):
                 check(trial.component.name, trial.kind, trial.pods)
         for name, component in app.components.items():
             for step, pods, action in (
-                (WATCH, 0, partial(actions.watch, [component], 0, list)),
+                (WATCH, 0, partial(actions.watch, [component], [], list)),
                 (REPLACE, 1, partial(actions.replace_pod, component, component.pods[0])),
                 (ASK, 0, partial(actions.ask_to_evict, component, component.pods[0])),
                 ("request", 0, partial(actions.control, Entry(f"http://{name}:80/", (name,)))),
@@ -158,7 +158,7 @@ def test_no_plan_breaks_the_rules_and_nothing_else_is_started(workloads, flags):
                 if is_carried_out(action):
                     check(name, step, pods)
             is_in_reach = not drawn[name].opts_out and (name in named or not named)
-            assert is_carried_out(actions.watch, [component], 0, list) == is_in_reach
+            assert is_carried_out(actions.watch, [component], [], list) == is_in_reach
         assert all(pod.live for name in drawn for pod in world.cluster.pods("shop", name))
         for each in (each for each in trials.started if each.kind == "Killing" and not flags["allowOutage"]):
             [name] = {pod.partition("-")[0] for pod in each.spec.matchers.names} or [each.spec.matchers.owners[0].name]
@@ -247,7 +247,7 @@ def test_the_apps_claim_does_not_save_the_store_beside_it(world):
 
 @given(st.integers(10, 1000), st.sampled_from([None, 10]))
 def test_a_load_is_never_faster_than_the_plan_says(rate, timeout):
-    assert Load.model_validate(load_on(Entry("http://web/", ()), rate, timeout)).total_rate <= rate
+    assert Load.model_validate(load_on(Entry("http://web/", ()), rate, 1, timeout)).total_rate <= rate
 
 
 @pytest.mark.parametrize(
@@ -287,6 +287,9 @@ def test_the_plan_names_each_workload_its_harm_and_the_time(world):
     harm = "(an outage of it, and its data may be lost)"
     assert list(plan.lines()) == [
         "Look for entry points, with one GET of each of a few paths at http://web:80.",
+        "Where one of those paths has an OpenAPI document, also try the GETs that it lists.",
+        "If it speaks gRPC, call only the health check, reflection, and methods that declare no side effects at any of "
+        "those ports.",
         "Send up to 100 GETs a second from a pod of its own to the entry points, and so to all that they call.",
         "Follow a redirect with a further GET, unless it leads to another scheme, host or port.",
         f"In cache: {watch}; {reset} (an outage of it); evict one pod of cache {harm}; {kill} {harm}; {heal} {harm}.",

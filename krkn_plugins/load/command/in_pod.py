@@ -76,7 +76,7 @@ def in_a_pod(spec: LoadSpec, context: Context, leftovers: list[str]) -> Iterator
         with closing(commands):
             yield run_once, pod.read()["status"].get("podIP", "")
     finally:
-        leftovers += filter(None, [pod.remove(has_started=False)])
+        leftovers += filter(None, [pod.remove(at_once=True)])
 
 
 def _is_running(pod: OwnPod) -> bool:

@@ -32,7 +32,7 @@ from krkn_plugins.runtime.secret_values import reveal
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1
 _TIMED_OUT = Answer(Reply(Ending.UNKNOWN, "timeout", Cause.TIMEOUT))
 _LOGGED_OUT = Reply(Ending.FAILED, "4xx", "401")
-_MOST_LOGOUTS_AT_FIRST = 2
+_MOST_LOGOUTS_AT_FIRST = 1
 _MAY_PASS = ("408", "425", "429")
 
 

@@ -1,0 +1,317 @@
+"""Journeys against real sockets."""
+
+import asyncio
+import json
+import threading
+from base64 import b64encode
+from collections import Counter
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+from typing import NamedTuple
+from urllib.parse import parse_qs, quote, unquote, urlsplit
+from xml.etree import ElementTree
+
+import pytest
+
+from krkn_plugins.load.client import client_for
+from krkn_plugins.load.journey.answers import LARGEST_ANSWER
+from krkn_plugins.model.latency import Ending
+from tests.unit.loading import KILLING, only
+
+AWKWARD = "a\"b'c\\ &=?#/%41+<é>{{id}} $(x)"
+LOGIN = """
+login: [{name: login, method: POST, path: /login, body: {password: pw}, capture: {token: $.token}}]
+headers: {Authorization: "Bearer {{token}}"}
+"""
+
+
+class Seen(NamedTuple):
+    method: str
+    path: str
+    headers: object
+    body: str
+
+
+@contextmanager
+def app(answer):
+    """Its URL and its requests. `answer` gives a status, a body or JSON, and perhaps headers."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def serve(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+            seen.append(request := Seen(self.command, self.path, self.headers, body))
+            status, content, *headers = answer(request)
+            with suppress(OSError):
+                self.send_response(status)
+                for name, value in dict(*headers).items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write((content if isinstance(content, str) else json.dumps(content)).encode())
+
+        do_GET = do_POST = do_DELETE = serve  # noqa: N815
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{running.server_port}", seen
+        running.shutdown()
+
+
+def journeys(url, fields, users=(0,), together=False):
+    """The replies, with one journey for each of `users`."""
+    block = "".join(f"  {line}\n" for line in fields.strip().splitlines())
+    [load] = only(f"{KILLING}load:\n  url: {url}\n{block}").middlewares
+
+    async def make():
+        client = client_for(load)
+        try:
+            if together:
+                return await asyncio.gather(*map(client.invoke, users))
+            return [await client.invoke(each) for each in users]
+        finally:
+            await client.close()
+
+    return asyncio.run(make())
+
+
+def error_of(answer, fields):
+    with app(answer) as (url, _):
+        [reply] = journeys(url, fields)
+    assert reply.ending is not Ending.OK
+    return reply.steps[-1].error
+
+
+def test_each_user_logs_in_once_and_each_journey_has_an_id_of_its_own():
+    tokens = count()
+    with app(lambda request: (200, {"token": f"t{next(tokens)}"} if request.path == "/login" else {})) as (url, seen):
+        steps = 'steps: [{method: POST, path: /orders, body: {ref: "{{id}}"}}, {path: "/orders/{{id}}"}]'
+        replies = journeys(url, LOGIN + steps, users=[0, 1, 0, 1, 0], together=True)
+
+    assert {each.ending for each in replies} == {Ending.OK}
+    logins, orders = ([each for each in seen if each.path == path] for path in ("/login", "/orders"))
+    assert [each.headers["Authorization"] for each in logins] == [None, None]
+    assert sorted(Counter(each.headers["Authorization"] for each in orders).values()) == [2, 3]
+    ids = {json.loads(each.body)["ref"] for each in orders}
+    assert {each.path for each in seen if each.method == "GET"} == {f"/orders/{each}" for each in ids}
+    assert len(ids) == 5
+
+
+def test_a_401_gives_a_new_login_and_no_error():
+    tokens, valid = count(), set()
+
+    def answer(request):
+        if request.path == "/login":
+            valid.add(f"Bearer {(token := f't{next(tokens)}')}")
+            return 200, {"token": token}
+        is_valid = request.headers["Authorization"] in valid
+        valid.clear()
+        return (200, "") if is_valid else (401, "")
+
+    with app(answer) as (url, seen):
+        replies = journeys(url, LOGIN + "steps: [{path: /me}]", users=[0] * 6)
+
+    assert {each.ending for each in replies} == {Ending.OK}
+    assert [each.headers["Authorization"] for each in seen if each.path == "/login"] == [None] * 6
+
+
+@pytest.mark.parametrize(("login_status", "most_logins"), [(401, 1), (200, 3)])
+def test_a_login_that_never_works_is_not_tried_until_the_account_is_locked(login_status, most_logins):
+    with app(lambda request: (login_status, {"token": "t"}) if request.path == "/login" else (401, "")) as (url, seen):
+        replies = journeys(url, LOGIN + "steps: [{path: /me}]", users=range(30))
+
+    assert {each.cause for each in replies} == {"401"}
+    assert sum(each.path == "/login" for each in seen) <= most_logins
+
+
+def test_a_login_that_fails_with_a_503_is_tried_again():
+    statuses = iter([503, 200, 200])
+    with app(lambda request: (next(statuses), {"token": "t"})) as (url, _):
+        replies = journeys(url, LOGIN + "steps: [{path: /me}]", users=[0, 0])
+
+    assert [each.cause for each in replies] == ["503", ""]
+
+
+def test_each_user_keeps_its_own_cookies_through_a_form_and_a_redirect():
+    sessions = count()
+
+    def answer(request):
+        if (request.method, request.path) == ("GET", "/login"):
+            return 200, '<input name="csrf" value="c-1">'
+        if request.path == "/login":
+            return 303, "", {"Location": "/home", "Set-Cookie": f"session=s{next(sessions)}; Secure; Path=/"}
+        return (200, "") if request.headers["Cookie"] else (401, "")
+
+    fields = """
+login:
+  - {path: /login, capture: {csrf: {pattern: 'name="csrf" value="(.*?)"'}}}
+  - {method: POST, path: /login, form: {csrf: "{{csrf}}"}, capture: {session: {cookie: session}}}
+steps: [{path: "/me?s={{session}}"}]
+"""
+    with app(answer) as (url, seen):
+        replies = journeys(url, fields, users=[0, 1, 0])
+
+    assert {each.ending for each in replies} == {Ending.OK}
+    assert [(each.path, each.headers["Cookie"]) for each in seen if "/me" in each.path] == [
+        (f"/me?s={each}", f"session={each}") for each in ("s0", "s1", "s0")
+    ]
+    assert {each.body for each in seen if each.method == "POST"} == {"csrf=c-1"}
+
+
+def test_a_redirect_to_the_login_page_is_no_success():
+    def answer(request):
+        return (302, "", {"Location": "/login?next=/me"}) if request.path == "/me" else (200, "please log in")
+
+    error = error_of(answer, "login: [{method: POST, path: /login, form: {a: b}}]\nsteps: [{path: /me}]")
+
+    assert "after a redirect to the login page" in error
+
+
+@pytest.mark.parametrize(
+    ("answer", "step", "said"),
+    [
+        ({"ok": False}, "expect: {json: {$.ok: true}}", 'answered 200, and $.ok is not true: {"ok": false}'),
+        ({"ok": 1}, "expect: {json: {$.ok: true}}", "$.ok is not true"),
+        ({"ok": "true"}, "expect: {json: {$.ok: true}}", "$.ok is not true"),
+        ({"ok": True}, "expect: {json: {$.ok: 'true'}}", '$.ok is not "true"'),
+        ({}, "expect: {json: {$.ok: null}}", "with no $.ok"),
+        ([], "expect: {json: {'$[*].ok': true}}", "with no $[*].ok"),
+        ([{"ok": True}, {"ok": False}], "expect: {json: {'$[*].ok': true}}", "is not true"),
+        ('"{\\"ok\\": true}"', "expect: {json: {$.ok: true}}", "with no $.ok"),
+        ("<h1>Oops</h1>", "expect: {json: {$.ok: true}}", "but not with JSON: <h1>Oops</h1>"),
+        ("[" * 200_000, "expect: {json: {$.ok: true}}", "but not with JSON"),
+        ("sold out", "expect: {contains: thank you}", "without the expected text: sold out"),
+        ("fine", "expect: {status: 201}", "answered 200, not 201: fine"),
+        ({"error": "sold out"}, "capture: {order: $.id}", 'with no $.id to capture: {"error": "sold out"}'),
+        ({"id": None}, "capture: {order: $.id}", "with no $.id to capture"),
+        ({}, "capture: {next: {header: Location}}", "with no header Location to capture"),
+        ("x" * LARGEST_ANSWER + "y", "expect: {contains: x}", "more than the limit of 4 MiB"),
+    ],
+    ids=lambda each: str(each)[:30],
+)
+def test_an_answer_of_200_with_the_wrong_content_is_an_error(answer, step, said):
+    assert said in error_of(lambda request: (200, answer), f"steps: [{{path: /, {step}}}]")
+
+
+def test_an_expected_status_is_no_error_and_an_expected_redirect_is_not_followed():
+    answers = {"/gone": (404, ""), "/away": (302, "", {"Location": "/order/7"}), "/order/7": (200, "x" * 9**7)}
+    steps = """
+steps:
+  - {path: /gone, expect: {status: [404, 410]}}
+  - {path: /away, expect: {status: 302}, capture: {next: {header: location}}}
+  - {path: "{{next}}"}
+"""
+    with app(lambda request: answers[request.path]) as (url, seen):
+        [reply] = journeys(url, steps)
+
+    assert (reply.ending, [each.path for each in seen]) == (Ending.OK, list(answers))
+
+
+def test_a_value_is_data_wherever_it_goes(monkeypatch):
+    monkeypatch.setenv("VALUE", AWKWARD)
+    fields = """
+variables: {v: {env: VALUE}}
+steps:
+  - {method: POST, path: "/a/{{v}}/b?q={{ v }}&r=1", body: {one: "{{v}}", in: ["x{{v}}"], "{{v}}": 1}}
+  - {method: POST, path: /, form: {one: "{{v}}", two: {env: VALUE}}}
+  - {method: POST, path: /, body: '{"one": "{{v}}"}', headers: {X-One: "{{v}}"}}
+  - {method: POST, path: /, body: "<one a='{{v}}'>{{v}}</one>", contentType: text/xml}
+  - {method: POST, path: /, body: {one: "{{v}}"}, contentType: application/x-www-form-urlencoded}
+  - {path: /, expect: {contains: "found", json: {"$[?@.v == '{{v}}'].n": found, "$[?@.v == {{v}}].v": "{{v}}"}}}
+"""
+    with app(lambda request: (200, [{"v": "other", "n": 1}, {"v": AWKWARD, "n": "found"}])) as (url, seen):
+        [reply] = journeys(url, fields)
+
+    assert reply.ending is Ending.OK, reply
+    address = urlsplit(seen[0].path)
+    assert list(map(unquote, address.path.split("/"))) == ["", "a", AWKWARD, "b"]
+    assert parse_qs(address.query) == {"q": [AWKWARD], "r": ["1"]}
+    assert json.loads(seen[0].body) == {"one": AWKWARD, "in": [f"x{AWKWARD}"], AWKWARD: 1}
+    assert parse_qs(seen[1].body) == {"one": [AWKWARD], "two": [AWKWARD]}
+    assert (json.loads(seen[2].body), seen[2].headers["X-One"].encode("latin-1").decode()) == (
+        {"one": AWKWARD},
+        AWKWARD,
+    )
+    assert (ElementTree.fromstring(seen[3].body).text, ElementTree.fromstring(seen[3].body).get("a")) == (AWKWARD,) * 2
+    assert parse_qs(seen[4].body) == {"one": [AWKWARD]}
+
+
+@pytest.mark.parametrize(
+    ("value", "step"),
+    [
+        ("..", 'method: DELETE, path: "/orders/{{v}}/x"'),
+        ("a\r\nX-Admin: 1", 'path: /x, headers: {X-One: "{{v}}"}'),
+        ("http://127.0.0.1:1/", 'path: "{{v}}"'),
+        ("//127.0.0.1:1/", 'path: "{{v}}"'),
+    ],
+)
+def test_a_captured_value_cannot_change_where_a_request_goes(value, step):
+    with app(lambda request: (200, {"v": value})) as (url, seen):
+        [reply] = journeys(url, f"steps: [{{path: /, capture: {{v: $.v}}}}, {{{step}}}]")
+
+    assert (reply.cause, len(seen)) == ("unfit value", 1)
+
+
+def test_json_keeps_the_types_that_were_written_or_captured():
+    body = (
+        '{n: 2, f: -1.5, e: 1e-05, t: true, z: null, s: "2", zip: 01234, no: no, order: "{{order}}", in: "#{{order}}"}'
+    )
+    with app(lambda request: (200, {"id": 7})) as (url, seen):
+        journeys(url, f"steps: [{{path: /, capture: {{order: $.id}}}}, {{method: POST, path: /, body: {body}}}]")
+
+    typed = {"n": 2, "f": -1.5, "e": 1e-5, "t": True, "z": None, "order": 7}
+    assert json.loads(seen[1].body) == typed | {"s": "2", "zip": "01234", "no": "no", "in": "#7"}
+    assert seen[1].headers["Content-Type"] == "application/json"
+
+
+def test_the_body_of_a_single_request_stays_literal_behind_a_login():
+    with app(lambda request: (200, {"token": "t"})) as (url, seen):
+        journeys(
+            f"{url}/orders?a=1", LOGIN.replace("/login", f"'{url}/login'") + "requests: {method: POST, body: '{{id}}'}"
+        )
+
+    assert (seen[1].path, seen[1].body, seen[1].headers["Authorization"]) == ("/orders?a=1", "{{id}}", "Bearer t")
+
+
+def test_within_repeats_a_step_until_it_holds_and_no_longer():
+    answers = iter([(503, ""), (200, {"done": False}), (200, {"done": True})])
+    step = "steps: [{name: done, path: /, expect: {json: {$.done: true}}, within: %s}]"
+    with app(lambda request: next(answers)) as (url, seen):
+        [reply] = journeys(url, step % "1m")
+
+    assert (reply.ending, len(seen), [each.name for each in reply.steps]) == (Ending.OK, 3, ["done"])
+    assert "after 200ms, it answered 200" in error_of(lambda request: (200, {"done": False}), step % "200ms")
+
+
+def test_a_journey_ends_at_its_first_error_and_may_have_taken_effect_after_a_write():
+    steps = "steps: [{method: %s, path: /a}, {path: /missing}, {path: /c}]"
+    with app(lambda request: (404 if request.path == "/missing" else 200, "")) as (url, seen):
+        endings = [journeys(url, steps % method)[0].ending for method in ("GET", "POST")]
+
+    assert (endings, [each.path for each in seen]) == ([Ending.FAILED, Ending.UNKNOWN], ["/a", "/missing"] * 2)
+
+
+def test_what_came_back_has_no_secret_in_any_encoding(monkeypatch):
+    monkeypatch.setenv("VALUE", password := 'can"ary/ é&1')
+
+    def answer(request):
+        if request.path == "/login":
+            return 200, {"token": "canary2"}, {"Set-Cookie": "s=canary3"}
+        echoes = [password, quote(password, safe=""), b64encode(password.encode()).decode(), "canary2", "canary3"]
+        return 500, {"why": "broken", "echo": echoes, "order": "canary4", "api_key": "canary5", "x": "bad canary6"}
+
+    fields = LOGIN.replace("pw", "canary6") + "variables: {v: {env: VALUE}}\nsteps: [{path: /, capture: {o: $.order}}]"
+    error = error_of(answer, fields)
+
+    assert '"why": "broken"' in error
+    assert error.count("***") == 8, error
+    assert "ary" not in error
+
+
+def test_a_login_with_the_wrong_capture_shows_only_the_keys_of_its_answer():
+    error = error_of(lambda request: (200, {"access": "canary"}), LOGIN + "steps: [{path: /}]")
+
+    assert error == "it answered 200, with no $.token to capture: JSON with the keys access"
