@@ -35,7 +35,7 @@ $(CHAOS_TOOLKIT): | $(INSTALLED)
 
 $(LOCUST): | $(INSTALLED)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/locust
-	$(BIN)/uv pip install --quiet --compile-bytecode --python build/locust locust
+	$(BIN)/uv pip install --quiet --compile-bytecode --python build/locust locust==2.49.0
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

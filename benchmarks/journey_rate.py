@@ -82,7 +82,7 @@ def main() -> None:
         print(f"Locust, flat out: {', '.join(f'{rate:,.0f} a second with {user}' for user, rate in theirs.items())}")
         with scratch_namespace() as namespace:
             highest = 0.0
-            for rate in range(1000, 50_000, 1000):
+            for rate in (1000, *range(2000, 50_000, 500)):
                 answered, kept, cpu = cpu_of(partial(ours, namespace, rate))
                 print(
                     f"at {rate:,} a second: {answered / SECONDS:,.0f}, keptRate {kept}, {cpu / SECONDS:.0%} of the core"
@@ -90,8 +90,7 @@ def main() -> None:
                 if not kept or answered < 0.99 * rate * SECONDS:
                     break
                 highest = answered / SECONDS
-        print(
-            f"the highest that it kept: {', '.join(f'{highest / rate:.2f}x of {user}' for user, rate in theirs.items())}"
-        )
+        ratios = (f"{highest / rate:.2f}x of {user}" for user, rate in theirs.items())
+        print(f"the highest that it kept: {', '.join(ratios)}")
     finally:
         server.kill()

@@ -1,24 +1,27 @@
 """A short-lived pod from which load and probes leave, so that they can use the names of Services."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, Protocol
 
 from krkn_plugins.base import clock
 from krkn_plugins.base.tasks import Task, in_parallel
 from krkn_plugins.cluster.attachment import TAKES_INPUT
-from krkn_plugins.cluster.resources import POD_LOGS, Permission, may
+from krkn_plugins.cluster.resources import POD_LOGS, PODS, Permission, may
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.load.agent import Job, Listener, order_for
 from krkn_plugins.load.agent_manifest import CONTAINER, agent_container, grace_seconds_for, variable_for
 from krkn_plugins.load.own_pod import HEARTBEAT_SECONDS, POLL_SECONDS, PULL_ERRORS, OwnPod, own_pod_permissions
-from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.errors import Cancelled, ChaosError
 from krkn_plugins.model.image import lacking_clients
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.pod_state import state_of, with_advice
 from krkn_plugins.model.secret import Secret, secrets_in_the_cluster, without_secrets
 from krkn_plugins.runtime.secret_values import reveal
+
+_BRIEF_SECONDS = 30
 
 
 def agent_permissions(job: Json) -> set[Permission]:
@@ -84,6 +87,8 @@ class AgentPod:
 
     def remove(self, hurry: bool = False) -> str:
         """Returns once the pod has said all that it has to, and has gone. The answer is what was left behind."""
+        if self._follower and self._listener.has_heard and not hurry and self._job.seconds_to_finish > _BRIEF_SECONDS:
+            hurry = not self._has_finished(self._follower)
         leftover = self._pod.remove(at_once=hurry or not self._listener.has_heard)
         if self._follower:
             self._follower.wait(HEARTBEAT_SECONDS)
@@ -92,6 +97,14 @@ class AgentPod:
         if self._listener.has_heard and last_words and not self._listener.has_heard_the_end:
             self._context.recorder.warn(f"the pod {self.name} ended with: {last_words}")
         return leftover
+
+    def _has_finished(self, follower: Task[None]) -> bool:
+        """An undo would not wait for so long."""
+        context = self._context
+        with suppress(ChaosError, Cancelled):
+            context.api.delete(PODS, context.namespace, self.name, {})
+            return context.cancel.interruptible(partial(follower.wait, grace_seconds_for(self._job)))
+        return False
 
     def _follow(self) -> None:
         try:

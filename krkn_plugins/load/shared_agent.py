@@ -18,11 +18,12 @@ from krkn_plugins.faults.base.context import Context, Sharing
 from krkn_plugins.load.agent import HURRY, Job, Listener, Work, carry_out, order_for
 from krkn_plugins.load.agent_manifest import CONTAINER, grace_seconds_for
 from krkn_plugins.load.agent_pod import Agent, AgentPod, as_a_variable
-from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.errors import Cancelled, ChaosError
 from krkn_plugins.model.secret import Secret, secrets_in_the_cluster, with_secrets_in_place
 from krkn_plugins.runtime.secret_values import reveal
 
 _POLL_SECONDS = 0.02
+_PATIENCE_AFTER_A_SIGNAL_SECONDS = 15
 
 
 class _Request(BaseModel):
@@ -111,7 +112,7 @@ class SharedAgent:
         """What was left behind."""
         if self._input:
             self._input.close()
-        if self._pod and (leftover := self._pod.remove()):
+        if self._pod and (leftover := self._pod.remove(hurry=bool(self._jobs))):
             self._leftovers.append(leftover)
         self._pod = self._input = None
         return self._leftovers
@@ -179,7 +180,10 @@ class _Job:
     def remove(self, hurry: bool = False) -> str:
         with suppress(ChaosError):
             self._input.send(_Request(job=self._number, hurry=hurry).model_dump_json())
-        if not self._ended.wait(grace_seconds_for(self._job)):
+        deadline, cancel = clock.Deadline(grace_seconds_for(self._job)), self._context.cancel
+        with suppress(Cancelled):
+            cancel.interruptible(partial(self._ended.wait, deadline.remaining))
+        if not self._ended.wait(min(max(0, deadline.remaining), _PATIENCE_AFTER_A_SIGNAL_SECONDS)):
             # It must not go on sending.
             self._input.close()
             self.end("its pod did not answer")

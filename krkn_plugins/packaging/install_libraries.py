@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 # Python imports from the zip, so they all still work. No fault waits for them, but for the few models of krkn_lib
 # that each start loads: those take under 2 ms longer so, and unpacked it would add over 1 MB to the image.
 _RARELY_USED = """
-    dateutil docker idna junitparser krkn_lib kubernetes markdown_it oauthlib packaging prometheus_client
+    dateutil docker idna jsonpath junitparser krkn_lib kubernetes markdown_it oauthlib packaging prometheus_client
     prompt_toolkit pycparser pygments requests requests_oauthlib rich typer tzdata wcwidth websocket
 """
 _ONLY_FOR_DEVELOPERS = (".c", ".cc", ".h", ".pxd", ".pxi", ".pyi", ".pyx")

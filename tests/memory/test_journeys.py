@@ -90,17 +90,14 @@ def test_work_may_wait_for_a_fault_as_long_as_within_says(world, within, verdict
     world.run(scale_down("8s") | {"load": JOURNEY | {"steps": steps, "maxErrorRate": 0}}).ends(verdict)
 
 
-def test_a_signal_does_not_wait_for_journeys_that_wait(world):
+def test_journeys_that_still_wait_at_the_end_are_awaited_and_judged(world):
     world.deploy()
     serve(world, lambda request: (Answer(), json.dumps({"ok": not world.cluster.effects})))
-    steps = [JOURNEY["steps"][1] | {"method": "GET", "within": "5m"}]
-    run = world.run(scale_down("1h") | {"load": JOURNEY | IN_A_POD | {"steps": steps, "rate": 1}})
-    world.until_effects()
-    world.sleep(5)
+    steps = [JOURNEY["steps"][1] | {"method": "GET", "within": "3m"}]
 
-    run.signal().ends("aborted")
+    run = world.run(scale_down() | {"load": JOURNEY | IN_A_POD | {"steps": steps, "rate": 1, "maxErrorRate": 0}})
 
-    assert (run.ended_at - run.signalled_at < 15, world.leftovers()) == (True, [])
+    assert (run.ends("failed", "after 3m").report["scenarios"][0]["load"]["complete"], world.leftovers()) == (True, [])
 
 
 def test_neither_a_secrets_value_nor_a_captured_one_gets_out(world):

@@ -30,15 +30,17 @@ RunOnce = Callable[[Cancel], Ran]
 
 
 def name_of(command: Sequence[str]) -> str:
-    """Its program. Its arguments may hold secrets."""
+    """Its first program. Its arguments may hold secrets."""
     words = list(command)
+    more = ""
     if words[:2] == ["sh", "-c"] and words[2:]:
+        more = " ..." if re.search(r"[;|\n]|&&", words[2].strip()) else ""
         try:
             words = shlex.split(words[2], comments=True)
         except ValueError:
             words = []
     program = next((each for each in words if not re.match(r"\w+=", each)), "sh")
-    return printable(PurePosixPath(program).name[:60]) or "sh"
+    return printable(PurePosixPath(program).name[:60] or "sh") + more
 
 
 @dataclass
