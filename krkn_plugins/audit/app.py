@@ -129,6 +129,8 @@ class App:
     awaited: set[str] = field(default_factory=set)
     """The workloads under whose faults the load was seen to wait or fail."""
     optional: Sequence[str] = ()
+    most_steps: int = 1
+    """Of the journeys that it is to get."""
     busy_pods: list[str] = field(default_factory=list)
     """Those that were seen to be called, the busiest first."""
     unread: list[str] = field(default_factory=list)

@@ -107,6 +107,7 @@ class Audit(AuditSettings):
                 if name not in known:
                     raise InputError(f"namespace {view.namespace} has no {what} {name}; {suggestion(name, known)}")
         app.optional = self.optional
+        app.most_steps = max([1, *(len(each.steps) for each in self.loads)])
         return app
 
 

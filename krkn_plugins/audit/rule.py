@@ -15,12 +15,13 @@ from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component, seconds_to_fail
 from krkn_plugins.audit.outcome import Outcome
 from krkn_plugins.audit.spec_signs import words_of
-from krkn_plugins.audit.trial import LONGEST_HOLD, PROBE_SLACK_SECONDS, Trial, cut
+from krkn_plugins.audit.trial import LONGEST_HOLD, PATIENCE_SECONDS, PROBE_SLACK_SECONDS, Trial, cut
 from krkn_plugins.load.checks import Limits
 from krkn_plugins.model.errors import InputError, load_installed
 from krkn_plugins.model.objects import Json, Pod
 
 ENTRY_POINT_GROUP = "krkn_plugins.rules"
+_MOST_SLOW_STEPS = 3
 
 
 class NotTried(Exception):
@@ -181,8 +182,13 @@ class DependencyRule(Rule):
     def sign(self, component: Component, dependency: Dependency) -> str | None:
         return None
 
-    def cut_until_it_fails(self, suspicion: Suspicion, probe: str) -> Trial:
+    def cut(self, suspicion: Suspicion) -> Trial:
+        """A journey's step may hang only after earlier ones have run out of their own time."""
         trial = cut(*self.parts(suspicion))
+        return replace(trial, hold=max(trial.hold, min(self.app.most_steps, _MOST_SLOW_STEPS) * PATIENCE_SECONDS))
+
+    def cut_until_it_fails(self, suspicion: Suspicion, probe: str) -> Trial:
+        trial = self.cut(suspicion)
         if seconds_to_fail(suspicion.component.container[probe]) > trial.hold:
             raise NotTried(f"its probe takes over {LONGEST_HOLD}s to fail")
         return trial

@@ -4,7 +4,13 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from krkn_plugins.load.journey.templates import Template, json_value, parsed_json, with_credentials_as_variables
+from krkn_plugins.load.journey.templates import (
+    Template,
+    is_a_reference,
+    json_value,
+    parsed_json,
+    with_credentials_as_variables,
+)
 from krkn_plugins.model.masking import names_a_credential
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.secret import Secret, is_marked
@@ -37,9 +43,7 @@ class SavedLoad:
 
     def _of_a_secret(self, secret: Secret, path: FieldPath) -> Any:
         is_text, name = secret.source == "text", str(path[-1])
-        may_be_one = (
-            name == "url" or names_a_credential(name) or (name == "body" and names_a_credential(secret.content))
-        )
+        may_be_one = name == "url" or _is_secret(name) or (name == "body" and names_a_credential(secret.content))
         # An image has put each value in a variable that only it sets.
         if secret.is_the_runs_own or (is_text and may_be_one):
             return self._from_the_environment(path)
@@ -47,10 +51,10 @@ class SavedLoad:
 
     def _of_a_template(self, text: str, path: FieldPath) -> Any:
         if path[-2:-1] in (("headers",), ("form",)):
-            return self._from_the_environment(path) if names_a_credential(str(path[-1])) and "{{" not in text else text
+            return self._from_the_environment(path) if _is_secret(str(path[-1])) and "{{" not in text else text
         if path[-1] == "body":
             with suppress(ValueError):
-                if isinstance(data := json_value(parsed_json(text)), dict | list):
+                if isinstance(data := json_value(parsed_json(text)), dict | list) and not is_a_reference(data):
                     return with_credentials_as_variables(data, self._moved)[0]
         names = re.findall(r"([\w-]+)[\"']?[=:>] ?[\"']?(?!\{\{)[^\s\"']", text)
         if any(map(names_a_credential, names)) or re.match(r"\w+://[^/]*@", text):
@@ -62,3 +66,8 @@ class SavedLoad:
         variable = "AUDIT_" + re.sub("[^A-Z0-9]+", "_", "_".join(parts).upper())
         self.to_set[variable] = f"the load's {'.'.join(map(str, path))}"
         return {"env": variable}
+
+
+def _is_secret(name: str) -> bool:
+    """By the name of a variable, a header or a form's field."""
+    return names_a_credential(name) or name.lower().endswith("key")

@@ -15,18 +15,11 @@ from krkn_plugins.audit.verdict import Finding
 from krkn_plugins.middleware.load import Load
 from krkn_plugins.model.image import AUDIT_KIND
 from krkn_plugins.model.objects import Json
-from krkn_plugins.model.spec import Unquoted
+from krkn_plugins.model.yaml_text import Dumper
 
 _URL_VARIABLE = "AUDIT_URL"
 _KEPT_SETTINGS = ("optional", "allowOutage", "allowDataLoss", "minAvailable", "rate", "ignore")
 _LOWEST_RATE = 4
-
-
-class _Dumper(yaml.SafeDumper):
-    """It also quotes text such as 1e5, which a journey's JSON would take for a number."""
-
-
-_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", Unquoted.SHAPE, None)
 
 
 def save(finding: Finding, app: App, settings: AuditSettings) -> Path:
@@ -36,7 +29,7 @@ def save(finding: Finding, app: App, settings: AuditSettings) -> Path:
     flags = "--repository" + ", and with the audit's --check" * ("needsCheck" in found["scenario"])
     text = f"# Fails while {weakness}. Run it with {flags}.\n"
     text += "".join(f"# Set {variable} to {what}.\n" for variable, what in to_set.items())
-    text += yaml.dump(found, Dumper=_Dumper, sort_keys=False)
+    text += yaml.dump(found, Dumper=Dumper, sort_keys=False)
     name = found["metadata"]["name"]
     path, numbers = Path(str(settings.save), f"{name}.yaml"), count(2)
     while path.exists() and path.read_bytes() != text.encode():
@@ -83,11 +76,13 @@ def saved_document(finding: Finding, app: App, settings: AuditSettings) -> tuple
 
 
 def _is_judged_alike(entry: Entry, limits: Json, settings: AuditSettings) -> bool:
-    """By these limits and by the rule. A load that waits on purpose is slow and silent though nothing hangs."""
+    """By these limits and by the rule. A journey can be slow and silent though nothing hangs."""
     if not (load := entry.load):
         return True
     only_counts_errors = limits.keys() <= {"maxErrorRate"}
-    return not load.command and (only_counts_errors or (not load.waits and settings.rate_of(load) >= _LOWEST_RATE))
+    return not load.command and (
+        only_counts_errors or (not load.waits and len(load.steps) < 2 and settings.rate_of(load) >= _LOWEST_RATE)
+    )
 
 
 def _limits_of(finding: Finding) -> Json | None:

@@ -115,10 +115,9 @@ class AuditSettings(Kind):
 
     def rate_of(self, load: Load) -> float:
         """Its own, if it has one. A journey's default is lower than a GET's."""
-        has_own = load.model_fields_set & {"rate", "vus"} or "interval" in load.requests.model_fields_set
-        is_gentle = load.steps or not load.requests.method.only_reads
-        if has_own:
+        if load.command or load.rate or "interval" in load.requests.model_fields_set:
             return load.total_rate
+        is_gentle = load.steps or load.writing_methods
         return _GENTLE_RATE if is_gentle and "rate" not in self.model_fields_set else self.rate
 
     @model_validator(mode="after")

@@ -14,24 +14,12 @@ from krkn_plugins.documents.graph_plan import is_graph_plan
 from krkn_plugins.documents.reader import RawDocument, read_paths
 from krkn_plugins.documents.stored import without_cluster
 from krkn_plugins.model.image import EXPERIMENT_KIND
-from krkn_plugins.model.spec import Blank, Unquoted
 from krkn_plugins.model.words import folded, printable
+from krkn_plugins.model.yaml_text import Dumper
 
 _ANY_NAMESPACE = "any"
 # The rest of `metadata` is Kubernetes's own.
 _KEPT = ("name", "namespace", "namespaces", "namespacePattern", "standalone", "kubeconfig", "labels", "annotations")
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, indentless=False)
-
-
-_Dumper.add_representer(Blank, lambda dumper, given: dumper.represent_scalar("tag:yaml.org,2002:null", str(given)))
-_Dumper.add_representer(Unquoted, lambda dumper, given: dumper.represent_str(str(given)))
 
 
 @click.command(params=[PATHS, *flags([SCOPE])])
@@ -72,5 +60,5 @@ def _holds_until_the_end(experiment: RawDocument) -> bool:
 def _as_text(found: Translated) -> str:
     comments = "".join(f"# {printable(each.partition(': ')[2])}\n" for each in found.notes)
     return comments + yaml.dump(
-        found.document.data, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110
+        found.document.data, Dumper=Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110
     )

@@ -1,6 +1,7 @@
 """The fields of a `load` block."""
 
 import math
+import re
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
@@ -121,12 +122,21 @@ class LoadSpec(Tls):
     steps: Annotated[tuple[Step, ...], NeverBlank] = Field(
         (), min_length=1, max_length=MOST_STEPS, description="One operation is then all of these in a row."
     )
+    keep_going: bool = Field(False, description="After a server's error, go on with the steps that do not need it.")
     image: Reference | None = Field(None, description="In place of url: the image in which the command runs.")
     command: _Command = Field((), min_length=1, description="A program and its arguments, or a line for sh.")
 
     @property
     def is_a_journey(self) -> bool:
         return bool(self.steps or self.login or self.headers)
+
+    @property
+    def writing_methods(self) -> list[str]:
+        """Those that may change the app's data. Nothing says whether a gRPC method does."""
+        if not self.given_url.is_in_the_cluster and re.match(r"grpcs?://[^/]+/[^/]+/\w", self.shown_url):
+            return ["gRPC"]
+        methods = [each.method for each in self.steps] or [self.requests.method]
+        return sorted({each for each in methods if not each.only_reads})
 
     @property
     def noun(self) -> str:

@@ -5,7 +5,7 @@ import json
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from krkn_plugins.model.words import without_escapes
 
@@ -28,13 +28,18 @@ def masked(text: str, secrets: Iterable[str]) -> str:
 
 
 def names_a_credential(name: str) -> bool:
-    return bool(re.search(rf"{_CREDENTIAL}|\bpass\b", name, re.IGNORECASE))
+    return bool(re.search(rf"{_CREDENTIAL}|(?<![a-z])(pass|pw|pin|auth)(?![a-z])", name, re.IGNORECASE))
 
 
 def safe_lines(text: str, secrets: Iterable[str]) -> list[str]:
     """Without these secrets in any usual encoding, and without whatever looks like another one."""
     known = set(secrets) - {""}
-    text = masked(text, (form for each in known if len(each) >= _SHORTEST_PART for form in _encodings_of(each)))
+    forms = {form for each in known if len(each) >= _SHORTEST_PART for form in _encodings_of(each)}
+    text = masked(text, forms)
+    # An app may have escaped only some of a secret's characters.
+    for decode in (unquote, unquote_plus, html.unescape):
+        if (hidden := masked(decoded := decode(text), forms)) != decoded:
+            text = hidden
     for short in (each for each in known if len(each) < _SHORTEST_PART and each.strip()):
         text = re.sub(rf"(?<![\w.]){re.escape(short)}(?!\w)", _MASK, text)
     text = _LONG_WORD.sub(lambda found: _MASK if re.search("[0-9]", found[0]) else found[0], text)

@@ -36,6 +36,8 @@ class Slice(NamedTuple):
     p99: float | None
     slowest_request: float = 0
     """Of the single requests of its journeys."""
+    steps: tuple[str, ...] = ()
+    """Those that its journeys got to."""
 
     def as_json(self) -> shape.RequestSlice:
         return shape.RequestSlice(
@@ -139,7 +141,9 @@ class ScenarioRecord:
                 for name, step in (steps or {}).items():
                     load.steps[name][stage].add(step.traffic)
                 p99 = part.percentile(0.99)
-                self._keep(self.slices, Slice(event.at, seconds, part.requests, part.errors, p99, slowest))
+                self._keep(
+                    self.slices, Slice(event.at, seconds, part.requests, part.errors, p99, slowest, tuple(steps or ()))
+                )
             case events.Outage(seconds):
                 self._keep(self.outages, (event.at, seconds))
             case events.LoadEnded(kept_rate=kept_rate, complete=complete, suffered=suffered):

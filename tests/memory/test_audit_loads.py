@@ -114,6 +114,55 @@ def test_a_journey_with_no_within_clears_no_worker(world, journey):
     assert findings(run, "not-tried") == {("no-reconnect", "worker")}
 
 
+@pytest.mark.parametrize(
+    ("first", "patience", "status"), [("GET", 99, "proved"), ("GET", 6, "not-reproduced"), ("POST", 99, "not-tried")]
+)
+def test_a_step_that_fails_in_time_does_not_clear_a_later_one(world, journey, first, patience, status):
+    shop = Shop(world, Server("api", 1, (Call("db", timeout=999),)), Server("db"))
+
+    def answer(url):
+        found, deadline = shop.get("http://api:8080/"), 6 if url.endswith("browse") else patience
+        return found if found.seconds < deadline else Answer(504, deadline)
+
+    world.sender.script = answer
+    steps = f"url: http://api:8080\nsteps: [{{method: {first}, path: /browse}}, {{method: POST, path: /checkout}}]"
+
+    run = audit(world, *journey(steps), "--rules", "no-timeout", "--allow-outage").wait()
+
+    assert findings(run, status) == {("no-timeout", "api")}
+
+
+def test_a_command_that_waits_neither_proves_nor_clears_a_missing_timeout(world):
+    shop = Shop(world, Server("api", 1, (Call("db", timeout=2),)), Server("db"))
+
+    def tries_until_it_works(words, timeout, abandon):
+        while (answer := shop.get("http://api:8080/")).status != 200:
+            clock.sleep(answer.seconds)
+        return Ran(0, "")
+
+    with patch.object(here, "run_here", tries_until_it_works):
+        run = audit(world, "--check", "./smoke", "--rules", "no-timeout", "--allow-outage").ends("inconclusive")
+
+    assert findings(run, "not-tried") == {("no-timeout", "api")}
+
+
+@pytest.mark.parametrize(
+    ("load", "flags", "rate"),
+    [
+        ("{url: 'http://api', vus: 200, steps: [{method: POST, path: /}]}", ["--rate", 20], 20),
+        ("{url: 'http://api', vus: 200, steps: [{method: POST, path: /}]}", [], 10),
+        ("{url: 'http://api', rate: 3, requests: {method: POST}}", ["--rate", 20], 3),
+        ("{url: 'grpc://api:1/shop.Orders/Create'}", [], 10),
+    ],
+)
+def test_a_write_goes_at_the_rate_that_was_given_or_else_gently(world, load, flags, rate):
+    Orders(world)
+
+    run = CommandLine(world, "audit", "-n", "shop", "--prove", "--load", load, *flags, typed="n\n").wait()
+
+    assert (f"up to {rate} times a second" in run.plan[0], "may change the app's data" in run.plan[1]) == (True, True)
+
+
 def test_a_load_that_is_too_slow_to_tell_clears_nothing(world, journey):
     Orders(world)
 
@@ -127,10 +176,12 @@ def test_the_plan_names_each_request_and_nothing_is_sent_unless_it_is_agreed(wor
 
     run = audit(world, *journey(f"load:{(JOURNEY % '10s').replace(chr(10), chr(10) + '  ')}"), typed="n\n").wait()
 
-    assert run.plan[:3] == [
+    assert run.plan[:4] == [
         "Send the journey at http://api:8080 up to 10 times a second from a pod of its own: POST /orders, "
         "GET /orders/{{order}} (repeated for up to 10s).",
         "Log each of 10 users in before each trial, and again after a 401: POST /login.",
+        "Where requests may hang and a step gets a server's error or no answer, go on with the steps that need nothing "
+        "from it, but with no write after one that failed.",
         "Its POST requests may change the app's data, and the audit does not undo that.",
     ]
     assert (run.exit_status, shop.methods) == (2, set())
@@ -201,7 +252,7 @@ def test_a_grpc_server_is_found_and_its_health_check_alone_clears_nothing(world,
 
 @pytest.mark.parametrize(
     ("call", "proved"),
-    [(Call("db"), set()), (Call("db", reconnects=False), {"no-reconnect"}), (Call("db", timeout=99), {"no-timeout"})],
+    [(Call("db"), set()), (Call("db", reconnects=False), {"no-reconnect"})],
 )
 def test_a_check_is_the_audits_load_and_its_proof_needs_it_again(world, tmp_path, call, proved):
     shop = Shop(world, Server("api", 1, (call,)), Server("db"))

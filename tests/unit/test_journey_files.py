@@ -6,6 +6,8 @@ import pytest
 import yaml
 
 from krkn_plugins.audit.saved_loads import SavedLoad
+from krkn_plugins.cli.converting import converted
+from krkn_plugins.documents.reader import read_bytes
 from krkn_plugins.load.spec import LoadSpec
 from krkn_plugins.model.secret import without_secrets
 from krkn_plugins.runtime.secret_values import reveal
@@ -46,6 +48,7 @@ def load_of(*lines):
         ("path: /, method: PUT, body: {a: 1}, form: {a: 1}", "form: give only one"),
         ("""path: /, method: PUT, body: '{"a": {{order}}}'""", "body: is not JSON"),
         (f"path: /, method: PUT, body: {{password: {SECRET}}}", "put that under `variables`"),
+        ("path: /, method: PUT, body: {password: {file: pw}}", "put that under `variables`"),
         ("path: /, method: PUT, body: {a: 1e999}", "too large a number"),
         (f"path: /, headers: {{A: {SECRET}}}", "headers.A: needs `from: cluster`"),
         ("path: /, within: 1h", "within: is longer than the limit of 5m"),
@@ -113,6 +116,12 @@ def test_only_written_text_has_variables_after_it_has_gone_through_a_pods_enviro
     assert [each.is_literal for each in LoadSpec.model_validate(data).headers.values()] == [False, True]
 
 
+def test_convert_keeps_the_types_of_a_journeys_json():
+    text = with_load("url: http://web", "steps: [{method: PUT, path: /, body: [1, true, '2', 1e5, '1e5', null]}]")
+
+    assert only(converted(read_bytes(text.encode(), "file.yaml"), None)).middlewares == only(text).middlewares
+
+
 def test_a_saved_load_is_the_one_that_was_given():
     given = only(KILLING + (ROOT / "lab/shop/journey.yaml").read_text()).middlewares[0]
 
@@ -127,10 +136,10 @@ def test_a_saved_load_is_the_one_that_was_given():
 def test_a_saved_load_has_no_credential_that_was_written_out():
     load = load_of(
         "url: http://user:canary@web",
-        "variables: {user: chaos, password: canary}",
+        "variables: {user: chaos, pw: canary}",
         "headers: {Accept: text/html, X-Api-Key: canary}",
         "steps:",
-        "  - {method: POST, path: '/a?token=canary', body: {login: {password: canary}, n: 1}}",
+        "  - {method: POST, path: '/a?token=canary', body: {login: {password: canary}, max_tokens: 1}}",
         "  - {method: POST, path: '/a?token={{user}}', form: {user: a, password: canary}}",
         "  - {method: POST, path: /, body: <password>canary</password>, contentType: text/xml}",
     )

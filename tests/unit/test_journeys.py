@@ -127,12 +127,13 @@ def test_a_login_that_never_works_is_not_tried_until_the_account_is_locked(login
     assert sum(each.path == "/login" for each in seen) <= most_logins
 
 
-def test_a_login_that_fails_with_a_503_is_tried_again():
-    statuses = iter([503, 200, 200])
+@pytest.mark.parametrize("status", [503, 404])
+def test_a_login_that_fails_as_the_app_starts_is_tried_again(status):
+    statuses = iter([status, 200, 200])
     with app(lambda request: (next(statuses), {"token": "t"})) as (url, _):
         replies = journeys(url, LOGIN + "steps: [{path: /me}]", users=[0, 0])
 
-    assert [each.cause for each in replies] == ["503", ""]
+    assert [each.cause for each in replies] == [str(status), ""]
 
 
 def test_each_user_keeps_its_own_cookies_through_a_form_and_a_redirect():
@@ -170,6 +171,63 @@ def test_a_redirect_to_the_login_page_is_no_success():
     assert "after a redirect to the login page" in error
 
 
+def test_a_login_that_is_sent_back_to_a_usual_login_page_has_failed():
+    def answer(request):
+        return (200, "please log in") if request.method == "GET" else (302, "", {"Location": "/users/sign_in"})
+
+    fields = "login: [{method: POST, path: /session}]\nsteps: [{method: POST, path: /orders, expect: {status: 200}}]"
+    with app(answer) as (url, seen):
+        replies = journeys(url, fields, users=range(5))
+
+    assert ({each.cause for each in replies}, [each.path for each in seen]) == ({"401"}, ["/session", "/users/sign_in"])
+
+
+@pytest.mark.parametrize(("target", "cause"), [("/home", ""), ("/login", "401"), ("/denied", "401")])
+def test_a_write_that_is_answered_with_a_redirect_is_never_sent_again(target, cause):
+    def answer(request):
+        return {"/orders": (303, "", {"Location": target}), "/denied": (401, "")}.get(request.path, (200, ""))
+
+    with app(answer) as (url, seen):
+        [reply] = journeys(
+            url, "login: [{method: POST, path: /login}, {path: /home}]\nsteps: [{method: POST, path: /orders}]"
+        )
+
+    assert (reply.cause, sum(each.path == "/orders" for each in seen)) == (cause, 1)
+
+
+@pytest.mark.parametrize(
+    ("first", "status", "sent"),
+    [("GET", 503, ["/a", "/read", "/write"]), ("POST", 503, ["/a", "/read"]), ("GET", 403, ["/a"])],
+)
+def test_keep_going_sends_only_what_does_not_need_the_step_that_failed(first, status, sent):
+    later = '{path: "/needs/{{x}}"}, {path: /waits, within: 1s}, {path: /read}, {method: POST, path: /write}'
+    with app(lambda request: (status if request.path == "/a" else 200, "")) as (url, seen):
+        [reply] = journeys(
+            url, f"keepGoing: true\nsteps: [{{method: {first}, path: /a, capture: {{x: $.x}}}}, {later}]"
+        )
+
+    assert (reply.cause, [each.path for each in seen]) == (str(status), sent)
+
+
+@pytest.mark.parametrize("value", ["canary#pw!", "canary/b+c=d", "canary@ss w", "canary&copy2024"])
+@pytest.mark.parametrize("path", ["/a/{{v}}", "/a?x={{v}}"])
+def test_a_value_that_comes_back_in_a_url_is_masked(value, path):
+    fields = f"variables: {{v: '{value}'}}\nsteps: [{{path: '{path}'}}]"
+
+    assert "canary" not in error_of(lambda request: (404, f"Cannot GET {request.path} with {value}"), fields)
+
+
+def test_an_earlier_token_and_the_parts_of_a_captured_object_are_masked():
+    tokens = count()
+
+    def answer(request):
+        if request.path == "/login":
+            return 200, {"token": f"canary{next(tokens)}"}
+        return (200, {"a": {"b": ["canaryx"]}}) if request.path == "/a" else (401, "not canary0, nor canaryx")
+
+    assert "canary" not in error_of(answer, LOGIN + "steps: [{path: /a, capture: {a: $.a}}, {path: /b}]")
+
+
 @pytest.mark.parametrize(
     ("answer", "step", "said"),
     [
@@ -186,6 +244,7 @@ def test_a_redirect_to_the_login_page_is_no_success():
         ("sold out", "expect: {contains: thank you}", "without the expected text: sold out"),
         ("fine", "expect: {status: 201}", "answered 200, not 201: fine"),
         ({"error": "sold out"}, "capture: {order: $.id}", 'with no $.id to capture: {"error": "sold out"}'),
+        ({"a": []}, "capture: {a: '$.a[0:{{id}}]'}", "cannot be applied to it"),
         ({"id": None}, "capture: {order: $.id}", "with no $.id to capture"),
         ({}, "capture: {next: {header: Location}}", "with no header Location to capture"),
         ("x" * LARGEST_ANSWER + "y", "expect: {contains: x}", "more than the limit of 4 MiB"),
@@ -217,7 +276,7 @@ variables: {v: {env: VALUE}}
 steps:
   - {method: POST, path: "/a/{{v}}/b?q={{ v }}&r=1", body: {one: "{{v}}", in: ["x{{v}}"], "{{v}}": 1}}
   - {method: POST, path: /, form: {one: "{{v}}", two: {env: VALUE}}}
-  - {method: POST, path: /, body: '{"one": "{{v}}"}', headers: {X-One: "{{v}}"}}
+  - {method: POST, path: /, body: '{"one": "{{v}}"}', contentType: text/plain, headers: {X-One: "{{v}}"}}
   - {method: POST, path: /, body: "<one a='{{v}}'>{{v}}</one>", contentType: text/xml}
   - {method: POST, path: /, body: {one: "{{v}}"}, contentType: application/x-www-form-urlencoded}
   - {path: /, expect: {contains: "found", json: {"$[?@.v == '{{v}}'].n": found, "$[?@.v == {{v}}].v": "{{v}}"}}}
@@ -244,6 +303,7 @@ steps:
     [
         ("..", 'method: DELETE, path: "/orders/{{v}}/x"'),
         ("a\r\nX-Admin: 1", 'path: /x, headers: {X-One: "{{v}}"}'),
+        ("a; admin=1", 'path: /x, headers: {Cookie: "a={{v}}"}'),
         ("http://127.0.0.1:1/", 'path: "{{v}}"'),
         ("//127.0.0.1:1/", 'path: "{{v}}"'),
     ],
@@ -265,6 +325,14 @@ def test_json_keeps_the_types_that_were_written_or_captured():
     typed = {"n": 2, "f": -1.5, "e": 1e-5, "t": True, "z": None, "order": 7}
     assert json.loads(seen[1].body) == typed | {"s": "2", "zip": "01234", "no": "no", "in": "#7"}
     assert seen[1].headers["Content-Type"] == "application/json"
+
+
+def test_a_body_from_a_file_is_sent_as_it_stands(tmp_path):
+    (tmp_path / "order.json").write_text('{"a": "{{id}}"}')
+    with app(lambda request: (200, "")) as (url, seen):
+        journeys(url, f"steps: [{{method: POST, path: /, body: {{file: {tmp_path / 'order.json'}}}}}]")
+
+    assert seen[0].body == '{"a": "{{id}}"}'
 
 
 def test_the_body_of_a_single_request_stays_literal_behind_a_login():

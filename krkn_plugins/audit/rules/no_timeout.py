@@ -1,5 +1,4 @@
 import math
-from collections.abc import Iterator
 
 from krkn_plugins.audit.public import (
     PATIENCE_SECONDS,
@@ -12,8 +11,9 @@ from krkn_plugins.audit.public import (
     Outcome,
     Suspicion,
     Trial,
-    cut,
 )
+from krkn_plugins.load.journey.requests import names_of
+from krkn_plugins.middleware.load import Load
 from krkn_plugins.model.values import Duration
 from krkn_plugins.report.scenario_record import Slice
 
@@ -32,7 +32,7 @@ class NoTimeout(DependencyRule):
         return bool(component.services)
 
     def trial(self, suspicion: Suspicion) -> Trial:
-        return cut(*self.parts(suspicion))
+        return self.cut(suspicion)
 
     def is_certain(self, suspicion: Suspicion, trial: Trial, outcome: Outcome) -> bool:
         is_proved = _have_hung(outcome) and outcome.failures()
@@ -41,39 +41,51 @@ class NoTimeout(DependencyRule):
         return outcome.known_seconds >= wait or bool(is_proved) or _ends_too_soon(suspicion, outcome)
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
-        restarted_at = outcome.victims[0].restarted_at or math.inf
+        if outcome.noun == "runs":
+            if outcome.longest_delay >= (1 if outcome.failures() else PATIENCE_SECONDS - 1):
+                raise NotTried("a command does not show whether one request made it wait; give --load or --url")
+            return None
+        loads = [each.load for each in self.trial(suspicion).entries_in(self.app) if each.load]
+        restarted_at, waits = outcome.victims[0].restarted_at or math.inf, max([0, *(each.waits for each in loads)])
         # A restart is seen a while after the container's end.
-        if _ends_too_soon(suspicion, outcome) and _waited_until(outcome, min(outcome.end, restarted_at - 2)):
+        if _ends_too_soon(suspicion, outcome) and _waited_until(outcome, min(outcome.end, restarted_at - 2), waits):
             why = "its container was restarted before a call could run out of time"
             cause = "as when a liveness probe needs the dependency, or finds every worker waiting for it"
             raise NotTried(f"{why}, {cause}; give its calls a deadline that is shorter than the probe's patience")
-        if _have_hung(outcome) and (failures := outcome.failures()):
-            return f"with {suspicion.callee} silent, requests hung for {PATIENCE_SECONDS}s and more, and {failures}"
-        if outcome.noun != "requests" and _have_hung(outcome):
-            return f"with {suspicion.callee} silent, the load hung for {PATIENCE_SECONDS}s and more"
-        if outcome.noun == "runs" and outcome.failures() and outcome.longest_delay >= 1:
-            raise NotTried("the command failed after a wait, and may have given up before the app did; give a journey")
-        if not outcome.was_cut_short and _waited_until(outcome, outcome.end):
+        if _have_hung(outcome):
+            hung = f"with {suspicion.callee} silent, requests hung for {PATIENCE_SECONDS}s and more"
+            if (failures := outcome.failures()) or outcome.noun == "journeys":
+                return f"{hung}, and {failures}" if failures else hung
+        if not outcome.was_cut_short and _waited_until(outcome, outcome.end, waits):
             raise NotTried("requests were still waiting when its fault was lifted; run the audit again")
+        if unsent := [name for each in loads for name in _writes_left_out(each, outcome)]:
+            raise NotTried(
+                f"the journeys failed before the step {unsent[0]}; audit it with a journey that starts there"
+            )
         return None
 
     def fix(self, suspicion: Suspicion) -> Fix:
         return Fix(f"Give its calls to {suspicion.callee} a deadline that is shorter than its own callers'.")
 
 
-def _first_requests(outcome: Outcome) -> Iterator[tuple[Slice, float]]:
-    """Each slice with the seconds that its slowest single request took, as far as that is known."""
-    for each in outcome.under_way(outcome.start, outcome.start + _FIRST_SECONDS):
-        usual = outcome.usual_answer_seconds if outcome.noun == "runs" else 0
-        yield each, each.slowest_request or (each.p99 or 0) - usual
+def _first(outcome: Outcome) -> list[Slice]:
+    return outcome.under_way(outcome.start, outcome.start + _FIRST_SECONDS)
 
 
 def _have_hung(outcome: Outcome) -> bool:
-    """A step that is repeated may succeed after one of its requests has hung, and so may a command."""
-    may_hide_it = outcome.noun != "requests"
-    return any(
-        seconds >= PATIENCE_SECONDS and (each.errors or may_hide_it) for each, seconds in _first_requests(outcome)
-    )
+    if outcome.noun == "requests":
+        return any(
+            (each.slowest_request or each.p99 or 0) >= PATIENCE_SECONDS and each.errors for each in _first(outcome)
+        )
+    # A step that is repeated may succeed after one of its requests has hung.
+    return any(each.slowest_request >= PATIENCE_SECONDS for each in _first(outcome))
+
+
+def _writes_left_out(load: Load, outcome: Outcome) -> list[str]:
+    sent = {name for each in _first(outcome) if each.at >= outcome.start for name in each.steps}
+    names = names_of([*load.login, *load.steps])[len(load.login) :]
+    writes = (name for name, step in zip(names, load.steps, strict=True) if not step.method.only_reads)
+    return [name for name in writes if sent and name not in sent]
 
 
 def _ends_too_soon(suspicion: Suspicion, outcome: Outcome) -> bool:
@@ -82,5 +94,7 @@ def _ends_too_soon(suspicion: Suspicion, outcome: Outcome) -> bool:
     return min(outcome.victims[0].restarted_at or math.inf, latest_end) < outcome.start + PATIENCE_SECONDS + 1
 
 
-def _waited_until(outcome: Outcome, moment: float) -> bool:
-    return any(each.at + seconds > max(moment, each.at + each.seconds) for each, seconds in _first_requests(outcome))
+def _waited_until(outcome: Outcome, moment: float, waits: float) -> bool:
+    """`waits` is for how long a journey may wait on purpose."""
+    ends = ((each, each.at + max(each.slowest_request, (each.p99 or 0) - waits)) for each in _first(outcome))
+    return any(end > max(moment, each.at + each.seconds) for each, end in ends)

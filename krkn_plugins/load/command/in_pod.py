@@ -28,9 +28,9 @@ done
 """
 # The run does not know what the kubelet gave, so those values are masked here. $0 has the names of their variables.
 _MASKING = r"""
-set -f
-values=$(for name in $0; do eval "printf '%s\n' \"\$$name\""; done)
 { ("$@") 2>&1; printf '\n%s\n' "$KRKN_PLUGINS_PROBE $?"; } | {
+  values=$(for krkn_name in $0; do eval "printf '%s\n' \"\$$krkn_name\""; done)
+  set -f
   IFS='
 '
   while IFS= read -r line; do

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
-from html import unescape
 from typing import Any
 
 from krkn_plugins.load.client import Ending, Reply
 from krkn_plugins.load.http_connections import Answer
 from krkn_plugins.load.journey.json_paths import find_all
+from krkn_plugins.load.journey.secrets import texts_in
 from krkn_plugins.load.journey.spec import Capture, Step
 from krkn_plugins.load.journey.templates import Values, filled, filled_json, parsed_json
 from krkn_plugins.load.statuses import statuses_in
@@ -18,7 +18,7 @@ from krkn_plugins.model.patterns import first_match
 from krkn_plugins.model.words import some
 
 LARGEST_ANSWER = 4 * 2**20
-WRONG_CONTENT = "wrong content"
+WRONG_CONTENT, WRONG_STATUS = "wrong content", "wrong status"
 _MASKED_START, _SHOWN_START = 2**14, 200
 
 
@@ -43,12 +43,12 @@ class Reading:
             if answer.reply.ending is not Ending.OK:
                 raise Unexpected(answer.reply)
         elif answer.status not in statuses_in(expect.status):
-            reply = answer.reply if answer.reply.cause else Reply(Ending.UNKNOWN, answer.reply.status, "wrong status")
+            reply = answer.reply if answer.reply.cause else Reply(Ending.UNKNOWN, answer.reply.status, WRONG_STATUS)
             raise Unexpected(reply, f"not {expect.status}")
         if expect.contains and filled(expect.contains, self._values) not in self._text:
             raise self._wrong("without the expected text")
         for path, value in expect.json_values.items():
-            if not (found := find_all(path, self._json, self._values)):
+            if not (found := self._find_all(path)):
                 raise self._wrong(f"with no {path}")
             expected = filled_json(value, self._values)
             if not all(_are_equal(each, expected) for each in found):
@@ -70,8 +70,7 @@ class Reading:
         known = [*secrets]
         for capture in self._step.capture.values():
             with suppress(Unexpected):
-                found = self._find(capture, cookies)
-                known += [] if found is None else [found if isinstance(found, str) else json.dumps(found)]
+                known += texts_in(self._find(capture, cookies))
         said = answer.reply.cause if answer.status < 400 and not error.why else str(answer.status)
         # What a login gives may be a secret under any name.
         body = self._outline() if is_a_login and answer.status < 400 else self._start_of_the_body(known)
@@ -79,11 +78,9 @@ class Reading:
 
     def _start_of_the_body(self, secrets: Iterable[str]) -> str:
         text = self.answer.body[:_MASKED_START].decode(errors="replace")
-        try:
+        with suppress(ValueError):
             # Each library escapes in its own way.
             text = json.dumps(parsed_json(text), ensure_ascii=False)
-        except ValueError:
-            text = unescape(text)
         text = " ".join(" ".join(safe_lines(text, secrets)).split())
         return text[:_SHOWN_START] + "..." * (len(text) > _SHOWN_START)
 
@@ -95,10 +92,16 @@ class Reading:
 
     def _find(self, capture: Capture, cookies: Mapping[str, str]) -> Any:
         if capture.json_path:
-            return next(iter(find_all(capture.json_path, self._json, self._values)), None)
+            return next(iter(self._find_all(capture.json_path)), None)
         if capture.pattern:
             return first_match(self._text, capture.pattern)
         return self.answer.headers.get(capture.header) if capture.header else cookies.get(str(capture.cookie))
+
+    def _find_all(self, path: str) -> list[Any]:
+        try:
+            return find_all(path, self._json, self._values)
+        except ValueError:
+            raise self._wrong(f"but {path} cannot be applied to it") from None
 
     @cached_property
     def _text(self) -> str:

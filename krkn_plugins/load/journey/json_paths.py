@@ -18,10 +18,13 @@ _STRING_OR_VARIABLE = re.compile(rf"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|{PLACE
 
 
 def find_all(path: str, document: Any, values: Values) -> list[Any]:
-    if "{{" in path:
-        path = _filled(path, values)
-    # The library would parse a string again.
-    return list(_compiled(path).findall(json.dumps(document) if isinstance(document, str) else document))
+    """Raises ValueError, as for a value that does not fit its place in the path."""
+    try:
+        compiled = _compiled(_filled(path, values) if "{{" in path else path)
+        # The library would parse a string again.
+        return list(compiled.findall(json.dumps(document) if isinstance(document, str) else document))
+    except Exception:  # Its errors have no one base, and their text can quote a value.
+        raise ValueError(path) from None
 
 
 def _filled(path: str, values: Values) -> str:

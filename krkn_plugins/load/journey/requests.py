@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from html import escape
@@ -48,7 +48,7 @@ class Headers:
                 own[name] = text
             elif needed <= values.keys():
                 own[name] = value = filled(text, values).strip()
-                if not value.isprintable():
+                if not value.isprintable() or (name.lower() == "cookie" and value.count(";") > text.count(";")):
                     raise UnfitValue(f"a value has characters that the header {name} cannot carry")
         return _merged(others, own)
 
@@ -65,6 +65,19 @@ def title_of(step: Step) -> str:
     """Its method and path, with no login or query."""
     path = reveal(step.path)
     return f"{step.method} {shown_url(path) if is_a_url(path) else re.split('[?#]', path)[0]}"
+
+
+def names_of(steps: Sequence[Step]) -> list[str]:
+    """As reports have them."""
+    names: list[str] = []
+    for number, step in enumerate(steps, 1):
+        name = step.name or title_of(step)
+        names.append(f"{name} ({number})" if name in names else name)
+    return names
+
+
+def reveal_template(template: Template) -> str:
+    return "" if template.is_literal else reveal(template)
 
 
 def is_a_url(path: str) -> bool:
@@ -126,10 +139,10 @@ def _body_of(step: Step, content_type: str) -> Callable[[Values], str] | None:
         return lambda values: text
     with suppress(ValueError):
         data = parsed_json(text)
-        if "json" in content_type:
-            return lambda values: json.dumps(filled_json(data, values))
         if FORM in content_type and isinstance(data, dict):
             return lambda values: _form(filled_json(data, values))
+        if "json" in content_type or isinstance(data, dict | list):
+            return lambda values: json.dumps(filled_json(data, values))
     if "json" in content_type:
         raise InputError(f"load: the body of {step.name or title_of(step)} {NOT_JSON}")
     escaped: Callable[[str], str] = str

@@ -1,8 +1,9 @@
 """The fields of a journey's steps."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -97,12 +98,14 @@ class Step(Spec):
                 refuse("body", NOT_JSON)
         return self
 
-    def variables_used(self) -> Iterator[tuple[FieldPath, Any]]:
+    def variables_used(
+        self, text_of: Callable[[Template], str] = attrgetter("written")
+    ) -> Iterator[tuple[FieldPath, Any]]:
         """Each field that may have some, with its text or its JSON."""
-        yield ("path",), self.path.written
-        yield from ((("headers", name), each.written) for name, each in self.headers.items())
-        yield from ((("form", name), [name, each.written]) for name, each in (self.form or {}).items())
-        body = self.body.written if self.body else ""
+        yield ("path",), text_of(self.path)
+        yield from ((("headers", name), text_of(each)) for name, each in self.headers.items())
+        yield from ((("form", name), [name, text_of(each)]) for name, each in (self.form or {}).items())
+        body = text_of(self.body) if self.body else ""
         with suppress(ValueError):
             body = parsed_json(body)
         yield ("body",), body

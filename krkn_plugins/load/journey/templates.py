@@ -48,23 +48,29 @@ class Template(Secret):
 
 
 class Body(Template):
-    """A map or a list is JSON, and is kept as its text."""
+    """A map or a list is JSON, and is kept as its text. A reference such as `{file: PATH}` stays one."""
 
     json_schema: ClassVar[dict[str, Any]] = {"type": ["string", "number", "boolean", "object", "array"]}
 
     @classmethod
     def from_data(cls, given: object) -> Self:
-        if isinstance(given, list) or (isinstance(given, dict) and given.keys().isdisjoint(("$template", "$literal"))):
+        if isinstance(given, list) or (isinstance(given, dict) and not is_a_reference(given)):
             return cls("text", json.dumps(json_value(given), ensure_ascii=False), is_literal=False)
         return super().from_data(given)
 
 
-def json_value(given: Any) -> Any:
+def is_a_reference(given: object) -> bool:
+    shapes = ({"env"}, {"file"}, {"secret", "key"}, {"$template"}, {"$literal"})
+    return isinstance(given, dict) and given.keys() in shapes
+
+
+def json_value(given: Any, name: str = "") -> Any:
     """What a document's value means as JSON, where the reader has kept each scalar as text."""
     if isinstance(given, dict):
-        if given.keys() == {"secret", "key"} or (given.keys() == {"env"} and str(given["env"]).isupper()):
+        looks_meant = "secret" in given or str(given.get("env")).isupper() or names_a_credential(name)
+        if is_a_reference(given) and looks_meant:
             raise ValueError('would send a reference as it stands; put that under `variables`, and write "{{NAME}}"')
-        return {str(key): json_value(value) for key, value in given.items()}
+        return {str(key): json_value(value, str(key)) for key, value in given.items()}
     if isinstance(given, list):
         return list(map(json_value, given))
     value = None if isinstance(given, Blank) else json.loads(given) if isinstance(given, Unquoted) else given
@@ -117,8 +123,8 @@ def with_credentials_as_variables(data: Any, found: dict[str, str]) -> tuple[Any
         return data, found
     changed = {}
     for key, value in data.items():
-        if names_a_credential(key) and type(value) in (str, int) and "{{" not in str(value):
-            found[name := f"{re.sub('[^A-Za-z]+', '_', key)[:40]}_{len(found) + 1}"] = str(value)
+        if names_a_credential(key) and isinstance(value, str) and "{{" not in value:
+            found[name := f"{re.sub('[^A-Za-z]+', '_', key)[:40]}_{len(found) + 1}"] = value
             value = f"{{{{{name}}}}}"
         changed[key] = with_credentials_as_variables(value, found)[0]
     return changed, found

@@ -1,39 +1,38 @@
 """Takes users through their login and the steps."""
 
 import asyncio
+import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 from krkn_plugins.base import clock
 from krkn_plugins.load.client import Cause, Ending, LoadSpec, Reply
 from krkn_plugins.load.http_connections import Answer, HttpConnections
-from krkn_plugins.load.journey.answers import Reading, Unexpected, bytes_to_keep
-from krkn_plugins.load.journey.requests import Headers, StepRequest, UnfitValue, title_of
+from krkn_plugins.load.journey.answers import WRONG_CONTENT, WRONG_STATUS, Reading, Unexpected, bytes_to_keep
+from krkn_plugins.load.journey.requests import Headers, StepRequest, UnfitValue, names_of, reveal_template
+from krkn_plugins.load.journey.secrets import texts_in, written_secrets
 from krkn_plugins.load.journey.spec import Step
 from krkn_plugins.load.journey.templates import (
     ID,
     Template,
     Values,
-    as_text,
-    parsed_json,
-    with_credentials_as_variables,
+    names_in,
 )
 from krkn_plugins.load.ledger import SLICE_SECONDS, StepResult
 from krkn_plugins.load.redirects import REDIRECTS, Request
 from krkn_plugins.load.statuses import statuses_in
-from krkn_plugins.model.masking import names_a_credential
 from krkn_plugins.runtime.secret_values import reveal
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1
 _TIMED_OUT = Answer(Reply(Ending.UNKNOWN, "timeout", Cause.TIMEOUT))
 _LOGGED_OUT = Reply(Ending.FAILED, "4xx", "401")
 _MOST_LOGOUTS_AT_FIRST = 1
-_MAY_PASS = ("408", "425", "429")
+_REFUSALS = ("400", "401", "403", "422", "423", WRONG_CONTENT, WRONG_STATUS)
+_USUAL_LOGIN_PAGE = re.compile(r"/(log|sign)[-_]?(in|on)(\.\w+)?/?$", re.IGNORECASE)
 
 
 @dataclass
@@ -42,15 +41,19 @@ class _Step:
     spec: Step
     request_with: Callable[[Values], Request]
     is_a_login: bool = False
-    login_pages: Collection[str] = ()
-    """A redirect to one of these means that the user is not logged in."""
+    login_pages: Collection[str] | None = None
+    """A redirect to one of these, or to a usual one, means that the user is not logged in. None if none does."""
     error: tuple[float, str, str] = (0, "", "")
     """The latest that was worded: its time, its cause and its words."""
 
     def __post_init__(self) -> None:
         statuses = statuses_in(self.spec.expect.status) if self.spec.expect.status else frozenset()
-        self.follows, self.expects_401 = statuses.isdisjoint(REDIRECTS), 401 in statuses
-        self.keep = bytes_to_keep(self.spec)
+        self.follows, self.keep = statuses.isdisjoint(REDIRECTS), bytes_to_keep(self.spec)
+        self.needs = {name for _, data in self.spec.variables_used(reveal_template) for name in names_in(data)}
+
+    def is_a_login_page(self, url: str) -> bool:
+        path = urlsplit(url).path
+        return self.login_pages is not None and (path in self.login_pages or bool(_USUAL_LOGIN_PAGE.search(path)))
 
 
 @dataclass
@@ -59,6 +62,7 @@ class _User:
     logins: int = 0
     values: dict[str, Any] = field(default_factory=dict)
     """What its last login captured."""
+    earlier_values: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -77,15 +81,17 @@ class _Trip:
 class Journey:
     def __init__(self, spec: LoadSpec, base: Request) -> None:
         """`base` is the load's one request, which stands in for `steps` if there are none."""
-        self._timeout, self._base, shared = spec.request_timeout, base, Headers(spec.headers)
+        self._timeout, self._keeps_going, shared = spec.request_timeout, spec.keep_going, Headers(spec.headers)
         self._variables = {name: reveal(each) for name, each in spec.values.items()}
         given = [*spec.login, *spec.steps]
         requests = [StepRequest(each, base, shared) for each in given]
         self._login, self._steps = list[_Step](), list[_Step]()
-        pages = {each.plain_path for each in requests[: len(spec.login)]} - {"/"}
-        for name, step, request in zip(_names_of(given), given, requests, strict=True):
+        # What a login reads after it has sent its credentials is behind the login.
+        last_write = max((number for number, each in enumerate(spec.login, 1) if not each.method.only_reads), default=0)
+        pages = {each.plain_path for each in requests[:last_write]} - {"/"} if spec.login else None
+        for name, step, request in zip(names_of(given), given, requests, strict=True):
             if len(self._login) < len(spec.login):
-                own = () if step.method.only_reads else pages & {request.plain_path}
+                own = None if step.method.only_reads else {request.plain_path} - {"/"}
                 self._login.append(_Step(name, step, request.with_values, True, own))
             else:
                 self._steps.append(_Step(name, step, request.with_values, False, pages))
@@ -96,7 +102,7 @@ class Journey:
         if not spec.steps:
             only = Step(method=spec.requests.method, path=Template("text", "/", is_literal=False))
             self._steps.append(_Step("request", only, only_request, False, pages))
-        self._secrets = [*_secrets_of(spec, base.url)]
+        self._secrets = [*written_secrets(spec, base.url)]
         self.connections = HttpConnections(spec, [base.url, *(each.origin for each in requests)], keeps_cookies=True)
         self._users = defaultdict[int, _User](_User)
         self._first_login = asyncio.Lock()
@@ -108,11 +114,27 @@ class Journey:
         trip, reply = _Trip(user, self._variables | {ID: str(uuid4())}), Reply(Ending.OK, "2xx")
         try:
             await self._log_in(trip)
-            for step in self._steps:
-                await self._take(step, trip)
+            await self._take_the_steps(trip)
         except Unexpected as error:
             reply = error.reply._replace(ending=Ending.UNKNOWN) if trip.has_written else error.reply
         return reply._replace(steps=trip.results, slowest_request=trip.slowest_request)
+
+    async def _take_the_steps(self, trip: _Trip) -> None:
+        errors, has_lost_a_write = list[Unexpected](), False
+        for step in self._steps:
+            may_follow_an_error = not step.spec.within and (step.spec.method.only_reads or not has_lost_a_write)
+            if errors and not (may_follow_an_error and step.needs <= trip.values.keys()):
+                continue
+            try:
+                await self._take(step, trip)
+            except Unexpected as error:
+                errors.append(error)
+                has_lost_a_write |= not step.spec.method.only_reads
+                if not (self._keeps_going and error.reply.status in ("5xx", "timeout", "error")):
+                    break
+        if errors:
+            raise errors[0]
+        self._has_worked = True
 
     async def _log_in(self, trip: _Trip) -> None:
         """Unless the user has a later login than the one that the trip goes on."""
@@ -135,9 +157,10 @@ class Journey:
             for step in self._login:
                 await self._take(step, trip)
         except Unexpected as error:
-            if not self._has_logged_in and _is_final(error.reply):
+            if not self._has_logged_in and error.reply.cause in _REFUSALS:
                 self._refusal = error.reply
             raise
+        user.earlier_values = user.values
         user.values, user.logins = {name: trip.values[name] for name in names}, user.logins + 1
         self._has_logged_in = True
 
@@ -157,8 +180,11 @@ class Journey:
                     self._logouts += 1
                     if self._has_worked or self._logouts <= _MOST_LOGOUTS_AT_FIRST:
                         await self._log_in(trip)
-                        continue
-                    self._refusal = error.reply
+                        # A write that was answered with a redirect may have taken effect.
+                        if step.spec.method.only_reads or not reading.answer.redirected_to:
+                            continue
+                    else:
+                        self._refusal = error.reply
                 if left <= 0 or error.reply.cause == _LOGGED_OUT.cause:
                     said = self._told(step, trip, reading, error)
                     trip.results.append(StepResult(step.name, error.reply.ending, clock.monotonic() - began, said))
@@ -167,7 +193,6 @@ class Journey:
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
         trip.results.append(StepResult(step.name, Ending.OK, clock.monotonic() - began))
         trip.has_written |= not (step.is_a_login or step.spec.method.only_reads)
-        self._has_worked |= step is self._steps[-1]
 
     async def _send(self, step: _Step, trip: _Trip) -> Answer:
         try:
@@ -186,8 +211,8 @@ class Journey:
     def _check(self, step: _Step, reading: Reading) -> None:
         """An app with cookies sends a user who is not logged in to its login page, which answers 200."""
         landed, expect = reading.answer.redirected_to, step.spec.expect
-        logged_out = Unexpected(_LOGGED_OUT, "after a redirect to the login page")
-        is_at_the_login = bool(landed) and urlsplit(landed).path in step.login_pages
+        logged_out = Unexpected(_LOGGED_OUT._replace(ending=Ending.UNKNOWN), "after a redirect to the login page")
+        is_at_the_login = bool(landed) and step.is_a_login_page(landed)
         try:
             reading.check()
         except Unexpected as error:
@@ -201,40 +226,8 @@ class Journey:
         if cause != error.reply.cause or clock.monotonic() - at > SLICE_SECONDS:
             cookies = self.connections.cookies_of(trip.user)
             values = [value for name, value in trip.values.items() if name != ID]
-            values += (value for each in self._users.values() for value in each.values.values())
-            said = reading.told(
-                error, [*self._secrets, *map(as_text, values), *cookies.values()], cookies, step.is_a_login
-            )
+            values += ([each.values, each.earlier_values] for each in self._users.values())
+            said = reading.told(error, [*self._secrets, *texts_in(values), *cookies.values()], cookies, step.is_a_login)
             said = f"after {step.spec.within}, {said}" if step.spec.within and error.reply.cause != "401" else said
             step.error = (clock.monotonic(), error.reply.cause, said)
         return said
-
-
-def _is_final(reply: Reply) -> bool:
-    return reply.status in ("2xx", "3xx", "4xx", "unexpected") and reply.cause not in _MAY_PASS
-
-
-def _names_of(steps: Sequence[Step]) -> list[str]:
-    names: list[str] = []
-    for number, step in enumerate(steps, 1):
-        name = step.name or title_of(step)
-        names.append(f"{name} ({number})" if name in names else name)
-    return names
-
-
-def _secrets_of(spec: LoadSpec, url: str) -> Iterator[str]:
-    """Beside the variables."""
-    parts = urlsplit(url)
-    yield from (unquote(parts.password or ""), parts.query)
-    if spec.given_url.source != "text":
-        yield from (url, parts.netloc.rpartition("@")[2], parts.hostname or "", parts.path.strip("/"))
-    fields = [
-        (name, each) for step in (*spec.login, *spec.steps) for name, each in (step.headers | (step.form or {})).items()
-    ]
-    for name, each in (*spec.headers.items(), *fields):
-        if each.is_literal or names_a_credential(name):
-            yield from (text := reveal(each), text.rpartition(" ")[2])
-    yield from map(reveal, spec.requests.headers.values())
-    for body in (each.body for each in (*spec.login, *spec.steps) if each.body):
-        with suppress(ValueError):
-            yield from with_credentials_as_variables(parsed_json(reveal(body)), {})[1].values()
