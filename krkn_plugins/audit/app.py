@@ -124,6 +124,8 @@ class App:
     """The URLs that asked for a login."""
     logins: list[Login] = field(default_factory=list)
     """Those that its OpenAPI documents describe."""
+    documented: list[str] = field(default_factory=list)
+    """The GETs of those documents that were sent."""
     why_no_grpc: str | None = None
     """Set if it has gRPC ports that could not be asked."""
     awaited: set[str] = field(default_factory=set)

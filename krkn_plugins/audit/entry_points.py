@@ -57,7 +57,9 @@ def _given(app: App, urls: Sequence[str], actions: PlannedActions) -> list[Entry
     # A retest repeats the request that gave its proof, whatever that was.
     checks = [] if actions.is_a_retest else list(filter(_is_a_health_check, urls))
     for url, reading in actions.get_once([each for each in urls if Entry(each, ()).is_a_get]).items():
-        if reading.holds:
+        if reading.is_a_login_page and not actions.is_a_retest:
+            checks.append(url)
+        if reading.holds and not reading.is_a_login_page:
             _note_answer(app, url, is_health_check=url in checks)
         else:
             _note_refusal(app, shown_url(url), reading, _ASKS_FOR_A_LOGIN)
@@ -74,11 +76,11 @@ def _answering(app: App, actions: PlannedActions) -> list[Entry]:
         working = [path for path in paths[port.origin] if readings[port.origin + path].holds]
         for path in working:
             _note_answer(app, port.origin + path, is_health_check=path != "/")
-        if not (root := readings[f"{port.origin}/"]).holds:
+        if not (root := readings[f"{port.origin}/"]).holds or root.is_a_login_page:
             _note_refusal(app, f"{port.origin}/", root, (401,))
         if working:
             path = "/" if (root.status or 0) >= 500 else working[0]
-            entry = replace(_entry_at(app, port.origin + path), is_health_check=path != "/")
+            entry = replace(_entry_at(app, port.origin + path), is_health_check=path != "/" or root.is_a_login_page)
             entries.setdefault(port.service["metadata"]["name"], entry)
     speaking = [each for each in ports if any(readings[each.origin + path].status for path in paths[each.origin])]
     silent = [each for each in actions.plan.grpc_origins if each not in (port.grpc_origin for port in speaking)]
@@ -89,8 +91,11 @@ def _answering(app: App, actions: PlannedActions) -> list[Entry]:
 def _documented(app: App, seen: Sequence[Seen], tried: Collection[str], actions: PlannedActions) -> Iterator[Entry]:
     app.logins += (each.login for each in seen if each.login)
     urls = [each.origin + path for each in seen for path in each.paths if not _HEALTH_CHECK.search(path)]
-    for url, reading in actions.get_once([each for each in urls if each not in tried]).items():
-        if reading.holds:
+    app.documented = [each for each in urls if each not in tried]
+    if app.documented:
+        actions.context.recorder.note(f"tries these GETs of OpenAPI documents: {', '.join(app.documented)}")
+    for url, reading in actions.get_once(app.documented).items():
+        if reading.holds and not reading.is_a_login_page:
             yield _entry_at(app, url)
         else:
             _note_refusal(app, url, reading, _ASKS_FOR_A_LOGIN)
@@ -113,8 +118,9 @@ def _of_grpc(app: App, seen: Sequence[Seen], actions: PlannedActions) -> list[En
 
 
 def _note_refusal(app: App, url: str, reading: Reading, asks_for_a_login: Collection[int]) -> None:
-    app.refusals.append(f"{url} answered {reading.status}" if reading.status else f"{url} gave no answer")
-    if reading.status in asks_for_a_login:
+    answer = f"answered {reading.status}" if reading.status else "gave no answer"
+    app.refusals.append(f"{url} {'led to a login page' if reading.is_a_login_page else answer}")
+    if reading.is_a_login_page or reading.status in asks_for_a_login:
         app.protected.append(url)
 
 

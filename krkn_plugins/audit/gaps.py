@@ -51,6 +51,8 @@ def _unsent(app: App, settings: AuditSettings, own: Sequence[Component]) -> Iter
         names = (each.name for each in components if not all(settings.why_ignored(one.name, each) for one in rules))
         return some(list(names), 8)
 
+    if settings.loads and not app.entries:
+        return  # The load did not work, as the verdict says.
     if app.why_no_grpc:
         yield app.why_no_grpc
     if app.why_unwatched:
@@ -65,7 +67,10 @@ def _unsent(app: App, settings: AuditSettings, own: Sequence[Component]) -> Iter
     elif servers := lacking((each for each in unreached if each.services), rules):
         sent = some((each.shown for each in app.real_entries), 3)
         lack = f"the requests to {sent} did not reach" if sent else "no entry point answered, so nothing reached"
-        yield f"{lack} {servers}{refused}; name more with --url or --load, or {_LEAVE_OUT}"
+        advice = "name more with --url or --load"
+        if any(each.command for each in settings.loads):
+            lack, advice = f"{sent} was not seen to reach", "let it call the app many times a second"
+        yield f"{lack} {servers}{refused}; {advice}, or {_LEAVE_OUT}"
     if static := lacking((each for each in maybe_static(app) if each in own and not settings.names_its_traffic), rules):
         yield f"{static} has settings from a Secret, but called nothing for `/`; {_NAME_ONE}"
     need_load = [each for each in rules if each.needs_load]

@@ -24,10 +24,17 @@ USUAL_PATHS = (
 _MOST_PATHS = 12
 _LARGEST_YAML = 2**19
 # Some apps do these things on a GET.
-_ACTS = re.compile(
-    r"(?<![a-z])(log-?out|sign-?out|delete|remove|drop|purge|flush|clear|reset|cancel|create|add|update|set|send|run|"
-    r"start|stop|restart|shutdown|kill|crash|trigger|migrate|seed|sync|refresh|reload|(heap|thread)-?dump)(?![a-z])"
-)
+_ACTIONS = """
+    accept ack activate add apply approve archive assign backup ban block buy cancel charge checkout claim clean
+    cleanup clear close compact complete confirm consume crash create deactivate decrement delete deploy dequeue
+    destroy disable do drain drop dump enable enqueue erase evict exec execute expire export flush gc generate
+    heapdump import increment init install invalidate invite kill lock log-?out mark merge migrate move notify pause
+    pay pop process prune publish purchase purge push reboot rebuild refresh refund register reindex reject reload
+    remove rename renew repair replay reset resend restart restore resume retry revoke rollback rotate run save seed
+    send set shutdown sign-?out start stop submit subscribe sync terminate threaddump toggle transfer trigger truncate
+    unlock unsubscribe update upgrade vacuum verify vote wipe write
+"""
+_ACTS = re.compile(rf"(?<![a-z])({'|'.join(_ACTIONS.split())})(?![a-z])")
 _LOGS_IN = re.compile(r"log-?in|sign-?in|token|session|auth", re.IGNORECASE)
 
 
@@ -47,11 +54,8 @@ class Document:
         found = set()
         for path, item in self._items():
             get = self._map(item.get("get"))
-            if (
-                "get" in item
-                and not get.get("deprecated")
-                and not _ACTS.search(kebab(f"{path} {get.get('operationId')}"))
-            ):
+            first_words = [str(get.get(key)).split(" ")[0] for key in ("operationId", "summary", "description")]
+            if "get" in item and not (get.get("deprecated") or _ACTS.search(kebab(" ".join(first_words)))):
                 found.add(self._filled(path, [*_list(item.get("parameters")), *_list(get.get("parameters"))]))
         return tuple(sorted(filter(None, found), key=lambda each: (each.count("/"), each))[:_MOST_PATHS])
 

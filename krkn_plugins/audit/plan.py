@@ -95,7 +95,7 @@ class AuditPlan:
             yield "Where one of those paths has an OpenAPI document, also try the GETs that it lists."
         if self.grpc_origins:
             known = [each for each in self.grpc_origins if each.replace("grpc", "http", 1) not in self.origins]
-            where = ", ".join([*known, *["any of those ports"] * bool(self.origins)])
+            where = ", ".join([*["any of those ports"] * bool(self.origins), *known])
             calls = "the health check, reflection, and methods that declare no side effects"
             yield f"If it speaks gRPC, call only {calls} at {where}."
         for load, rate in self.loads:

@@ -25,6 +25,8 @@ def what_was_sent(app: App, settings: AuditSettings, unreached: Sequence[str]) -
         result += f"{refused}. What was not reached cannot be cleared."
     if static := some(each.name for each in maybe_static(app) if not has_urls):
         result += f" No call from {static} followed, so this may be a static page in front of the real work."
+    if others := [each for each in app.documented if each not in (entry.url for entry in real)]:
+        result += f" To find that out, it also sent these GETs of OpenAPI documents: {some(others, _NAMED)}."
     return f"Sent {' and '.join(_sent(real, settings))}. {result}"
 
 

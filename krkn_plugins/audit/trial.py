@@ -82,8 +82,9 @@ def on_dependency(verb: str, component: Component, dependency: Dependency, kind:
 
 
 def refuse(component: Component, dependency: Dependency) -> Trial:
-    """Any other pod of a worker would take its work over, and so hide one that is stuck."""
-    trial = on_dependency("reset the connections", component, dependency, "ConnectionReset")
+    # A client that only waits for data, as from a queue, would otherwise never learn of the reset.
+    trial = on_dependency("reset the connections", component, dependency, "ConnectionReset", closeOpen=True)
+    # Any other pod of a worker would take its work over, and so hide one that is stuck.
     return replace(trial, shows_need=True, pods=1 if component.services else max(1, component.replicas))
 
 

@@ -11,6 +11,9 @@ class ConnectionReset(PeerKind):
     only_once: bool = Field(
         False, alias="once", description="Destroy the open connections, idle ones too, and block nothing."
     )
+    close_open: bool = Field(
+        False, description="Also destroy the connections that are open at its start, where the kernel can."
+    )
     duration: Annotated[PositiveDuration, NeverBlank] = Field(
         Duration(5), description="How long the fault lasts or, with once, how long the pods are watched."
     )
@@ -23,4 +26,4 @@ class ConnectionReset(PeerKind):
     tools = ("nft", "ss")
 
     def settings(self, view: ClusterView) -> Json:
-        return {"once": self.only_once}
+        return {"once": self.only_once, "closeOpen": self.close_open}

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from krkn_plugins.authoring.kind import Scenario
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.event_log import EventLog, Listener, Recorder
-from krkn_plugins.base.tasks import in_parallel
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.coordination.coordinator import RunCoordinator
 from krkn_plugins.coordination.run_key import RunKey
@@ -24,6 +23,7 @@ from krkn_plugins.launch.metrics_endpoint import serve_metrics
 from krkn_plugins.launch.named_cluster import refuse_other_cluster
 from krkn_plugins.launch.outputs import print_event, print_summary, write_reports
 from krkn_plugins.launch.spreading import spread
+from krkn_plugins.launch.turns import run_in_turn
 from krkn_plugins.model.errors import Cancelled, ChaosError, InputError, explain
 from krkn_plugins.model.events import ABORT_CHECK, CheckMade, Event, ScenarioEnded, WorkflowChanged, WorkflowStarted
 from krkn_plugins.model.options import RunnerName, RunOptions
@@ -157,7 +157,7 @@ class _Run:
         if repeated:
             self._end_unstarted(repeated)
         else:
-            in_parallel(lambda part: part(), parts, len(parts))
+            run_in_turn([each for each, _ in self._parts], parts)
         self._record_result(key)
 
     def _enter(self) -> None:

@@ -1,10 +1,16 @@
 """Where a redirect is followed to. Another origin is never called: nobody asked for traffic to it."""
 
+import re
 from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 REDIRECTS = (301, 302, 303, 307, 308)
 MOST_REDIRECTS = 10
+_LOGIN_PAGE = re.compile(r"/(log|sign)[-_]?(in|on)(\.\w+)?/?$", re.IGNORECASE)
+
+
+def is_a_usual_login_page(url: str) -> bool:
+    return bool(_LOGIN_PAGE.search(urlsplit(url).path))
 
 
 class Request(NamedTuple):

@@ -12,6 +12,7 @@ from krkn_plugins.faults.base.context import Context
 from krkn_plugins.load.agent_pod import agent_permissions
 from krkn_plugins.load.client import client_for, known_client, why_unfit
 from krkn_plugins.load.journey.spec import problems_with
+from krkn_plugins.load.journey.templates import ID, names_in
 from krkn_plugins.load.own_pod import own_pod_permissions
 from krkn_plugins.load.session import Sending, Session
 from krkn_plugins.load.spec import HIGHEST_RATE, LoadSpec, Origin
@@ -98,6 +99,9 @@ class Load(Middleware, LoadSpec):
     def warnings(self) -> list[str]:
         if self.max_error_rate == 1:
             return ["load.maxErrorRate is 100%, which nothing can breach; one percent is 1%"]
+        body = self.requests.body
+        if body and body.source == "text" and {ID, *self.values} & set(names_in(body.content)):
+            return ["load.requests.body is sent as it stands; only the body of a step has variables"]
         return []
 
     def permissions(self, namespace: str) -> dict[str, set[Permission]]:

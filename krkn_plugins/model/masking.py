@@ -18,6 +18,7 @@ _NAMED_VALUE = re.compile(
 _LONG_WORD = re.compile(r"[A-Za-z0-9+_-]{24,}")
 # Any shorter value is also a part of many other words.
 _SHORTEST_PART = 4
+_PIECE = 8
 
 
 def masked(text: str, secrets: Iterable[str]) -> str:
@@ -28,7 +29,7 @@ def masked(text: str, secrets: Iterable[str]) -> str:
 
 
 def names_a_credential(name: str) -> bool:
-    return bool(re.search(rf"{_CREDENTIAL}|(?<![a-z])(pass|pw|pin|auth)(?![a-z])", name, re.IGNORECASE))
+    return bool(re.search(rf"{_CREDENTIAL}|(?<![a-z])(pass|pw|pin|otp|auth)(?![a-z])", name, re.IGNORECASE))
 
 
 def safe_lines(text: str, secrets: Iterable[str]) -> list[str]:
@@ -40,6 +41,7 @@ def safe_lines(text: str, secrets: Iterable[str]) -> list[str]:
     for decode in (unquote, unquote_plus, html.unescape):
         if (hidden := masked(decoded := decode(text), forms)) != decoded:
             text = hidden
+    text = _without_pieces(text, forms)
     for short in (each for each in known if len(each) < _SHORTEST_PART and each.strip()):
         text = re.sub(rf"(?<![\w.]){re.escape(short)}(?!\w)", _MASK, text)
     text = _LONG_WORD.sub(lambda found: _MASK if re.search("[0-9]", found[0]) else found[0], text)
@@ -47,7 +49,21 @@ def safe_lines(text: str, secrets: Iterable[str]) -> list[str]:
     return [without_escapes(line).rstrip() for line in text.splitlines() if line.strip()]
 
 
+def _without_pieces(text: str, secrets: Iterable[str]) -> str:
+    """As where an app has cut a value short."""
+    pieces = {each[at : at + _PIECE] for each in secrets for at in range(len(each) - _PIECE + 1)}
+    kept, hidden_until = list[str](), 0
+    for at, character in enumerate(text):
+        if text[at : at + _PIECE] in pieces:
+            kept += [_MASK] * (at >= hidden_until)
+            hidden_until = at + _PIECE
+        elif at >= hidden_until:
+            kept.append(character)
+    return "".join(kept)
+
+
 def _encodings_of(secret: str) -> Iterator[str]:
     yield from (secret, html.escape(secret), quote(secret, safe="", errors="replace"))
     yield from (quote_plus(secret, errors="replace"), b64encode(secret.encode(errors="replace")).decode())
     yield from (json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1], repr(secret)[1:-1])
+    yield secret.encode(errors="replace").decode("latin-1")

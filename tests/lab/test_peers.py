@@ -1,6 +1,7 @@
 """A network fault touches its peers, however they are reached, and nothing else."""
 
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -168,6 +169,20 @@ def test_a_reset_once_ends_idle_connections_and_blocks_nothing(space, repository
         assert again.recv(1)
     effect = lift(run)
     assert (effect["count"], effect["unit"]) == (1, "connections destroyed")
+
+
+def test_close_open_tells_a_client_that_only_waits(space, repository):
+    echo, [web] = Echo(space, repository), space.deploy(replicas=1)
+    address = space.get("pod", web)["status"]["podIP"]
+    waits = f"s = socket.create_connection(('{address}', 8080), 50); open('/tmp/waits', 'w')\ntry: s.recv(1)"
+
+    with ThreadPoolExecutor() as pool:
+        told = pool.submit(echo.run, "python3", "-c", f"import socket\n{waits}\nexcept ConnectionError: print('reset')")
+        eventually(lambda: echo.can("open('/tmp/waits')"))
+        run = start(space, repository, "ConnectionReset", podSelector="app=web", closeOpen=True)
+        assert told.result().strip() == "reset"
+
+    assert lift(run)["count"] >= 1
 
 
 @pytest.mark.parametrize(("error", "number"), [("nxdomain", socket.EAI_NONAME), ("servfail", socket.EAI_AGAIN)])

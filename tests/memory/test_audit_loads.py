@@ -11,6 +11,8 @@ import yaml
 from krkn_plugins.base import clock
 from krkn_plugins.load.command import here
 from krkn_plugins.load.command.runs import Ran
+from krkn_plugins.middleware.support import probes
+from krkn_plugins.middleware.support.fetch import Reply
 from krkn_plugins.testing.memory.sender import Answer
 from tests.memory.command_line import CommandLine, audit, findings
 from tests.memory.servers import Call, Server
@@ -79,8 +81,11 @@ def test_a_journey_proves_what_only_it_can_show_and_its_proofs_fail_again(world,
     )
     proofs = sorted((tmp_path / "proofs").iterdir())
     assert "canary" not in json.dumps([run.report, run.log, *(each.read_text() for each in proofs)])
-    for proof in proofs:
-        CommandLine(world, "run", proof).ends("failed", "1 proved")
+    again = CommandLine(world, "run", tmp_path / "proofs").ends("failed", "1 proved")
+    # They take turns, so neither blames its own workload for the other's fault.
+    first, second = (each for each in again.report["scenarios"] if each["kind"] == "Audit")
+    assert (first["endTime"] <= second["startTime"], again.report["warnings"]) == (True, [])
+    assert findings(again, "proved") == findings(run, "proved")
 
 
 @pytest.mark.parametrize("within", ["10s", "60s"])
@@ -220,6 +225,19 @@ def test_an_app_that_asks_for_a_login_gets_only_gets_and_a_valid_journey_to_star
     assert bundle_of(
         {"kind": "Audit", "metadata": {"name": "a", "namespace": "shop"}, "scenario": {"when": "once"}, "load": load}
     )
+
+
+@pytest.mark.parametrize("flags", [[], ["--url", "http://web:8080/"]])
+def test_a_page_that_leads_to_a_login_clears_nothing(world, flags):
+    Shop(world, Server("web"))
+
+    def fetch(request, *_):
+        return Reply(200, "", None) if request.url.endswith("/login") else Reply(302, "", "/login")
+
+    with patch.object(probes, "fetch", fetch):
+        run = audit(world, "--rules", "no-timeout", *flags).ends("inconclusive", "http://web:8080/ led to a login page")
+
+    assert "starterLoad" in run.report["coverage"][0]
 
 
 def test_the_gets_of_an_openapi_document_are_entry_points(world):

@@ -296,7 +296,7 @@ def test_the_plan_names_each_workload_its_harm_and_the_time(world):
         f"In web: {watch}; ask in a dry run whether a pod may be evicted; {reset}; {heal}.",
         "Add ephemeral containers to the pods that it watches or faults, which stay listed there.",
         "Look up the hosts outside the namespace that those pods call, or that their settings name.",
-        "Run up to 3 trials at a time, each with its own GETs, on workloads that share nothing.",
+        "Run up to 3 trials at a time, each with its own load, on workloads that share nothing.",
         "Give no fault, watch or eviction to billing, which opts out.",
         "Take about 20s, and 10s more for each dependency that no spec declares, and do nothing else.",
     ]

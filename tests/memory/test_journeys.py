@@ -205,6 +205,7 @@ def test_a_check_that_outlasts_the_fault_runs_once_more_after_it(world, check, b
     run = check(scale_down(), lambda: (45, int(breaks_it and bool(world.cluster.effects) and world.replicas() == 3)))
 
     assert run.ends(verdict).report["scenarios"][0]["command"]["runs"] >= 3
+    assert ("spanned the fault, and none began in it" in run.report["message"]) == (verdict == "passed")
 
 
 @pytest.mark.parametrize(("status", "answer", "said"), [(1, Answer(), "smoke.sh"), (0, Answer(503), "maxErrorRate")])

@@ -10,6 +10,7 @@ import pytest
 
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.load.command.here import run_here
+from krkn_plugins.load.command.in_pod import _MASKING
 from krkn_plugins.load.command.runs import name_of
 from krkn_plugins.model.masking import safe_lines
 from tests.command import eventually
@@ -86,6 +87,21 @@ def test_its_group_is_ended_when_the_run_is_killed(tmp_path):
 )
 def test_it_is_named_by_its_program_alone(command, name):
     assert name_of(command) == name
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_a_pod_masks_a_secret_that_is_quoted_or_encoded(shell):
+    variables = {"name": "canary'one @canary2\ncanary3", "values": "mine", "KRKN_PLUGINS_PROBE": "mark"}
+    line = 'set -x; : "$name"; set +x; echo "$values canary%27one%20%40canary2"; printf "$name"; exit 5'
+
+    done = subprocess.run(
+        [shell, "-c", _MASKING, "name", "bash", "-c", line],
+        env=os.environ | variables,
+        capture_output=True,
+        check=False,
+    )
+
+    assert (done.returncode, b"mine ***%27one" in done.stdout, b"canary" in done.stdout) == (5, True, False)
 
 
 @pytest.mark.parametrize(

@@ -171,6 +171,19 @@ def test_a_redirect_to_the_login_page_is_no_success():
     assert "after a redirect to the login page" in error
 
 
+def test_a_journey_that_lacks_its_login_does_not_pass_on_the_login_page():
+    def answer(request):
+        return (200, "please log in") if request.method == "GET" else (302, "", {"Location": "/login?next=/web"})
+
+    assert "to the login page" in error_of(answer, "steps: [{method: POST, path: /web, expect: {status: 200}}]")
+
+
+def test_a_value_that_comes_back_cut_short_is_masked():
+    fields = "variables: {v: canary-with-a-long-tail}\nsteps: [{path: /}]"
+
+    assert error_of(lambda request: (500, "bad: canary-with-a... sorry"), fields).endswith("bad: ***... sorry")
+
+
 def test_a_login_that_is_sent_back_to_a_usual_login_page_has_failed():
     def answer(request):
         return (200, "please log in") if request.method == "GET" else (302, "", {"Location": "/users/sign_in"})

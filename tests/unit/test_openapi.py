@@ -20,6 +20,8 @@ DOCUMENT = {
         "/cart": {"delete": {}},
         "/old": {"get": {"deprecated": True}},
         "/admin/clearCache": {"get": {}},
+        "/db/vacuum": {"get": {}},
+        "/everything": {"get": {"summary": "Delete every order"}},
         "/logout": {"get": {}, "post": {}},
         "/users/all": {"get": {"operationId": "delete_all"}},
         "@elsewhere/": {"get": {}},

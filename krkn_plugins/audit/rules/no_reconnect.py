@@ -22,4 +22,5 @@ class NoReconnect(DependencyRule):
 
     def fix(self, suspicion: Suspicion) -> Fix:
         callee = suspicion.callee
-        return Fix(f"After an error, drop the connection to {callee}, look its name up again, and open a new one.")
+        after = "After an error or a long silence"
+        return Fix(f"{after}, drop the connection to {callee}, look its name up again, and open a new one.")

@@ -1,5 +1,8 @@
 """Resets TCP connections: once, or for as long as the fault lasts."""
 
+from contextlib import suppress
+
+from krkn_plugins.injector.effect import EffectError
 from krkn_plugins.injector.effects.connections import destroy, open_with_peers
 from krkn_plugins.injector.effects.peers import IF_FROM_PEER, IF_TO_PEER, PeerEffect
 from krkn_plugins.injector.effects.timed_table import ARRIVAL, ARRIVING, DEPARTURE, LEAVING, packets_hit
@@ -20,6 +23,9 @@ class Reset(PeerEffect):
         rules = {"in": (ARRIVAL, f"{ARRIVING} {IF_FROM_PEER}"), "out": (DEPARTURE, f"{LEAVING} {IF_TO_PEER}")}
         hooks = {hook: [*_ONLY_TCP, rule] for hook, rule in map(rules.__getitem__, self.ways)}
         self.load(hooks, "meta l4proto tcp reject with tcp reset")
+        if self.settings.get("closeOpen"):
+            with suppress(EffectError):  # Not every kernel can.
+                self._destroyed = destroy(open_with_peers(self, self.ways))
         return "nftables"
 
     def spared_calls(self) -> dict[str, int] | None:
@@ -28,4 +34,4 @@ class Reset(PeerEffect):
     def measure(self, seconds: float) -> Measure:
         if self.settings["once"]:
             return Measure(self._destroyed, "connections destroyed")
-        return Measure(packets_hit(self.request, seconds), "resets sent")
+        return Measure(packets_hit(self.request, seconds) + self._destroyed, "resets sent")

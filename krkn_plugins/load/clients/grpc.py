@@ -33,6 +33,8 @@ class GrpcClient(Client):
             raise InputError(f"load.headers: {error}") from None
         if any(not re.fullmatch(r"[-_.a-z0-9]+", each) or each.endswith("-bin") for each in names):
             raise InputError("load.headers: gRPC takes only names of letters, digits, -, _ and dots, with no -bin")
+        if not all(each.isascii() for each in names.values()):
+            raise InputError("load.headers: gRPC takes only ASCII in a value")
         if spec.ca:
             spec.tls_context()
 

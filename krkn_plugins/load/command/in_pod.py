@@ -27,12 +27,18 @@ while read -r beat <{HEARTBEAT_FILE}; [ "$beat" != "$last" ]; do
 done
 """
 # The run does not know what the kubelet gave, so those values are masked here. $0 has the names of their variables.
+# Their parts between signs are masked too, since quoting and most encodings leave those as they are.
 _MASKING = r"""
 { ("$@") 2>&1; printf '\n%s\n' "$KRKN_PLUGINS_PROBE $?"; } | {
   values=$(for krkn_name in $0; do eval "printf '%s\n' \"\$$krkn_name\""; done)
   set -f
-  IFS='
+  newline='
 '
+  IFS="$newline !\"#\$%&'()*+,/:;<=>?@[\\]^\`{|}"
+  for part in $values; do
+    case $part in ????*) values=$values$newline$part;; esac
+  done
+  IFS=$newline
   while IFS= read -r line; do
     case $line in "$KRKN_PLUGINS_PROBE "*) exit "${line#* }";; esac
     for value in $values; do

@@ -2,8 +2,9 @@
 
 import re
 import shlex
+from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -17,7 +18,9 @@ from krkn_plugins.model.latency import Cause, Ending
 from krkn_plugins.model.words import printable
 
 _SHORTEST_RUN_SECONDS = 0.1
+_KEPT_STARTS = 1000
 _RECENT_SECONDS = 0.5
+_OF_THE_SHELL = ("[", "[[", "{", "(", "case", "cd", "echo", "export", "for", "if", "set", "until", "while")
 
 
 class Ran(NamedTuple):
@@ -40,6 +43,8 @@ def name_of(command: Sequence[str]) -> str:
         except ValueError:
             words = []
     program = next((each for each in words if not re.match(r"\w+=", each)), "sh")
+    if program in _OF_THE_SHELL:
+        program = "sh"
     return printable(PurePosixPath(program).name[:60] or "sh") + more
 
 
@@ -53,6 +58,7 @@ class Runs:
     shown: Ran | None = None
     """The first that failed, or else the last."""
     shown_ended_at: float = 0
+    starts: deque[float] = field(default_factory=lambda: deque(maxlen=_KEPT_STARTS))
 
     def repeat(self, finish: Cancel, abandon: Cancel) -> str | None:
         """After `finish` one more run starts, to see the app as it is left. Returns why it could not go on."""
@@ -73,6 +79,7 @@ class Runs:
 
     def _run(self, ledger: Ledger, abandon: Cancel) -> None:
         operation, task = ledger.send(began := clock.now(), began), Task(partial(self.run_once, abandon))
+        self.starts.append(began)
         self._take(ledger)
         while not task.wait(SLICE_SECONDS):
             self._take(ledger)

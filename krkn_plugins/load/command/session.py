@@ -58,6 +58,9 @@ class CommandSession(Session):
             self._context.recorder.record(
                 events.CommandRan(self._started.url, runs.count, runs.failures, ran.exit_status, self._output())
             )
+        began, over_at, starts = checker.times.started_at, checker.times.over_at, self._runs.starts
+        if began and starts and starts[0] <= began and not any(began < each < over_at for each in starts):
+            self._measured.remarks.append(f"one run of {self._started.subject} spanned the fault, and none began in it")
         super()._report(checker)
 
     def _worded(self, checks: list[Check]) -> list[Check]:

@@ -48,7 +48,9 @@ class Capture(Spec):
 
 class Expect(Spec):
     status: Annotated[Statuses | None, NeverBlank] = Field(None, description="Default: any below 400.")
-    json_values: Annotated[dict[JsonPath, _JsonValue], NeverBlank] = Field(default_factory=dict, alias="json")
+    json_values: Annotated[dict[JsonPath, _JsonValue], NeverBlank] = Field(
+        default_factory=dict, alias="json", min_length=1
+    )
     contains: Annotated[str | None, NeverBlank] = Field(None, min_length=1, description="Text in the body.")
 
 

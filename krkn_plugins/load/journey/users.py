@@ -1,7 +1,6 @@
 """Takes users through their login and the steps."""
 
 import asyncio
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -23,7 +22,7 @@ from krkn_plugins.load.journey.templates import (
     names_in,
 )
 from krkn_plugins.load.ledger import SLICE_SECONDS, StepResult
-from krkn_plugins.load.redirects import REDIRECTS, Request
+from krkn_plugins.load.redirects import REDIRECTS, Request, is_a_usual_login_page
 from krkn_plugins.load.statuses import statuses_in
 from krkn_plugins.runtime.secret_values import reveal
 
@@ -32,7 +31,6 @@ _TIMED_OUT = Answer(Reply(Ending.UNKNOWN, "timeout", Cause.TIMEOUT))
 _LOGGED_OUT = Reply(Ending.FAILED, "4xx", "401")
 _MOST_LOGOUTS_AT_FIRST = 1
 _REFUSALS = ("400", "401", "403", "422", "423", WRONG_CONTENT, WRONG_STATUS)
-_USUAL_LOGIN_PAGE = re.compile(r"/(log|sign)[-_]?(in|on)(\.\w+)?/?$", re.IGNORECASE)
 
 
 @dataclass
@@ -52,8 +50,7 @@ class _Step:
         self.needs = {name for _, data in self.spec.variables_used(reveal_template) for name in names_in(data)}
 
     def is_a_login_page(self, url: str) -> bool:
-        path = urlsplit(url).path
-        return self.login_pages is not None and (path in self.login_pages or bool(_USUAL_LOGIN_PAGE.search(path)))
+        return self.login_pages is not None and (urlsplit(url).path in self.login_pages or is_a_usual_login_page(url))
 
 
 @dataclass
@@ -88,13 +85,14 @@ class Journey:
         self._login, self._steps = list[_Step](), list[_Step]()
         # What a login reads after it has sent its credentials is behind the login.
         last_write = max((number for number, each in enumerate(spec.login, 1) if not each.method.only_reads), default=0)
-        pages = {each.plain_path for each in requests[:last_write]} - {"/"} if spec.login else None
+        pages = {each.plain_path for each in requests[:last_write]} - {"/"}
         for name, step, request in zip(names_of(given), given, requests, strict=True):
             if len(self._login) < len(spec.login):
                 own = None if step.method.only_reads else {request.plain_path} - {"/"}
                 self._login.append(_Step(name, step, request.with_values, True, own))
             else:
-                self._steps.append(_Step(name, step, request.with_values, False, pages))
+                is_meant = request.plain_path in pages or is_a_usual_login_page(request.plain_path)
+                self._steps.append(_Step(name, step, request.with_values, False, None if is_meant else pages))
 
         def only_request(values: Values) -> Request:
             return base._replace(headers=shared.over(base.headers, values))

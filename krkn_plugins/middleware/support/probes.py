@@ -15,7 +15,7 @@ from krkn_plugins.cluster.exec import Commands, Place, load_stream_library
 from krkn_plugins.cluster.resources import DEPLOYMENTS, NODES, POD_EXEC, PODS, Permission, Resource, may
 from krkn_plugins.load.agent_pod import agent_permissions
 from krkn_plugins.load.method import Method
-from krkn_plugins.load.redirects import MOST_REDIRECTS, REDIRECTS, Request
+from krkn_plugins.load.redirects import MOST_REDIRECTS, REDIRECTS, Request, is_a_usual_login_page
 from krkn_plugins.load.spec import Origin, Tls, revealed_headers
 from krkn_plugins.load.statuses import Statuses, statuses_in
 from krkn_plugins.middleware.support.fetch import Reply, cause_of, fetch
@@ -38,6 +38,8 @@ class Reading(NamedTuple):
     message: str
     status: int | None = None
     """Of an HTTP answer."""
+    is_a_login_page: bool = False
+    """Whether a redirect within its origin has led to one."""
 
 
 def as_health(read: Callable[[], Reading]) -> Reading:
@@ -68,23 +70,23 @@ class HttpProbe(Tls):
         body = reveal(self.body).encode(errors="replace") if self.body else None
         request = Request(self.method, url, revealed_headers(self.headers), body)
         if follow and self.follow_redirects == "sameOrigin":
-            reply = self._fetch_within_origin(request, clock.Deadline(timeout))
+            reply, last_url = self._fetch_within_origin(request, clock.Deadline(timeout))
         else:
-            reply = fetch(request, self, timeout, follow)
+            reply, last_url = fetch(request, self, timeout, follow), url
         said = f"{shown_url(url)} answered {reply.status}"
         if reply.status not in statuses_in(wanted):
             return Reading(False, f"{said}, not {wanted}", reply.status)
         if self.expected_body and not found_in(reply.text, self.expected_body):
             return Reading(False, f"{said}, without the expected body", reply.status)
-        return Reading(True, said, reply.status)
+        return Reading(True, said, reply.status, is_a_usual_login_page(last_url) and not is_a_usual_login_page(url))
 
-    def _fetch_within_origin(self, request: Request, deadline: clock.Deadline) -> Reply:
+    def _fetch_within_origin(self, request: Request, deadline: clock.Deadline) -> tuple[Reply, str]:
         for _ in range(MOST_REDIRECTS + 1):
             reply = fetch(request, self, deadline.remaining, False)
             if reply.status not in REDIRECTS or not (following := request.redirected(reply.status, reply.location)):
                 break
             request = following
-        return reply
+        return reply, request.url
 
 
 class Threshold(Spec):
