@@ -102,6 +102,8 @@ class Entry:
     """Such an address may answer whatever becomes of the app's real requests."""
     reach: Reach = field(default=Reach(), compare=False)
     load: "Load | None" = field(default=None, compare=False, repr=False)
+    steps: tuple[str, ...] = ()
+    """The names of those of its journey that have no `within`."""
 
     @property
     def shown(self) -> str:

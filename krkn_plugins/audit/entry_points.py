@@ -12,7 +12,7 @@ from krkn_plugins.audit.loads import title_of_load
 from krkn_plugins.audit.looking import Seen
 from krkn_plugins.audit.outcome import unclean_control
 from krkn_plugins.audit.planned_actions import PlannedActions
-from krkn_plugins.load.journey.requests import title_of
+from krkn_plugins.load.journey.requests import names_of, title_of
 from krkn_plugins.middleware.load import Load
 from krkn_plugins.middleware.support.probes import Reading
 from krkn_plugins.model.errors import ChaosError
@@ -34,7 +34,8 @@ def find_entries(app: App, actions: PlannedActions) -> list[Entry]:
 
 def _of_a_load(app: App, load: Load, actions: PlannedActions) -> Entry:
     """It is tried at once, so that a mistake in it costs no watch."""
-    entry = Entry(title_of_load(load), (), load=load)
+    steps = zip(names_of([*load.login, *load.steps])[len(load.login) :], load.steps, strict=True)
+    entry = Entry(title_of_load(load), (), load=load, steps=tuple(name for name, step in steps if not step.within))
     if why := actions.control(entry).problem:
         raise unclean_control(why)
     if load.command or load.given_url.is_in_the_cluster:

@@ -30,8 +30,6 @@ def load_on(entry: Entry, rate: float, sharing: int = 1, timeout: float | None =
         return fields
     requests = {key: value for key, value in fields.pop("requests", {}).items() if key != "interval"} | own
     fields["rate"] = max(rate / 5, min(rate, REQUESTS_A_USER)) if timeout else rate
-    if timeout and len(load.steps) > 1:
-        fields["keepGoing"] = True  # A step that fails in time would hide a later one that hangs.
     if not load.given_url.is_in_the_cluster and load.shown_url.startswith(("http", "grpc")):
         fields.setdefault("connections", "fresh")
     return fields | ({"requests": requests} if requests else {})
@@ -60,7 +58,7 @@ def what_it_sends(load: Load, rate: float) -> Iterator[str]:
         yield f"Log {users} in before each trial, and again after a 401: {', '.join(map(_worded, load.login))}."
     if len(load.steps) > 1:
         goes_on = "go on with the steps that need nothing from it, but with no write after one that failed"
-        yield f"Where requests may hang and a step gets a server's error or no answer, {goes_on}."
+        yield f"Where a step gets a server's error or no answer while a dependency is silent or fails, {goes_on}."
     if writing := load.writing_methods:
         yield f"Its {' and '.join(writing)} requests may change the app's data, and the audit does not undo that."
 

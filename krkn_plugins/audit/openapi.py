@@ -34,7 +34,7 @@ _ACTIONS = """
     send set shutdown sign-?out start stop submit subscribe sync terminate threaddump toggle transfer trigger truncate
     unlock unsubscribe update upgrade vacuum verify vote wipe write
 """
-_ACTS = re.compile(rf"(?<![a-z])({'|'.join(_ACTIONS.split())})(?![a-z])")
+_ACTS = re.compile(rf"(?<![a-z])({'|'.join(_ACTIONS.split())}|quitquitquit)(all)?(?![a-z])")
 _LOGS_IN = re.compile(r"log-?in|sign-?in|token|session|auth", re.IGNORECASE)
 
 
@@ -54,8 +54,10 @@ class Document:
         found = set()
         for path, item in self._items():
             get = self._map(item.get("get"))
-            first_words = [str(get.get(key)).split(" ")[0] for key in ("operationId", "summary", "description")]
-            if "get" in item and not (get.get("deprecated") or _ACTS.search(kebab(" ".join(first_words)))):
+            verbs = [re.sub("s$", "", str(get.get(key)).split(" ")[0]) for key in ("summary", "description")]
+            if "get" in item and not (
+                get.get("deprecated") or _ACTS.search(kebab(" ".join([str(get.get("operationId")), *verbs])))
+            ):
                 found.add(self._filled(path, [*_list(item.get("parameters")), *_list(get.get("parameters"))]))
         return tuple(sorted(filter(None, found), key=lambda each: (each.count("/"), each))[:_MOST_PATHS])
 

@@ -253,7 +253,10 @@ class PlannedActions:
     def _load_on(self, entries: Sequence[Entry], trial: Trial | None) -> Load:
         """Its waits are short, since Health sees the app work before and after each trial."""
         urls, timeout = sum(not each.load for each in entries), trial.timeout if trial else None
-        parts = [self._load_of(each, urls, timeout, {"maxErrorRate": CLEAN_ERROR_RATE}) for each in entries]
+        more: Json = {"maxErrorRate": CLEAN_ERROR_RATE} | (
+            {"keepGoing": True} if trial and trial.tries_every_step else {}
+        )
+        parts = [self._load_of(each, urls, timeout, more) for each in entries]
         parts.sort(key=lambda each: -each.timeout)
         # A new pod, or the exit of an old one, takes longer to show than the end of a fault that is held.
         tail = TAIL_SECONDS if trial and not trial.hold else _TAIL_SECONDS

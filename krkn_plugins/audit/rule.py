@@ -187,6 +187,16 @@ class DependencyRule(Rule):
         trial = cut(*self.parts(suspicion))
         return replace(trial, hold=max(trial.hold, min(self.app.most_steps, _MOST_SLOW_STEPS) * PATIENCE_SECONDS))
 
+    def require_every_step(self, suspicion: Suspicion, outcome: Outcome, seconds: float) -> None:
+        """Of the journeys that began in the fault's first seconds. A step with `within` does not count."""
+        began = (each for each in outcome.record.slices if outcome.start <= each.at < outcome.start + seconds)
+        sent = {name for each in began for name in each.steps}
+        for entry in self.trial(suspicion).entries_in(self.app):
+            for name in entry.steps:
+                if sent and name not in sent:
+                    advice = "audit it with a journey in which it needs no step that fails, or with more replicas"
+                    raise NotTried(f"the journeys failed before the step {name}; {advice}")
+
     def cut_until_it_fails(self, suspicion: Suspicion, probe: str) -> Trial:
         trial = self.cut(suspicion)
         if seconds_to_fail(suspicion.component.container[probe]) > trial.hold:

@@ -57,7 +57,7 @@ class SavedLoad:
                 if isinstance(data := json_value(parsed_json(text)), dict | list) and not is_a_reference(data):
                     return with_credentials_as_variables(data, self._moved)[0]
         names = re.findall(r"([\w-]+)[\"']?[=:>] ?[\"']?(?!\{\{)[^\s\"']", text)
-        if any(map(names_a_credential, names)) or re.match(r"\w+://[^/]*@", text):
+        if any(map(_is_secret, names)) or re.match(r"\w+://[^/]*@", text):
             return {"$template": self._from_the_environment(path)}
         return text
 

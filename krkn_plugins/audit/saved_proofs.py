@@ -13,7 +13,7 @@ from krkn_plugins.audit.saved_loads import SavedLoad
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.verdict import Finding
 from krkn_plugins.middleware.load import Load
-from krkn_plugins.model.image import AUDIT_KIND
+from krkn_plugins.model.image import AUDIT_KIND, PROOF_LABEL
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.yaml_text import Dumper
 
@@ -66,7 +66,7 @@ def saved_document(finding: Finding, app: App, settings: AuditSettings) -> tuple
     metadata = {"name": name_of(f"{component.name} {finding.rule.name} {finding.suspicion.callee}")}
     document = {
         "kind": kind,
-        "metadata": metadata | {"namespace": app.namespace},
+        "metadata": metadata | {"namespace": app.namespace, "labels": {PROOF_LABEL: finding.rule.name}},
         "scenario": {"when": "once", **fields},
     }
     if not block:

@@ -30,6 +30,8 @@ class Trial:
     """What it does to its dependency."""
     shows_need: bool = field(default=False, compare=False)
     """Whether failed requests mean that the dependency is hard. Such a trial runs before the dependency's others."""
+    tries_every_step: bool = field(default=False, compare=False)
+    """Whether a journey goes on after an error, since a step that fails would hide what a later one shows."""
     has_load: bool = field(default=True, compare=False)
 
     def entries_in(self, app: App) -> list[Entry]:
@@ -93,4 +95,4 @@ def cut(component: Component, dependency: Dependency) -> Trial:
     probes = filter(None, map(component.asking_probe, ("livenessProbe", "readinessProbe")))
     waits = [seconds for each in probes if (seconds := seconds_to_fail(each) + PROBE_SLACK_SECONDS) <= LONGEST_HOLD]
     trial = on_dependency("drop the packets", component, dependency, "NetworkPartition")
-    return replace(trial, hold=max([PATIENCE_SECONDS + 2, *waits]), timeout=PATIENCE_SECONDS)
+    return replace(trial, hold=max([PATIENCE_SECONDS + 2, *waits]), timeout=PATIENCE_SECONDS, tries_every_step=True)

@@ -24,6 +24,7 @@ class Answer(NamedTuple):
     headers: Mapping[str, str] = {}
     body: bytes = b""
     redirected_to: str = ""
+    """Within the origin, whether or not that was followed."""
 
 
 class HttpConnections:
@@ -54,12 +55,13 @@ class HttpConnections:
             except Exception as raised:
                 error = raised.__cause__ if isinstance(raised, _NotToBeRepeated) else raised
                 was_sent = not isinstance(error, aiohttp.ClientConnectorError | ConnectionRefusedError)
-                return Answer(Reply(Ending.UNKNOWN if was_sent else refused, "error", _cause_of(error)))
+                reply = Reply(Ending.UNKNOWN if was_sent else refused, "error", _cause_of(error))
+                return Answer(reply, redirected_to=redirected_to)
             location = headers.get("Location") if status in REDIRECTS else None
-            if not (follows and location and (following := request.redirected(status, location))):
-                return Answer(
-                    _reply_to(status, refused, bool(follows and location)), status, headers, body, redirected_to
-                )
+            following = request.redirected(status, location) if location else None
+            if not (follows and following):
+                reply = _reply_to(status, refused, leads_away=bool(follows and location))
+                return Answer(reply, status, headers, body, following.url if following else redirected_to)
             request, refused, redirected_to = following, Ending.UNKNOWN, following.url
         return Answer(Reply(Ending.UNKNOWN, "3xx", "too many redirects"))
 

@@ -6,11 +6,17 @@ from urllib.parse import urljoin, urlsplit
 
 REDIRECTS = (301, 302, 303, 307, 308)
 MOST_REDIRECTS = 10
-_LOGIN_PAGE = re.compile(r"/(log|sign)[-_]?(in|on)(\.\w+)?/?$", re.IGNORECASE)
+_LOGIN_PAGE = re.compile(r"/((wp-)?(log|sign)[-_]?(in|on)(\.\w+)?|sessions?/new|oauth2/start)/?(;.*)?$", re.IGNORECASE)
+_LEADS_THERE = re.compile(r"(log|sign)[-_]?(out|off|up)|register|password", re.IGNORECASE)
 
 
 def is_a_usual_login_page(url: str) -> bool:
     return bool(_LOGIN_PAGE.search(urlsplit(url).path))
+
+
+def may_lead_to_a_login_page(path: str) -> bool:
+    """Also when it succeeds."""
+    return is_a_usual_login_page(path) or bool(_LEADS_THERE.search(path))
 
 
 class Request(NamedTuple):

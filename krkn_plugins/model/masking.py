@@ -10,7 +10,9 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 from krkn_plugins.model.words import without_escapes
 
 _MASK = "***"
-_CREDENTIAL = "passw|passphrase|pwd|secret|token|authorization|cookie|session|credential|api[-_]?key|jwt|csrf"
+_CREDENTIAL = (
+    "passw|passphrase|pwd|secret|token|authorization|cookie|session|credential|(?:api|access|private)[-_]?key|jwt|csrf"
+)
 _NAMED_VALUE = re.compile(
     rf"""((?:{_CREDENTIAL})[\w-]{{0,30}}["']? ?[:=] ?)("(?:[^"\\]|\\.)*|'[^']*|(?:Bearer |Basic )?[^\s"',&;}}]+)""",
     re.IGNORECASE,

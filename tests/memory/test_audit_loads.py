@@ -137,6 +137,39 @@ def test_a_step_that_fails_in_time_does_not_clear_a_later_one(world, journey, fi
     assert findings(run, status) == {("no-timeout", "api")}
 
 
+@pytest.mark.parametrize(
+    ("steps", "status"),
+    [
+        ("{path: /once}, {path: /storm}", "proved"),
+        ("{path: /once, within: 900ms}", "not-tried"),
+        ("{path: /once, capture: {x: $.x}}, {path: '/storm/{{x}}'}", "not-tried"),
+        ("{path: /once}, {path: /once}", "not-reproduced"),
+    ],
+)
+def test_a_retry_storm_is_neither_hidden_nor_made_by_the_journey(world, journey, steps, status):
+    shop = Shop(world, Server("api", 1, (Call("db"),)), Server("db"))
+
+    def answer(request):
+        tries = (shop.get("http://api:8080/") for _ in range(20 if "storm" in request.url else 1))
+        return next((each for each in tries if each.status == 200), Answer(502)), '{"x": 1}'
+
+    world.sender.serve = answer
+
+    run = audit(world, *journey(f"url: http://api:8080\nsteps: [{steps}]"), "--rules", "retry-storm", "--allow-outage")
+
+    assert findings(run.wait(), status) == {("retry-storm", "api")}
+
+
+def test_saved_proofs_that_are_plain_scenarios_take_turns(world, tmp_path):
+    Shop(world, Server("api", 1, (Call("db", timeout=99), Call("cache", timeout=99))), Server("db"), Server("cache"))
+    audit(world, "--rules", "no-timeout", "--allow-outage", "--save", tmp_path).ends("failed")
+
+    first, second = CommandLine(world, "run", tmp_path).ends("failed").report["scenarios"]
+
+    assert first["kind"] == second["kind"] == "NetworkPartition"
+    assert first["endTime"] <= second["startTime"]
+
+
 def test_a_command_that_waits_neither_proves_nor_clears_a_missing_timeout(world):
     shop = Shop(world, Server("api", 1, (Call("db", timeout=2),)), Server("db"))
 
@@ -185,8 +218,8 @@ def test_the_plan_names_each_request_and_nothing_is_sent_unless_it_is_agreed(wor
         "Send the journey at http://api:8080 up to 10 times a second from a pod of its own: POST /orders, "
         "GET /orders/{{order}} (repeated for up to 10s).",
         "Log each of 10 users in before each trial, and again after a 401: POST /login.",
-        "Where requests may hang and a step gets a server's error or no answer, go on with the steps that need nothing "
-        "from it, but with no write after one that failed.",
+        "Where a step gets a server's error or no answer while a dependency is silent or fails, go on with the steps "
+        "that need nothing from it, but with no write after one that failed.",
         "Its POST requests may change the app's data, and the audit does not undo that.",
     ]
     assert (run.exit_status, shop.methods) == (2, set())

@@ -139,7 +139,7 @@ def test_a_saved_load_has_no_credential_that_was_written_out():
         "variables: {user: chaos, pw: canary}",
         "headers: {Accept: text/html, X-Api-Key: canary}",
         "steps:",
-        "  - {method: POST, path: '/a?token=canary', body: {login: {password: canary}, max_tokens: 1}}",
+        "  - {method: POST, path: '/a?token=canary', body: {login: {password: canary, pin: 4711}, max_tokens: 1}}",
         "  - {method: POST, path: '/a?token={{user}}', form: {user: a, password: canary}}",
         "  - {method: POST, path: /, body: <password>canary</password>, contentType: text/xml}",
     )
@@ -147,6 +147,6 @@ def test_a_saved_load_has_no_credential_that_was_written_out():
     saved = SavedLoad(load.as_data())
 
     assert "canary" not in (text := yaml.safe_dump({"load": saved.block}))
-    assert len(saved.to_set) == 7
+    assert (len(saved.to_set), "4711" in text) == (8, False)
     assert all(each in text for each in ("chaos", "text/html", "/a?token={{user}}", *saved.to_set))
     assert only(KILLING + text)

@@ -222,6 +222,40 @@ def test_keep_going_sends_only_what_does_not_need_the_step_that_failed(first, st
     assert (reply.cause, [each.path for each in seen]) == (str(status), sent)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        'steps: [{path: /, capture: {x: $.x}}, {path: /bad, capture: {x: $.x}}, {method: DELETE, path: "/{{x}}"}]',
+        'steps: [{path: /bad, capture: {x: $.x}}, {method: POST, path: "/backup/{{x}}"}, {method: DELETE, path: /}]',
+        'headers: {X-Tenant: "{{x}}"}\nsteps: [{path: /bad, capture: {x: $.x}}, {method: DELETE, path: /}]',
+    ],
+)
+def test_keep_going_sends_no_write_that_the_journey_would_not_send(fields):
+    with app(lambda request: (503 if request.path == "/bad" else 200, {"x": "a"})) as (url, seen):
+        journeys(url, f"keepGoing: true\n{fields}")
+
+    assert {each.method for each in seen} == {"GET"}
+
+
+def test_within_does_not_repeat_a_write_that_was_redirected():
+    with app(lambda request: (503, "") if request.method == "GET" else (303, "", {"Location": "/done"})) as (url, seen):
+        journeys(url, "steps: [{method: POST, path: /orders, within: 1m}]")
+
+    assert [each.method for each in seen] == ["POST", "GET"]
+
+
+@pytest.mark.parametrize(("path", "cause"), [("/orders", "401"), ("/logout", ""), ("/register", "")])
+@pytest.mark.parametrize("status", [200, 302])
+def test_only_a_step_such_as_a_logout_may_lead_to_the_login_page(path, cause, status):
+    with app(lambda request: (200, "") if request.method == "GET" else (302, "", {"Location": "/login;s=1"})) as (
+        url,
+        _,
+    ):
+        [reply] = journeys(url, f"steps: [{{method: POST, path: {path}, expect: {{status: {status}}}}}]")
+
+    assert reply.cause == cause
+
+
 @pytest.mark.parametrize("value", ["canary#pw!", "canary/b+c=d", "canary@ss w", "canary&copy2024"])
 @pytest.mark.parametrize("path", ["/a/{{v}}", "/a?x={{v}}"])
 def test_a_value_that_comes_back_in_a_url_is_masked(value, path):

@@ -22,6 +22,7 @@ DOCUMENT = {
         "/admin/clearCache": {"get": {}},
         "/db/vacuum": {"get": {}},
         "/everything": {"get": {"summary": "Delete every order"}},
+        "/cache": {"get": {"description": "Clears the cache"}},
         "/logout": {"get": {}, "post": {}},
         "/users/all": {"get": {"operationId": "delete_all"}},
         "@elsewhere/": {"get": {}},

@@ -12,8 +12,6 @@ from krkn_plugins.audit.public import (
     Suspicion,
     Trial,
 )
-from krkn_plugins.load.journey.requests import names_of
-from krkn_plugins.middleware.load import Load
 from krkn_plugins.model.values import Duration
 from krkn_plugins.report.scenario_record import Slice
 
@@ -58,10 +56,7 @@ class NoTimeout(DependencyRule):
                 return f"{hung}, and {failures}" if failures else hung
         if not outcome.was_cut_short and _waited_until(outcome, outcome.end, waits):
             raise NotTried("requests were still waiting when its fault was lifted; run the audit again")
-        if unsent := [name for each in loads for name in _writes_left_out(each, outcome)]:
-            raise NotTried(
-                f"the journeys failed before the step {unsent[0]}; audit it with a journey that starts there"
-            )
+        self.require_every_step(suspicion, outcome, _FIRST_SECONDS)
         return None
 
     def fix(self, suspicion: Suspicion) -> Fix:
@@ -79,13 +74,6 @@ def _have_hung(outcome: Outcome) -> bool:
         )
     # A step that is repeated may succeed after one of its requests has hung.
     return any(each.slowest_request >= PATIENCE_SECONDS for each in _first(outcome))
-
-
-def _writes_left_out(load: Load, outcome: Outcome) -> list[str]:
-    sent = {name for each in _first(outcome) if each.at >= outcome.start for name in each.steps}
-    names = names_of([*load.login, *load.steps])[len(load.login) :]
-    writes = (name for name, step in zip(names, load.steps, strict=True) if not step.method.only_reads)
-    return [name for name in writes if sent and name not in sent]
 
 
 def _ends_too_soon(suspicion: Suspicion, outcome: Outcome) -> bool:

@@ -1,5 +1,6 @@
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from krkn_plugins.audit.public import (
     Component,
@@ -15,6 +16,7 @@ from krkn_plugins.audit.public import (
 
 _USUAL_TRIES = 3
 _LEAST_MARGIN = 1.2
+_FIRST_SECONDS, _PAUSES_OF_A_FEW_REPEATS = 2, 0.15
 _ONE_REQUEST = "audit this rule with a load of one request"
 
 
@@ -36,13 +38,15 @@ class RetryStorm(DependencyRule):
         return dependency.may_be_http
 
     def trial(self, suspicion: Suspicion) -> Trial:
-        return on_dependency("fail the HTTP calls", *self.parts(suspicion), "HttpFault", status=503)
+        trial = on_dependency("fail the HTTP calls", *self.parts(suspicion), "HttpFault", status=503)
+        return replace(trial, tries_every_step=True)
 
     def further_trials(self, suspicion: Suspicion) -> list[Trial]:
         return [on_dependency("count the HTTP calls", *self.parts(suspicion), "HttpFault", delay="1ms")]
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
         if _calls_a_request(outcome) * suspicion.component.replicas < _USUAL_TRIES * _LEAST_MARGIN:
+            self.require_every_step(suspicion, outcome, _FIRST_SECONDS)
             return None
         return f"{outcome.effect:.0f} for {outcome.requests} requests"
 
@@ -58,13 +62,15 @@ class RetryStorm(DependencyRule):
         replicas = suspicion.component.replicas
         if is_storm(factor, healthy.effect, replicas):
             slowest = max((each.slowest_request for each in outcome.record.slices), default=0)
-            if outcome.noun != "requests" and outcome.longest_delay > 1 + slowest:
+            may_repeat = any(each.reach.awaits for each in self.trial(suspicion).entries_in(self.app))
+            if may_repeat and outcome.longest_delay > _PAUSES_OF_A_FEW_REPEATS + slowest:
                 raise NotTried(f"the further calls may be the load's own repeats; {_ONE_REQUEST}")
             return said
         # A journey that fails leaves out its later calls, which hides those that were added.
         is_cut_short = outcome.noun != "requests" and outcome.failures()
         if is_cut_short and is_storm(_calls_a_request(outcome) * replicas, outcome.effect / _USUAL_TRIES, replicas):
             raise NotTried(f"the load makes several such calls, so retries cannot be told from them; {_ONE_REQUEST}")
+        self.require_every_step(suspicion, outcome, _FIRST_SECONDS)
         return None
 
     def fix(self, suspicion: Suspicion) -> Fix:

@@ -123,8 +123,10 @@ def with_credentials_as_variables(data: Any, found: dict[str, str]) -> tuple[Any
         return data, found
     changed = {}
     for key, value in data.items():
-        if names_a_credential(key) and isinstance(value, str) and "{{" not in value:
-            found[name := f"{re.sub('[^A-Za-z]+', '_', key)[:40]}_{len(found) + 1}"] = value
+        # A number of tokens is none.
+        may_be_one = isinstance(value, str) or (type(value) is int and "token" not in key.lower())
+        if names_a_credential(key) and may_be_one and "{{" not in str(value):
+            found[name := f"{re.sub('[^A-Za-z]+', '_', key)[:40]}_{len(found) + 1}"] = str(value)
             value = f"{{{{{name}}}}}"
         changed[key] = with_credentials_as_variables(value, found)[0]
     return changed, found

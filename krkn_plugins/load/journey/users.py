@@ -22,7 +22,7 @@ from krkn_plugins.load.journey.templates import (
     names_in,
 )
 from krkn_plugins.load.ledger import SLICE_SECONDS, StepResult
-from krkn_plugins.load.redirects import REDIRECTS, Request, is_a_usual_login_page
+from krkn_plugins.load.redirects import REDIRECTS, Request, is_a_usual_login_page, may_lead_to_a_login_page
 from krkn_plugins.load.statuses import statuses_in
 from krkn_plugins.runtime.secret_values import reveal
 
@@ -91,7 +91,7 @@ class Journey:
                 own = None if step.method.only_reads else {request.plain_path} - {"/"}
                 self._login.append(_Step(name, step, request.with_values, True, own))
             else:
-                is_meant = request.plain_path in pages or is_a_usual_login_page(request.plain_path)
+                is_meant = request.plain_path in pages or may_lead_to_a_login_page(request.plain_path)
                 self._steps.append(_Step(name, step, request.with_values, False, None if is_meant else pages))
 
         def only_request(values: Values) -> Request:
@@ -100,6 +100,7 @@ class Journey:
         if not spec.steps:
             only = Step(method=spec.requests.method, path=Template("text", "/", is_literal=False))
             self._steps.append(_Step("request", only, only_request, False, pages))
+        self._needed_by_all = set(names_in(list(map(reveal_template, spec.headers.values()))))
         self._secrets = [*written_secrets(spec, base.url)]
         self.connections = HttpConnections(spec, [base.url, *(each.origin for each in requests)], keeps_cookies=True)
         self._users = defaultdict[int, _User](_User)
@@ -118,18 +119,19 @@ class Journey:
         return reply._replace(steps=trip.results, slowest_request=trip.slowest_request)
 
     async def _take_the_steps(self, trip: _Trip) -> None:
-        errors, has_lost_a_write = list[Unexpected](), False
+        errors, has_lost_a_write, lost_values = list[Unexpected](), False, set[str]()
         for step in self._steps:
             may_follow_an_error = not step.spec.within and (step.spec.method.only_reads or not has_lost_a_write)
-            if errors and not (may_follow_an_error and step.needs <= trip.values.keys()):
-                continue
-            try:
-                await self._take(step, trip)
-            except Unexpected as error:
-                errors.append(error)
-                has_lost_a_write |= not step.spec.method.only_reads
-                if not (self._keeps_going and error.reply.status in ("5xx", "timeout", "error")):
-                    break
+            if not errors or (may_follow_an_error and lost_values.isdisjoint(step.needs | self._needed_by_all)):
+                try:
+                    await self._take(step, trip)
+                    continue
+                except Unexpected as error:
+                    errors.append(error)
+                    if not (self._keeps_going and error.reply.status in ("5xx", "timeout", "error")):
+                        break
+            has_lost_a_write |= not step.spec.method.only_reads
+            lost_values |= step.spec.capture.keys()
         if errors:
             raise errors[0]
         self._has_worked = True
@@ -173,17 +175,18 @@ class Journey:
                 break
             except Unexpected as error:
                 left = began + (step.spec.within or 0) - clock.monotonic()
+                # A write that was answered with a redirect may have taken effect.
+                may_repeat = step.spec.method.only_reads or not reading.answer.redirected_to
                 if error.reply.cause == _LOGGED_OUT.cause and may_log_in:
                     may_log_in = False
                     self._logouts += 1
                     if self._has_worked or self._logouts <= _MOST_LOGOUTS_AT_FIRST:
                         await self._log_in(trip)
-                        # A write that was answered with a redirect may have taken effect.
-                        if step.spec.method.only_reads or not reading.answer.redirected_to:
+                        if may_repeat:
                             continue
                     else:
                         self._refusal = error.reply
-                if left <= 0 or error.reply.cause == _LOGGED_OUT.cause:
+                if left <= 0 or not may_repeat or error.reply.cause == _LOGGED_OUT.cause:
                     said = self._told(step, trip, reading, error)
                     trip.results.append(StepResult(step.name, error.reply.ending, clock.monotonic() - began, said))
                     raise
