@@ -145,11 +145,13 @@ def journey(repository: str) -> None:
         with scratch_space() as space:
             deploy_shop(space, variant, with_orders=True)
             began = time.monotonic()
-            found = proved(finished_audit(space, repository, "--load", str(JOURNEY), "--allow-outage", *_OPTIONAL))
+            run = finished_audit(space, repository, "--load", str(JOURNEY), "--allow-outage", *_OPTIONAL)
+            for each in (each for each in run.report["findings"] if each["status"] == "not-tried"):
+                print(f"    not tried: {each['rule']} in {each['workload']}: {each['reason']}")
             print(f"  the {variant} shop took {time.monotonic() - began:.0f} s", flush=True)
-            return set(found)
+            return set(proved(run))
 
-    with ThreadPoolExecutor(3) as pool:
+    with ThreadPoolExecutor(2) as pool:
         weak, *fixed = pool.map(one_run, ["weak", *["fixed"] * 5])
     print(f"with the journey, proved on the weak shop: {sorted(weak)}; missed: {sorted(ORDER_WEAKNESSES - weak)}")
     print(f"proved on the fixed shop, in each run: {list(map(sorted, fixed))}")

@@ -242,7 +242,7 @@ class Outcome:
             return self.record.message
         before = self.traffic(Stage.BEFORE)
         if before.errors > CLEAN_ERROR_RATE * before.requests:
-            return f"{Failures(before.errors, before.requests)} before the fault"
+            return f"{Failures(before.errors, before.requests, self.noun)} before the fault"
         return None
 
     def traffic(self, stage: Stage) -> Traffic:

@@ -26,6 +26,8 @@ OVERHEAD_SECONDS = 4
 """What it usually takes to start and end a trial."""
 _DISCOVERY_SECONDS = 15
 _REQUESTS_A_BURST = 40
+# A worker's traffic comes unevenly, so its rise takes longer to show.
+_JOURNEYS_A_BURST = 120
 _LONGEST_BURST_SECONDS, _SECONDS_OF_A_COMMANDS_BURST = 20, 6
 
 WATCH, ASK, REPLACE = "watch", "ask", "replace"
@@ -73,7 +75,8 @@ class AuditPlan:
         """For how long an entry point gets requests while the pods are watched."""
         if entry.load and entry.load.command:
             return _SECONDS_OF_A_COMMANDS_BURST
-        return min(_LONGEST_BURST_SECONDS, max(2, _REQUESTS_A_BURST / self.rate_of(entry)))
+        operations = _JOURNEYS_A_BURST if entry.load and entry.load.waits else _REQUESTS_A_BURST
+        return min(_LONGEST_BURST_SECONDS, max(2, operations / self.rate_of(entry)))
 
     def may_call(self, url: str) -> bool:
         return url in self.urls or any(f"{url}/".startswith(f"{each}/") for each in (*self.origins, *self.grpc_origins))
@@ -168,7 +171,7 @@ def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
     left_alone = [f"{each}, which opts out" for each in opted_out]
     if len(own) + len(opted_out) < len(app.components):
         left_alone.append("any workload that is not among --workloads")
-    seconds = _seconds_for(certain, app, len(urls) + len(origins) + 3 * len(loads))
+    seconds = _seconds_for(certain, app, len(urls) + len(origins) + 6 * len(loads))
     return AuditPlan(steps, urls, origins, grpc_origins, loads, settings.rate, left_alone, *seconds)
 
 
