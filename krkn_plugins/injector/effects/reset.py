@@ -14,7 +14,7 @@ _ONLY_TCP = ("meta l4proto != tcp accept", "tcp flags & rst != 0 accept")
 
 class Reset(PeerEffect):
     action = "connection-reset"
-    _destroyed = 0
+    _destroyed, _is_to_close = 0, False
 
     def place(self) -> str:
         if self.settings["once"]:
@@ -23,10 +23,16 @@ class Reset(PeerEffect):
         rules = {"in": (ARRIVAL, f"{ARRIVING} {IF_FROM_PEER}"), "out": (DEPARTURE, f"{LEAVING} {IF_TO_PEER}")}
         hooks = {hook: [*_ONLY_TCP, rule] for hook, rule in map(rules.__getitem__, self.ways)}
         self.load(hooks, "meta l4proto tcp reject with tcp reset")
-        if self.settings.get("closeOpen"):
+        self._is_to_close = bool(self.settings.get("closeOpen"))
+        return "nftables"
+
+    def check(self) -> None:
+        super().check()
+        # Not in `place`, where the errors of that time would count as before the fault.
+        if self._is_to_close:
+            self._is_to_close = False
             with suppress(EffectError):  # Not every kernel can.
                 self._destroyed = destroy(open_with_peers(self, self.ways))
-        return "nftables"
 
     def spared_calls(self) -> dict[str, int] | None:
         return None if self.settings["once"] else super().spared_calls()
