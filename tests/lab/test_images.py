@@ -236,11 +236,12 @@ def test_an_installed_copy_runs_an_audit_and_a_scenario(space, origin):
     assert shell("cat", packaged) == (ROOT / "run.sh").read_text()
 
 
-def test_every_module_and_every_zipped_library_loads_in_an_image(repository):
+@pytest.mark.parametrize(("tag", "not_for_it"), [("killing", ["grpc_calls"]), ("clients", [])])
+def test_every_module_and_every_zipped_library_loads_in_an_image(repository, tag, not_for_it):
     script = """
-import importlib, pkgutil, zipfile, zoneinfo, certifi, krkn_plugins
+import importlib, pkgutil, sys, zipfile, zoneinfo, certifi, krkn_plugins
 for each in pkgutil.walk_packages(krkn_plugins.__path__, "krkn_plugins."):
-    if not {"__main__", "controller", "testing"} & {*each.name.split(".")}:
+    if not {"__main__", "controller", "testing", *sys.argv[1:]} & {*each.name.split(".")}:
         importlib.import_module(each.name)
 for name in {each.partition("/")[0] for each in zipfile.ZipFile("/opt/krkn-plugins/rarely-used.zip").namelist()}:
     importlib.import_module(name)
@@ -248,6 +249,6 @@ zoneinfo.reset_tzpath([])
 print(zoneinfo.ZoneInfo("Europe/Paris"), importlib.import_module("cel").evaluate("1 + 1"))
 """
     path = "PYTHONPATH=/opt/krkn-plugins:/opt/krkn-plugins/rarely-used.zip"
-    container = ("docker", "run", "--rm", "--network=none", "-e", path, "--entrypoint=python3", f"{repository}:killing")
+    container = ("docker", "run", "--rm", "--network=none", "-e", path, "--entrypoint=python3", f"{repository}:{tag}")
 
-    assert Process(*container, "-c", script).ends(0).output == "Europe/Paris 2\n"
+    assert Process(*container, "-c", script, *not_for_it).ends(0).output == "Europe/Paris 2\n"
