@@ -29,8 +29,8 @@ from krkn_plugins.cluster.view import ClusterView, pods_of
 from krkn_plugins.faults.base.context import Sharing
 from krkn_plugins.faults.remove_pod.action import eviction_of
 from krkn_plugins.kinds.dev_demo import DevDemo
-from krkn_plugins.load.agent import JobT, Listener, MessageT, Work
-from krkn_plugins.load.agent_pod import running
+from krkn_plugins.load.agent import JobT, MessageT, Work
+from krkn_plugins.load.agent_pod import ask
 from krkn_plugins.load.history import TAIL_SECONDS
 from krkn_plugins.load.names import FIND_NAMES, LONGEST_SECONDS, NamesJob
 from krkn_plugins.load.session import Sending
@@ -146,11 +146,7 @@ class PlannedActions:
         return self._ask(FIND_GRPC_URLS, OriginsJob(origins=origins, needs_clients=True), LOOKING_SECONDS)
 
     def _ask(self, work: Work[JobT, MessageT], job: JobT, seconds: float) -> list[MessageT]:
-        found, ended = list[MessageT](), clock.new_flag()
-        listener = Listener(work, found.append, lambda: None)
-        with running([self._sender.agent_for(self.context, job, listener, lambda why: ended.set())], self._leftovers):
-            self.context.cancel.interruptible(partial(ended.wait, seconds + 1))
-        return found
+        return ask(work, job, seconds + 1, self.context, self._leftovers, self._sender.agent_for)[0]
 
     def watch(
         self, components: Sequence[Component], entries: Sequence[Entry], meanwhile: Callable[[], None]

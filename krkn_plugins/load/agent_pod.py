@@ -11,7 +11,7 @@ from krkn_plugins.cluster.attachment import TAKES_INPUT
 from krkn_plugins.cluster.resources import POD_LOGS, PODS, Permission, may
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.load.agent import Job, Listener, order_for
+from krkn_plugins.load.agent import Job, JobT, Listener, MessageT, Work, order_for
 from krkn_plugins.load.agent_manifest import CONTAINER, agent_container, grace_seconds_for, variable_for
 from krkn_plugins.load.own_pod import HEARTBEAT_SECONDS, POLL_SECONDS, PULL_ERRORS, OwnPod, own_pod_permissions
 from krkn_plugins.model.errors import Cancelled, ChaosError
@@ -146,3 +146,14 @@ def running(
         yield
     finally:
         leftovers += filter(None, in_parallel(lambda pod: pod.remove(hurries()), pods, len(pods)))
+
+
+def ask(
+    work: Work[JobT, MessageT], job: JobT, seconds: float, context: Context, leftovers: list[str], agent_for: AgentFor
+) -> tuple[list[MessageT], str]:
+    """For a job that ends by itself: what it has said within that time, and the error with which it ended."""
+    said, ended = list[MessageT](), clock.new_flag()
+    listener = Listener(work, said.append, lambda: None)
+    with running([agent_for(context, job, listener, lambda why: ended.set())], leftovers):
+        context.cancel.interruptible(partial(ended.wait, seconds))
+    return said, listener.error

@@ -11,7 +11,7 @@ from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import Task
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.load.agent import HURRY, Job, Listener, Work
-from krkn_plugins.load.agent_pod import AgentFor, running
+from krkn_plugins.load.agent_pod import AgentFor, ask, running
 from krkn_plugins.load.client import Client, client_for, find_client, known_client
 from krkn_plugins.load.generator import Generator
 from krkn_plugins.load.ledger import Batch
@@ -98,12 +98,9 @@ def client_class_of(spec: LoadSpec, context: Context, leftovers: list[str], agen
     """Only a pod can see a URL that is in a Secret. It tells the scheme, which decides the sender's image."""
     if found := known_client(spec):
         return found
-    schemes, ended = list[str](), clock.new_flag()
-    listener = Listener(TELL_THE_SCHEME, schemes.append, lambda: None)
-    with running([agent_for(context, SchemeJob(url=spec.given_url), listener, lambda why: ended.set())], leftovers):
-        ended.wait(_SCHEME_SECONDS)
+    schemes, error = ask(TELL_THE_SCHEME, SchemeJob(url=spec.given_url), _SCHEME_SECONDS, context, leftovers, agent_for)
     if not (found := find_client(schemes[0]) if schemes else None):
-        raise ChaosError(f"load.url: the Secret {spec.given_url.content}: {listener.error or 'its pod said nothing'}")
+        raise ChaosError(f"load.url: the Secret {spec.given_url.content}: {error or 'its pod said nothing'}")
     return found
 
 
@@ -119,8 +116,13 @@ def from_pods(
     """One for each sender. Their specs may be the same, which its pods then share."""
     clock_offset, pods = context.api.now() - clock.now(), []
     for sender, spec in specs.items():
-        needs = {"needs_clients": needs_clients, "seconds_to_finish": spec.timeout}
-        job = LoadJob.model_validate({"load": spec, "sender": sender % spec.pods, "clock_offset": clock_offset} | needs)
+        job = LoadJob(
+            load=spec,
+            sender=sender % spec.pods,
+            clock_offset=clock_offset,
+            needs_clients=needs_clients,
+            seconds_to_finish=spec.timeout,
+        )
         listener = Listener(SEND_LOAD, partial(receiver.on_batch, sender), partial(receiver.on_loss, sender))
         pods.append(agent_for(context, job, listener, partial(receiver.on_end, sender)))
 

@@ -2,13 +2,9 @@
 
 import asyncio
 import json
-import threading
 from base64 import b64encode
 from collections import Counter
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
-from typing import NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 from xml.etree import ElementTree
 
@@ -17,6 +13,7 @@ import pytest
 from krkn_plugins.load.client import client_for
 from krkn_plugins.load.journey.answers import LARGEST_ANSWER
 from krkn_plugins.model.latency import Ending
+from tests.unit.http_app import app
 from tests.unit.loading import KILLING, only
 
 AWKWARD = "a\"b'c\\ &=?#/%41+<é>{{id}} $(x)"
@@ -24,41 +21,6 @@ LOGIN = """
 login: [{name: login, method: POST, path: /login, body: {password: pw}, capture: {token: $.token}}]
 headers: {Authorization: "Bearer {{token}}"}
 """
-
-
-class Seen(NamedTuple):
-    method: str
-    path: str
-    headers: object
-    body: str
-
-
-@contextmanager
-def app(answer):
-    """Its URL and its requests. `answer` gives a status, a body or JSON, and perhaps headers."""
-    seen = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def serve(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-            seen.append(request := Seen(self.command, self.path, self.headers, body))
-            status, content, *headers = answer(request)
-            with suppress(OSError):
-                self.send_response(status)
-                for name, value in dict(*headers).items():
-                    self.send_header(name, value)
-                self.end_headers()
-                self.wfile.write((content if isinstance(content, str) else json.dumps(content)).encode())
-
-        do_GET = do_POST = do_DELETE = serve  # noqa: N815
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{running.server_port}", seen
-        running.shutdown()
 
 
 def journeys(url, fields, users=(0,), together=False):

@@ -7,7 +7,6 @@ import threading
 import time
 from collections import Counter
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import EntryPoint
 
 import pytest
@@ -22,6 +21,7 @@ from krkn_plugins.model.errors import InputError, Unreachable
 from krkn_plugins.model.latency import Ending
 from tests.command import ROOT
 from tests.lab.servers import free_port
+from tests.unit.http_app import app
 from tests.unit.loading import KILLING, refusal
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
@@ -71,25 +71,13 @@ def site(pages):
     """Each path has a status and perhaps a location. Yields its URL, and the requests that came."""
     seen = []
 
-    class Handler(BaseHTTPRequestHandler):
-        def answer(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            seen.append((self.command, self.path, body, self.headers))
-            status, location = pages[self.path]
-            self.send_response(status)
-            if location:
-                self.send_header("Location", location.replace("PORT", str(self.server.server_port)))
-            self.end_headers()
+    def answer(request):
+        seen.append(request._replace(body=request.body.encode()))
+        status, location = pages[request.path]
+        return status, "", {"Location": location.replace("PORT", url.rpartition(":")[2])} if location else {}
 
-        do_GET = do_POST = answer  # noqa: N815
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{running.server_port}", seen
-        running.shutdown()
+    with app(answer) as (url, _):
+        yield url, seen
 
 
 def drip(connection, _number):

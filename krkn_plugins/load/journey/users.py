@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,12 +16,7 @@ from krkn_plugins.load.journey.answers import WRONG_CONTENT, WRONG_STATUS, Readi
 from krkn_plugins.load.journey.requests import Headers, StepRequest, UnfitValue, names_of, reveal_template
 from krkn_plugins.load.journey.secrets import texts_in, written_secrets
 from krkn_plugins.load.journey.spec import Step
-from krkn_plugins.load.journey.templates import (
-    ID,
-    Template,
-    Values,
-    names_in,
-)
+from krkn_plugins.load.journey.templates import ID, Template, Values, names_in
 from krkn_plugins.load.ledger import SLICE_SECONDS, StepResult
 from krkn_plugins.load.redirects import REDIRECTS, Request, is_a_usual_login_page, may_lead_to_a_login_page
 from krkn_plugins.load.statuses import statuses_in
@@ -212,14 +208,14 @@ class Journey:
     def _check(self, step: _Step, reading: Reading) -> None:
         """An app with cookies sends a user who is not logged in to its login page, which answers 200."""
         landed, expect = reading.answer.redirected_to, step.spec.expect
-        logged_out = Unexpected(_LOGGED_OUT._replace(ending=Ending.UNKNOWN), "after a redirect to the login page")
-        is_at_the_login = bool(landed) and step.is_a_login_page(landed)
-        try:
+        if not (landed and step.is_a_login_page(landed)):
             reading.check()
-        except Unexpected as error:
-            raise logged_out if is_at_the_login else error from None
-        if is_at_the_login and not (expect.contains or expect.json_values):
-            raise logged_out
+            return
+        if expect.contains or expect.json_values:
+            with suppress(Unexpected):
+                reading.check()
+                return
+        raise Unexpected(_LOGGED_OUT._replace(ending=Ending.UNKNOWN), "after a redirect to the login page")
 
     def _told(self, step: _Step, trip: _Trip, reading: Reading, error: Unexpected) -> str:
         """Masking takes time, and a slice keeps only one of these."""
