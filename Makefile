@@ -71,7 +71,7 @@ $(WHEELHOUSE)/filled: requirements/image.txt requirements/controller.txt require
 COMPILE := uv pip compile --quiet --no-header --no-annotate --python-version 3.11 pyproject.toml
 WITHOUT = printf '%s\n' krkn-lib $(1) | $(COMPILE) --python-platform linux --constraints requirements/dev.txt --excludes -
 # Only the image `clients` has these.
-LARGE := grpcio grpcio-health-checking grpcio-reflection protobuf
+LARGE := aio-pika aiomysql asyncpg grpcio grpcio-health-checking grpcio-reflection nats-py protobuf redis
 lock:
 	$(COMPILE) --universal --all-extras --group dev --output-file requirements/dev.txt
 	$(call WITHOUT,$(LARGE)) > requirements/image.txt

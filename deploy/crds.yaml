@@ -274,6 +274,7 @@ spec:
                           items: {type: string}
                         labelSelector: {x-kubernetes-preserve-unknown-fields: true}
                         podName: {type: string}
+                        role: {type: string, description: 'Only in a store''s primary, or in a replica.'}
                         container: {type: string, description: 'Default: the first.'}
                         namespace: {type: string, description: 'Default: the scenario''s.'}
                       x-kubernetes-preserve-unknown-fields: true
@@ -361,6 +362,7 @@ spec:
                               items: {type: string}
                             labelSelector: {x-kubernetes-preserve-unknown-fields: true}
                             podName: {type: string}
+                            role: {type: string, description: 'Only in a store''s primary, or in a replica.'}
                             container: {type: string, description: 'Default: the first.'}
                             namespace: {type: string, description: 'Default: the scenario''s.'}
                           x-kubernetes-preserve-unknown-fields: true
@@ -442,6 +444,7 @@ spec:
                               items: {type: string}
                             labelSelector: {x-kubernetes-preserve-unknown-fields: true}
                             podName: {type: string}
+                            role: {type: string, description: 'Only in a store''s primary, or in a replica.'}
                             container: {type: string, description: 'Default: the first.'}
                             namespace: {type: string, description: 'Default: the scenario''s.'}
                           x-kubernetes-preserve-unknown-fields: true
@@ -523,6 +526,7 @@ spec:
                               items: {type: string}
                             labelSelector: {x-kubernetes-preserve-unknown-fields: true}
                             podName: {type: string}
+                            role: {type: string, description: 'Only in a store''s primary, or in a replica.'}
                             container: {type: string, description: 'Default: the first.'}
                             namespace: {type: string, description: 'Default: the scenario''s.'}
                           x-kubernetes-preserve-unknown-fields: true

@@ -3,10 +3,11 @@
 
 KUBERNETES_VERSION=1.34.3
 KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl)
-PYTHON_BASE_DIR=$CACHE/python-base-5
+PYTHON_BASE_DIR=$CACHE/python-base-6
 # In the base image's apt cache, not installed, so that an image's build can install them with no network.
 INJECTOR_PACKAGES="haproxy iproute2 nftables stress-ng"
 SHOP_PACKAGES="postgresql python3-psycopg2 redis-server"
+STORE_PACKAGES="mariadb-server nats-server patroni python3-kubernetes rabbitmq-server"
 
 # Leaves TOOL_ENV, the variables under which every tool is found and runs.
 fetch_tools() {
@@ -197,7 +198,7 @@ build_python_base() {
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
     --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/info/*' \
     --dpkgopt='path-exclude=/usr/share/locale/*' \
-    --customize-hook='chroot "$1" apt-get install --download-only --yes --no-install-recommends '"$INJECTOR_PACKAGES $SHOP_PACKAGES" \
+    --customize-hook='chroot "$1" apt-get install --download-only --yes --no-install-recommends '"$INJECTOR_PACKAGES $SHOP_PACKAGES $STORE_PACKAGES" \
     --skip=cleanup/apt --aptopt='Acquire::Retries "0"' \
     --customize-hook='rm -f "$1/etc/resolv.conf" "$1/etc/hostname" "$1"/var/cache/apt/*.bin' \
     bookworm "$folder/rootfs.tar" "${LAB_DEBIAN_MIRROR:-http://deb.debian.org/debian}"

@@ -45,6 +45,7 @@ def why_refused(trial: Trial, settings: AuditSettings) -> str | None:
         return why
     name, left = component.name, component.replicas - trial.pods
     all_of = f"every pod of {name} behind one of its Services" if left > 0 else f"every pod of {name}"
+    all_of = f"the primary of {name}" if trial.on_primary else all_of
     if settings.min_available and trial.takes_it_down:
         return f"the trial would hit {all_of}, and minAvailable keeps some"
     if left < settings.min_available.to_keep(component.replicas):
@@ -56,6 +57,8 @@ def why_refused(trial: Trial, settings: AuditSettings) -> str | None:
         harms.append(f"leave no majority of {name}'s pods, which keep state, and that needs --allow-outage")
     if may_lose_data(trial) and not settings.allow_data_loss:
         harms.append(f"risk the state of {name}, which is on no persistent volume, and that needs --allow-data-loss")
+    elif trial.risks_writes and not settings.allow_data_loss:
+        harms.append(f"risk the latest writes of all who use {name}, and that needs --allow-data-loss")
     return f"the trial would {'; and it would '.join(harms)}" if harms else None
 
 

@@ -11,6 +11,7 @@ from krkn_plugins.audit.spec_signs import needs_an_answer
 from krkn_plugins.audit.state import data_mounts, is_on_persistent_volumes, keeps_state
 from krkn_plugins.model.objects import Json, Node, Owner, Pod, Workload, controller_of, lasting_containers
 from krkn_plugins.model.pod_details import Mount, mounts_of
+from krkn_plugins.model.roles import Role, by_labels, by_services, questions_for
 from krkn_plugins.model.selectors import Selector
 
 
@@ -195,6 +196,15 @@ class Component:
     def may_keep_state(self) -> bool:
         """Also if it only writes to a volume, which is enough of a doubt for a fix."""
         return self.keeps_state or bool(data_mounts(self.mounts))
+
+    @property
+    def has_a_primary(self) -> bool:
+        """As far as can be told with no question to the store."""
+        if not self.keeps_state or self.replicas < 2:
+            return False
+        if roles := by_labels(self.pods) or by_services(self.pods, self.services):
+            return Role.PRIMARY in roles.values()
+        return any(questions_for({"containers": [self.container]}))
 
     @property
     def majority(self) -> int:

@@ -36,6 +36,10 @@ def coverage_of(app: App, settings: AuditSettings, unchecked: Sequence[Dependenc
         if app.protected:
             coverage["starterLoad"] = starter_load(app)
         coverage["gaps"] = [*_unsent(app, settings, own), *_unchecked(app, settings, unchecked)]
+        if unfit := [each for each in settings.rules if each not in coverage["rules"]]:
+            coverage["gaps"].append(
+                f"{some(unfit)} can be tried only with a journey that has `writes`; give it with --load"
+            )
         if app.unexamined and not settings.workloads:
             coverage["gaps"].append(
                 f"it did not look at {'; '.join(app.unexamined[:3])}; --workloads limits the audit to the others"

@@ -22,6 +22,7 @@ from krkn_plugins.audit.trials import Trials
 from krkn_plugins.audit.verdict import judge_audit
 from krkn_plugins.authoring.in_pod_kind import TimedKind
 from krkn_plugins.authoring.kind import Plan, RunScenario, Scenario, Undo
+from krkn_plugins.authoring.leadership import Leadership
 from krkn_plugins.cluster.resources import (
     CLAIMS,
     ENDPOINT_SLICES,
@@ -32,6 +33,7 @@ from krkn_plugins.cluster.resources import (
     may,
     may_need,
 )
+from krkn_plugins.cluster.roles import role_permissions
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.context import Context, Sharing
 from krkn_plugins.faults.in_pod.inject import Inject
@@ -86,7 +88,12 @@ class Audit(AuditSettings):
         workloads = [*(may(each, *changes) for each in AUDITED), *(may(each, "get") for each in WORKLOADS.values())]
         faults = Inject.permissions() | RemovePod.permissions(Strategy.EVICT) | agent_permissions(self.as_data())
         faults |= may_need(CLAIMS, "get") | may_need(POD_ATTACH, "get", "create")
+        if any(each.writes for each in self.loads):
+            faults |= role_permissions()
         return faults.union(may(ENDPOINT_SLICES, "list"), may(EVENTS, "list"), *workloads, reading_permissions())
+
+    def permissions_elsewhere(self) -> dict[str, set[Permission]]:
+        return Leadership.permissions_to_isolate() if self.prove and any(each.writes for each in self.loads) else {}
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
         """For `plan`. Its own faults are planned one by one."""

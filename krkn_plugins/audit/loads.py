@@ -12,7 +12,7 @@ from krkn_plugins.model.values import Duration
 
 REQUESTS_A_USER = 10
 # Each trial has its own length, and each rule its own limits.
-_THE_AUDITS_OWN = ("duration", "pods", "maxErrorRate", "maxP99", "maxOutage")
+_THE_AUDITS_OWN = ("duration", "pods", "maxErrorRate", "maxP99", "maxOutage", "writes")
 
 
 def load_on(entry: Entry, rate: float, sharing: int = 1, timeout: float | None = None) -> Json:
@@ -59,6 +59,10 @@ def what_it_sends(load: Load, rate: float) -> Iterator[str]:
     if len(load.steps) > 1:
         goes_on = "go on with the steps that need nothing from it, but with no write after one that failed"
         yield f"Where a step gets a server's error or no answer while a dependency is silent or fails, {goes_on}."
+    if read_back := load.read_back:
+        how = f"the command {name_of(read_back.exec.command)} in a pod" if read_back.exec else title_of(read_back)
+        yield f"In a trial about writes, read them back several times with {how}, each time after one more journey."
+        yield "After such a trial, run a store's own client in its pods, if nothing else shows their roles."
     if writing := load.writing_methods:
         yield f"Its {' and '.join(writing)} requests may change the app's data, and the audit does not undo that."
 

@@ -13,6 +13,7 @@ from krkn_plugins.audit.loads import REQUESTS_A_USER, what_it_sends
 from krkn_plugins.audit.rule import BudgetRule, NotTried
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import Trial, take_away
+from krkn_plugins.load.writes.session import NO_STORE_IN_AN_AUDIT
 from krkn_plugins.middleware.load import Load
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.secret import shown_url
@@ -163,6 +164,8 @@ def make_plan(app: App, settings: AuditSettings) -> AuditPlan:
     urls, loads = list(settings.revealed_urls()), [(each, settings.rate_of(each)) for each in settings.loads]
     if any(each.command for each in settings.loads) and len(urls) + len(loads) > 1:
         raise InputError("a command is an audit's only load; leave out the other URLs and loads, or the command")
+    if any(each.store for each in settings.loads):
+        raise InputError(NO_STORE_IN_AN_AUDIT)
     searched = [] if settings.names_its_traffic else own
     ports = app.http_ports(searched)
     origins = [each.origin for each in ports]
@@ -206,6 +209,10 @@ def _harms_of(trial: Trial) -> str:
         harms.append("it loses its majority")
     if may_lose_data(trial):
         harms.append("its data may be lost")
+    elif trial.risks_writes:
+        harms.append("anyone's latest writes may be lost")
+    elif trial.checks_writes:
+        harms.append("anyone's writes may be stored twice")
     return f" ({', and '.join(harms)})" if harms else ""
 
 

@@ -123,7 +123,9 @@ class PlannedActions:
     def send_burst(self, entry: Entry) -> float:
         """Returns when it began, once all is answered. It is not judged, and not in the report."""
         own = {} if entry.load else {"requests": {"timeout": "3s"}}
-        load = self._load_of(entry, 1, None, own).sent_as(Sending(self._sender.agent_for, always_awaits_answers=True))
+        load = self._load_of(entry, 1, None, own).sent_as(
+            Sending(self._sender.agent_for, always_awaits_answers=True, may_use_a_store=False)
+        )
         quiet = replace(self.context, recorder=replace(self.context.recorder, log=EventLog([])))
         with load.session(quiet, self._measured()) as session:
             session.start()
@@ -146,7 +148,9 @@ class PlannedActions:
         return self._ask(FIND_GRPC_URLS, OriginsJob(origins=origins, needs_clients=True), LOOKING_SECONDS)
 
     def _ask(self, work: Work[JobT, MessageT], job: JobT, seconds: float) -> list[MessageT]:
-        return ask(work, job, seconds + 1, self.context, self._leftovers, self._sender.agent_for)[0]
+        said = list[MessageT]()
+        ask(work, job, seconds + 1, self.context, self._leftovers, self._sender.agent_for, said.append)
+        return said
 
     def watch(
         self, components: Sequence[Component], entries: Sequence[Entry], meanwhile: Callable[[], None]
@@ -252,11 +256,15 @@ class PlannedActions:
         more: Json = {"maxErrorRate": CLEAN_ERROR_RATE} | (
             {"keepGoing": True} if trial and trial.tries_every_step else {}
         )
+        if trial and trial.checks_writes and entries[0].load:
+            more["writes"] = entries[0].load.as_data()["writes"]
         parts = [self._load_of(each, urls, timeout, more) for each in entries]
         parts.sort(key=lambda each: -each.timeout)
         # A new pod, or the exit of an old one, takes longer to show than the end of a fault that is held.
         tail = TAIL_SECONDS if trial and not trial.hold else _TAIL_SECONDS
-        sending = Sending(self._sender.agent_for, _LEAD_SECONDS if trial else 0, tail, _TAIL_SECONDS, parts)
+        sending = Sending(
+            self._sender.agent_for, _LEAD_SECONDS if trial else 0, tail, _TAIL_SECONDS, parts, may_use_a_store=False
+        )
         together = {"pods": len(parts), "rate": sum(each.total_rate for each in parts)}
         return parts[0].model_copy(update=together).sent_as(sending)
 

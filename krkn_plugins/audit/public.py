@@ -14,9 +14,11 @@ from krkn_plugins.audit.trial import (
     Trial,
     cut,
     evict,
+    fail_over,
     on_dependency,
     on_one_pod,
     refuse,
     take_away,
+    with_writes,
 )
 from krkn_plugins.load.checks import Limits

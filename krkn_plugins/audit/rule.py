@@ -54,6 +54,8 @@ class Rule(ABC):
     severity: ClassVar[int]
     """From 1 to 10, which is the worst."""
     needs_load: ClassVar[bool] = True
+    needs_writes: ClassVar[bool] = False
+    """It applies only if the audit has a journey with `writes`."""
     retests: ClassVar[int] = 0
     """With 1, a retest runs its trial even on a fixed spec. With more, any audit tries that often, against chance."""
     limits: ClassVar[Limits | Json | None] = None

@@ -27,6 +27,8 @@ def what_was_sent(app: App, settings: AuditSettings, unreached: Sequence[str]) -
         result += f" No call from {static} followed, so this may be a static page in front of the real work."
     if others := [each for each in app.documented if each not in (entry.url for entry in real)]:
         result += f" To find that out, it also sent these GETs of OpenAPI documents: {some(others, _NAMED)}."
+    if any(each.writing_methods and not each.writes for each in settings.loads):
+        result += " Durability was not checked, since the load has no `writes`."
     return f"Sent {' and '.join(_sent(real, settings))}. {result}"
 
 

@@ -135,7 +135,9 @@ class AuditSettings(Kind):
 
     @property
     def chosen_rules(self) -> list[type[Rule]]:
-        return [each for each in all_rules() if not self.rules or each.name in self.rules]
+        has_writes = any(each.writes for each in self._blocks)
+        named = (each for each in all_rules() if not self.rules or each.name in self.rules)
+        return [each for each in named if has_writes or not each.needs_writes]
 
     def why_ignored(self, rule: str, component: Component) -> str | None:
         if rule in self.ignore or f"{rule}:{component.name}" in self.ignore:

@@ -33,9 +33,18 @@ class Trial:
     tries_every_step: bool = field(default=False, compare=False)
     """Whether a journey goes on after an error, since a step that fails would hide what a later one shows."""
     has_load: bool = field(default=True, compare=False)
+    checks_writes: bool = field(default=False, compare=False)
+    """Whether the journey's writes are read back. It is then the only load."""
+    on_primary: bool = field(default=False, compare=False)
 
     def entries_in(self, app: App) -> list[Entry]:
-        return app.entries_for(self.component.name, self.dependency)
+        entries = app.entries_for(self.component.name, self.dependency)
+        return [each for each in entries if each.load and each.load.writes] if self.checks_writes else entries
+
+    @property
+    def risks_writes(self) -> bool:
+        """If it proves a loss, everyone's latest writes have been lost too."""
+        return self.checks_writes and not self.dependency
 
     @property
     def stage(self) -> tuple[bool, bool]:
@@ -52,7 +61,7 @@ class Trial:
 
     @property
     def takes_it_down(self) -> bool:
-        return self.pods >= self.component.fewest_behind_a_service
+        return self.on_primary or self.pods >= self.component.fewest_behind_a_service
 
     @property
     def breaks_a_majority(self) -> bool:
@@ -72,6 +81,15 @@ def kill(component: Component) -> Trial:
 
 def take_away(component: Component) -> Trial:
     return kill(component) if component.refuses_evictions else evict(component)
+
+
+def with_writes(trial: Trial) -> Trial:
+    return replace(trial, title=f"{trial.title} and read the writes back", checks_writes=True)
+
+
+def fail_over(component: Component, how: str) -> Trial:
+    title = f"{how} the primary of {component.name}"
+    return with_writes(Trial(title, component, "Failover", {"how": how}, LONGEST_HOLD, on_primary=True))
 
 
 def on_one_pod(title: str, component: Component, kind: str, hold: int = _BRIEF, **fields: object) -> Trial:

@@ -74,7 +74,7 @@ class TrialRunner:
 
     def _pod_for(self, trial: Trial) -> Pod | None:
         """One that is known to get the traffic. Connections that are kept alive may all lead to the same."""
-        if trial.pods > 1 or not issubclass(kind_of(trial), PodKind):
+        if trial.pods > 1 or trial.on_primary or not issubclass(kind_of(trial), PodKind):
             return None
         pods = self._actions.live_pods(trial.component)
         usable = {pod.name: pod for pod in pods if pod.available and not pod.opts_out}

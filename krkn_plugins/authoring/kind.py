@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
+from krkn_plugins.authoring.leadership import Leadership
 from krkn_plugins.authoring.matchers import PodMatchers
 from krkn_plugins.authoring.middleware import Middleware
 from krkn_plugins.authoring.schedule import Schedule
@@ -23,6 +24,7 @@ from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.model.reach import Reach
+from krkn_plugins.model.roles import Role
 from krkn_plugins.model.spec import AsInput, Choice, NeverBlank, refuse
 from krkn_plugins.model.values import Amount, Duration, Name, Namespace, PositiveDuration
 from krkn_plugins.model.verdicts import Result
@@ -63,6 +65,8 @@ class Plan:
     """The plan for a later moment of the hold. Pods that were born meanwhile get their part of it."""
     beside: Sequence[Action] = ()
     """Those that are in place already, and count towards a policy's limits."""
+    leadership: Leadership | None = None
+    """Its actions are meant to make a replica take over from this primary."""
 
 
 class Undo(Enum):
@@ -154,6 +158,11 @@ class Kind(Schedule):
     def floor(self) -> Amount:
         return Amount(0)
 
+    @property
+    def role(self) -> Role | None:
+        """That which its pods must still have right before their fault."""
+        return None
+
     @abstractmethod
     def plan(self, view: ClusterView, rng: Random) -> Plan:
         """Reads the cluster and says what to do. It changes nothing itself."""
@@ -217,6 +226,10 @@ class PodKind(Kind):
     def floor(self) -> Amount:
         return self.min_available
 
+    @property
+    def role(self) -> Role | None:
+        return self.matchers.role
+
     def why_one_namespace(self) -> str | None:
         elsewhere = "in Krkn's and Litmus's files, a serial `execution` or `SEQUENCE`"
         return f"oneAtATime holds within one namespace ({elsewhere})" if self.one_at_a_time else None
@@ -269,11 +282,11 @@ class Scenario:
 
     @property
     def writes(self) -> bool:
-        return not self.spec.paused and (not self.spec.only_reads or self.starts_pods)
+        return not self.spec.paused and (not self.spec.only_reads or self.keeps_records)
 
     @property
     def keeps_records(self) -> bool:
-        return self.spec.keeps_records or self.starts_pods
+        return self.spec.keeps_records or any(each.keeps_records for each in self.middlewares)
 
     @property
     def runs_its_image(self) -> bool:

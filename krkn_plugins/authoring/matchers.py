@@ -9,6 +9,7 @@ from krkn_plugins.cluster.resources import PODS, WORKLOADS, Permission, may
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Owner, Pod, Workload
+from krkn_plugins.model.roles import Role
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import AsInput, NeverBlank, Spec, refuse
 from krkn_plugins.model.values import CommaSeparated, ObjectName
@@ -48,6 +49,13 @@ class PodMatchers(_Matchers):
     @property
     def names(self) -> set[str]:
         return {*self.pod_names, *filter(None, [self.pod_name])}
+
+    @property
+    def role(self) -> Role | None:
+        return self.where.role if self.where else None
+
+    def with_any_role(self) -> Self:
+        return self.model_copy(update={"where": self.where and self.where.model_copy(update={"role": None})})
 
     @model_validator(mode="after")
     def _selects_something(self) -> Self:

@@ -68,8 +68,12 @@ class Middleware(Spec):
 
     @property
     def starts_pods(self) -> bool:
-        """Whether it needs the scenario's image or its `foreign_image`, and keeps undo records."""
+        """Whether it needs the scenario's image or its `foreign_image`."""
         return False
+
+    @property
+    def keeps_records(self) -> bool:
+        return self.starts_pods
 
     @property
     def foreign_image(self) -> Reference | None:
@@ -82,6 +86,10 @@ class Middleware(Spec):
         return False
 
     def warnings(self) -> list[str]:
+        return []
+
+    def plan_lines(self) -> list[str]:
+        """For `plan`: what it changes, beside the pods that it starts."""
         return []
 
     def misfit(self, schedule: Schedule) -> tuple[tuple[str | int, ...], str] | None:

@@ -6,10 +6,12 @@ from typing import Annotated
 from pydantic import Field
 
 from krkn_plugins.cluster.resources import NODES, PODS, WORKLOADS, Permission, may
+from krkn_plugins.cluster.roles import role_permissions, with_role
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.objects import Json, Pod, lasting_containers
 from krkn_plugins.model.patterns import Pattern, found_in
+from krkn_plugins.model.roles import Role
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import AsInput, NeverBlank, Spec
 from krkn_plugins.model.values import CommaSeparated, Name, ObjectName
@@ -24,6 +26,7 @@ class PodFilter(Spec):
         None, description="Only those whose name has this RE2 pattern."
     )
     node_names: _Names = Field((), description="Only those on these nodes.")
+    role: Annotated[Role | None, NeverBlank] = Field(None, description="Only a store's primary, or its replicas.")
     node_selector: Annotated[Selector | None, NeverBlank, _ONLY_IN_FILES] = None
     exclude_labels: Annotated[Selector | None, NeverBlank, _ONLY_IN_FILES] = None
     names: Annotated[_Names, _ONLY_IN_FILES] = ()
@@ -37,7 +40,8 @@ class PodFilter(Spec):
 
     def permissions(self) -> set[Permission]:
         owners = {Permission(each, "get") for each in WORKLOADS.values() if self.owner_annotations}
-        return owners | (may(NODES, "list") if self.node_selector is not None else set())
+        roles = role_permissions() if self.role else set()
+        return owners | roles | (may(NODES, "list") if self.node_selector is not None else set())
 
     def keep(self, pods: Sequence[Pod], view: ClusterView) -> list[Pod]:
         if self.needs_each_owner:
@@ -54,7 +58,7 @@ class PodFilter(Spec):
             owners = {pod.owner for pod in kept if pod.owner and pod.owner.kind in WORKLOADS}
             willing = {each for each in owners if _has(view.workload(each).json, self.owner_annotations)}
             kept = [pod for pod in kept if pod.owner in willing]
-        return kept
+        return with_role(self.role, kept, view) if self.role else kept
 
     def _checks(self, pod: Pod, view: ClusterView) -> Iterator[bool]:
         kind, owner = pod.owner or ("", "")

@@ -6,6 +6,7 @@
 
 from krkn_plugins.authoring.in_pod_kind import InPodKind, NetworkKind, OnOneContainer, StressKind, TimedKind
 from krkn_plugins.authoring.kind import Kind, Plan, PodKind, Undo
+from krkn_plugins.authoring.leadership import Leadership
 from krkn_plugins.authoring.matchers import PodMatchers, WorkloadMatchers
 from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrapper
 from krkn_plugins.authoring.node_kind import TO_SEE_RESIDENTS, NodeKind
@@ -27,6 +28,7 @@ from krkn_plugins.cluster.resources import (
     may,
     may_need,
 )
+from krkn_plugins.cluster.roles import role_permissions
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.in_pod.in_container import InjectIntoContainer
@@ -43,6 +45,7 @@ from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.measurements import Needs
 from krkn_plugins.model.objects import Json, Node, Pod, Resident, Workload
 from krkn_plugins.model.pod_details import PodDetails
+from krkn_plugins.model.roles import Role
 from krkn_plugins.model.selectors import LabelKey, LabelValue, Selector
 from krkn_plugins.model.spec import AlsoSpelt, AsInput, Choice, NeverBlank, Spec, refuse
 from krkn_plugins.model.values import (

@@ -12,9 +12,20 @@ from krkn_plugins.load.agent import HEARTBEAT_FILE, serve
 from krkn_plugins.load.names import FIND_NAMES
 from krkn_plugins.load.senders import SEND_LOAD, TELL_THE_SCHEME
 from krkn_plugins.load.shared_agent import taking_jobs
+from krkn_plugins.load.writes.jobs import MAKE_SCRATCH, READ_BACK, REMOVE_SCRATCH
 from krkn_plugins.middleware.support.readers import READ_PROBES
 
-WORKS = (SEND_LOAD, TELL_THE_SCHEME, READ_PROBES, FIND_NAMES, LOOK_AT_PORTS, FIND_GRPC_URLS)
+WORKS = (
+    SEND_LOAD,
+    TELL_THE_SCHEME,
+    READ_PROBES,
+    FIND_NAMES,
+    LOOK_AT_PORTS,
+    FIND_GRPC_URLS,
+    MAKE_SCRATCH,
+    REMOVE_SCRATCH,
+    READ_BACK,
+)
 
 
 @click.command(hidden=True)

@@ -127,7 +127,7 @@ def build(
             _show(image.reference, "signed")
         click.echo(f"{image.reference}@{image.digest}" if push else f"{image.reference} {image.local_id}")
     has = "is no kind: it has" if CLIENTS_TAG in chosen else "was not named, so it was not built. It has"
-    click.echo(f"note: the tag {CLIENTS_TAG} {has} the gRPC client, and runs only where a pod sends gRPC", err=True)
+    click.echo(f"note: the tag {CLIENTS_TAG} {has} the clients of gRPC and of stores", err=True)
 
 
 @images.command(params=[*_BUILDING])

@@ -10,6 +10,7 @@ from krkn_plugins.cli.flags import OUTPUT, flags
 from krkn_plugins.cli.reach import ALL_NAMESPACES, REACH_INPUTS, reach_each, require_namespace, say
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.coordination.runs import RunLease, read_runs
+from krkn_plugins.coordination.scratch import leftovers_in_stores
 from krkn_plugins.coordination.stop_signal import read_stop, read_stop_author
 from krkn_plugins.faults.base.record import Record
 from krkn_plugins.faults.journal.store import read_records
@@ -72,7 +73,7 @@ def _show(api: Api, namespace: str) -> None:
         _table("active faults", "RUN FAULT AGE SCENARIO", [(f.run, str(f), age(f.at), f.scenario) for f in faults]),
     ]
     click.echo("\n\n".join(sections))
-    for line in records.unreadable:
+    for line in (*records.unreadable, *leftovers_in_stores(api, namespace)):
         say(line)
 
 

@@ -18,6 +18,7 @@ from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.coordination import runs
 from krkn_plugins.coordination.failing_pods import read_failing_pods
 from krkn_plugins.coordination.run_key import sweep_keys
+from krkn_plugins.coordination.scratch import leftovers_in_stores
 from krkn_plugins.coordination.stop_signal import clear_stop, set_stop, worded
 from krkn_plugins.faults.journal.store import read_records
 from krkn_plugins.model.errors import ChaosError
@@ -55,7 +56,7 @@ def recover(wait: bool, **parsed: Any) -> None:
     for finding in findings:
         say(finding.text)
         clean &= finding.clean
-    for line in cleanup.unreadable:
+    for line in (unsettled := [*cleanup.unreadable, *leftovers_in_stores(api, namespace)]):
         say(line)
     for run in cleanup.live:
         if run.run in holding and run.silence > _QUIET_AFTER_SECONDS:
@@ -69,7 +70,7 @@ def recover(wait: bool, **parsed: Any) -> None:
             say(f"run {run.run} is left alone: it last renewed its Lease {run.silence:.0f}s ago")
     say(f"dead runs in {namespace}: {len(cleanup.dead)}")
     sweep_keys(api, namespace)
-    sys.exit(0 if clean and not cleanup.unreadable else 1)
+    sys.exit(0 if clean and not unsettled else 1)
 
 
 @click.command(params=[*flags(REACH_INPUTS), ALL_NAMESPACES])
@@ -109,6 +110,7 @@ def _stop(api: Api, namespace: str, reason: str, author: str) -> bool:
     remaining = [
         *unstored,
         *cleanup.unreadable,
+        *leftovers_in_stores(api, namespace),
         *(f"run {run.run} has not ended yet: {run.about}" for run in cleanup.live),
         *beyond_a_stop(api, namespace),
     ]

@@ -43,8 +43,9 @@ def load_stream_library() -> None:
 class Commands:
     """One that is past its timeout is ended in the background, so that its caller has the answer on time."""
 
-    def __init__(self, api: Api, warn: Callable[[str], None]) -> None:
-        self._api = api
+    def __init__(self, api: Api, warn: Callable[[str], None], keeps_all: bool = False) -> None:
+        """Otherwise only the end of a long output is kept."""
+        self._api, self._keeps_all = api, keeps_all
         self._warn = warn
         self._closed = False
         self._tasks: set[Task[tuple[int, str]]] = set()
@@ -92,7 +93,7 @@ class Commands:
         query = urlencode({"container": place.container, "command": command, **streams}, doseq=True)
         path = f"{POD_EXEC.path(place.namespace, place.pod)}?{query}"
         try:
-            return ExecStream(self._api.connection, path, deadline.remaining + _ENDING_SECONDS)
+            return ExecStream(self._api.connection, path, deadline.remaining + _ENDING_SECONDS, self._keeps_all)
         except Exception as error:
             # Its later parts quote the headers of the answer.
             raise ChaosError(f"cannot run a command in Pod {place.pod}: {str(error).partition(' -+-')[0]}") from None

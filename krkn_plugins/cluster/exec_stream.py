@@ -5,16 +5,17 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import websocket
-from kubernetes.stream.ws_client import WSClient
+from kubernetes.stream.ws_client import STDOUT_CHANNEL, WSClient
 
 from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.model.errors import ChaosError
 
 _KEPT_START, _KEPT_END = 100, 2**17
+_LARGEST_MIB = 64
 
 
 class ExecStream(WSClient):  # type: ignore[misc]
-    def __init__(self, connection: Connection, path: str, timeout: float) -> None:
+    def __init__(self, connection: Connection, path: str, timeout: float, keeps_all: bool = False) -> None:
         # The library's own would connect without impersonation, and refuse a CA that is not a root.
         self.sock = websocket.create_connection(
             connection.server.replace("http", "ws", 1) + path,
@@ -28,13 +29,21 @@ class ExecStream(WSClient):  # type: ignore[misc]
         self.binary, self.newline = False, "\n"
         self._channels: dict[int, str] = {}
         self._all, self._connected, self._returncode = StringIO(), True, None
+        self._whole = StringIO() if keeps_all else None
 
     def update(self, timeout: float | None = 0) -> None:
         """The library would keep all output, twice."""
         super().update(timeout)
         self._all = StringIO()
+        if self._whole:
+            self._whole.write(self._channels.pop(STDOUT_CHANNEL, ""))
+            if self._whole.tell() > _LARGEST_MIB * 2**20:
+                raise ChaosError(f"its command printed more than the limit of {_LARGEST_MIB} MiB")
         for channel, text in self._channels.items():
             self._channels[channel] = text[:_KEPT_START] + text[_KEPT_START:][-_KEPT_END:]
+
+    def read_stdout(self, timeout: float | None = None) -> str:
+        return self._whole.getvalue() if self._whole else str(super().read_stdout(timeout))
 
 
 def _proxy_settings(proxy: str | None) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache, wraps
 from pathlib import Path
@@ -113,6 +113,14 @@ class ClusterView:
 
     def objects(self, resource: Resource, selector: Selector | None = None) -> list[Json]:
         return self._api.list(resource, self.namespace, dict, labelSelector=str(selector or "")).items
+
+    def output_of(self, pod: Pod, container: str, command: list[str], timeout: float) -> str:
+        """Of a command that only reads. It is empty if that fails."""
+        from krkn_plugins.cluster.exec import Commands, Place
+
+        with closing(Commands(self._api, warn=lambda _: None)) as commands:
+            status, output = commands.run(Place(self.namespace, pod.name, container), command, timeout)
+        return "" if status else output
 
     def elsewhere(self, namespace: str | None) -> "ClusterView":
         if namespace is None or namespace == self.namespace:

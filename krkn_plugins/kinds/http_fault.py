@@ -1,3 +1,5 @@
+import json
+import re
 from dataclasses import replace
 from typing import Annotated, ClassVar, Self
 
@@ -38,6 +40,33 @@ def _by_name(given: object) -> object:
     return _GRPC_CODES.index(name) if (name := str(given).strip().upper()) in _GRPC_CODES else given
 
 
+def _as_a_map(given: object) -> object:
+    if not isinstance(given, str):
+        return given
+    if given.lstrip().startswith("{"):
+        return json.loads(given)
+    lines = [line.partition(":") for line in given.splitlines() if line.strip()]
+    if not all(colon for _, colon, _ in lines):
+        raise ValueError("should have a line `Name: value` for each header")
+    return {name.strip(): value.strip() for name, _, value in lines}
+
+
+def _fit_for_an_answer(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not (re.fullmatch(r"[-!#$%&'*+.^_`|~0-9A-Za-z]{1,200}", name) and re.fullmatch("[ -~]{0,1000}", value)):
+            raise ValueError("should have only names with no space, and values of up to 1,000 plain characters")
+        if name.lower() in ("content-length", "transfer-encoding", "connection"):
+            raise ValueError(f"cannot have {name}, which the proxy sets")
+    return headers
+
+
+_Headers = Annotated[
+    dict[str, str],
+    Field(max_length=20),
+    BeforeValidator(_as_a_map, json_schema_input_type=dict[str, str | float] | str),
+    AfterValidator(_fit_for_an_answer),
+]
+_Body = Annotated[str, Field(max_length=8000)]
 Status = Annotated[int, Field(ge=200, le=599)]
 GrpcStatus = Annotated[int, Field(ge=1, le=16), BeforeValidator(_by_name)]
 Path = Annotated[
@@ -58,7 +87,12 @@ class HttpFault(PeerKind):
     grpc_status: Annotated[GrpcStatus | None, AsInput(type="string")] = Field(
         None, title="gRPC status", description="Answer with this gRPC status, such as 14 or UNAVAILABLE."
     )
+    body: Annotated[_Body | None, AsInput(variable="HTTP_BODY")] = Field(None, description="Answer with this text.")
+    headers: Annotated[_Headers | None, AsInput(variable="HTTP_HEADERS", type="string")] = Field(
+        None, description="Answer with these headers: a map, or a line `Name: value` for each."
+    )
     abort: bool = Field(False, description="Close the connection with no answer.")
+    drop_answer: bool = Field(False, description="Let the call take effect, and close the connection with no answer.")
     delay: Duration = Field(Duration(0), description="Hold the call this long first.")
     path: Annotated[Path | None, NeverBlank, AsInput(variable="HTTP_PATH")] = Field(
         None, description="Only calls whose path starts so. A gRPC method is /package.Service/Method."
@@ -78,7 +112,9 @@ class HttpFault(PeerKind):
     @model_validator(mode="after")
     def _is_one_fault(self) -> Self:
         if self._answers > 1 or not (self._answers or self.delay):
-            refuse("status", "give one of status, grpcStatus and abort, or a delay, or both")
+            refuse("status", "give one of status, grpcStatus, abort and dropAnswer, or a delay, or both")
+        if self.body and (self.grpc_status or self.status in (204, 304)):
+            refuse("body", "cannot go with that status")
         if not (self.port or self.ports or self.has_peers):
             refuse("services", "name the peers that the pod calls, or give the port that it serves")
         if self.port and (self.ports or self.services):
@@ -89,7 +125,11 @@ class HttpFault(PeerKind):
 
     @property
     def _answers(self) -> int:
-        return sum(map(bool, (self.status, self.grpc_status, self.abort)))
+        return sum(map(bool, (self._status, self.grpc_status, self.abort, self.drop_answer)))
+
+    @property
+    def _status(self) -> int | None:
+        return self.status or (200 if (self.body or self.headers) and not self.grpc_status else None)
 
     @property
     def _side(self) -> tuple[Direction | None, tuple[int, ...]]:
@@ -105,7 +145,14 @@ class HttpFault(PeerKind):
 
     def settings(self, view: ClusterView) -> Json:
         side = {"direction": Direction.INGRESS, "ports": [self.port]} if self.port else {}
-        effects = {"status": self.status, "grpcStatus": self.grpc_status, "abort": self.abort, "delay": self.delay}
+        effects: Json = {
+            "status": self._status,
+            "grpcStatus": self.grpc_status,
+            "abort": self.abort,
+            "delay": self.delay,
+        }
+        further = {"dropAnswer": self.drop_answer, "body": self.body, "headers": self.headers}
+        effects |= {key: value for key, value in further.items() if value}
         return (
             side
             | effects

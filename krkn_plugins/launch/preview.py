@@ -131,6 +131,7 @@ def _fill(shown: StepPreview, guards: Guards, bundle: Bundle, view: ClusterView,
     shown.guards = [*decision.held_back, *decision.warnings]
     if scenario.starts_pods:
         shown.guards.append("it also starts a short-lived pod, from which requests leave")
+    shown.guards += (line for each in scenario.middlewares for line in each.plan_lines())
     for image in scenario.foreign_images:
         shown.guards.append(f"that pod runs a command in {image}, with no access to the API server")
         shown.guards += (f"audit: {each}" for each in judge_unknown_action(api, view.namespace, bundle.policies, False))

@@ -18,11 +18,12 @@ from krkn_plugins.model.errors import Cancelled, ChaosError, without_foreign_tex
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.spec import Spec
 
-VERSION = 4
+VERSION = 5
 HEARTBEAT_FILE = "/run/krkn-plugins/heartbeat"
 ENDS_AFTER_SILENCE_SECONDS = 30
 HURRY = "a run that awaits no answers"
 """The reason with which a job is told to finish at once."""
+SILENCE = "the silence of its run"
 _OTHER_RELEASE = "the image and the run are of different releases; build and push the images again"
 
 
@@ -112,7 +113,7 @@ def _finish_without_heartbeat(heartbeat: Callable[[], str], finish: Cancel) -> N
         with suppress(OSError):
             if (beat := heartbeat()) != last:
                 last, deadline = beat, clock.Deadline(ENDS_AFTER_SILENCE_SECONDS)
-    finish.request("the silence of its run")
+    finish.request(SILENCE)
 
 
 class Listener(Generic[MessageT]):

@@ -149,11 +149,16 @@ def running(
 
 
 def ask(
-    work: Work[JobT, MessageT], job: JobT, seconds: float, context: Context, leftovers: list[str], agent_for: AgentFor
-) -> tuple[list[MessageT], str]:
-    """For a job that ends by itself: what it has said within that time, and the error with which it ended."""
-    said, ended = list[MessageT](), clock.new_flag()
-    listener = Listener(work, said.append, lambda: None)
+    work: Work[JobT, MessageT],
+    job: JobT,
+    seconds: float,
+    context: Context,
+    leftovers: list[str],
+    agent_for: AgentFor,
+    on_message: Callable[[MessageT], None],
+) -> str:
+    """For a job that ends by itself within that time. The answer is the error with which it ended."""
+    listener, ended = Listener(work, on_message, lambda: None), clock.new_flag()
     with running([agent_for(context, job, listener, lambda why: ended.set())], leftovers):
         context.cancel.interruptible(partial(ended.wait, seconds))
-    return said, listener.error
+    return listener.error

@@ -4,6 +4,7 @@ import errno
 import pkgutil
 import socket
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -13,6 +14,8 @@ from urllib.parse import urlsplit
 from krkn_plugins.load import clients
 from krkn_plugins.load.ledger import Reply
 from krkn_plugins.load.spec import LoadSpec
+from krkn_plugins.load.writes.history import WriteLog
+from krkn_plugins.load.writes.ids import MOST_WRITES, Tally
 from krkn_plugins.model.errors import InputError, load_installed
 from krkn_plugins.model.latency import Cause, Ending
 from krkn_plugins.runtime.secret_values import reveal_url
@@ -20,6 +23,7 @@ from krkn_plugins.runtime.secret_values import reveal_url
 __all__ = ["Cause", "Client", "Ending", "LoadSpec", "Reply", "cause_of"]
 
 ENTRY_POINT_GROUP = "krkn_plugins.clients"
+_OTHER_NAMES = {"postgres": "postgresql", "mariadb": "mysql", "valkey": "redis", "valkeys": "redis"}
 _CAUSES: dict[int | None, str] = {
     errno.ECONNREFUSED: Cause.REFUSED,
     errno.ECONNRESET: Cause.RESET,
@@ -38,9 +42,14 @@ class Client(ABC):
     """What reports call one, such as GET."""
     only_connects: ClassVar[bool] = False
     takes: ClassVar[frozenset[str]] = frozenset()
-    """Those that it can carry out of `variables`, `headers`, `login` and `steps`."""
+    """Those that it can carry out of `variables`, `headers`, `login`, `steps` and `writes`."""
     library: ClassVar[str | None] = None
     """A module that it needs, and that only the image `clients` has. It must import that no sooner than in `open`."""
+    scratch: ClassVar[str] = ""
+    """Of a store: what it calls the object that takes the writes, such as `table`."""
+    most_writes: ClassVar[int] = MOST_WRITES
+    writes: WriteLog | None = None
+    """Its sender sets it, if the writes are to be read back."""
 
     def __init__(self, url: str, spec: LoadSpec) -> None:
         """It opens nothing, since it is also made to check a load before a run. It may raise InputError."""
@@ -66,6 +75,13 @@ class Client(ABC):
     @abstractmethod
     async def invoke(self, user: int) -> Reply:
         """Several may be under way at once, for one user too. One that passes its deadline is cancelled."""
+
+    async def read_back(self, tally: Tally, markers: Sequence[str], writes: int) -> str:
+        """Of a client that takes `writes`. It raises ChaosError unless it has read all.
+
+        The answer is why some could be missing even with no fault.
+        """
+        raise NotImplementedError
 
     async def close(self) -> None:
         return
@@ -97,7 +113,7 @@ def known_client(spec: LoadSpec) -> type[Client] | None:
 def why_unfit(url: str, spec: LoadSpec) -> str | None:
     if found := find_client(scheme := urlsplit(url).scheme):
         given = {"variables": spec.values, "headers": spec.headers, "login": spec.login, "steps": spec.steps}
-        unused = [key for key, value in given.items() if value and key not in found.takes]
+        unused = [key for key, value in (given | {"writes": spec.writes}).items() if value and key not in found.takes]
         return f"a {scheme}:// load takes no `{unused[0]}`" if unused else found.why_unfit(url, spec)
     known = sorted({*_built_in(), *entry_points(group=ENTRY_POINT_GROUP).names, "https", "grpcs"})
     return f"should be a URL that starts with one of {', '.join(f'{each}://' for each in known)}"
@@ -105,7 +121,7 @@ def why_unfit(url: str, spec: LoadSpec) -> str | None:
 
 def find_client(scheme: str) -> type[Client] | None:
     """Imports only the one that is asked for. The file of a protocol also has its form with TLS."""
-    for name in _built_in() & {scheme, scheme.removesuffix("s")}:
+    for name in _built_in() & {scheme, scheme.removesuffix("s"), _OTHER_NAMES.get(scheme)}:
         for member in vars(import_module(f"{clients.__name__}.{name}")).values():
             if found := _as_client_of(scheme, member):
                 return found

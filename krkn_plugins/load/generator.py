@@ -12,6 +12,8 @@ from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.load.client import Client
 from krkn_plugins.load.ledger import SLICE_SECONDS, Batch, Ledger, Operation, Reply
 from krkn_plugins.load.spec import MOST_OPEN_OPERATIONS
+from krkn_plugins.load.writes.history import WriteLog
+from krkn_plugins.load.writes.ids import Ids
 from krkn_plugins.model.collector import collect_for_a_load
 from krkn_plugins.model.errors import ChaosError, without_foreign_text
 from krkn_plugins.model.latency import Cause, Ending
@@ -25,9 +27,13 @@ _WANTED_FILES = 10_240
 
 
 class Generator:
-    def __init__(self, client: Client, emit: Callable[[Batch], None], sender: int = 0, clock_offset: float = 0) -> None:
-        """`clock_offset` is how far this machine's clock is ahead of the run's."""
-        self._client, self._emit, self._ledger = client, emit, Ledger()
+    def __init__(
+        self, client: Client, emit: Callable[[Batch], None], sender: int = 0, clock_offset: float = 0, mark: str = ""
+    ) -> None:
+        """`clock_offset` is how far this machine's clock is ahead of the run's. With a `mark`, it notes each write."""
+        self._client, self._pass_on, self._ledger = client, emit, Ledger()
+        if mark:
+            client.writes = WriteLog(Ids(mark), self._now, sender, client.spec.pods)
         self._origin = clock.now() - clock_offset - clock.monotonic()
         self._sender, self._timeout = sender, client.spec.timeout
         self._open: set[asyncio.Task[None]] = set()
@@ -62,6 +68,8 @@ class Generator:
     async def _send_until(self, is_over: Callable[[], bool]) -> None:
         spec, ledger, started, number = self._client.spec, self._ledger, self._now(), 0
         rate, users, seconds = spec.rate_of_a_sender, spec.users_of_a_sender, spec.duration or math.inf
+        if self._client.writes:
+            seconds = min(seconds, (self._client.most_writes - spec.pods) / spec.total_rate)
         if spec.pods > 1:  # They take turns, by the clock that they share.
             started += (self._sender / spec.total_rate - started) % (1 / rate)
         while True:
@@ -95,6 +103,9 @@ class Generator:
         except Exception as error:  # Its message may hold a secret.
             reply = Reply(Ending.UNKNOWN, "error", type(error).__name__)
         self._ledger.end(operation, reply, self._now())
+
+    def _emit(self, batch: Batch) -> None:
+        self._pass_on(replace(batch, writes=self._client.writes.take()) if self._client.writes else batch)
 
     def _emit_if_due(self) -> None:
         if (now := self._now()) >= self._emit_at:

@@ -40,6 +40,7 @@ class HttpConnections:
             await each.close()
         for pool in self._pools.values():
             await pool.close()
+        self._sessions, self._pools = {}, {}
 
     def cookies_of(self, user: int) -> dict[str, str]:
         return {each.key: each.value for each in self._jars.get(user, ())}

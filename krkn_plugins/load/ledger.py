@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from krkn_plugins.load.writes.history import Write
 from krkn_plugins.model.events import Stage
 from krkn_plugins.model.latency import Ending, StepTraffic, Traffic, bucket_of
 
@@ -107,6 +108,8 @@ class Batch:
     is_last: bool = False
     source: str = ""
     """The address from which its operations leave."""
+    writes: list[Write] = field(default_factory=list)
+    """Those that have ended, if they are to be read back."""
 
 
 class Operation(NamedTuple):

@@ -40,6 +40,13 @@ class Request(NamedTuple):
             return Request("GET", url, headers)
         return self._replace(url=url)
 
+    def following(self, link: str) -> "Request":
+        """To a further page. It stays at this origin, since an app often writes its public one into links."""
+        own = urlsplit(self.url)
+        return self._replace(
+            url=urlsplit(urljoin(self.url, link))._replace(scheme=own.scheme, netloc=own.netloc).geturl()
+        )
+
     def _origins(self) -> list[tuple[str, str | None, int]]:
         """A server that is called by address knows itself by the Host header."""
         hosts = [value for name, value in self.headers.items() if name.lower() == "host"]

@@ -10,12 +10,13 @@ from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import Task
 from krkn_plugins.faults.base.context import Context
-from krkn_plugins.load.agent import HURRY, Job, Listener, Work
+from krkn_plugins.load.agent import HURRY, SILENCE, Job, Listener, Work
 from krkn_plugins.load.agent_pod import AgentFor, ask, running
 from krkn_plugins.load.client import Client, client_for, find_client, known_client
 from krkn_plugins.load.generator import Generator
 from krkn_plugins.load.ledger import Batch
 from krkn_plugins.load.spec import LoadSpec
+from krkn_plugins.load.writes.jobs import remove_scratch
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.secret import AnyUrl
 from krkn_plugins.runtime.secret_values import reveal_url
@@ -66,12 +67,16 @@ class LoadJob(Job):
     sender: int
     clock_offset: float
     """How far the API server's clock is ahead of the run's. A node's is taken to agree with the API server's."""
+    mark: str = ""
 
 
 def _send(job: LoadJob, say: Callable[[Batch], None], finish: Cancel) -> None:
-    abandon = Cancel()
+    abandon, client = Cancel(), client_for(job.load)
     with finish.calling(lambda: abandon.request(HURRY) if finish.reason == HURRY else None):
-        Generator(client_for(job.load), say, job.sender, job.clock_offset).run(finish, abandon)
+        Generator(client, say, job.sender, job.clock_offset, job.mark).run(finish, abandon)
+    if client.scratch and finish.reason == SILENCE:
+        remove_scratch(job.load, [job.mark], lambda _: None, Cancel())
+        raise ChaosError(f"it heard nothing more from its run, and so removed the {client.scratch}")
 
 
 SEND_LOAD = Work("load", LoadJob, Batch, _send)
@@ -98,7 +103,8 @@ def client_class_of(spec: LoadSpec, context: Context, leftovers: list[str], agen
     """Only a pod can see a URL that is in a Secret. It tells the scheme, which decides the sender's image."""
     if found := known_client(spec):
         return found
-    schemes, error = ask(TELL_THE_SCHEME, SchemeJob(url=spec.given_url), _SCHEME_SECONDS, context, leftovers, agent_for)
+    schemes, job = list[str](), SchemeJob(url=spec.given_url)
+    error = ask(TELL_THE_SCHEME, job, _SCHEME_SECONDS, context, leftovers, agent_for, schemes.append)
     if not (found := find_client(schemes[0]) if schemes else None):
         raise ChaosError(f"load.url: the Secret {spec.given_url.content}: {error or 'its pod said nothing'}")
     return found
@@ -108,6 +114,7 @@ def client_class_of(spec: LoadSpec, context: Context, leftovers: list[str], agen
 def from_pods(
     specs: Mapping[int, LoadSpec],
     needs_clients: bool,
+    mark: str,
     receiver: Receiver,
     context: Context,
     leftovers: list[str],
@@ -120,6 +127,7 @@ def from_pods(
             load=spec,
             sender=sender % spec.pods,
             clock_offset=clock_offset,
+            mark=mark,
             needs_clients=needs_clients,
             seconds_to_finish=spec.timeout,
         )

@@ -11,7 +11,7 @@ from krkn_plugins.base import clock
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.load.agent_pod import AgentFor, AgentPod
 from krkn_plugins.load.checks import LEAD_SECONDS, Check, Checker, failed_steps_in
-from krkn_plugins.load.client import Cause, client_for
+from krkn_plugins.load.client import Cause, Client, client_for
 from krkn_plugins.load.generator import Generator
 from krkn_plugins.load.history import RECENT_SLICES, TAIL_SECONDS, FaultTimes, History
 from krkn_plugins.load.ledger import SLICE_SECONDS, Batch
@@ -46,6 +46,7 @@ class Sending(NamedTuple):
     parts: Sequence[LoadSpec] = ()
     """One for each of its pods, if they do not all send the same."""
     always_awaits_answers: bool = False
+    may_use_a_store: bool = True
 
 
 class Session:
@@ -56,6 +57,8 @@ class Session:
         self._started: events.LoadStarted | None = None
         self._only_connects = False
         self._why_ended = ""
+        self._mark = ""
+        """Of its writes, if they are read back."""
         self._is_announced = self._is_closing = False
         self._last_moment: clock.Deadline | None = None
         self._expects_fault = self._is_whole = self._gave_up = False
@@ -84,15 +87,18 @@ class Session:
             operation = getattr(classes[0], "operation", lead.http_operation)
         else:
             operation = client_for(lead).operation
-        self._started = events.LoadStarted(operation, lead.shown_url, spec.total_rate, spec.noun)
+        self._prepare(classes)
+        noun = "writes" if classes[0].scratch else spec.noun
+        self._started = events.LoadStarted(operation, lead.shown_url, spec.total_rate, noun, self._durability)
         self._only_connects = classes[0].only_connects
         if in_pods := {sender: each for sender, each in parts.items() if each.origin is Origin.CLUSTER}:
             needs_clients = any(each.library for each in classes)
             self._sending.enter_context(
-                from_pods(in_pods, needs_clients, self, context, leftovers, self._how.agent_for)
+                from_pods(in_pods, needs_clients, self._mark, self, context, leftovers, self._how.agent_for)
             )
         for sender in parts.keys() - in_pods.keys():
-            self._send_from_here(sender, Generator(client_for(parts[sender]), partial(self.on_batch, sender)).run)
+            generator = Generator(client_for(parts[sender]), partial(self.on_batch, sender), mark=self._mark)
+            self._send_from_here(sender, generator.run)
         if spec.duration:  # A pod on a lost node would be awaited for ever.
             self._last_moment = clock.Deadline(spec.duration + spec.timeout + _PATIENCE_SECONDS)
 
@@ -165,6 +171,15 @@ class Session:
     def awaits_answers(self) -> bool:
         return (self._is_whole or self._how.always_awaits_answers) and not self._context.cancel.reason
 
+    def _prepare(self, clients: Sequence[type[Client]]) -> None:
+        """Before anything is sent."""
+
+    @property
+    def _durability(self) -> events.Durability | None:
+        if self._mark:
+            return events.Durability.CHECKED
+        return events.Durability.NOT_CHECKED if self._spec.writing_methods else None
+
     def _send_from_here(self, sender: int, send: Send) -> None:
         on_end = partial(self.on_end, sender)
         self._sending.enter_context(from_here(send, on_end, self._context.cancel, self.awaits_answers))
@@ -232,9 +247,10 @@ class Session:
             suffered = "the load suffered meanwhile"
             for fault in measured.started:
                 fault.effect = fault.effect and replace(fault.effect, suffered=suffered)
+        assert self._started
         recorder.record(
             events.LoadEnded(
-                total.requests, total.errors, p99, checker.kept_rate, checker.is_complete, suffered, spec.noun
+                total.requests, total.errors, p99, checker.kept_rate, checker.is_complete, suffered, self._started.noun
             )
         )
         errors = checker.errors
@@ -251,17 +267,24 @@ class Session:
         if doubts and self._why_ended and not checker.is_complete:
             doubts.append(f"a sending pod ended with: {self._why_ended}")
         measured.doubts += doubts
-        # A limit that was kept in an inconclusive tick was not really tried.
-        was_tried = not doubts and judge_tick(measured).outcome is not Outcome.INCONCLUSIVE
-        for limit, holds, message in self._worded(checks):
-            if was_tried or not holds:
-                recorder.record(events.CheckMade(limit, "load", holds, message))
-            if not holds:
-                measured.breached_limits.add(limit)
-                measured.failed_checks.append(message if limit is Limit.COMMAND else f"{limit} is breached: {message}")
+        if self._started.durability is events.Durability.NOT_CHECKED:
+            measured.remarks.insert(0, events.NOT_CHECKED)
+        self._record_checks(self._worded(checks), is_doubted=bool(doubts))
         if self._gave_up and not (cancel.reason or measured.failed_checks) and (why := checker.why_not_recovered):
             measured.load_gave_up = True
             measured.failed_checks.append(why)
+
+    def _record_checks(self, checks: Iterable[Check], is_doubted: bool) -> None:
+        measured = self._measured
+        # A limit that was kept in an inconclusive tick was not really tried.
+        was_tried = not is_doubted and judge_tick(measured).outcome is not Outcome.INCONCLUSIVE
+        for limit, holds, message in checks:
+            if was_tried or not holds:
+                self._context.recorder.record(events.CheckMade(limit, "load", holds, message))
+            if not holds:
+                measured.breached_limits.add(limit)
+                is_named = limit not in (Limit.COMMAND, Limit.UNEXPECTED)
+                measured.failed_checks.append(f"{limit} is breached: {message}" if is_named else message)
 
 
 def _has_answered_or_is_hopeless(checker: Checker) -> bool:

@@ -15,6 +15,7 @@ from krkn_plugins.load.checks import Limits
 from krkn_plugins.load.journey.spec import MOST_STEPS, HeaderName, Step, VariableName
 from krkn_plugins.load.journey.templates import Template
 from krkn_plugins.load.method import Method
+from krkn_plugins.load.writes.spec import ReadBack, Writes
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.secret import AnyUrl, Secret, shown_url
 from krkn_plugins.model.spec import Choice, NeverBlank, Spec
@@ -122,6 +123,7 @@ class LoadSpec(Tls):
     steps: Annotated[tuple[Step, ...], NeverBlank] = Field(
         (), min_length=1, max_length=MOST_STEPS, description="One operation is then all of these in a row."
     )
+    writes: Annotated[Writes | None, NeverBlank] = Field(None, description="Fail if an acknowledged write is lost.")
     keep_going: bool = Field(False, description="After a server's error, go on with the steps that do not need it.")
     image: Reference | None = Field(None, description="In place of url: the image in which the command runs.")
     command: _Command = Field((), min_length=1, description="A program and its arguments, or a line for sh.")
@@ -129,6 +131,10 @@ class LoadSpec(Tls):
     @property
     def is_a_journey(self) -> bool:
         return bool(self.steps or self.login or self.headers)
+
+    @property
+    def read_back(self) -> ReadBack | None:
+        return self.writes.read_back if self.writes else None
 
     @property
     def writing_methods(self) -> list[str]:

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Self
@@ -8,16 +9,21 @@ from pydantic.alias_generators import to_camel
 from krkn_plugins.authoring.middleware import Inner, Middleware, TickScope, Wrapper
 from krkn_plugins.authoring.schedule import Schedule
 from krkn_plugins.cluster.resources import POD_EXEC, Permission, may
+from krkn_plugins.cluster.roles import role_permissions
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.load.agent_pod import agent_permissions
-from krkn_plugins.load.client import client_for, known_client, why_unfit
+from krkn_plugins.load.client import Client, client_for, known_client, why_unfit
 from krkn_plugins.load.journey.spec import problems_with
 from krkn_plugins.load.journey.templates import ID, names_in
 from krkn_plugins.load.own_pod import own_pod_permissions
 from krkn_plugins.load.session import Sending, Session
 from krkn_plugins.load.spec import HIGHEST_RATE, LoadSpec, Origin
+from krkn_plugins.load.writes.ids import MOST_WRITES
+from krkn_plugins.load.writes.session import WritingSession
+from krkn_plugins.load.writes.spec import problems_with_writes
 from krkn_plugins.model.errors import InputError
-from krkn_plugins.model.image import CLIENTS_TAG
+from krkn_plugins.model.events import NOT_CHECKED
+from krkn_plugins.model.image import CLIENTS_TAG, scratch_name
 from krkn_plugins.model.measurements import Measurements
 from krkn_plugins.model.secret import refuse_secrets_in_the_cluster, secrets_in_the_cluster
 from krkn_plugins.model.spec import FieldPath, refuse, refuse_all
@@ -58,6 +64,10 @@ class Load(Middleware, LoadSpec):
             refuse(("requests", to_camel(min(unused))), "belongs in a step, since the load has steps")
         if problems := list(problems_with(list(self.values), self.login, self.headers, self.steps)):
             refuse_all(problems)
+        if self.writes and (
+            problems := list(problems_with_writes(self.writes, list(self.values), self.login, self.headers, self.steps))
+        ):
+            refuse_all(problems)
         if not self.starts_pods:
             refuse_secrets_in_the_cluster(self)
         return self
@@ -79,7 +89,19 @@ class Load(Middleware, LoadSpec):
 
     @property
     def has_limits(self) -> bool:
-        return self.limits.are_given
+        return self.limits.are_given or self.writes is not None or self.store is not None
+
+    @property
+    def store(self) -> type[Client] | None:
+        """Its client, if its URL is known to be that of a store."""
+        with suppress(InputError):  # The URL is in a variable that only the run will have.
+            found = None if self.command else known_client(self)
+            return found if found and found.scratch else None
+        return None
+
+    @property
+    def keeps_records(self) -> bool:
+        return self.starts_pods or self.store is not None
 
     @property
     def starts_pods(self) -> bool:
@@ -107,7 +129,27 @@ class Load(Middleware, LoadSpec):
     def permissions(self, namespace: str) -> dict[str, set[Permission]]:
         if self.image:
             return {namespace: own_pod_permissions(self.as_data()) | may(POD_EXEC, "get", "create")}
-        return {namespace: agent_permissions(self.as_data())} if self.starts_pods else {}
+        needed = {namespace: agent_permissions(self.as_data())} if self.starts_pods else {}
+        if read_back := self.read_back:
+            needed[namespace] = needed.get(namespace, set()) | role_permissions()
+            if command := read_back.exec:
+                where = command.namespace or namespace
+                needed[where] = needed.get(where, set()) | command.permissions()
+        return needed
+
+    def plan_lines(self) -> list[str]:
+        name = scratch_name("<random>")
+        if store := self.store:
+            made = f"it makes the {store.scratch} {name} at {self.shown_url}"
+            return [f"{made}, writes up to {store.most_writes:,} ids to it, and removes it"]
+        if self.command:
+            return []
+        if self.given_url.is_in_the_cluster and not self.is_a_journey:
+            made = f"it makes the table, key, queue or stream {name} there"
+            return [f"if {self.shown_url} is a store's, {made}, writes up to {MOST_WRITES:,} ids to it, and removes it"]
+        if self.writes:
+            return ["its journeys' writes stay in the app, with a few more that are sent as they are read back"]
+        return [NOT_CHECKED] if self.writing_methods else []
 
     def misfit(self, schedule: Schedule) -> tuple[FieldPath, str] | None:
         if self.duration and schedule.interval and self.duration >= schedule.interval:
@@ -126,7 +168,7 @@ class Load(Middleware, LoadSpec):
 
     def session(self, context: Context, measured: Measurements) -> Session:
         if not self.command:
-            return Session(self, context, measured, self._sending)
+            return WritingSession(self, context, measured, self._sending)
         from krkn_plugins.load.command.session import CommandSession
 
         return CommandSession(self, context, measured, self._sending)

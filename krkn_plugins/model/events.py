@@ -135,16 +135,28 @@ class Stage(StrEnum):
     AFTER = "after"
 
 
+class Durability(StrEnum):
+    CHECKED = "checked"
+    NOT_CHECKED = "not checked"
+
+
+NOT_CHECKED = "durability was not checked, since the load has no `writes`"
+
+
 @dataclass(frozen=True)
 class LoadStarted:
     method: str
     url: str
     rate: float
     noun: str = "requests"
-    """What it counts, which may also be `journeys`, or `runs` of a command."""
+    """What it counts, which may also be `journeys`, `writes` to a store, or `runs` of a command."""
+    durability: Durability | None = None
+    """Of a load that writes."""
 
     @property
     def subject(self) -> str:
+        if self.noun == "writes":
+            return f"the load on {self.url}"
         if self.noun == "requests":
             return f"{self.method} {self.url}"
         return f"the journey at {self.url}" if self.noun == "journeys" else f"the command {self.url}"
@@ -218,6 +230,51 @@ class CommandRan:
     exit_status: int | None
     """None if it timed out."""
     output: str
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Writes that were acknowledged in the `seconds` from `at`, and are gone."""
+
+    at: float
+    seconds: float
+    count: int
+
+
+@dataclass(frozen=True)
+class WritesFound:
+    lost: int
+    duplicated: int
+    unexpected: int
+    refused_but_present: int
+    seconds_lost: float
+    lost_ids: tuple[str, ...]
+    duplicated_ids: tuple[str, ...]
+    losses: tuple[Loss, ...]
+    """These three have only the first few."""
+    sees_duplicates: bool = True
+
+
+@dataclass(frozen=True)
+class WritesChecked:
+    """In one tick."""
+
+    acknowledged: int
+    unknown: int
+    refused: int
+    found: WritesFound | None = None
+    """None if they could not be read back."""
+    doubt: str = ""
+    """Why it proves nothing that none was found to be lost."""
+
+
+@dataclass(frozen=True)
+class PrimaryChanged:
+    former: str
+    successor: str | None = None
+    """None if no other pod took over."""
+    seconds: float | None = None
+    """From the start of the fault."""
 
 
 @dataclass(frozen=True)
@@ -306,6 +363,8 @@ ScenarioFact = (
     | Outage
     | LoadEnded
     | CommandRan
+    | WritesChecked
+    | PrimaryChanged
     | Reported
     | TickEnded
     | ScenarioEnded

@@ -27,6 +27,8 @@ AUDIT_KIND = "Audit"
 CLIENTS_TAG = "clients"
 """The image with the libraries that are too large for each kind's."""
 CLIENTS_LABEL = "krkn-plugins.clients"
+MARK_DIGITS = 18
+"""Of the mark that one tick's writes share."""
 OPTIONS_KIND = "RunOptions"
 SCORE_MARKER = "KRKN_RESILIENCY_REPORT_JSON:"
 
@@ -35,9 +37,14 @@ def tag_of(kind: str) -> str:
     return "workflow" if kind == WORKFLOW_KIND else kebab(kind)
 
 
+def scratch_name(mark: str) -> str:
+    """Of the table, key, queue or stream that holds the writes with this mark."""
+    return f"krkn_plugins_{mark}"
+
+
 def lacking_clients(repository: str | None) -> str:
     build = f"krkn-plugins images build {CLIENTS_TAG} --repository {repository} --push"
-    return f"gRPC is sent from the further image {repository}:{CLIENTS_TAG}; build it with `{build}`"
+    return f"gRPC and stores need the further image {repository}:{CLIENTS_TAG}; build it with `{build}`"
 
 
 def scenario_type_of(kind: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 
-from krkn_plugins.model.events import MeasuredEffect
+from krkn_plugins.model.events import MeasuredEffect, PrimaryChanged
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Target
 from krkn_plugins.model.verdicts import TickResult
@@ -119,6 +119,10 @@ class Limit(StrEnum):
     P99 = "maxP99"
     OUTAGE = "maxOutage"
     COMMAND = "command"
+    LOST = "maxLost"
+    SECONDS_LOST = "maxSecondsLost"
+    DUPLICATED = "maxDuplicated"
+    UNEXPECTED = "unexpectedWrites"
 
 
 @dataclass(frozen=True)
@@ -157,6 +161,8 @@ class Measurements:
     """When a removed pod was last seen running, if that was after the recovery."""
     ready: list[tuple[float, str, int]] = field(default_factory=list)
     """When each targeted workload came to have how many Ready pods."""
+    failover: PrimaryChanged | None = None
+    """Of a fault that is meant to cause one."""
     has_load: bool = False
     load_errors: LoadErrors | None = None
     breached_limits: set[Limit] = field(default_factory=set)

@@ -11,11 +11,17 @@ from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import AUDIT_KIND
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report import shape
+from krkn_plugins.report.writes import worse_writes
 
 LARGEST_REPORT_MIB = 256
 # A run gives one value of each, so both a factor and a difference must be passed.
 _FACTOR = 1.5
-_LEAST_SECONDS = {"the longest outage": 1, "the time's worth of failed requests": 1, "the slowest recovery": 3}
+_LEAST_SECONDS = {
+    "the longest outage": 1,
+    "the time's worth of failed requests": 1,
+    "the slowest recovery": 3,
+    "the failover": 3,
+}
 _LEAST_LATENCY = {"the usual latency": 0.025, "the p99 latency": 0.25}
 # Fewer slices with errors than this are one burst, and their count says little.
 _STEADY_ERRORS = 8
@@ -79,6 +85,7 @@ def _compare_scenario(
         found.regressions.append(f"{key} was {was} and is now {now}: {new['message']}")
     if old["load"] and not (new["load"] and new["load"]["during"]["requests"]) and old["load"]["during"]["requests"]:
         found.regressions.append(f"{key} has no load during its fault any more")
+    found.regressions += (f"{key}: {each}" for each in worse_writes(old.get("writes"), new.get("writes")))
     earlier, later = _figures(old), _figures(new)
     if why := _why_loads_differ(old, new):
         found.notes.append(f"{key}: latencies are not compared, since {why}")
@@ -120,6 +127,8 @@ def _figures(scenario: shape.Scenario) -> dict[str, float]:
     figures, slices = {}, [each for each in scenario["timeline"]["requests"] if each["requests"]]
     if recoveries := [at for each in scenario["targets"] if (at := each["recoveredAfterSeconds"]) is not None]:
         figures["the slowest recovery"] = max(recoveries)
+    if "failover" in scenario and (seconds := scenario["failover"]["seconds"]) is not None:
+        figures["the failover"] = seconds
     if load := scenario["load"]:
         figures["the longest outage"] = max((each["seconds"] for each in load["outages"]), default=0)
         figures["the time's worth of failed requests"] = sum(

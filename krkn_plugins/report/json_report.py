@@ -10,6 +10,7 @@ from krkn_plugins.model.status import timestamp, workflow_status
 from krkn_plugins.report import shape
 from krkn_plugins.report.scenario_record import Hit, LoadRecord, ScenarioRecord
 from krkn_plugins.report.summary import Summary, WorkflowRecord
+from krkn_plugins.report.writes import writes_as_json
 
 
 def as_json(summary: Summary) -> shape.Report:
@@ -68,6 +69,11 @@ def scenario_as_json(record: ScenarioRecord) -> shape.Scenario:
         scenario["command"] = shape.Command(
             name=ran.name, runs=ran.runs, failures=ran.failures, exitStatus=ran.exit_status, output=ran.output
         )
+    if record.writes:
+        scenario["writes"] = writes_as_json(record.writes)
+    if record.failover:
+        at, change = record.failover
+        scenario["failover"] = {"from": change.former, "to": change.successor, "seconds": change.seconds, "at": at}
     if record.diagnosis:
         parts = {key: value if isinstance(value, str) else list(value) for key, value in vars(record.diagnosis).items()}
         scenario["diagnosis"] = cast(shape.Diagnosis, parts)
@@ -112,6 +118,8 @@ def _load(load: LoadRecord, record: ScenarioRecord) -> shape.Load:
             for at, seconds in record.outages
         ],
     )
+    if load.durability:
+        found["durability"] = load.durability
     if load.steps:
         found["steps"] = [_step(name, stages) for name, stages in load.steps.items()]
     return found

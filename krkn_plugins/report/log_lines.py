@@ -12,6 +12,7 @@ from krkn_plugins.model.events import Event, Fact, Subject
 from krkn_plugins.model.status import Status, timestamp
 from krkn_plugins.model.verdicts import Phase, Verdict
 from krkn_plugins.model.words import counted, printable
+from krkn_plugins.report.writes import counts_of
 
 # Each single error is an outage too.
 _SHORTEST_LOGGED_OUTAGE = 0.25
@@ -85,10 +86,18 @@ def sentence(fact: Fact) -> str:
             return f"{check_type} {name} {'passed' if passed else 'failed'}: {message}"
         case events.LoadStarted(noun="runs"):
             return f"load starts: {fact.subject}, again and again"
-        case events.LoadStarted(_, url, rate, "journeys"):
-            return f"load starts: {rate:g} journeys a second at {url}"
+        case events.LoadStarted(_, url, rate, "journeys" | "writes" as noun):
+            return f"load starts: {rate:g} {noun} a second at {url}"
         case events.LoadStarted(method, url, rate):
             return f"load starts: {rate:g} requests a second, {method} {url}"
+        case events.WritesChecked():
+            return counts_of(fact)
+        case events.PrimaryChanged(former, successor, seconds):
+            return (
+                f"{successor} took over from {former} after {seconds:.1f}s"
+                if successor
+                else f"no pod took over from {former}"
+            )
         case events.CommandRan():
             return ""
         case events.Outage(seconds):

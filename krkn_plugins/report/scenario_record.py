@@ -1,5 +1,6 @@
 """One scenario's results, in memory that stops growing."""
 
+import math
 from collections import defaultdict, deque
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -11,6 +12,7 @@ from krkn_plugins.model.latency import StepTraffic, Traffic
 from krkn_plugins.model.objects import Json, Target
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report import shape
+from krkn_plugins.report.writes import added
 
 KEPT_WHEN_BOUNDED = 100_000
 KEPT_WHEN_ENDLESS = 1000
@@ -54,6 +56,7 @@ class LoadRecord:
     method: str
     url: str
     noun: str = "requests"
+    durability: events.Durability | None = None
     kept_rate: bool = True
     complete: bool = True
     total: Traffic = field(default_factory=Traffic)
@@ -78,6 +81,9 @@ class ScenarioRecord:
     diagnosis: events.Diagnosis | None = None
     load: LoadRecord | None = None
     command: events.CommandRan | None = None
+    writes: events.WritesChecked | None = None
+    failover: tuple[float, events.PrimaryChanged] | None = None
+    """The slowest, with its time."""
     hits: deque[Hit] = field(default_factory=deque)
     checks: deque[tuple[float, events.CheckMade]] = field(default_factory=deque)
     checks_passed: int = 0
@@ -124,8 +130,13 @@ class ScenarioRecord:
             case events.ScenarioEnded(verdict, message, diagnosis=diagnosis):
                 self.diagnosis = diagnosis
                 self.verdict, self.message, self.ended_at = verdict, message, event.at
-            case events.LoadStarted(method, url, noun=noun):
-                self.load = self.load or LoadRecord(method, url, noun)
+            case events.LoadStarted(method, url, noun=noun, durability=durability):
+                self.load = self.load or LoadRecord(method, url, noun, durability)
+            case events.WritesChecked() as checked:
+                self.writes = added(self.writes, checked) if self.writes else checked
+            case events.PrimaryChanged(seconds=seconds) as change:
+                if not self.failover or (seconds or math.inf) > (self.failover[1].seconds or math.inf):
+                    self.failover = event.at, change
             case events.CommandRan() as ran:
                 earlier = self.command or replace(ran, runs=0, failures=0)
                 shown = earlier if earlier.failures else ran

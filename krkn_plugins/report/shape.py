@@ -4,6 +4,7 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from krkn_plugins.model.events import Durability
 from krkn_plugins.model.verdicts import Phase, Verdict
 
 
@@ -88,6 +89,36 @@ class Load(TypedDict):
     after: Traffic
     outages: list[Outage]
     steps: NotRequired[list[Step]]
+    durability: NotRequired[Durability]
+
+
+class Loss(TypedDict):
+    """Writes that were acknowledged in the `seconds` from `at`, which counts from 1970, and are gone."""
+
+    at: float
+    seconds: float
+    count: int
+
+
+class Writes(TypedDict):
+    """Of all ticks, and `secondsLost` of the worst. What was not read back is null. Its lists are cut short."""
+
+    acknowledged: int
+    unknown: int
+    refused: int
+    lost: int | None
+    duplicated: int | None
+    unexpected: int | None
+    refusedButPresent: int | None
+    secondsLost: float | None
+    lostIds: list[str]
+    duplicatedIds: list[str]
+    losses: list[Loss]
+    notTested: list[str]
+    doubt: str | None
+
+
+Failover = TypedDict("Failover", {"from": str, "to": str | None, "seconds": float | None, "at": float})
 
 
 class ReadyPoint(TypedDict):
@@ -142,6 +173,8 @@ class Scenario(TypedDict):
     checks: list[Check]
     load: Load | None
     command: NotRequired[Command]
+    writes: NotRequired[Writes]
+    failover: NotRequired[Failover]
     timeline: Timeline
     diagnosis: NotRequired[Diagnosis]
 

@@ -98,6 +98,8 @@ class Summary:
         if part.verdict.acceptable and any(each.verdict is part.verdict and not each.retried for each in steps):
             return False
         has_limits = (part.subject.namespace, part.subject.name) in self._with_limits
+        # That a URL in a Secret is a store's shows only in the run.
+        has_limits |= isinstance(part, ScenarioRecord) and part.writes is not None
         return fails_the_run(part.verdict, self.strict, part.dry_run, has_limits)
 
     @property

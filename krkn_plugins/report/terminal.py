@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from krkn_plugins.model.events import NOT_CHECKED, Durability
 from krkn_plugins.model.image import score_line
 from krkn_plugins.model.latency import Traffic
 from krkn_plugins.model.status import progress_of
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.model.words import counted, printable
 from krkn_plugins.report.findings_text import audit_lines
+from krkn_plugins.report.log_lines import sentence
 from krkn_plugins.report.scenario_record import Hit, ScenarioRecord
 from krkn_plugins.report.summary import Summary
+from krkn_plugins.report.writes import lines_of
 
 _TARGETS_SHOWN = 20
 _OUTPUT_LINES = 10
@@ -89,6 +92,8 @@ def _evidence(record: ScenarioRecord) -> Iterator[str]:
 
 
 def load_lines(record: ScenarioRecord) -> Iterator[str]:
+    if record.failover:
+        yield f"failover: {sentence(record.failover[1])}"
     if load := record.load:
         for stage, traffic in load.stages.items():
             if traffic.latencies:
@@ -98,6 +103,10 @@ def load_lines(record: ScenarioRecord) -> Iterator[str]:
                     yield f"  {name}: {_figures(step, 'requests')}" + f"; {step.first_error}" * bool(step.first_error)
         if not load.kept_rate:
             yield "load: the generator could not keep its rate, so some latency is its own"
+        if load.durability is Durability.NOT_CHECKED and NOT_CHECKED not in record.message:
+            yield NOT_CHECKED
+    if record.writes:
+        yield from lines_of(record.writes, [hit.at for hit in record.hits])
     if (ran := record.command) and ran.failures and ran.output:
         yield f"the output of {ran.name} ended with:"
         yield from (f"  {line}" for line in ran.output.splitlines()[-_OUTPUT_LINES:])

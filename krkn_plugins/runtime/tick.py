@@ -29,6 +29,7 @@ from krkn_plugins.runtime.guards.rules import Rules, read_rules
 from krkn_plugins.runtime.guards.together import decide_together
 from krkn_plugins.runtime.hold import Observer
 from krkn_plugins.runtime.kube_events import post_events
+from krkn_plugins.runtime.succession import Succession
 from krkn_plugins.runtime.wave import SHORTEST_SECONDS, Wave
 
 _RULES_FRESH_FOR_SECONDS = 10
@@ -57,6 +58,7 @@ class Tick:
         self._floor_holds: Callable[[], bool] = lambda: True
         self._warned: set[str] = set()
         self._baseline: ReadyBaseline | None = None
+        self._succession: Succession | None = None
         self._posting: list[Task[None]] = []
         self.measured: Measurements = scope.measured
         self.measured.ended_at, self.measured.only_reads = None, scenario.spec.read_only
@@ -99,6 +101,8 @@ class Tick:
     def __exit__(self, *raised: object) -> None:
         with self._measuring():
             self._end_wave()
+        if self._succession:
+            self._succession.close()
         self.measured.ended_at = clock.now()
         if self._goes_on:
             self.measured.remarks += restarts_of_others(self.measured, self._context)
@@ -177,8 +181,9 @@ class Tick:
             replace(each, pod=pods[each.target]) for each in wave if isinstance(each, PodAction) and each.target in pods
         ]
         spared = {f"Node {each.pod.node} opts out" for each in fresh if each.pod.node in unwilling}
-        actions = [each for each in fresh if each.pod.node not in unwilling]
-        return replace(self._plan, actions=actions, spared=sorted(spared), take=None)
+        changed = self._guards.with_another_role(fresh, view)
+        actions = [each for each in fresh if each.pod.node not in unwilling and id(each) not in changed]
+        return replace(self._plan, actions=actions, spared=sorted({*spared, *changed.values()}), take=None)
 
     def _start(self, decision: Decision, view: ClusterView) -> None:
         context, plan = self._context, decision.plan
@@ -205,6 +210,8 @@ class Tick:
         finally:
             self._observer.begin()
             self._post_events(wave)
+        if plan.leadership and wave.started:
+            self._succession = Succession(plan.leadership, context, self.measured)
 
     def _retry_refused(self, wave: Wave, decision: Decision) -> None:
         """Each try goes through the guards anew, and the floor is free in between."""
@@ -240,7 +247,7 @@ class Tick:
 
     def _hold_wave(self) -> None:
         if self._goes_on and self._wave and (started := self._wave.started):
-            plan, block = self._plan, self._scenario.block
+            plan, block = self._plan, self._scenario.block or (self._succession.block if self._succession else None)
             deadline = clock.Deadline(plan.hold, max(fault.confirmed_at for fault in started))
             if plan.again or plan.current_settings:
                 from krkn_plugins.runtime.upkeep import Upkeep
@@ -299,6 +306,8 @@ class Tick:
             self.measured.doubts += observer.doubts()
             observer.await_recovery()
         self._await_ready(self._plan.min_ready, deadline)
+        if self._succession:
+            self._succession.finish(deadline, awaits=bool(self._timeout) and self._goes_on)
         # Without a load or a check, nothing would notice what an exit does.
         if self._scenario.middlewares and self._timeout and self._goes_on:
             await_exits((wave.actions[each] for each in wave.started), self._context, self.measured, deadline)

@@ -11,6 +11,7 @@ from tests.lab.registry_front import RegistryFront
 from tests.lab.shop import build_shop
 from tests.lab.space import OFFLINE, REGISTRY, Space, shell
 from tests.lab.stand_ins import ambient_mesh, expiring_login, mesh, openshift, restricted
+from tests.lab.stores import build_stores
 
 __all__ = ["ambient_mesh", "expiring_login", "mesh", "openshift", "restricted"]
 
@@ -78,6 +79,11 @@ def repository(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shop_image(tmp_path_factory):
     once(tmp_path_factory, "shop", build_shop)
+
+
+@pytest.fixture(scope="session")
+def stores_image(shop_image, tmp_path_factory):
+    once(tmp_path_factory, "stores", build_stores)
 
 
 @pytest.fixture(params=["local", "docker", "pod"])

@@ -205,6 +205,51 @@ def test_no_connection_escapes_by_opening_just_as_it_starts(space, repository, k
     lift(run)
 
 
+@pytest.mark.parametrize("side", ["served", "made"])
+def test_a_call_takes_effect_though_its_answer_is_lost(space, repository, keeps_alive, side):
+    address = start_relay(space, repository, {9000: (BRIDGE, keeps_alive.server_port)})
+    run = start(space, repository, "HttpFault", dropAnswer=True, path="/order", **sides(keeps_alive.server_port)[side])
+
+    with pytest.raises(ConnectionError):
+        status_on(HTTPConnection(address, 9000, timeout=10), "/order")
+
+    assert status_on(HTTPConnection(address, 9000, timeout=10), "/other") == 200
+    assert keeps_alive.paths == ["/order", "/other"]
+    effect = lift(run)
+    assert (effect["count"], effect["unit"]) == (1, "answers lost")
+
+
+def test_an_answer_has_the_body_and_the_headers_as_they_were_written(space, repository, keeps_alive):
+    address = start_relay(space, repository, {9000: (BRIDGE, keeps_alive.server_port)})
+    body, headers = '{"é": "%[src] $(HOME)"}\n', {"Retry-After": 3, "X-Why": 'a "b" %[src] # c'}
+    run = start(space, repository, "HttpFault", port=9000, status=429, body=body, headers=headers)
+
+    connection = HTTPConnection(address, 9000, timeout=10)
+    connection.request("GET", "/")
+    answer = connection.getresponse()
+
+    assert (answer.status, answer.read().decode(), keeps_alive.paths) == (429, body, [])
+    assert [answer.headers[each] for each in headers] == ["3", headers["X-Why"]]
+    connection.close()
+    lift(run)
+
+
+def test_a_connection_whose_opening_was_under_way_does_not_escape(space, repository, keeps_alive):
+    address, port = start_relay(space, repository, {9000: (BRIDGE, keeps_alive.server_port)}), keeps_alive.server_port
+    # Its handshake lacks the last packet until the fault is in place.
+    hold = "add table ip hold; add chain ip hold in { type filter hook input priority 0; }"
+    in_network_of(space, "echo", f"nft '{hold}; add rule ip hold in tcp dport 9000 tcp flags & syn == 0 drop'")
+    connection = HTTPConnection(address, 9000, timeout=30)
+    connection.connect()
+
+    run = start(space, repository, "HttpFault", status=503, **sides(port)["served"])
+    in_network_of(space, "echo", "nft delete table ip hold")
+
+    assert status_on(connection, "/") == 503
+    connection.close()
+    lift(run)
+
+
 def test_a_path_matches_however_it_is_spelt_and_another_device_is_spared(space, repository, keeps_alive):
     relay = start_relay(space, repository, {9000: (BRIDGE, keeps_alive.server_port)})
     hit = ["/caf%C3%A9/a%20b/%C3%BC/1/2.js", "/caf%c3%a9/a%20b/u/.js?v=1", "/c%61fé/%61%20b/ü/1.js"]

@@ -1,6 +1,6 @@
 """The pod's open TCP connections with a fault's peers, and their destruction."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from krkn_plugins.injector.effects.watch import listening_ports, read_end
 
 # A filter of `ss` has little room.
 _AT_ONCE = 100
+_OPEN = ("established",)
 
 
 class Connection(NamedTuple):
@@ -20,7 +21,7 @@ class Connection(NamedTuple):
     user: int
 
 
-def open_with_peers(effect: PeerEffect, ways: Iterable[str]) -> set[Connection]:
+def open_with_peers(effect: PeerEffect, ways: Iterable[str], states: Sequence[str] = _OPEN) -> set[Connection]:
     """`out` is those that the pod has opened, and `in` those that it has accepted."""
     listening, groups, wanted = listening_ports(), [*effect.groups(), *effect.host_groups()], set(ways)
 
@@ -40,7 +41,7 @@ def open_with_peers(effect: PeerEffect, ways: Iterable[str]) -> set[Connection]:
 
     return {
         each
-        for each in _established()
+        for each in _in_states(states)
         if each.address != each.own_address
         and not each.address.is_loopback
         and is_hit(each)
@@ -56,14 +57,16 @@ def destroy(connections: set[Connection]) -> int:
     for start in range(0, len(conditions), _AT_ONCE):
         tool("ss", "-HKtn", "state", "established", " or ".join(conditions[start : start + _AT_ONCE]))
     # Such a kernel says nothing.
-    if connections & _established():
+    if connections & _in_states(_OPEN):
         raise EffectError("the node's kernel cannot destroy sockets: it lacks CONFIG_INET_DIAG_DESTROY")
     return len(connections)
 
 
-def _established() -> set[Connection]:
+def _in_states(states: Sequence[str]) -> set[Connection]:
     found = set()
-    for _, _, own, other, *more in map(str.split, tool("ss", "-Htne", "state", "established").splitlines()):
+    for line in tool("ss", "-Htne", *(word for each in states for word in ("state", each))).splitlines():
+        # With several states, a first column names each one's.
+        own, other, *more = line.split()[3 if len(states) > 1 else 2 :]
         user = next((int(each[4:]) for each in more if each.startswith("uid:")), 0)
         found.add(Connection(*read_end(own), *read_end(other), user))
     return found

@@ -1,11 +1,13 @@
 """The faults that drop packets."""
 
+import os
 from collections.abc import Iterator, Sequence
-from ipaddress import ip_address
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
 from itertools import product
 
 from krkn_plugins.injector.effect import EffectError
-from krkn_plugins.injector.effects.peers import IF_FROM_PEER, IF_TO_PEER, PeerEffect
+from krkn_plugins.injector.effects.peers import IF_FROM_PEER, IF_TO_PEER, Group, PeerEffect
 from krkn_plugins.injector.effects.probe_traffic import node_addresses
 from krkn_plugins.injector.effects.timed_table import (
     ARRIVAL,
@@ -83,3 +85,17 @@ class Partition(_Filter):
 
 class Isolation(Partition):
     action = "zone-outage"
+
+
+class PrimaryIsolation(Partition):
+    action = "failover"
+
+    def groups(self) -> list[Group]:
+        """With the API server, as the pod knows it."""
+        host, port = (os.environ.get(f"KUBERNETES_SERVICE_{each}") for each in ("HOST", "PORT"))
+        with suppress(ValueError):  # Some clusters give a name.
+            return [*super().groups(), Group([ip_network(host or "")], [int(port or 443)])]
+        return super().groups()
+
+    def spared_calls(self) -> None:
+        """Its callers are meant to be spared."""

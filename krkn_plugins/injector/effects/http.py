@@ -80,7 +80,9 @@ class Http(PeerEffect):
         return "HAProxy"
 
     def _open_connections(self) -> set[Connection]:
-        return {each for each in open_with_peers(self, self.ways) if each.user not in self.settings["sidecarUsers"]}
+        # One that is still opening has had its first packet, and so will not be marked.
+        found = open_with_peers(self, self.ways, ("established", "syn-sent", "syn-recv"))
+        return {each for each in found if each.user not in self.settings["sidecarUsers"]}
 
     def check(self) -> None:
         super().check()
@@ -101,6 +103,8 @@ class Http(PeerEffect):
         # What the proxy's end costs is part of the effect.
         counts |= self._end()
         detail = ", ".join(f"{counts[name]} {text}" for name, text in _DETAILS.items() if counts.get(name))
+        if self.settings.get("dropAnswer"):
+            return Measure(counts["faulty"], "answers lost", detail)
         fails = any(self.settings[each] for each in ("status", "grpcStatus", "abort"))
         return Measure(counts["faulty"], "requests failed" if fails else "requests delayed", detail)
 

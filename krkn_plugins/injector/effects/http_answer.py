@@ -8,15 +8,17 @@ import threading
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 
 
-def answer_all(path: Path, status: int | None, grpc_status: int | None) -> None:
+def answer_all(path: Path, settings: dict[str, Any]) -> None:
     """In the background. It answers at once, since a stream may have no end, and then reads whatever comes."""
-    code = int(status or 200)
+    code, body = int(settings["status"] or 200), settings.get("body", "").encode(errors="replace")
     lines = [f"HTTP/1.1 {code} {next((each.phrase for each in HTTPStatus if each == code), 'Fault')}"]
-    if grpc_status:
+    if grpc_status := settings["grpcStatus"]:
         lines += ["content-type: application/grpc", f"grpc-status: {int(grpc_status)}", "grpc-message: krkn-plugins"]
-    answer = "\r\n".join([*lines, "content-length: 0", "", ""]).encode()
+    lines += (f"{name}: {value}" for name, value in settings.get("headers", {}).items())
+    answer = "\r\n".join([*lines, f"content-length: {len(body)}", "", ""]).encode() + body
     door = socket.create_server(str(path), family=socket.AF_UNIX, backlog=4096)
 
     def serve(call: socket.socket) -> None:

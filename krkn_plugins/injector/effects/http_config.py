@@ -145,6 +145,9 @@ def _actions(settings: dict[str, Any], folder: Path) -> Iterator[str]:
     # A call that is still being delayed when the fault ends is passed on.
     if settings["abort"]:
         yield f"  http-request reject if {_IN_FORCE}"
+    if settings.get("dropAnswer"):
+        # With an empty page, it closes the connection and says nothing.
+        yield f"  http-response deny errorfile /dev/null if {_IN_FORCE}"
     if settings["status"] or settings["grpcStatus"]:
         yield "  option http-server-close"
         yield f"  use-server answer if {_IN_FORCE}"

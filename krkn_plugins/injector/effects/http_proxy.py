@@ -42,7 +42,7 @@ class HttpProxy:
         # Each relayed connection takes two descriptors, and some runtimes start a container with room for 1,024.
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-        answer_all(self._folder / "answer", self._settings["status"], self._settings["grpcStatus"])
+        answer_all(self._folder / "answer", self._settings)
         with (self._folder / "log").open("w") as log:
             self._process = subprocess.Popen(
                 ["haproxy", "-db", "-f", write_config(self._settings, self._folder, self._doors[0])],

@@ -1,11 +1,13 @@
 """An operation is one request, or a journey of several."""
 
+from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from krkn_plugins.load.client import Client, LoadSpec, Reply
 from krkn_plugins.load.http_connections import HttpConnections
 from krkn_plugins.load.redirects import Request
 from krkn_plugins.load.spec import revealed_headers
+from krkn_plugins.load.writes.ids import Tally
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.secret import Secret
 from krkn_plugins.runtime.secret_values import reveal
@@ -13,7 +15,7 @@ from krkn_plugins.runtime.secret_values import reveal
 
 class HttpClient(Client):
     schemes = ("http", "https")
-    takes = frozenset({"variables", "headers", "login", "steps"})
+    takes = frozenset({"variables", "headers", "login", "steps", "writes"})
 
     def __init__(self, url: str, spec: LoadSpec) -> None:
         super().__init__(url, spec)
@@ -37,12 +39,19 @@ class HttpClient(Client):
     def why_unfit(cls, url: str, spec: LoadSpec) -> str | None:
         if spec.steps and set("?#") & set(url):
             return "should have no query, since the path of each step follows it"
+        if spec.writes and not spec.steps:
+            return "`writes` needs `steps`, of which one sends {{id}}"
         return None
+
+    async def read_back(self, tally: Tally, markers: Sequence[str], writes: int) -> str:
+        assert self._journey
+        await self._journey.read_back(tally, markers, writes)
+        return ""
 
     async def close(self) -> None:
         await self._connections.close()
 
     async def invoke(self, user: int) -> Reply:
         if self._journey:
-            return await self._journey.make(user)
+            return await self._journey.make(user, self.writes)
         return (await self._connections.exchange(user, self._request)).reply

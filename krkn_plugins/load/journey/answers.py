@@ -48,7 +48,7 @@ class Reading:
         if expect.contains and filled(expect.contains, self._values) not in self._text:
             raise self._wrong("without the expected text")
         for path, value in expect.json_values.items():
-            if not (found := self._find_all(path)):
+            if not (found := self.find_all(path)):
                 raise self._wrong(f"with no {path}")
             expected = filled_json(value, self._values)
             if not all(_are_equal(each, expected) for each in found):
@@ -56,7 +56,7 @@ class Reading:
 
     def captured(self, cookies: Mapping[str, str]) -> dict[str, Any]:
         """Raises Unexpected."""
-        found = {name: self._find(each, cookies) for name, each in self._step.capture.items()}
+        found = {name: self.find(each, cookies) for name, each in self._step.capture.items()}
         for name, value in found.items():
             if value in (None, ""):
                 raise self._wrong(f"with no {self._step.capture[name]} to capture")
@@ -70,7 +70,7 @@ class Reading:
         known = [*secrets]
         for capture in self._step.capture.values():
             with suppress(Unexpected):
-                known += texts_in(self._find(capture, cookies))
+                known += texts_in(self.find(capture, cookies))
         said = answer.reply.cause if answer.status < 400 and not error.why else str(answer.status)
         # What a login gives may be a secret under any name.
         body = self._outline() if is_a_login and answer.status < 400 else self._start_of_the_body(known)
@@ -90,14 +90,14 @@ class Reading:
                 return f"JSON with the keys {some((' '.join(safe_lines(each[:40], ())) for each in self._json), 10)}"
         return f"{len(self.answer.body):,} bytes"
 
-    def _find(self, capture: Capture, cookies: Mapping[str, str]) -> Any:
+    def find(self, capture: Capture, cookies: Mapping[str, str]) -> Any:
         if capture.json_path:
-            return next(iter(self._find_all(capture.json_path)), None)
+            return next(iter(self.find_all(capture.json_path)), None)
         if capture.pattern:
             return first_match(self._text, capture.pattern)
         return self.answer.headers.get(capture.header) if capture.header else cookies.get(str(capture.cookie))
 
-    def _find_all(self, path: str) -> list[Any]:
+    def find_all(self, path: str) -> list[Any]:
         try:
             return find_all(path, self._json, self._values)
         except ValueError:

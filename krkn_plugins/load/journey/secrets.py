@@ -26,13 +26,12 @@ def written_secrets(spec: LoadSpec, url: str) -> Iterator[str]:
     yield from (unquote(parts.password or ""), parts.query)
     if spec.given_url.source != "text":
         yield from (url, parts.netloc.rpartition("@")[2], parts.hostname or "", parts.path.strip("/"))
-    fields = [
-        (name, each) for step in (*spec.login, *spec.steps) for name, each in (step.headers | (step.form or {})).items()
-    ]
+    steps = [*spec.login, *spec.steps, *filter(None, [spec.read_back])]
+    fields = [(name, each) for step in steps for name, each in (step.headers | (step.form or {})).items()]
     for name, each in (*spec.headers.items(), *fields):
         if each.is_literal or names_a_credential(name):
             yield from (text := reveal(each), text.rpartition(" ")[2])
     yield from map(reveal, spec.requests.headers.values())
-    for body in (each.body for each in (*spec.login, *spec.steps) if each.body):
+    for body in (each.body for each in steps if each.body):
         with suppress(ValueError):
             yield from with_credentials_as_variables(parsed_json(reveal(body)), {})[1].values()

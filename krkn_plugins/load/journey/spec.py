@@ -58,7 +58,7 @@ def _path_or_map(given: object) -> object:
     return {"json": given} if isinstance(given, str) else given
 
 
-_Capture = Annotated[Capture, BeforeValidator(_path_or_map, json_schema_input_type=Capture | str)]
+PathOrCapture = Annotated[Capture, BeforeValidator(_path_or_map, json_schema_input_type=Capture | str)]
 
 
 class Step(Spec):
@@ -70,7 +70,7 @@ class Step(Spec):
     form: dict[str, Template] | None = None
     content_type: Name | None = None
     expect: Annotated[Expect, NeverBlank] = Field(default_factory=Expect)
-    capture: dict[VariableName, _Capture] = Field(default_factory=dict)
+    capture: dict[VariableName, PathOrCapture] = Field(default_factory=dict)
     within: PositiveDuration | None = Field(None, description="Repeat it for this long, until its expect holds.")
 
     @model_validator(mode="after")
@@ -138,7 +138,7 @@ def problems_with(
         for position, step in enumerate(part):
             for path, data in step.variables_used():
                 for name in (each for each in names_in(data) if each not in known):
-                    why = "is captured only later" if name in captured else _undefined(name, known)
+                    why = "is captured only later" if name in captured else undefined(name, known)
                     yield (key, position, *path), f"{{{{{name}}}}} {why}"
             known |= step.capture.keys()
             if step.name in names:
@@ -146,8 +146,8 @@ def problems_with(
             names |= {step.name} if step.name else set()
     for header, value in headers.items():
         for name in (each for each in names_in(value.written) if each not in known):
-            yield ("headers", header), f"{{{{{name}}}}} {_undefined(name, known)}"
+            yield ("headers", header), f"{{{{{name}}}}} {undefined(name, known)}"
 
 
-def _undefined(name: str, known: set[str]) -> str:
-    return f"is not defined by `variables` or by a `capture`; {suggestion(name, sorted(known))}"
+def undefined(name: str, known: set[str], source: str = "a `capture`") -> str:
+    return f"is not defined by `variables` or by {source}; {suggestion(name, sorted(known))}"

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 from uuid import uuid4
@@ -12,7 +13,15 @@ from uuid import uuid4
 from krkn_plugins.base import clock
 from krkn_plugins.load.client import Cause, Ending, LoadSpec, Reply
 from krkn_plugins.load.http_connections import Answer, HttpConnections
-from krkn_plugins.load.journey.answers import WRONG_CONTENT, WRONG_STATUS, Reading, Unexpected, bytes_to_keep
+from krkn_plugins.load.journey.answers import (
+    LARGEST_ANSWER,
+    WRONG_CONTENT,
+    WRONG_STATUS,
+    Reading,
+    Unexpected,
+    bytes_to_keep,
+)
+from krkn_plugins.load.journey.read_back import Reader
 from krkn_plugins.load.journey.requests import Headers, StepRequest, UnfitValue, names_of, reveal_template
 from krkn_plugins.load.journey.secrets import texts_in, written_secrets
 from krkn_plugins.load.journey.spec import Step
@@ -20,12 +29,18 @@ from krkn_plugins.load.journey.templates import ID, Template, Values, names_in
 from krkn_plugins.load.ledger import SLICE_SECONDS, StepResult
 from krkn_plugins.load.redirects import REDIRECTS, Request, is_a_usual_login_page, may_lead_to_a_login_page
 from krkn_plugins.load.statuses import statuses_in
+from krkn_plugins.load.writes.history import Fate, WriteLog
+from krkn_plugins.load.writes.ids import Tally
+from krkn_plugins.load.writes.spec import ReadBack
+from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.runtime.secret_values import reveal
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1
 _TIMED_OUT = Answer(Reply(Ending.UNKNOWN, "timeout", Cause.TIMEOUT))
 _LOGGED_OUT = Reply(Ending.FAILED, "4xx", "401")
 _MOST_LOGOUTS_AT_FIRST = 1
+# With 0, nothing was sent. A 409 or a 429 may be the answer to a proxy's second try.
+_STORED_NOTHING = (0, 400, 401, 403, 404, 405, 413, 415, 422)
 _REFUSALS = ("400", "401", "403", "422", "423", WRONG_CONTENT, WRONG_STATUS)
 
 
@@ -69,6 +84,9 @@ class _Trip:
     results: list[StepResult] = field(default_factory=list)
     slowest_request: float = 0
     has_written: bool = False
+    fate: Fate = Fate.REFUSED
+    """Of its write, unless that is acknowledged."""
+    acknowledge: Callable[[], None] = lambda: None
 
 
 class Journey:
@@ -98,6 +116,11 @@ class Journey:
             self._steps.append(_Step("request", only, only_request, False, pages))
         self._needed_by_all = set(names_in(list(map(reveal_template, spec.headers.values()))))
         self._secrets = [*written_secrets(spec, base.url)]
+        self._writing_step, self._read_back = spec.writes and spec.writes.step, None
+        if (read_back := spec.read_back) and not read_back.exec:
+            requests.append(StepRequest(read_back, base, shared))
+            self._read_back = _Step("readBack", read_back, requests[-1].with_values, False, pages)
+            self._read_back.keep = LARGEST_ANSWER
         self.connections = HttpConnections(spec, [base.url, *(each.origin for each in requests)], keeps_cookies=True)
         self._users = defaultdict[int, _User](_User)
         self._first_login = asyncio.Lock()
@@ -105,8 +128,43 @@ class Journey:
         self._refusal: Reply | None = None
         """A login that is wrong from the start is not sent again, since that could lock the account."""
 
-    async def make(self, user: int) -> Reply:
-        trip, reply = _Trip(user, self._variables | {ID: str(uuid4())}), Reply(Ending.OK, "2xx")
+    async def make(self, user: int, writes: WriteLog | None = None) -> Reply:
+        trip = _Trip(user, self._variables | {ID: str(uuid4())})
+        if not writes:
+            return await self._make(trip)
+        number = writes.begin()
+        trip.values[ID], trip.acknowledge = writes.ids.of(number), partial(writes.end, number, Fate.ACKNOWLEDGED)
+        try:
+            return await self._make(trip)
+        finally:
+            writes.end(number, trip.fate)
+
+    async def read_back(self, tally: Tally, markers: Sequence[str], writes: int) -> None:
+        """As the first user. There is nothing to do if a command reads them."""
+        if not (step := self._read_back):
+            return
+        assert isinstance(step.spec, ReadBack)
+        trip = _Trip(0, self._variables | {ID: str(uuid4())})
+
+        async def ask(values: Values, link: str) -> Reading:
+            login = trip.login
+            answer = await self._send(step, replace(trip, values=trip.values | dict(values)), link)
+            if answer.status == 401 and self._login:
+                trip.login = login
+                await self._log_in(trip)
+                answer = await self._send(step, replace(trip, values=trip.values | dict(values)), link)
+            if step.is_a_login_page(answer.redirected_to):
+                raise Unexpected(_LOGGED_OUT)
+            return Reading(step.spec, answer, trip.values | dict(values))
+
+        try:
+            await self._log_in(trip)
+            await Reader(step.spec, step.needs, ask, partial(self._told, step, trip)).read(tally, markers, writes)
+        except Unexpected as error:
+            raise ChaosError(f"readBack failed: {error.why or error.reply.cause}") from None
+
+    async def _make(self, trip: _Trip) -> Reply:
+        reply = Reply(Ending.OK, "2xx")
         try:
             await self._log_in(trip)
             await self._take_the_steps(trip)
@@ -190,16 +248,24 @@ class Journey:
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
         trip.results.append(StepResult(step.name, Ending.OK, clock.monotonic() - began))
         trip.has_written |= not (step.is_a_login or step.spec.method.only_reads)
+        if step.name == self._writing_step:
+            trip.acknowledge()
 
-    async def _send(self, step: _Step, trip: _Trip) -> Answer:
+    async def _send(self, step: _Step, trip: _Trip, link: str = "") -> Answer:
         try:
             request = step.request_with(trip.values)
         except UnfitValue as error:
             raise Unexpected(Reply(Ending.FAILED, "error", "unfit value"), f"it was not sent: {error}") from None
-        began = clock.monotonic()
+        request = request.following(link) if link else request
+        began, fate = clock.monotonic(), trip.fate
+        if step.name == self._writing_step or not (step.is_a_login or step.spec.method.only_reads):
+            trip.fate = Fate.UNKNOWN
         try:
             async with asyncio.timeout(self._timeout):
-                return await self.connections.exchange(trip.user, request, step.keep, step.follows)
+                answer = await self.connections.exchange(trip.user, request, step.keep, step.follows)
+            if answer.reply.ending is Ending.FAILED and answer.status in _STORED_NOTHING:
+                trip.fate = fate
+            return answer
         except TimeoutError:
             return _TIMED_OUT
         finally:
@@ -225,6 +291,7 @@ class Journey:
             values = [value for name, value in trip.values.items() if name != ID]
             values += ([each.values, each.earlier_values] for each in self._users.values())
             said = reading.told(error, [*self._secrets, *texts_in(values), *cookies.values()], cookies, step.is_a_login)
-            said = f"after {step.spec.within}, {said}" if step.spec.within and error.reply.cause != "401" else said
+            has_waited = step.spec.within and step is not self._read_back and error.reply.cause != "401"
+            said = f"after {step.spec.within}, {said}" if has_waited else said
             step.error = (clock.monotonic(), error.reply.cause, said)
         return said

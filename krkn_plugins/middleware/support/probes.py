@@ -11,26 +11,24 @@ from pydantic import BeforeValidator, Field, model_validator
 from krkn_plugins.base import clock
 from krkn_plugins.base.tasks import within
 from krkn_plugins.cluster.api import Api
-from krkn_plugins.cluster.exec import Commands, Place, load_stream_library
-from krkn_plugins.cluster.resources import DEPLOYMENTS, NODES, POD_EXEC, PODS, Permission, Resource, may
+from krkn_plugins.cluster.exec import Commands, load_stream_library
+from krkn_plugins.cluster.resources import DEPLOYMENTS, NODES, PODS, Permission, Resource, may
 from krkn_plugins.load.agent_pod import agent_permissions
 from krkn_plugins.load.method import Method
+from krkn_plugins.load.pod_command import PodCommand, end_of, without_steps
 from krkn_plugins.load.redirects import MOST_REDIRECTS, REDIRECTS, Request, is_a_usual_login_page
 from krkn_plugins.load.spec import Origin, Tls, revealed_headers
 from krkn_plugins.load.statuses import Statuses, statuses_in
 from krkn_plugins.middleware.support.fetch import Reply, cause_of, fetch
 from krkn_plugins.middleware.support.prometheus import Login, OnNoData, Prometheus, Series, judge
 from krkn_plugins.model.errors import ChaosError, Unreachable
-from krkn_plugins.model.image import STEP_LABEL
-from krkn_plugins.model.masking import masked
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.patterns import Pattern, found_in
 from krkn_plugins.model.secret import Secret, Url, refuse_secrets_in_the_cluster, secrets_in_the_cluster, shown_url
 from krkn_plugins.model.selectors import Selector
-from krkn_plugins.model.spec import AlsoSpelt, Choice, Spec, refuse
-from krkn_plugins.model.values import Duration, Name, Namespace, ObjectName, PositiveDuration
-from krkn_plugins.model.words import without_escapes
-from krkn_plugins.runtime.secret_values import reveal, reveal_url, revealed
+from krkn_plugins.model.spec import Choice, Spec, refuse
+from krkn_plugins.model.values import Duration, Name, Namespace, PositiveDuration
+from krkn_plugins.runtime.secret_values import reveal, reveal_url
 
 
 class Reading(NamedTuple):
@@ -48,9 +46,6 @@ def as_health(read: Callable[[], Reading]) -> Reading:
         return read()
     except ChaosError as error:
         return Reading(False, str(error))
-
-
-_LONGEST_OUTPUT = 400
 
 
 class HttpProbe(Tls):
@@ -138,7 +133,7 @@ class KubernetesProbe(Spec):
         return {Counted.PODS: PODS, Counted.DEPLOYMENTS: DEPLOYMENTS, Counted.NODES: NODES}[self.resource]
 
     def read(self, api: Api, namespace: str) -> Reading:
-        query = {"labelSelector": _without_steps(self.label_selector), "fieldSelector": self.field_selector}
+        query = {"labelSelector": without_steps(self.label_selector), "fieldSelector": self.field_selector}
         found = api.list(self.api_resource, self.namespace or namespace, self._counts, **query).items
         ready, wanted = sum(each for each, _ in found), sum(each for _, each in found)
         needed = max(self.condition.min_ready, wanted if self.condition.all_ready else 0)
@@ -172,37 +167,13 @@ class TcpProbe(Spec):
         return Reading(True, f"{self.host}:{self.port} accepted a connection")
 
 
-class ExecProbe(Spec):
-    command: tuple[str, ...] = Field(min_length=1, description="The program and its arguments. No shell reads them.")
-    label_selector: Annotated[Selector | None, AlsoSpelt("labels")] = None
-    pod_name: ObjectName | None = None
-    container: Annotated[ObjectName | None, AlsoSpelt("containerName")] = Field(None, description="Default: the first.")
-    namespace: Namespace | None = Field(None, description="Default: the scenario's.")
-
-    @model_validator(mode="after")
-    def _selects_one_way(self) -> Self:
-        if (self.label_selector is None) == (self.pod_name is None):
-            refuse("labelSelector", "give exactly one of labelSelector and podName")
-        return self
-
+class ExecProbe(PodCommand):
     def read(self, api: Api, namespace: str, commands: Commands, timeout: float) -> Reading:
-        namespace, by_name = self.namespace or namespace, f"metadata.name={self.pod_name}" if self.pod_name else ""
-        found = api.list(
-            PODS, namespace, dict, labelSelector=_without_steps(self.label_selector), fieldSelector=by_name
-        )
-        pods = [(Pod.from_json(each), each["spec"]["containers"][0]["name"]) for each in found.items]
-        if not (running := [each for each in pods if each[0].live and each[0].phase == "Running"]):
+        if not (place := self.place(api, namespace)):
             return Reading(False, "no running pod matches")
-        pod, first = min(running, key=lambda each: (not each[0].ready, each[0].name))
-        status, output = commands.run(Place(namespace, pod.name, self.container or first), list(self.command), timeout)
-        said = f"its command in {pod.target} exited with {status}"
-        # Masked first, since the cut could leave half of a secret.
-        end = " ".join(without_escapes(masked(output, revealed.copy())).split())[-_LONGEST_OUTPUT:]
+        status, output = commands.run(place, list(self.command), timeout)
+        said, end = f"its command in Pod {place.pod} exited with {status}", end_of(output)
         return Reading(not status, f"{said}: {end}" if status and end else said)
-
-
-def _without_steps(selector: Selector | None) -> str:
-    return ",".join(filter(None, (str(selector or ""), f"!{STEP_LABEL}")))
 
 
 class ProbeType(Choice):
@@ -274,7 +245,7 @@ def permissions_of(probes: Iterable[Probe], namespace: str) -> dict[str, set[Per
         if probe.k8s:
             needed[probe.k8s.namespace or namespace] |= may(probe.k8s.api_resource, "list")
         if probe.exec:
-            needed[probe.exec.namespace or namespace] |= may(PODS, "list") | may(POD_EXEC, "get", "create")
+            needed[probe.exec.namespace or namespace] |= probe.exec.permissions()
         if probe.origin is Origin.CLUSTER:
             needed[namespace] |= agent_permissions(probe.as_data())
     return dict(needed)

@@ -60,6 +60,8 @@ class Contents:
         self.checks = excerpt(checks, MOST_ROWS, lambda row: not row[1]["passed"])
         self.checks_passed = sum(check["passed"] for _, check in checks)
 
+        self.writes = [each["writes"] for each in scenarios if "writes" in each and each["writes"]["lost"] is not None]
+
         loads = [(each, load) for each in scenarios if (load := each["load"])]
         self.loads = excerpt(loads, MOST_SECTIONS, lambda row: went_wrong(row[0]) or not row[1]["keptRate"])
         self.behind_rate = [title_of(each) for each, load in loads if not load["keptRate"]]

@@ -59,6 +59,8 @@ def bands(contents: Contents, axis: Axis) -> list[Band]:
     found = (
         band("Steps", "spans", _steps(contents, axis), MOST_STEP_LANES),
         band("Faults", "spans", (_faults(each, axis) for each in scenarios if each["targets"])),
+        band("Failovers", "spans", (_failover(each, each["failover"]) for each in scenarios if "failover" in each)),
+        band("Lost writes", "spans", (_losses(each, each["writes"]) for each in scenarios if "writes" in each)),
         band("Ready replicas", "chart", _ready(scenarios, axis)),
         band("Request errors", "chart", (_errors(each, axis) for each in loaded)),
         band("Latency, p99", "chart", (_latency(each, axis) for each in loaded)),
@@ -93,6 +95,21 @@ def _faults(scenario: shape.Scenario, axis: Axis) -> Lane:
                 recoveries.append(Mark(lifted, lifted + seconds, "recovery", f"{name} took {duration(seconds)}"))
     note = "dry run" if scenario["dryRun"] else counted(len(scenario["targets"]), "fault")
     return Lane(title_of(scenario), note, [*_merged(recoveries, axis), *_merged(faults, axis)], went_wrong(scenario))
+
+
+def _failover(scenario: shape.Scenario, change: shape.Failover) -> Lane:
+    if change["seconds"] is None:
+        return Lane(title_of(scenario), "no pod took over", [], trouble=True)
+    said = f"{change['from']} to {change['to']}, {duration(change['seconds'])}"
+    return Lane(title_of(scenario), said, [Mark(change["at"] - change["seconds"], change["at"], "recovery", said)])
+
+
+def _losses(scenario: shape.Scenario, writes: shape.Writes) -> Lane:
+    marks = [
+        Mark(each["at"], each["at"] + each["seconds"], "failed", f"{each['count']:,} lost") for each in writes["losses"]
+    ]
+    note = "not read back" if writes["lost"] is None else f"{writes['lost']:,} of {writes['acknowledged']:,} lost"
+    return Lane(title_of(scenario), note, marks, writes["lost"] != 0)
 
 
 def _ready(scenarios: list[shape.Scenario], axis: Axis) -> Iterator[Lane]:

@@ -11,6 +11,7 @@ from typing import Self
 
 from krkn_plugins.authoring.kind import Plan, PodKind, Scenario
 from krkn_plugins.cluster.resources import WORKLOADS
+from krkn_plugins.cluster.roles import find_roles, with_siblings
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.action import Action
 from krkn_plugins.faults.base.pod_action import PodAction
@@ -113,7 +114,7 @@ class Guards:
         minimum = self.scenario.spec.floor
         floor_in = cache(lambda namespace: Floor(minimum, view.elsewhere(namespace), self.state.group_sizes, own))
         pods_in = cache(lambda namespace: {pod.target: pod for pod in view.elsewhere(namespace).pods()})
-        refused = {}
+        refused = self.with_another_role(waiting, view)
         for action in waiting:
             pod = pods_in(action.namespace).get(action.target)
             now = replace(action, pod=pod) if pod and isinstance(action, PodAction) else action
@@ -122,6 +123,15 @@ class Guards:
             elif minimum and pod and now.takes_down and (breach := floor_in(action.namespace).spend(pod)):
                 refused[id(action)] = breach
         return refused
+
+    def with_another_role(self, actions: Sequence[Action], view: ClusterView) -> dict[int, str]:
+        """By their `id`, those whose pods have lost the role for which they were chosen."""
+        if not (role := self.scenario.spec.role):
+            return {}
+        targets = {each.target for each in actions}
+        _, roles = find_roles(with_siblings([pod for pod in view.pods() if pod.target in targets], view), view)
+        changed = (each for each in actions if roles and roles.get(each.target.name) is not role)
+        return {id(each): f"{each.target} no longer has the role {role}" for each in changed}
 
     def _within_floor(self, view: ClusterView, wave: Iterable[Action], wanted: int, reasons: list[str]) -> list[Action]:
         minimum = self.scenario.spec.floor

@@ -1,0 +1,76 @@
+"""The ids of one tick's writes. Each is a UUID that holds its number, so a million of them take a megabyte. No I/O."""
+
+import re
+import secrets
+import zlib
+from base64 import b64decode, b64encode
+from dataclasses import dataclass
+
+from krkn_plugins.model.image import MARK_DIGITS
+
+MOST_WRITES = 1_000_000
+LOAD_SERIES, UNSENT_SERIES = 0, 0xFFFF
+"""Any series between them is that of one reader's markers."""
+_MOST_COPIES = 255
+
+
+def new_mark() -> str:
+    return secrets.token_hex(MARK_DIGITS // 2)
+
+
+@dataclass(frozen=True)
+class Ids:
+    mark: str
+    """What all of them share, and no other tick's has."""
+    series: int = LOAD_SERIES
+
+    def of(self, number: int) -> str:
+        return f"{number:08x}-{self.series:04x}-{self.ending}"
+
+    @property
+    def ending(self) -> str:
+        return f"4{self.mark[:3]}-8{self.mark[3:6]}-{self.mark[6:]}"
+
+
+class Tally:
+    """Counts the ids in what one read gives. An app may keep them in capitals, with no hyphens or in a longer text."""
+
+    def __init__(self, markers: Ids) -> None:
+        self.markers = markers
+        self._id = re.compile("([0-9a-f]{8})-?([0-9a-f]{4})-?" + markers.ending.replace("-", "-?"), re.IGNORECASE)
+        self._copies = bytearray()
+        self.has_marker = False
+
+    def add(self, text: str, only: str | None = None) -> None:
+        """`only` is the id that was asked for, since an app may answer with others too."""
+        for found in self._id.finditer(text):
+            if only and not only.startswith(f"{found[1]}-{found[2]}".lower()):
+                continue
+            # All that are past the limit count as one that was never sent.
+            number, series = min(int(found[1], 16), MOST_WRITES), int(found[2], 16)
+            if series == self.markers.series:
+                self.has_marker = True
+            elif series == LOAD_SERIES:
+                self._copies.extend(bytes(max(0, number + 1 - len(self._copies))))
+                self._copies[number] = min(self._copies[number] + 1, _MOST_COPIES)
+
+    def as_read(self, caution: str = "") -> "Read":
+        return Read(b64encode(zlib.compress(self._copies)).decode(), self.has_marker, caution=caution)
+
+
+@dataclass(frozen=True)
+class Read:
+    """One attempt to read all the writes back."""
+
+    packed: str = ""
+    has_marker: bool = False
+    """Whether it has one that was written after the reader started, and so is not out of date."""
+    problem: str = ""
+    """Why it is not whole."""
+    caution: str = ""
+    """Why a write could be missing with no fault."""
+
+    @property
+    def copies(self) -> bytes:
+        """By its number, how often each write was found."""
+        return zlib.decompress(b64decode(self.packed))

@@ -1,0 +1,201 @@
+"""The load of one tick, where its writes are read back before the fault and after it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
+from krkn_plugins.base import clock
+from krkn_plugins.base.cancel import Cancel
+from krkn_plugins.faults.base.context import Context
+from krkn_plugins.load.agent_pod import AgentFor
+from krkn_plugins.load.client import Client
+from krkn_plugins.load.ledger import Batch
+from krkn_plugins.load.local_agent import LocalAgent
+from krkn_plugins.load.session import Sending, Session
+from krkn_plugins.load.spec import LoadSpec, Origin
+from krkn_plugins.load.writes.checker import (
+    Agreement,
+    Anomalies,
+    checks_of,
+    compare,
+    losses_in,
+    seconds_lost,
+    why_untried,
+)
+from krkn_plugins.load.writes.history import Fate, WriteHistory
+from krkn_plugins.load.writes.ids import Ids, Read, new_mark
+from krkn_plugins.load.writes.jobs import ReadJob
+from krkn_plugins.load.writes.reader import reading
+from krkn_plugins.load.writes.scratch import Scratch
+from krkn_plugins.load.writes.spec import Writes
+from krkn_plugins.model import events
+from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.events import Stage
+from krkn_plugins.model.measurements import Measurements
+from krkn_plugins.runtime.succession import await_one_primary
+
+NO_STORE_IN_AN_AUDIT = "an audit takes a journey with `writes`, and not the URL of a store"
+_PATIENCE_BEFORE_SECONDS, _PATIENCE_AFTER_SECONDS = 8, 30
+_FIRST_SERIES, _LAST_SERIES = 1, 2
+_NOTICEABLE_SECONDS = 0.25
+_SHOWN_IDS, _SHOWN_LOSSES = 10, 100
+
+
+class WritingSession(Session):
+    """It is a plain session if its URL turns out not to be a store's, and it has no `writes`."""
+
+    def __init__(self, spec: LoadSpec, context: Context, measured: Measurements, sending: Sending) -> None:
+        super().__init__(spec, context, measured, sending)
+        self._block, self._writes = spec.writes or Writes(), WriteHistory()
+        self._within = (spec.read_back and spec.read_back.within) or 0
+        self._agent_for: AgentFor = sending.agent_for if spec.origin is Origin.CLUSTER else LocalAgent
+        self._most_writes, self._needs_clients = 0, False
+        self._scratch: Scratch | None = None
+        self._is_settled = False
+        self._why_unsettled: str | None = None
+
+    def __exit__(self, *raised: object) -> None:
+        try:
+            super().__exit__(*raised)
+            if self._mark and self._is_judged:
+                self._judge()
+        finally:
+            if self._scratch:
+                self._remove(self._scratch)
+
+    def lead_in(self) -> None:
+        super().lead_in()
+        if self._mark and (why := self._why_unreadable()):
+            self._refuse(f"cannot be checked even with no fault: {why}")
+
+    def finish(self) -> None:
+        if self._mark:
+            self._settle(self._context.cancel)
+        super().finish()
+
+    def on_batch(self, sender: int, batch: Batch) -> None:
+        with self._lock:
+            self._writes.add(batch.writes)
+        super().on_batch(sender, batch)
+
+    def _prepare(self, clients: Sequence[type[Client]]) -> None:
+        if any(each.scratch for each in clients) and not self._how.may_use_a_store:
+            raise ChaosError(NO_STORE_IN_AN_AUDIT)
+        if not ((client := clients[0]).scratch or self._spec.writes):
+            return
+        if not (client.scratch or self._block.step):
+            raise ChaosError("load.writes needs a step and a readBack, since the URL is not that of a store")
+        self._mark, self._most_writes, self._needs_clients = new_mark(), client.most_writes, bool(client.library)
+        if client.scratch:
+            leftovers = self._measured.leftovers
+            self._scratch = Scratch(client.scratch, self._mark, self._spec, self._context, leftovers, self._agent_for)
+            self._scratch.make()
+
+    def _settle(self, cancel: Cancel) -> None:
+        """A former primary gives up its last writes only when it rejoins."""
+        if not self._is_settled:
+            may_ask = bool(self._block.step or self._measured.failover)
+            self._why_unsettled = await_one_primary(self._measured, self._context, cancel, may_ask)
+            self._is_settled = True
+
+    def _remove(self, scratch: Scratch) -> None:
+        try:
+            # A former primary would give up the removal too.
+            self._settle(Cancel())
+        finally:
+            scratch.remove()
+
+    def _reading(self, history: WriteHistory, series: int) -> AbstractContextManager[Callable[[], Read]]:
+        needs_clients, writes = self._needs_clients, len(history.fates)
+        job = ReadJob(load=self._spec, mark=self._mark, series=series, writes=writes, needs_clients=needs_clients)
+        return reading(job, self._context, self._measured.leftovers, self._agent_for)
+
+    def _why_unreadable(self) -> str | None:
+        with self._lock:
+            history = self._writes.copy()
+        total = history.fates.count(Fate.ACKNOWLEDGED)
+        with self._reading(history, _FIRST_SERIES) as next_read:
+            read, deadline = next_read(), clock.Deadline(_PATIENCE_BEFORE_SECONDS + self._within)
+            while True:
+                found = Anomalies() if read.problem else compare(history, read.copies)
+                if not (read.problem or found.lost or found.duplicated) and read.has_marker:
+                    return None
+                if deadline.passed:
+                    break
+                read = next_read()
+        if read.problem:
+            return f"its writes could not be read back: {read.problem}"
+        if found.duplicated:
+            return f"{len(found.duplicated)} of its writes were read back more than once"
+        lack = f"{len(found.lost)} of its {total} acknowledged writes were" if found.lost else "its latest write was"
+        return f"{lack} not read back" + "; see to readBack's `ids`, `next` and `within`" * bool(self._block.step)
+
+    def _judge(self) -> None:
+        history, measured = self._writes, self._measured
+        found, doubt = None, "the tick ended before the writes were read back"
+        try:
+            self._context.cancel.check()
+            if self._is_whole:
+                found, doubt = self._read_at_the_end()
+        finally:
+            if not doubt and not found and measured.started_at:
+                doubt = self._why_untried(measured.started_at) or ""
+            measured.doubts += [f"durability is not known: {doubt}"] * bool(doubt)
+            self._tell(found, doubt)
+        if found is not None and not doubt:
+            acknowledged = history.fates.count(Fate.ACKNOWLEDGED)
+            said = f"{len(found.lost)} of {acknowledged} acknowledged writes were lost, and power loss was not tested"
+            measured.remarks.insert(0, said)
+
+    def _read_at_the_end(self) -> tuple[Anomalies | None, str]:
+        if len(self._writes.fates) >= self._most_writes - 2 * self._spec.pods:
+            return None, f"the load reached its cap of {self._most_writes:,} writes; lower its `rate`"
+        if self._history.lost_until is not None or self._why_ended:
+            return None, "a part of the history of the writes is missing"
+        agreement, patience = Agreement(self._writes, self._within), _PATIENCE_AFTER_SECONDS + self._within
+        try:
+            with self._reading(self._writes, _LAST_SERIES) as next_read:
+                deadline, reads = clock.Deadline(patience), 0
+                while agreement.result is None and (reads < 4 or not deadline.passed):
+                    missing, reads = agreement.fewest_missing, reads + 1
+                    agreement.see(next_read(), clock.monotonic())
+                    if agreement.fewest_missing < missing:  # A backlog is draining.
+                        deadline = clock.Deadline(patience)
+        except ChaosError as error:
+            return None, f"the writes could not be read back: {error}"
+        if agreement.result is None:
+            return None, f"the writes could not be read back: {agreement.doubt}"
+        return agreement.result, "" if agreement.result else self._why_unsettled or ""
+
+    def _why_untried(self, started_at: float) -> str | None:
+        ended_at = max(each.ended_at or started_at for each in self._measured.started)
+        if why := why_untried(self._writes, started_at, ended_at):
+            return why
+        before = self._history.between(Stage.BEFORE).traffic
+        later = self._history.between(Stage.DURING, Stage.AFTER).traffic
+        has_noticed = later.errors or later.slower_than((before.percentile(0.99) or 0) + _NOTICEABLE_SECONDS)
+        if self._measured.failover and self._measured.failover.successor and not has_noticed:
+            advice = "send the load to that store, or add a step whose `within` waits until the write has reached it"
+            return f"no write failed or waited while the primary changed, so they may go elsewhere; {advice}"
+        return None
+
+    def _tell(self, found: Anomalies | None, doubt: str) -> None:
+        fates, recorder, ids = self._writes.fates, self._context.recorder, Ids(self._mark)
+        counts = fates.count(Fate.ACKNOWLEDGED), fates.count(Fate.UNKNOWN), fates.count(Fate.REFUSED)
+        if found is None:
+            recorder.record(events.WritesChecked(*counts, doubt=doubt))
+            return
+        losses = losses_in(self._writes, found.lost, 1 / self._spec.total_rate)
+        seconds = seconds_lost(losses)
+        anomalies = events.WritesFound(
+            len(found.lost),
+            len(found.duplicated),
+            len(found.unexpected),
+            len(found.refused_but_present),
+            seconds,
+            tuple(map(ids.of, found.lost[:_SHOWN_IDS])),
+            tuple(map(ids.of, found.duplicated[:_SHOWN_IDS])),
+            tuple(losses[:_SHOWN_LOSSES]),
+            self._block.sees_duplicates,
+        )
+        recorder.record(events.WritesChecked(*counts, found=anomalies, doubt=doubt))
+        self._record_checks(checks_of(found, self._writes, seconds, self._block.limits), is_doubted=bool(doubt))
