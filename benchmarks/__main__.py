@@ -14,6 +14,8 @@ ALL = (
     "load_rate",
     "journey_rate",
     "endless_memory",
+    "write_checker",
+    "failovers",
     "dependency_faults",
     "shop",
     "audit",

@@ -183,7 +183,8 @@ def _with_a_dependency_each(app: App, own: Sequence[Component]) -> App:
     optional = next(iter(app.optional), None)
     copy = replace(app)
     for each in own:
-        copy.add(Dependency(each.name, "a dependency", 0, {}, service=optional, seen_on=[each.name]))
+        for port, may_be_http in enumerate((True, False)):
+            copy.add(Dependency(each.name, "a dependency", port, {}, may_be_http, optional, seen_on=[each.name]))
     return copy
 
 
@@ -219,7 +220,7 @@ def _harms_of(trial: Trial) -> str:
 def _seconds_for(trials: Sequence[Trial], app: App, entries: int) -> tuple[float, float]:
     """For all of them on the dependencies that are declared, and the most for a further one."""
     total, a_dependency = _DISCOVERY_SECONDS + 2.5 * entries, defaultdict[str, float](float)
-    for trial in trials:
+    for trial in {(Step.of(each), each.verb): each for each in trials}.values():
         seconds = trial.hold + OVERHEAD_SECONDS
         if trial.dependency:
             a_dependency[trial.component.name] += seconds

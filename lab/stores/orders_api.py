@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import threading
 import time
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,14 +13,21 @@ import psycopg2
 
 PAGE = 100
 UNIQUE = "UNIQUE" if os.environ.get("IDEMPOTENT") else ""
+# Commits that wait for a replica would otherwise take the connections which that replica needs to rejoin.
+CONNECTIONS = threading.Semaphore(20)
 
 
 def query(text, *values):
-    with closing(psycopg2.connect(os.environ["DATABASE_URL"], connect_timeout=2)) as connection:
-        connection.autocommit = True
-        cursor = connection.cursor()
-        cursor.execute(text, values)
-        return cursor.fetchall() if cursor.description else []
+    if not CONNECTIONS.acquire(timeout=1):
+        raise psycopg2.Error
+    try:
+        with closing(psycopg2.connect(os.environ["DATABASE_URL"], connect_timeout=2)) as connection:
+            connection.autocommit = True
+            cursor = connection.cursor()
+            cursor.execute(text, values)
+            return cursor.fetchall() if cursor.description else []
+    finally:
+        CONNECTIONS.release()
 
 
 def with_retries(text, *values):

@@ -5,7 +5,7 @@ import errno
 import json
 import os
 from base64 import b64decode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 from unittest.mock import patch
@@ -23,8 +23,9 @@ from krkn_plugins.load.clients.http import HttpClient
 from krkn_plugins.load.http_connections import HttpConnections
 from krkn_plugins.load.redirects import Request
 from krkn_plugins.load.shared_agent import taking_jobs
+from krkn_plugins.load.writes.ids import Tally
 from krkn_plugins.middleware.support import fetch, probes
-from krkn_plugins.model.errors import Unreachable
+from krkn_plugins.model.errors import ChaosError, Unreachable
 from krkn_plugins.model.objects import Json
 from krkn_plugins.testing.memory.cluster import MemoryCluster
 
@@ -73,7 +74,14 @@ class ScriptedSender:
                 self.operation = spec.http_operation
 
             async def invoke(self, user: int) -> Reply:
-                return await (self._real.invoke(user) if self._real else super().invoke(user))
+                if not self._real:
+                    return await super().invoke(user)
+                self._real.writes = self.writes
+                return await self._real.invoke(user)
+
+            async def read_back(self, tally: Tally, markers: Sequence[str], writes: int) -> str:
+                assert self._real
+                return await self._real.read_back(tally, markers, writes)
 
         class ScriptedGrpc(Scripted):
             operation, takes, library = GrpcClient.operation, GrpcClient.takes, GrpcClient.library
@@ -126,8 +134,12 @@ class ScriptedSender:
         clock.start_thread(signal_once_deleted)
         given = self._kubelet.input_of(*address, CONTAINER)
         works = (*WORKS, taking_jobs(WORKS, iter(lambda: given.get()[0] or "", "")))
-        serve(works, order, log.append, lambda: metadata()["annotations"][HEARTBEAT_ANNOTATION], finish)
-        finish.request("its exit")
+        try:
+            serve(works, order, log.append, lambda: metadata()["annotations"][HEARTBEAT_ANNOTATION], finish)
+        except ChaosError:
+            return 1
+        finally:
+            finish.request("its exit")
         return 0
 
     def _fetch(self, request: Request, tls: object, timeout: float, follow: bool) -> fetch.Reply:
