@@ -196,7 +196,9 @@ def test_a_lost_answer_shows_a_retry_that_stores_an_order_twice(space, repositor
     doubled = stores.sql(space, "SELECT ref FROM orders GROUP BY ref HAVING count(*) > 1", "store-0")
     assert (done.scenario["writes"]["lost"], done.scenario["writes"]["duplicated"]) == (0, len(doubled))
     assert bool(doubled) != idempotent
-    assert done.scenario["targets"][0]["effect"]["count"] > 10
+    # The server notices each connection that it has lost.
+    resets = space.kubectl("logs", "store-0").count("Connection reset by peer")
+    assert resets >= done.scenario["targets"][0]["effect"]["count"] / 2 > 5
 
 
 @pytest.mark.thorough

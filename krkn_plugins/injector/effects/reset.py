@@ -12,6 +12,8 @@ from krkn_plugins.injector.protocol import Measure
 
 # The fault's own resets must get through.
 _ONLY_TCP = ("meta l4proto != tcp accept", "tcp flags & rst != 0 accept")
+# Some kernels refuse `tcp flags set`. The flags fall by 0x14 and the urgent pointer rises by it, so the checksum holds.
+_TO_A_RESET = "@th,104,8 set 0x04 @th,152,8 set 0x14"
 
 
 class Reset(PeerEffect):
@@ -38,8 +40,8 @@ class Reset(PeerEffect):
         """An answer becomes a reset. The server sends it again, and is then told that the connection has gone."""
         served = ", ".join(map(str, listening_ports() or [0]))
         some = f"numgen random mod 100000 <= {max(0, round(self.settings['percent'] * 1000) - 1)}"
-        is_an_answer = f"{ARRIVING} tcp flags & psh != 0 tcp dport != {{ {served} }}"
-        self.load({ARRIVAL: [*_ONLY_TCP, f"{is_an_answer} {some} {IF_FROM_PEER}"]}, "tcp flags set rst")
+        is_an_answer = f"{ARRIVING} tcp flags == psh | ack tcp urgptr 0 tcp dport != {{ {served} }}"
+        self.load({ARRIVAL: [*_ONLY_TCP, f"{is_an_answer} {some} {IF_FROM_PEER}"]}, f"{_TO_A_RESET} counter name held")
 
     def check(self) -> None:
         super().check()
@@ -56,5 +58,5 @@ class Reset(PeerEffect):
         if self.settings["once"]:
             return Measure(self._destroyed, "connections destroyed")
         if self.settings.get("dropAnswer"):
-            return Measure(packets_in(self.request, "app"), "answers lost")
+            return Measure(packets_in(self.request, "held"), "answers lost")
         return Measure(packets_hit(self.request, seconds) + self._destroyed, "resets sent")
