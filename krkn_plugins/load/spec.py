@@ -139,6 +139,8 @@ class LoadSpec(Tls):
     @property
     def writing_methods(self) -> list[str]:
         """Those that may change the app's data. Nothing says whether a gRPC method does."""
+        if self.command:
+            return []
         if not self.given_url.is_in_the_cluster and re.match(r"grpcs?://[^/]+/[^/]+/\w", self.shown_url):
             return ["gRPC"]
         methods = [each.method for each in self.steps] or [self.requests.method]

@@ -134,7 +134,7 @@ class Load(Middleware, LoadSpec):
             needed[namespace] = needed.get(namespace, set()) | role_permissions()
             if command := read_back.exec:
                 where = command.namespace or namespace
-                needed[where] = needed.get(where, set()) | command.permissions()
+                needed[where] = command.permissions() | needed.get(where, set())
         return needed
 
     def plan_lines(self) -> list[str]:

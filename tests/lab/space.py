@@ -184,7 +184,7 @@ class Space:
         """A kubeconfig with exactly what `rbac` prints for the file."""
         self.apply("v1", "ServiceAccount", "least")
         roles = self.command("rbac", file, "--service-account", f"{self.name}:least", *flags).ends(0).output
-        self.kubectl("apply", "-f", "-", stdin=roles)
+        shell("kubectl", "apply", "-f", "-", stdin=roles)
         return self.kubeconfig(token=self.kubectl("create", "token", "least").strip())
 
     def document(self, kind, name="test", **scenario):

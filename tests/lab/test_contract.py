@@ -61,7 +61,10 @@ def example_of(space, kind):
 ONE_OF_EACH_SORT = ("DevDemo", "Killing", "NetworkLoss", "NodeTaint", "Rollout", "ScaleDown")
 
 
-@pytest.fixture(params=thorough_but([kind.__name__ for kind in all_kinds()], *ONE_OF_EACH_SORT))
+# Failover needs a real store, and test_writes tries it under its least role.
+@pytest.fixture(
+    params=thorough_but([kind.__name__ for kind in all_kinds() if kind.__name__ != "Failover"], *ONE_OF_EACH_SORT)
+)
 def document(request, space):
     return arranged(space, request.param)
 

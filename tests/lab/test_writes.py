@@ -100,7 +100,10 @@ def test_redis_is_asked_for_its_primary_and_loses_what_an_isolated_one_took(spac
     load = {"url": f"redis://{space.get('service', 'sentinel')['spec']['clusterIP']}:26379"}
     limits = {"writes": {"maxSecondsLost": "500ms"}}
 
-    done = run(space, repository, "Failover", load | limits, matchers=REDIS, how=how)
+    document = space.document("Failover", matchers=REDIS, how=how) | {"load": load | limits}
+    least = space.least_account(space.file(document))
+
+    done = space.run(document, flags=["--repository", repository, "--kubeconfig", least])
 
     if how == "isolate":
         assert done.ends(1, timeout=300).scenario["writes"]["secondsLost"] > done.scenario["failover"]["seconds"] > 2

@@ -81,7 +81,8 @@ PAIRS = {
     ),
     "ungraceful-stop": Pair(web(pre_stop_seconds=0), web(), "after one of its pods was evicted"),
 }
-RULES = {each.name: each for each in all_rules()}
+RULES = {each.name: each for each in all_rules() if not each.needs_writes}
+"""The others have their pairs in test_failover."""
 
 
 def start_audit(world, rule, **flags):

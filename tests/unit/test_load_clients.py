@@ -187,7 +187,10 @@ def test_a_tcp_operation_connects_and_sends_nothing():
 @pytest.mark.parametrize(
     ("block", "said"),
     [
-        ("{url: 'ftp://db'}", "load.url: should be a URL that starts with one of grpc://, grpcs://, http://, https://"),
+        (
+            "{url: 'ftp://db'}",
+            "load.url: should be a URL that starts with one of amqp://, grpc://, grpcs://, http://, https://",
+        ),
         ("{url: 'tcps://db:1'}", "load.url: should be a URL that starts with one of"),
         ("{url: 'db:5432'}", "load.url: should be a URL"),
         ("{url: 'tcp://db:99999'}", "or tcp://HOST:PORT"),
