@@ -1,4 +1,4 @@
-"""Ten failovers each of real stores. The count of lost writes is set against a ledger that the product has no part in."""
+"""Ten failovers each of real stores, with the count of lost writes set against an independent ledger."""
 
 import os
 import re
@@ -46,7 +46,9 @@ def sentinel(space, repository):
             done = run(space, repository, "Failover", {"url": url, "from": "cluster"}, matchers=REDIS, how="isolate")
             while done.popen.poll() is None:
                 with suppress(redis.RedisError):
-                    held = {each.decode() for key in successor.keys() for each in successor.lrange(key, 0, -1)} or held
+                    held = {
+                        each.decode() for key in successor.scan_iter() for each in successor.lrange(key, 0, -1)
+                    } or held
                 time.sleep(0.5)
             yield done.scenario, len(carried_out.result() - held), time.monotonic() - began
 

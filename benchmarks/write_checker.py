@@ -20,11 +20,12 @@ def main() -> None:
         began = time.perf_counter()
         history.add(writes.validate_json(line))
         seconds += time.perf_counter() - began
-    stored = [markers.of(0), *(ids.of(each) for each in range(MOST_WRITES) if each not in LOST)]
+    stored = [ids.of(each) for each in range(MOST_WRITES) if each not in LOST]
 
     began, agreement = time.perf_counter(), Agreement(history)
     for at in (0, 10):
         tally = Tally(markers)
+        stored.append(markers.of(at))
         for each in stored:
             tally.add(each)
         agreement.see(tally.as_read(), at)

@@ -140,6 +140,8 @@ class App:
     unread: list[str] = field(default_factory=list)
     unexamined: list[str] = field(default_factory=list)
     """The owners of live pods that are no component, each with the reason. They keep an audit from passing."""
+    wrong_writes: list[str] = field(default_factory=list)
+    """What trials showed that proved nothing for their own rules. They keep an audit from passing too."""
     pods: Sequence[Pod] = ()
     """All of the namespace's, in any state and of any owner."""
     claims: dict[str, Json] = field(default_factory=dict)

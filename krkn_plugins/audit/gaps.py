@@ -35,7 +35,7 @@ def coverage_of(app: App, settings: AuditSettings, unchecked: Sequence[Dependenc
         coverage["summary"] = what_was_sent(app, settings, unreached)
         if app.protected:
             coverage["starterLoad"] = starter_load(app)
-        coverage["gaps"] = [*_unsent(app, settings, own), *_unchecked(app, settings, unchecked)]
+        coverage["gaps"] = [*_unsent(app, settings, own), *_unchecked(app, settings, unchecked), *app.wrong_writes]
         if unfit := [each for each in settings.rules if each not in coverage["rules"]]:
             coverage["gaps"].append(
                 f"{some(unfit)} can be tried only with a journey that has `writes`; give it with --load"

@@ -90,6 +90,10 @@ class LaneRun:
         for finding in own:
             if finding.status == "proved":
                 note_proof(finding, self._recorder)
+        if not any(each.status == "proved" for each in own):
+            self._app.wrong_writes += (
+                f"in the trial to {trial.title}, {each}" for each in outcome.wrong_writes.values()
+            )
         if trial.dependency and outcome.cured_by_replacement and not outcome.was_restarted:
             self._blame(trial.component.name, trial.dependency.callee, trial, outcome)
 

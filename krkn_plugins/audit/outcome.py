@@ -9,6 +9,7 @@ from krkn_plugins.load.checks import Limits
 from krkn_plugins.model.causes import STOPS_A_CONTAINER, WarningEvent
 from krkn_plugins.model.events import BEFORE_FAULT_CHECK, Stage
 from krkn_plugins.model.latency import Traffic
+from krkn_plugins.model.measurements import Limit
 from krkn_plugins.model.objects import Pod
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.report import shape
@@ -214,6 +215,12 @@ class Outcome:
     def is_doubted(self) -> bool:
         """Whether its fault had an effect, and the tick still could not pass, as when the load did not meet it."""
         return bool(self.effect) and self.record.verdict is Verdict.INCONCLUSIVE
+
+    @property
+    def wrong_writes(self) -> dict[str, str]:
+        """What breached each limit on its writes."""
+        limits = (Limit.LOST, Limit.SECONDS_LOST, Limit.DUPLICATED, Limit.UNEXPECTED)
+        return {each.name: each.message for _, each in self.record.checks if each.name in limits and not each.passed}
 
     @property
     def trouble_before(self) -> str | None:

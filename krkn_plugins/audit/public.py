@@ -15,6 +15,7 @@ from krkn_plugins.audit.trial import (
     cut,
     evict,
     fail_over,
+    lose_answers,
     on_dependency,
     on_one_pod,
     refuse,

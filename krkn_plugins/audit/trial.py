@@ -101,6 +101,14 @@ def on_dependency(verb: str, component: Component, dependency: Dependency, kind:
     return Trial(title, component, kind, dependency.peers | fields, _BRIEF, dependency=dependency, verb=verb)
 
 
+def lose_answers(component: Component, dependency: Dependency) -> Trial:
+    if dependency.may_be_http:
+        trial = on_dependency("lose answers to the HTTP calls", component, dependency, "HttpFault", percent=50)
+    else:
+        trial = on_dependency("lose answers to the calls", component, dependency, "ConnectionReset")
+    return with_writes(replace(trial, fields=trial.fields | {"dropAnswer": True}, hold=PATIENCE_SECONDS))
+
+
 def refuse(component: Component, dependency: Dependency) -> Trial:
     # A client that only waits for data, as from a queue, would otherwise never learn of the reset.
     trial = on_dependency("reset the connections", component, dependency, "ConnectionReset", closeOpen=True)

@@ -9,14 +9,25 @@ from krkn_plugins.audit.rule import NotTried
 from krkn_plugins.model.measurements import Limit
 from krkn_plugins.runtime.succession import SECONDS_WITH_TWO_PRIMARIES
 
+# Many of the lost answers are to reads, or to the opening of a connection.
+_FEWEST_LOST_ANSWERS = 10
+
 
 def breach_of(outcome: Outcome, *limits: Limit) -> str | None:
     """It raises NotTried if there is none only because nothing could be shown."""
-    for _, check in outcome.record.checks:
-        if check.name in limits and not check.passed:
-            return check.message
+    if breach := next(filter(None, map(outcome.wrong_writes.get, limits)), None):
+        return breach
     if not (writes := outcome.record.writes) or writes.doubt:
         raise NotTried(writes.doubt if writes else outcome.record.message)
+    return None
+
+
+def after_lost_answers(callee: str, outcome: Outcome, *limits: Limit) -> str | None:
+    lost = f"{outcome.effect:.0f} answers of {callee} were lost"
+    if breach := breach_of(outcome, *limits):
+        return f"when {lost}, {breach}"
+    if outcome.effect < _FEWEST_LOST_ANSWERS:
+        raise NotTried(f"only {lost}, which is too few to tell; raise the load's `rate`")
     return None
 
 

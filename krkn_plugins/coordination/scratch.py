@@ -20,6 +20,11 @@ class ScratchRecord:
     noun: str
     store: str
     """Its URL, as reports show it."""
+    place: str
+    """It tells two stores at one such URL apart."""
+
+    def is_beside(self, other: "ScratchRecord") -> bool:
+        return (self.store, self.place) == (other.store, other.place)
 
     @property
     def name(self) -> str:
@@ -31,7 +36,7 @@ class ScratchRecord:
 
     def write(self, api: Api) -> None:
         metadata = {"name": self.name, "labels": {RECORD_LABEL: "scratch", RUN_LABEL: self.run}}
-        data = {"version": "1", "noun": self.noun, "store": self.store}
+        data = {"version": "1", "noun": self.noun, "store": self.store, "place": self.place}
         api.create(CONFIG_MAPS, self.namespace, {"metadata": metadata, "immutable": True, "data": data})
 
     def delete(self, api: Api) -> None:
@@ -58,4 +63,5 @@ def _read(config_map: Json) -> ScratchRecord | None:
     if not (named := re.fullmatch(f"{_PREFIX}([0-9a-f]{{{MARK_DIGITS}}})", metadata["name"])):
         return None
     run = metadata["labels"].get(RUN_LABEL, "")
-    return ScratchRecord(metadata["namespace"], run, named[1], data.get("noun", "object"), data.get("store", ""))
+    noun, store, place = (data.get(key, "") for key in ("noun", "store", "place"))
+    return ScratchRecord(metadata["namespace"], run, named[1], noun, store, place)

@@ -43,7 +43,7 @@ def writes_as_json(writes: WritesChecked) -> shape.Writes:
         unknown=writes.unknown,
         refused=writes.refused,
         lost=found.lost if found else None,
-        duplicated=found.duplicated if found else None,
+        duplicated=found.duplicated if found and found.sees_duplicates else None,
         unexpected=found.unexpected if found else None,
         refusedButPresent=found.refused_but_present if found else None,
         secondsLost=found.seconds_lost if found else None,

@@ -8,6 +8,7 @@ from krkn_plugins.base.block import Block
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.base.tasks import Task
 from krkn_plugins.cluster.roles import Source, find_roles, read_roles, with_siblings
+from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.model.errors import ChaosError
@@ -109,11 +110,16 @@ def await_one_primary(measured: Measurements, context: Context, cancel: Cancel, 
                 return f"both {' and '.join(primaries)} are a primary, and one of them will give up its writes"
         return None
 
-    deadline, found = clock.Deadline(_SETTLE_SECONDS), None
-    with suppress(ChaosError):  # The roles may not be readable.
-        while hit and (found := cancel.interruptible(trouble)) and not deadline.passed:
-            cancel.sleep(1)
-    return found
+    deadline = clock.Deadline(_SETTLE_SECONDS)
+    while hit:
+        try:
+            found = cancel.interruptible(trouble)
+        except ApiError as error:
+            found = None if error.status == 403 else f"the roles of the pods could not be read: {error}"
+        if not found or deadline.passed:
+            return found
+        cancel.sleep(1)
+    return None
 
 
 def _primaries_in(roles: Roles) -> list[str]:

@@ -172,7 +172,7 @@ def test_postgresql_is_left_alone_where_a_table_could_do_harm_or_may_not_be_made
 
     def refusal(user):
         document = space.document("Killing", matchers=STORE) | {
-            "load": {"url": f"postgres://{user}@{address}/postgres"}
+            "load": {"url": f"postgres://{user}@{address}/postgres?connect_timeout=5"}
         }
         done = space.run(document).ends(1)
         assert (done.report["verdict"], done.victims, space.traces()) == ("failed", [], [])
@@ -209,15 +209,16 @@ def test_a_lost_answer_shows_a_retry_that_stores_an_order_twice(space, repositor
 def test_an_audit_proves_lost_and_duplicated_orders(space, repository, is_fixed):
     stores.deploy_patroni(space, synchronous=is_fixed)
     stores.deploy_orders(space, idempotent=is_fixed)
-    rules = ("--rules", "lost-writes,duplicate-writes,no-failover", "--ignore", "duplicate-writes:db")
+    rules = ("--rules", "lost-writes,duplicate-writes,no-failover")
     flags = ("--load", space.file(journey(LISTING)), "--allow-outage", "--allow-data-loss", *rules)
 
     report = audit(space, repository, *flags).ends(int(not is_fixed), timeout=900).report
 
-    found = {(each["rule"], each["workload"]): each for each in report["findings"] if each["status"] != "ignored"}
+    found = {(each["rule"], each["workload"]): each for each in report["findings"]}
     weak = "not-reproduced" if is_fixed else "proved"
     assert {key: each["status"] for key, each in found.items()} == {
         ("lost-writes", "db"): weak,
+        ("lost-writes", "orders"): "not-reproduced",
         ("duplicate-writes", "orders"): weak,
         ("no-failover", "db"): "not-reproduced",
     }

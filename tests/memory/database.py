@@ -24,7 +24,7 @@ class Database(Shop):
 
     def __init__(self, world, synchronous=False, fails_over=True, idempotent=True, rejoins_after=8):
         self._world, self.synchronous, self._fails_over = world, synchronous, fails_over
-        self._idempotent, self._rejoins_after = idempotent, rejoins_after
+        self.copies_of_an_unanswered_write, self._rejoins_after = 1 if idempotent else 2, rejoins_after
         self.orders, self.acknowledged, self._copy = [], [], None
         """The last is what the replica had when it was cut off."""
         self.is_down = self._loses_answers = False
@@ -48,7 +48,7 @@ class Database(Shop):
             return Answer(503), ""
         if request.method == "POST":
             self.acknowledged.append(ref := json.loads(request.body)["ref"])
-            self.orders += [ref] * (2 if self._loses_answers and not self._idempotent else 1)
+            self.orders += [ref] * (self.copies_of_an_unanswered_write if self._loses_answers else 1)
             return Answer(201), ""
         if ref := url.path.partition("/orders/")[2]:
             return Answer(200 if ref in self.orders else 404), "{}"

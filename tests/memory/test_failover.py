@@ -165,13 +165,23 @@ def test_an_audit_tells_a_weak_database_from_its_twin(world, load, settings, los
 
     assert statuses(run) == {
         ("lost-writes", "db"): lost,
+        ("lost-writes", "api"): "not-reproduced",
         ("duplicate-writes", "api"): duplicated,
         ("no-failover", "db"): stuck,
     }, "\n".join(each["evidence"] for each in run.report["findings"])
     assert run.report["verdict"] == ("passed" if "synchronous" in settings else "failed")
     assert "synchronous_standby_names" in next(
-        each["fix"] for each in run.report["findings"] if each["rule"] == "lost-writes"
+        each["fix"] for each in run.report["findings"] if (each["rule"], each["workload"]) == ("lost-writes", "db")
     )
+
+
+def test_an_audit_proves_that_an_api_acknowledges_what_failed_and_never_passes_over_a_wrong_write(world, load):
+    database = Database(world, synchronous=True)
+    database.copies_of_an_unanswered_write = 0
+    flags = (*load(journey()), *ALLOWED, "--rules")
+
+    assert statuses(audit(world, *flags, "lost-writes").ends("failed"))["lost-writes", "api"] == "proved"
+    audit(world, *flags, "duplicate-writes").ends("inconclusive", "acknowledged writes were lost")
 
 
 def test_a_saved_proof_of_a_loss_fails_until_it_is_fixed(world, load, tmp_path):
@@ -188,7 +198,7 @@ def test_a_saved_proof_of_a_loss_fails_until_it_is_fixed(world, load, tmp_path):
 def test_an_audit_fails_nothing_over_without_both_flags(world, load, flag):
     Database(world)
 
-    run = audit(world, *load(journey()), "--rules", "lost-writes,no-failover", flag).wait()
+    run = audit(world, *load(journey()), "--rules", "lost-writes,no-failover", "--workloads", "db", flag).wait()
 
     assert (set(statuses(run).values()), faults(world)) == ({"not-tried"}, [])
 

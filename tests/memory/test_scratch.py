@@ -7,6 +7,7 @@ import pytest
 
 from krkn_plugins.launch.preview import preview
 from krkn_plugins.load import client
+from krkn_plugins.load.agent import Listener
 from krkn_plugins.load.writes.store import Missing, Store
 from krkn_plugins.model.options import RunOptions
 from tests.memory.command_line import audit
@@ -94,7 +95,8 @@ def test_one_that_stays_makes_the_run_dirty_and_the_next_run_removes_it(world, s
     assert world.recover().wait().exit_status == 1
 
     server.is_up = True
-    world.run(killing() | {"load": {"url": "redis://elsewhere"}}).ends("passed")
+    for other in ("redis://elsewhere", "redis://someone:canary@store"):
+        world.run(killing() | {"load": {"url": other}}).ends("passed")
     assert len(left(world, server)) == 2
     world.run(killing() | {"load": {"url": URL}}).ends("passed")
     assert (left(world, server), "theirs" in server.objects) == ([], True)
@@ -124,6 +126,15 @@ def test_a_store_that_cannot_be_reached_leaves_nothing(world, server):
     server.is_up = False
 
     assert world.run(killing() | {"load": IN_A_POD}).ends("failed", "connection refused").effects == []
+    assert left(world, server) == []
+
+
+def test_one_whose_making_the_run_never_heard_of_is_removed_too(world, server):
+    hear = Listener.hear
+
+    with patch.object(Listener, "hear", lambda self, line: "begun" in line or "done" in line or hear(self, line)):
+        world.run(killing() | {"load": IN_A_POD}).ends("failed", "was not made")
+
     assert left(world, server) == []
 
 

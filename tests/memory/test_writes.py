@@ -3,6 +3,7 @@
 import json
 import os
 from collections import deque
+from random import Random
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
@@ -186,6 +187,49 @@ def test_each_outcome_is_set_against_what_was_stored(world, stores, answer, verd
 def test_limits_allow_some(world):
     Orders(world, on_some_writes(0, Answer(201)))
     world.run(killing() | {"load": journey(maxLost=5)}).ends("passed", "5 of")
+
+
+@pytest.mark.parametrize(("more", "verdict"), [({}, "failed"), ({"duration": "20s"}, "inconclusive")])
+def test_a_store_that_lost_everything_never_passes_for_one_that_lost_a_few_seconds(world, more, verdict):
+    orders = Orders(world)
+    run = world.run(killing(wait="2s") | {"load": journey(maxSecondsLost="10s") | more})
+    world.until_effects()
+    orders.refs.clear()
+
+    run.ends(verdict, "maxSecondsLost")
+
+
+def test_an_anomaly_within_its_limit_takes_no_doubt_away(world):
+    database = Database(world, rejoins_after=100)
+    cut = {"matchers": DB | {"where": {"role": "primary"}}, "cidrs": ["192.0.2.0/24"], "duration": "10s"}
+    run = world.run(scenario("NetworkPartition", **cut) | {"load": journey(maxDuplicated=5)})
+    world.until_effects()
+    database.orders.append(database.orders[0])
+
+    run.ends("inconclusive", "will give up its writes")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_listing_that_is_cut_short_in_no_order_is_no_loss(world, seed):
+    def first_page(orders):
+        return orders.listing(sorted(orders.refs, key=lambda each: Random(f"{seed}{each[:13]}").random())[:60])
+
+    Orders(world, only_reads(first_page), always=True)
+
+    world.run(killing(duration="5s") | {"load": journey()}).ends("inconclusive")
+
+
+@pytest.mark.parametrize("read_back", [LISTING, BY_ID])
+def test_within_allows_for_an_app_whose_every_write_shows_late(world, read_back):
+    def late(orders, request):
+        if request.method == "POST":
+            world.cluster.later(10, lambda: orders.store(request))
+            return Answer(202), ""
+        return None
+
+    Orders(world, late, always=True)
+
+    world.run(killing() | {"load": journey(read_back | {"within": "1m"})}).ends("passed")
 
 
 def only_reads(answer):

@@ -21,9 +21,9 @@ def history_of(letters):
     return WriteHistory(Write(number, FATES[each], number) for number, each in enumerate(letters) if each != " ")
 
 
-def read_of(numbers, has_marker=True, caution=""):
+def read_of(numbers, markers=1, caution=""):
     tally = Tally(MARKERS)
-    tally.add(" ".join([*map(IDS.of, numbers), *[MARKERS.of(0)] * has_marker]))
+    tally.add(" ".join([*map(IDS.of, numbers), *map(MARKERS.of, range(markers))]))
     return tally.as_read(caution)
 
 
@@ -75,7 +75,7 @@ def test_an_id_is_a_uuid_and_those_of_other_ticks_are_not_counted():
     tally = Tally(MARKERS)
     tally.add(f"{Ids('f' * 18).of(0)} {Ids(IDS.mark, 1).of(0)} {uuid.uuid4()}")
 
-    assert (tally.as_read().copies, tally.has_marker, uuid.UUID(IDS.of(7)).version) == (b"", False, 4)
+    assert (tally.as_read().copies, tally.as_read().markers, uuid.UUID(IDS.of(7)).version) == (b"", 0, 4)
 
 
 WHOLE, SHORT, BROKEN = read_of([0, 1]), read_of([0]), Read(problem="timeout")
@@ -88,12 +88,14 @@ WHOLE, SHORT, BROKEN = read_of([0, 1]), read_of([0]), Read(problem="timeout")
         ([WHOLE, WHOLE], Anomalies()),
         ([WHOLE, SHORT], None),
         ([SHORT, SHORT], None),
-        ([SHORT] * 4, Anomalies(lost=[1])),
+        ([SHORT] * 9, None),
+        ([read_of([0], markers) for markers in (1, 2, 3)], None),
+        ([read_of([0], markers) for markers in (1, 2, 3, 4)], Anomalies(lost=[1])),
         ([SHORT, SHORT, WHOLE, WHOLE], Anomalies()),
-        ([SHORT, SHORT, BROKEN, SHORT, SHORT], None),
-        ([read_of([0, 1], has_marker=False)] * 9, None),
-        ([read_of([0], has_marker=False)] * 9, None),
-        ([read_of([0], caution="it evicts")] * 9, None),
+        ([SHORT, SHORT, BROKEN, SHORT, read_of([0], 5)], None),
+        ([read_of([0, 1], markers=0)] * 9, None),
+        ([read_of([0], markers=0)] * 9, None),
+        ([read_of([0], markers, caution="it evicts") for markers in range(1, 9)], None),
         ([read_of([0, 1], caution="it evicts")] * 2, Anomalies()),
     ],
 )

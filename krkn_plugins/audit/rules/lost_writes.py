@@ -11,10 +11,11 @@ from krkn_plugins.audit.public import (
     Trial,
     evict,
     fail_over,
+    lose_answers,
     with_writes,
 )
 from krkn_plugins.audit.trial import kill
-from krkn_plugins.audit.writes import advice_for, breach_of, has_failed_over, successor_in
+from krkn_plugins.audit.writes import advice_for, after_lost_answers, breach_of, has_failed_over, successor_in
 from krkn_plugins.model.measurements import Limit
 
 _REDIS, _POSTGRES, _MYSQL = r"redis|valkey|\b6379\b", r"postgres|\b5432\b", r"mysql|mariadb|\b3306\b"
@@ -44,9 +45,13 @@ class LostWrites(Rule):
     def suspect(self, component: Component) -> Iterator[Suspicion]:
         if component.keeps_state:
             yield Suspicion(component)
+        else:
+            yield from (Suspicion(component, None, each) for each in self.app.dependencies_of(component))
 
     def trial(self, suspicion: Suspicion) -> Trial:
         component = suspicion.component
+        if suspicion.dependency:
+            return lose_answers(component, suspicion.dependency)
         if component.has_a_primary:
             return fail_over(component, "isolate")
         if component.loses_state_with_a_pod and not component.refuses_evictions:
@@ -59,6 +64,8 @@ class LostWrites(Rule):
         return has_failed_over(outcome)
 
     def judge(self, suspicion: Suspicion, outcome: Outcome) -> str | None:
+        if suspicion.dependency:
+            return after_lost_answers(suspicion.callee, outcome, Limit.LOST, Limit.SECONDS_LOST)
         trial, breach = self.trial(suspicion), breach_of(outcome, Limit.LOST, Limit.SECONDS_LOST)
         if trial.on_primary and not (breach or successor_in(outcome)):
             raise NotTried("no replica took over from the isolated primary, so no write was put at risk")
@@ -68,6 +75,10 @@ class LostWrites(Rule):
 
     def fix(self, suspicion: Suspicion) -> Fix:
         component = suspicion.component
+        if suspicion.dependency:
+            return Fix(
+                f"Acknowledge a write, or take a job off its queue, only once {suspicion.callee} has done its part."
+            )
         if component.has_a_primary:
             return Fix(advice_for(component, _IN_A_FAILOVER, "Let it acknowledge a write only once a replica has it."))
         advice = advice_for(component, _IN_A_CRASH, "Let it acknowledge a write only once that is on its disk.")

@@ -4,11 +4,14 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from typing import Any, ClassVar, NamedTuple
+from urllib.parse import urlsplit
 
-from krkn_plugins.load.writes.store import Missing, Refused, Store
+from krkn_plugins.load.writes.store import Missing, Refused, Store, Unconfirmed
 
 # The most that a consumer can be given without acknowledging any, which is how a read leaves them in the queue.
 _MOST_UNACKNOWLEDGED = 65_535
+# Each read is a delivery, and a quorum queue drops a message after 20 unless it is told otherwise.
+_MOST_READS = 10_000
 
 
 class _Link(NamedTuple):
@@ -26,7 +29,10 @@ class AmqpClient(Store[_Link]):
 
         for name in ("aio_pika", "aiormq"):  # They log each broken connection, with its URL.
             logging.getLogger(name).setLevel(logging.CRITICAL)
-        connection = await aio_pika.connect(self.url.partition("?")[0], ssl_context=self.tls)
+        url = urlsplit(self.url)._replace(query="")
+        connection = await aio_pika.connect(
+            (url._replace(scheme="amqps") if self.tls else url).geturl(), ssl_context=self.tls
+        )
         try:
             # A message that reaches no queue is confirmed too.
             return _Link(connection, await connection.channel(on_return_raises=True))
@@ -40,7 +46,9 @@ class AmqpClient(Store[_Link]):
     async def create(self, connection: _Link, name: str) -> None:
         from aiormq import ChannelAccessRefused
 
-        arguments = {"x-queue-type": self.given["queueType"]} if "queueType" in self.given else {}
+        arguments: dict[str, Any] = {"x-queue-type": self.given["queueType"]} if "queueType" in self.given else {}
+        if self.given.get("queueType") == "quorum":
+            arguments["x-delivery-limit"] = _MOST_READS
         try:
             await connection.channel.declare_queue(name, durable=True, arguments=arguments)
         except ChannelAccessRefused:
@@ -60,6 +68,8 @@ class AmqpClient(Store[_Link]):
         """The messages go back into the queue when the connection closes."""
         await connection.channel.set_qos(_MOST_UNACKNOWLEDGED)
         queue, arrived = await connection.channel.declare_queue(name, passive=True), asyncio.Queue[Any]()
+        if queue.declaration_result.consumer_count:
+            raise Unconfirmed("an earlier read still holds some of the messages")
         await queue.consume(arrived.put)
         for _ in range(queue.declaration_result.message_count):
             yield (await arrived.get()).body.decode(errors="replace")

@@ -16,6 +16,7 @@ _REFUSALS = {
     1049: "no such database",
 }
 _BROKEN = (2006, 2013)
+_OFFERS_TLS = 2048
 
 
 class MysqlClient(Store[Any]):
@@ -33,9 +34,14 @@ class MysqlClient(Store[Any]):
 
         # The library would take a password for Latin-1.
         password = self.password.encode().decode("latin-1")
-        return await aiomysql.connect(
+        connection = await aiomysql.connect(
             self.host, self.user, password, self.path, self.port, autocommit=True, ssl=self.tls
         )
+        # The library would go on without it.
+        if self.tls and not connection.server_capabilities & _OFFERS_TLS:
+            connection.close()
+            raise Refused("the server offers no TLS")
+        return connection
 
     async def disconnect(self, connection: Any) -> None:
         connection.close()

@@ -1,13 +1,20 @@
 """An operation inserts a row into a table of the run's own, and commits."""
 
+import re
 from collections.abc import AsyncIterator
 from typing import Any
+from urllib.parse import urlencode, urlsplit
 
 from krkn_plugins.load.client import Cause
 from krkn_plugins.load.writes.store import Missing, Refused, Store, Unconfirmed
 
 # Read-only, not permitted, and a wrong schema. The server has rolled such a statement back.
 _REFUSALS, _NO_SUCH_TABLE = ("25006", "42501", "3F000"), "42P01"
+# The library would pass these on to the server, which knows no such setting.
+_OF_OTHER_CLIENTS = (
+    "connect_timeout|keepalives.*|tcp_user_timeout|channel_binding|gssencmode|fallback_application_name|"
+    "load_balance_hosts|pgbouncer|schema|connection_limit|pool.*"
+)
 
 
 class PostgresClient(Store[Any]):
@@ -17,8 +24,10 @@ class PostgresClient(Store[Any]):
     async def connect(self) -> Any:
         import asyncpg
 
+        kept = {key: value for key, value in self.given.items() if not re.fullmatch(_OF_OTHER_CLIENTS, key)}
+        url = urlsplit(self.url)._replace(query=urlencode(kept)).geturl()
         # A pooler may not keep prepared statements.
-        return await asyncpg.connect(self.url, ssl=self.tls, statement_cache_size=0)
+        return await asyncpg.connect(url, ssl=self.tls, statement_cache_size=0)
 
     async def disconnect(self, connection: Any) -> None:
         """It cancels a statement that still runs, which would otherwise keep its session."""

@@ -55,13 +55,19 @@ def compare(history: WriteHistory, copies: bytes) -> Anomalies:
     return found
 
 
+class _Said(NamedTuple):
+    at: float
+    found: Anomalies
+    markers: int
+
+
 class Agreement:
     """Takes reads until whole and current ones, which are seconds apart, have said the same."""
 
     def __init__(self, history: WriteHistory, within: float = 0) -> None:
         """`within` is how long a write may take to show."""
         self._history, self._within = history, within
-        self._said: tuple[float, Anomalies] | None = None
+        self._said: _Said | None = None
         self.result: Anomalies | None = None
         self.doubt = "nothing was read"
         """Why there is no result yet."""
@@ -74,16 +80,18 @@ class Agreement:
             return
         found = compare(self._history, read.copies)
         self.fewest_missing = min(self.fewest_missing, len(found.lost))
-        if not read.has_marker:
+        if not read.markers:
             self.doubt = "a new write did not show in what was read, so that is out of date or lacks its last pages"
         elif found.lost and read.caution:
             self.doubt = f"{counted(len(found.lost), 'write')} did not show, but {read.caution}"
-        elif earlier and earlier[1] == found:
+        elif earlier and earlier.found == found:
             self._said = earlier
-            if at - earlier[0] >= (max(_SECONDS_TO_CONFIRM, self._within) if found else SECONDS_BETWEEN_READS / 2):
+            seconds = max(_SECONDS_TO_CONFIRM, self._within) if found else SECONDS_BETWEEN_READS / 2
+            # A listing that is cut short has no room for a further marker.
+            if at - earlier.at >= seconds and (not found.lost or read.markers > earlier.markers):
                 self.result = found
         else:
-            self._said = at, found
+            self._said = _Said(at, found, read.markers)
             self.doubt = "no two reads agreed, as when a listing has further pages or its entries expire"
 
 
@@ -92,6 +100,12 @@ def why_untried(history: WriteHistory, started_at: float, ended_at: float) -> st
     if history.has_acknowledged(started_at - _NEAR_SECONDS, max(ended_at, started_at + _NEAR_SECONDS)):
         return None
     return f"no write was acknowledged in the fault or in the {_NEAR_SECONDS}s before it; raise the load's `rate`"
+
+
+def why_unbounded(history: WriteHistory, found: Anomalies, limits: WriteLimits) -> str | None:
+    if limits.seconds_lost is not None and history.fates.find(Fate.ACKNOWLEDGED) in found.lost:
+        return "its very first write was lost, so the loss may reach back further than maxSecondsLost; give a `wait`"
+    return None
 
 
 def losses_in(history: WriteHistory, lost: Sequence[int], interval: float) -> list[Loss]:

@@ -39,7 +39,7 @@ class Tally:
         self.markers = markers
         self._id = re.compile("([0-9a-f]{8})-?([0-9a-f]{4})-?" + markers.ending.replace("-", "-?"), re.IGNORECASE)
         self._copies = bytearray()
-        self.has_marker = False
+        self._markers_found: set[int] = set()
 
     def add(self, text: str, only: str | None = None) -> None:
         """`only` is the id that was asked for, since an app may answer with others too."""
@@ -49,13 +49,13 @@ class Tally:
             # All that are past the limit count as one that was never sent.
             number, series = min(int(found[1], 16), MOST_WRITES), int(found[2], 16)
             if series == self.markers.series:
-                self.has_marker = True
+                self._markers_found.add(number)
             elif series == LOAD_SERIES:
                 self._copies.extend(bytes(max(0, number + 1 - len(self._copies))))
                 self._copies[number] = min(self._copies[number] + 1, _MOST_COPIES)
 
     def as_read(self, caution: str = "") -> "Read":
-        return Read(b64encode(zlib.compress(self._copies)).decode(), self.has_marker, caution=caution)
+        return Read(b64encode(zlib.compress(self._copies)).decode(), len(self._markers_found), caution=caution)
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ class Read:
     """One attempt to read all the writes back."""
 
     packed: str = ""
-    has_marker: bool = False
-    """Whether it has one that was written after the reader started, and so is not out of date."""
+    markers: int = 0
+    """How many it has of those that were written since the reader started. Without one, it is out of date."""
     problem: str = ""
     """Why it is not whole."""
     caution: str = ""

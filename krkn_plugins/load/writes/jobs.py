@@ -44,8 +44,7 @@ def _read_again_and_again(job: ReadJob, say: Callable[[Read], None], finish: Can
                     trouble = reply.cause
                 if not (written := [log.ids.of(each.number) for each in log.take() if each.fate is Fate.ACKNOWLEDGED]):
                     raise ChaosError(f"a further write failed: {trouble}")
-                # The latest may still be on its way.
-                markers = markers[-1:] + written
+                markers += written
                 say(tally.as_read(await client.read_back(tally, markers, job.writes)))
             except ChaosError as error:
                 say(Read(problem=str(error)))
@@ -74,7 +73,7 @@ class Making(StrEnum):
 def _make(job: ScratchJob, say: Callable[[Making], None], finish: Cancel) -> None:
     async def make(store: Store[Any]) -> None:
         async with store.connected(SCRATCH_SECONDS) as connection:
-            # A login that may make one and not remove it would leave it behind.
+            # Most stores refuse this to a login that could make one and would then have to leave it behind.
             await store.remove(connection, scratch_name(job.marks[0]))
             say(Making.BEGUN)
             try:

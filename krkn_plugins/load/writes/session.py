@@ -7,6 +7,7 @@ from krkn_plugins.base import clock
 from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.load.agent_pod import AgentFor
+from krkn_plugins.load.checks import Check
 from krkn_plugins.load.client import Client
 from krkn_plugins.load.ledger import Batch
 from krkn_plugins.load.local_agent import LocalAgent
@@ -19,6 +20,7 @@ from krkn_plugins.load.writes.checker import (
     compare,
     losses_in,
     seconds_lost,
+    why_unbounded,
     why_untried,
 )
 from krkn_plugins.load.writes.history import Fate, WriteHistory
@@ -64,8 +66,12 @@ class WritingSession(Session):
 
     def lead_in(self) -> None:
         super().lead_in()
+        # Only writes that are older than the limit can show that a loss goes past it.
+        seconds = None if self._spec.duration else self._block.max_seconds_lost
+        old_enough = clock.Deadline(seconds + 1 if seconds else 0)
         if self._mark and (why := self._why_unreadable()):
             self._refuse(f"cannot be checked even with no fault: {why}")
+        self._context.cancel.sleep(old_enough.remaining)
 
     def finish(self) -> None:
         if self._mark:
@@ -117,7 +123,7 @@ class WritingSession(Session):
             read, deadline = next_read(), clock.Deadline(_PATIENCE_BEFORE_SECONDS + self._within)
             while True:
                 found = Anomalies() if read.problem else compare(history, read.copies)
-                if not (read.problem or found.lost or found.duplicated) and read.has_marker:
+                if not (read.problem or found.lost or found.duplicated) and read.markers:
                     return None
                 if deadline.passed:
                     break
@@ -130,21 +136,13 @@ class WritingSession(Session):
         return f"{lack} not read back" + "; see to readBack's `ids`, `next` and `within`" * bool(self._block.step)
 
     def _judge(self) -> None:
-        history, measured = self._writes, self._measured
         found, doubt = None, "the tick ended before the writes were read back"
         try:
             self._context.cancel.check()
             if self._is_whole:
                 found, doubt = self._read_at_the_end()
         finally:
-            if not doubt and not found and measured.started_at:
-                doubt = self._why_untried(measured.started_at) or ""
-            measured.doubts += [f"durability is not known: {doubt}"] * bool(doubt)
             self._tell(found, doubt)
-        if found is not None and not doubt:
-            acknowledged = history.fates.count(Fate.ACKNOWLEDGED)
-            said = f"{len(found.lost)} of {acknowledged} acknowledged writes were lost, and power loss was not tested"
-            measured.remarks.insert(0, said)
 
     def _read_at_the_end(self) -> tuple[Anomalies | None, str]:
         if len(self._writes.fates) >= self._most_writes - 2 * self._spec.pods:
@@ -164,38 +162,49 @@ class WritingSession(Session):
             return None, f"the writes could not be read back: {error}"
         if agreement.result is None:
             return None, f"the writes could not be read back: {agreement.doubt}"
-        return agreement.result, "" if agreement.result else self._why_unsettled or ""
+        return agreement.result, ""
 
-    def _why_untried(self, started_at: float) -> str | None:
-        ended_at = max(each.ended_at or started_at for each in self._measured.started)
-        if why := why_untried(self._writes, started_at, ended_at):
-            return why
+    def _why_untried(self, found: Anomalies) -> str | None:
+        """Why it proves nothing that the limits held."""
+        history, measured = self._writes, self._measured
+        if not (started_at := measured.started_at):
+            return None
+        ended_at = max(each.ended_at or started_at for each in measured.started)
+        why = why_unbounded(history, found, self._block.limits) or why_untried(history, started_at, ended_at)
+        if why or self._why_unsettled:
+            return why or self._why_unsettled
         before = self._history.between(Stage.BEFORE).traffic
         later = self._history.between(Stage.DURING, Stage.AFTER).traffic
-        has_noticed = later.errors or later.slower_than((before.percentile(0.99) or 0) + _NOTICEABLE_SECONDS)
-        if self._measured.failover and self._measured.failover.successor and not has_noticed:
+        is_slower = later.slower_than((before.percentile(0.99) or 0) + _NOTICEABLE_SECONDS)
+        if measured.failover and measured.failover.successor and not (found.lost or later.errors or is_slower):
             advice = "send the load to that store, or add a step whose `within` waits until the write has reached it"
             return f"no write failed or waited while the primary changed, so they may go elsewhere; {advice}"
         return None
 
     def _tell(self, found: Anomalies | None, doubt: str) -> None:
-        fates, recorder, ids = self._writes.fates, self._context.recorder, Ids(self._mark)
-        counts = fates.count(Fate.ACKNOWLEDGED), fates.count(Fate.UNKNOWN), fates.count(Fate.REFUSED)
-        if found is None:
-            recorder.record(events.WritesChecked(*counts, doubt=doubt))
-            return
-        losses = losses_in(self._writes, found.lost, 1 / self._spec.total_rate)
-        seconds = seconds_lost(losses)
-        anomalies = events.WritesFound(
-            len(found.lost),
-            len(found.duplicated),
-            len(found.unexpected),
-            len(found.refused_but_present),
-            seconds,
-            tuple(map(ids.of, found.lost[:_SHOWN_IDS])),
-            tuple(map(ids.of, found.duplicated[:_SHOWN_IDS])),
-            tuple(losses[:_SHOWN_LOSSES]),
-            self._block.sees_duplicates,
-        )
-        recorder.record(events.WritesChecked(*counts, found=anomalies, doubt=doubt))
-        self._record_checks(checks_of(found, self._writes, seconds, self._block.limits), is_doubted=bool(doubt))
+        history, measured, ids = self._writes, self._measured, Ids(self._mark)
+        checks, told, acknowledged = list[Check](), None, history.fates.count(Fate.ACKNOWLEDGED)
+        if found is not None:
+            losses = losses_in(history, found.lost, 1 / self._spec.total_rate)
+            checks = list(checks_of(found, history, seconds_lost(losses), self._block.limits))
+            if all(each.holds for each in checks):
+                doubt = self._why_untried(found) or ""
+            told = events.WritesFound(
+                len(found.lost),
+                len(found.duplicated),
+                len(found.unexpected),
+                len(found.refused_but_present),
+                seconds_lost(losses),
+                tuple(map(ids.of, found.lost[:_SHOWN_IDS])),
+                tuple(map(ids.of, found.duplicated[:_SHOWN_IDS])),
+                tuple(losses[:_SHOWN_LOSSES]),
+                self._block.sees_duplicates,
+            )
+        unknown, refused = history.fates.count(Fate.UNKNOWN), history.fates.count(Fate.REFUSED)
+        self._context.recorder.record(events.WritesChecked(acknowledged, unknown, refused, told, doubt))
+        if doubt:
+            measured.doubts.append(f"durability is not known: {doubt}")
+        elif told:
+            said = f"{told.lost} of {acknowledged} acknowledged writes were lost, and power loss was not tested"
+            measured.remarks.insert(0, said)
+        self._record_checks(checks, is_doubted=bool(doubt))

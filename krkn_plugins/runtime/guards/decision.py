@@ -129,8 +129,11 @@ class Guards:
         if not (role := self.scenario.spec.role):
             return {}
         targets = {each.target for each in actions}
-        _, roles = find_roles(with_siblings([pod for pod in view.pods() if pod.target in targets], view), view)
-        changed = (each for each in actions if roles and roles.get(each.target.name) is not role)
+        members = with_siblings([pod for pod in view.pods() if pod.target in targets], view)
+        _, roles = find_roles(members, view)
+        if len(members) < 2 and not roles:
+            return {}
+        changed = (each for each in actions if roles.get(each.target.name) is not role)
         return {id(each): f"{each.target} no longer has the role {role}" for each in changed}
 
     def _within_floor(self, view: ClusterView, wave: Iterable[Action], wanted: int, reasons: list[str]) -> list[Action]:
