@@ -59,12 +59,11 @@ def example_of(space, kind):
 
 
 ONE_OF_EACH_SORT = ("DevDemo", "Killing", "NetworkLoss", "NodeTaint", "Rollout", "ScaleDown")
+# Failover needs a real store, and test_writes tries its image under its least role.
+FIT_ANY_APP = [kind.__name__ for kind in all_kinds() if kind.__name__ != "Failover"]
 
 
-# Failover needs a real store, and test_writes tries it under its least role.
-@pytest.fixture(
-    params=thorough_but([kind.__name__ for kind in all_kinds() if kind.__name__ != "Failover"], *ONE_OF_EACH_SORT)
-)
+@pytest.fixture(params=thorough_but(FIT_ANY_APP, *ONE_OF_EACH_SORT))
 def document(request, space):
     return arranged(space, request.param)
 

@@ -8,13 +8,12 @@ import pytest
 
 from krkn_plugins import NetworkKind
 from krkn_plugins.documents.catalog import find_kind
-from krkn_plugins.installed_kinds import all_kinds
 from krkn_plugins.model.image import plugin_class_of, tag_of
 from tests.command import ROOT, eventually, krkn_plugins
 from tests.lab.conftest import once
 from tests.lab.servers import free_port
 from tests.lab.space import REGISTRY, WEB, experiment, shell
-from tests.lab.test_contract import arranged
+from tests.lab.test_contract import FIT_ANY_APP, arranged
 from tests.lab.test_images import docker_run, encoded
 from tests.lab.test_plugins import needs_krkn
 
@@ -52,7 +51,7 @@ def on_krkn(tmp_path_factory):
     return f"{REGISTRY}/on-krkn"
 
 
-@pytest.mark.parametrize("kind", [each.__name__ for each in all_kinds()])
+@pytest.mark.parametrize("kind", FIT_ANY_APP)
 def test_each_kind(space, on_krkn, kind):
     variables = {"DOCUMENT": encoded(space, arranged(space, kind)), "ALLOW_NODE_FAULTS": "true"}
 

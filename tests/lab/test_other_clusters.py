@@ -7,6 +7,7 @@ import pytest
 
 from krkn_plugins import NetworkKind
 from krkn_plugins.installed_kinds import all_kinds
+from krkn_plugins.kinds.failover import Failover
 from tests.command import ROOT, Process, eventually
 from tests.lab.echo import Echo
 from tests.lab.injectors import lift, start
@@ -41,11 +42,14 @@ def test_each_kind_works_or_is_refused_with_the_way_out(space, repository, reque
         document["scenario"] |= {"matchers": {"deploymentName": "cart"}} if "matchers" in document["scenario"] else {}
         document["scenario"] |= {"replicas": 0} if "replicas" in document["scenario"] else {}
         document["scenario"] |= {"podSelector": "app=cart"} if "podSelector" in document["scenario"] else {}
-        way_out = WAYS_OUT.get((stand_in, kind.__name__)) or (issubclass(kind, NetworkKind) and WAYS_OUT.get(stand_in))
+        cuts_a_network = issubclass(kind, NetworkKind | Failover)
+        way_out = WAYS_OUT.get((stand_in, kind.__name__)) or (cuts_a_network and WAYS_OUT.get(stand_in))
         if way_out:
             before = changes_in(space)
             assert way_out in space.run(document, flags=flags).ends(1).scenario["message"]
             assert changes_in(space) == before
+        elif kind is Failover:
+            assert "it has no replica" in space.run(document, flags=flags).ends(1).output
         else:
             run = space.run(document, flags=flags).ends(0)
             # Nothing here sends traffic.

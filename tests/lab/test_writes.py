@@ -8,6 +8,7 @@ import pytest
 
 from tests.command import COMMAND, ROOT, Process, eventually
 from tests.lab import stores
+from tests.lab.operator import run_as_the_operator
 from tests.lab.space import OFFLINE
 from tests.lab.stores import PASSWORD
 from tests.lab.thorough import thorough_but
@@ -94,24 +95,33 @@ def test_a_strictly_synchronous_patroni_loses_no_order(space, repository, how, r
     assert done.scenario["failover"]["to"] == stores.primary_of_patroni(space) == "db-1"
 
 
-@pytest.mark.parametrize("how", thorough_but(["isolate", "freeze"], "isolate"))
-def test_redis_is_asked_for_its_primary_and_loses_what_an_isolated_one_took(space, repository, how):
+def test_redis_is_asked_for_its_primary_and_loses_what_an_isolated_one_took(space, repository):
     stores.deploy_sentinel(space)
     load = {"url": f"redis://{space.get('service', 'sentinel')['spec']['clusterIP']}:26379"}
     limits = {"writes": {"maxSecondsLost": "500ms"}}
 
-    document = space.document("Failover", matchers=REDIS, how=how) | {"load": load | limits}
+    document = space.document("Failover", matchers=REDIS, how="isolate") | {"load": load | limits}
     least = space.least_account(space.file(document))
 
     done = space.run(document, flags=["--repository", repository, "--kubeconfig", least])
 
-    if how == "isolate":
-        assert done.ends(1, timeout=300).scenario["writes"]["secondsLost"] > done.scenario["failover"]["seconds"] > 2
-    else:
-        done.popen.wait(300)
+    assert done.ends(1, timeout=300).scenario["writes"]["secondsLost"] > done.scenario["failover"]["seconds"] > 2
     assert (done.scenario["failover"]["from"], done.scenario["failover"]["to"]) == ("redis-0", "redis-1")
     assert [stores.redis(space, each, "role")[0] for each in ("redis-0", "redis-1")] == ["slave", "master"]
     assert stores.redis(space, "redis-1", "keys", "*") == []
+
+
+@pytest.mark.thorough
+def test_the_image_takes_its_inputs_as_variables_and_needs_only_the_least_role(space, repository):
+    stores.deploy_sentinel(space)
+    least = space.least_account(space.file(space.document("Failover", matchers=REDIS, how="freeze")))
+    inputs = {"NAMESPACE": space.name, "STATEFULSET_NAME": "redis", "HOW": "freeze"}
+
+    log = run_as_the_operator(space, f"{repository}:failover", least, **inputs)
+
+    assert "redis-1 took over from redis-0" in log
+    assert [stores.redis(space, each, "role")[0] for each in ("redis-0", "redis-1")] == ["slave", "master"]
+    assert space.traces() == []
 
 
 @pytest.mark.parametrize("store", LOSING)
