@@ -49,7 +49,7 @@ def test_each_kind_works_or_is_refused_with_the_way_out(space, repository, reque
             assert way_out in space.run(document, flags=flags).ends(1).scenario["message"]
             assert changes_in(space) == before
         elif kind is Failover:
-            assert "it has no replica" in space.run(document, flags=flags).ends(1).output
+            assert "no pod took over" in space.run(document, flags=flags).ends(1).output
         else:
             run = space.run(document, flags=flags).ends(0)
             # Nothing here sends traffic.

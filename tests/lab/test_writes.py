@@ -114,7 +114,7 @@ def test_redis_is_asked_for_its_primary_and_loses_what_an_isolated_one_took(spac
 @pytest.mark.thorough
 def test_the_image_takes_its_inputs_as_variables_and_needs_only_the_least_role(space, repository):
     stores.deploy_sentinel(space)
-    least = space.least_account(space.file(space.document("Failover", matchers=REDIS, how="freeze")))
+    least = space.least_account(space.file(space.document("Failover", matchers=REDIS, how="freeze")), "--run-key=any")
     inputs = {"NAMESPACE": space.name, "STATEFULSET_NAME": "redis", "HOW": "freeze"}
 
     log = run_as_the_operator(space, f"{repository}:failover", least, **inputs)
