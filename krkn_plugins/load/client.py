@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import entry_points
+from ssl import SSLCertVerificationError, SSLError
 from typing import ClassVar
 from urllib.parse import urlsplit
 
@@ -48,6 +49,8 @@ class Client(ABC):
     scratch: ClassVar[str] = ""
     """Of a store: what it calls the object that takes the writes, such as `table`."""
     most_writes: ClassVar[int] = MOST_WRITES
+    keeps_one_copy = False
+    """Whether that object lies on only one of a cluster's servers, which the cluster chooses."""
     writes: WriteLog | None = None
     """Its sender sets it, if the writes are to be read back."""
 
@@ -91,6 +94,8 @@ def cause_of(error: OSError) -> str:
     """In few and fixed words, since a library's own message can quote the URL."""
     if isinstance(error, socket.gaierror):
         return Cause.UNRESOLVED
+    if isinstance(error, SSLError):
+        return Cause.UNTRUSTED if isinstance(error, SSLCertVerificationError) else "TLS error"
     return _CAUSES.get(error.errno, "connection failed")
 
 

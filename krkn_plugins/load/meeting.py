@@ -62,8 +62,7 @@ class Meeting:
             return f"{said}, and a forwarded port accepts connections by itself; use `from: cluster`"
         if self.only_connects and all(each.needs is Needs.REQUESTS for each in felt):
             return f"{said}, since it makes no request; give it an http:// URL"
-        has_other_pods = any(ready > len(self.faults) for _, _, ready in self.measured.ready)
-        if self.is_forwarded and has_other_pods and all(each.callers for each in felt):
+        if self.is_forwarded and self.measured.has_spared_pods and all(each.callers for each in felt):
             return f"{said}, and its port may be forwarded to another pod; use `from: cluster`"
         return None
 

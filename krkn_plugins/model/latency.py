@@ -37,6 +37,7 @@ class Cause(StrEnum):
     RESET = "connection reset"
     CLOSED = "connection closed"
     TIMEOUT = "timeout"
+    UNTRUSTED = "TLS error: the certificate is not trusted, or is for another name"
 
 
 @dataclass

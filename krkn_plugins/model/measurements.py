@@ -7,6 +7,7 @@ from enum import Enum, StrEnum, auto
 from krkn_plugins.model.events import MeasuredEffect, PrimaryChanged
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.objects import Target
+from krkn_plugins.model.roles import Role
 from krkn_plugins.model.verdicts import TickResult
 
 RESEND_SECONDS = 0.2
@@ -68,6 +69,9 @@ class FaultMeasurement:
     """Who undid it early, as the object's field managers name them."""
     effect: MeasuredEffect | None = None
     needs: Needs = Needs.TIME
+    loses_answers: bool = False
+    role: Role | None = None
+    """That for which its target was chosen."""
     callers: Callers | None = None
     restarts: str = ""
     """Of its target's containers, since it started."""
@@ -186,6 +190,11 @@ class Measurements:
     @property
     def started(self) -> list[FaultMeasurement]:
         return [fault for fault in self.faults if fault.started_at is not None]
+
+    @property
+    def has_spared_pods(self) -> bool:
+        """Of a workload that it has hit."""
+        return any(ready > len(self.started) for _, _, ready in self.ready)
 
     @property
     def started_at(self) -> float | None:

@@ -46,7 +46,8 @@ class Wave:
             for each in decision.allowed
         }
         for fault, action in self.actions.items():
-            fault.unit, fault.needs = action.unit, action.needs
+            fault.unit, fault.needs, fault.loses_answers = action.unit, action.needs, action.loses_answers
+            fault.role = scenario.spec.role
         self._slow = [fault for fault, action in self.actions.items() if isinstance(action, PreparedAction)]
         self._quick = [fault for fault, action in self.actions.items() if not isinstance(action, PreparedAction)]
 

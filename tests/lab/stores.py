@@ -71,14 +71,23 @@ def deploy_sentinel(space):
     eventually(lambda: "master_link_status:up" in redis(space, "redis-1", "info", "replication"))
 
 
-def deploy_alone(space, port, *args):
-    """One pod, `store-0`, whose files outlive its container."""
+def deploy_nats_cluster(space):
+    space.apply("v1", "Service", "peers", spec={"selector": {"app": "store"}, "clusterIP": "None"})
+    routes = ",".join(f"nats://store-{each}.peers:6222" for each in range(3))
+    flags = f"--name $HOSTNAME --cluster_name lab --cluster nats://0.0.0.0:6222 --routes {routes}"
+    address = deploy(space, 4222, "sh", "-c", f"nats-server --jetstream --store_dir=/data {flags} & wait", replicas=3)
+    eventually(lambda: "new metadata leader" in space.kubectl("logs", "--selector=app=store", "--tail=-1"), 120)
+    return address
+
+
+def deploy(space, port, *args, replicas=1):
+    """The pods `store-0` and on, whose files outlive their containers."""
     container = {"name": "store", "image": IMAGE, "args": list(args), "env": [{"name": "PASSWORD", "value": PASSWORD}]}
     container["readinessProbe"] = {"tcpSocket": {"port": port}, "periodSeconds": 1}
     container["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
-    spec = space.workload_spec("store", 1)
+    spec = space.workload_spec("store", replicas) | {"serviceName": "peers"}
     spec["template"]["spec"] |= {"containers": [container], "volumes": [{"name": "data", "emptyDir": {}}]}
     space.apply("apps/v1", "StatefulSet", "store", spec=spec)
     space.apply("v1", "Service", "store", spec={"selector": {"app": "store"}, "ports": [{"port": port}]})
-    eventually(lambda: space.pods("app=store"), 120)
+    eventually(lambda: len(space.pods("app=store")) == replicas, 120)
     return space.get("service", "store")["spec"]["clusterIP"]

@@ -49,7 +49,7 @@ def run(space, repository, kind, load, **scenario):
 
 
 def alone(space, url, *server):
-    return {"url": url.format(stores.deploy_alone(space, *server))}
+    return {"url": url.format(stores.deploy(space, *server))}
 
 
 def test_every_command_of_the_page_works_and_the_count_is_right(space, repository):
@@ -147,6 +147,22 @@ def test_its_safe_twin_loses_none(space, repository, store):
     assert writes["acknowledged"] == total["requests"] - total["errors"]
 
 
+@pytest.mark.thorough
+def test_a_stream_with_one_copy_never_passes_by_the_luck_of_which_pod_is_hit(space, repository):
+    address = stores.deploy_nats_cluster(space)
+
+    def verdict(pod):
+        load = {"url": f"nats://{address}?replicas=1"}
+        done = run(space, repository, "Killing", load, matchers={"podName": f"store-{pod}"})
+        done.popen.wait(300)
+        return done.report["verdict"]
+
+    # A new stream tends to lie on the oldest server, so this order misses it twice.
+    assert {verdict(each) for each in (2, 1, 0)} <= {"failed", "inconclusive"}
+    load = {"url": f"nats://{address}?replicas=3"}
+    run(space, repository, "ContainerKill", load, matchers=STORE, count="100%", signal="SIGKILL").ends(0, timeout=300)
+
+
 def test_a_scratch_object_goes_after_a_signal_and_after_a_kill_with_the_next_run(space):
     load = alone(space, *SAFE["redis"])
     stores.redis(space, "store-0", "set", "theirs", "1")
@@ -172,7 +188,7 @@ def test_a_scratch_object_goes_after_a_signal_and_after_a_kill_with_the_next_run
 
 
 def deploy_plain_postgres(space):
-    address = stores.deploy_alone(space, 5432, "postgres", "-c", "wal_level=logical")
+    address = stores.deploy(space, 5432, "postgres", "-c", "wal_level=logical")
     space.apply("v1", "Secret", "db", stringData={"uri": f"postgresql://postgres@{address}/postgres"})
     return address
 

@@ -9,8 +9,10 @@ from krkn_plugins.launch.preview import preview
 from krkn_plugins.load import client
 from krkn_plugins.load.agent import Listener
 from krkn_plugins.load.writes.store import Missing, Store
+from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import RunOptions
 from tests.memory.command_line import audit
+from tests.memory.database import DB, Database
 from tests.memory.documents import killing, scale_down, scenario
 from tests.memory.test_journeys import put_secret
 from tests.memory.world import bundle_of
@@ -96,9 +98,9 @@ def test_one_that_stays_makes_the_run_dirty_and_the_next_run_removes_it(world, s
 
     server.is_up = True
     for other in ("redis://elsewhere", "redis://someone:canary@store"):
-        world.run(killing() | {"load": {"url": other}}).ends("passed")
+        world.run(killing() | {"load": {"url": other, "maxErrorRate": 0}}).ends("passed")
     assert len(left(world, server)) == 2
-    world.run(killing() | {"load": {"url": URL}}).ends("passed")
+    world.run(killing() | {"load": {"url": URL, "maxErrorRate": 0}}).ends("passed")
     assert (left(world, server), "theirs" in server.objects) == ([], True)
 
 
@@ -114,7 +116,7 @@ def test_the_sender_of_a_killed_run_removes_it(world, server):
 
 
 def test_that_of_a_live_run_is_left_alone(world, server):
-    slow = world.run(scale_down("1m") | {"load": {"url": URL, "rate": 10}})
+    slow = world.run(scale_down("1m") | {"load": {"url": URL, "rate": 10, "maxErrorRate": 0}})
     world.until_effects()
 
     world.run(scenario("DevDemo", name="other") | {"load": {"url": URL, "rate": 10}}).ends("passed")
@@ -146,6 +148,49 @@ def test_a_store_that_comes_back_empty_has_lost_all(world, server):
 
     # One of those was the marker of the first read.
     assert run.ends("failed", "maxLost").report["scenarios"][0]["writes"]["lost"] == held - 1
+
+
+@pytest.mark.parametrize(
+    ("more", "verdict", "words"),
+    [
+        ({}, "inconclusive", "may have missed the server"),
+        ({"maxErrorRate": 0, "writes": {"maxLost": 0}}, "inconclusive", "may have missed the server"),
+        ({"maxErrorRate": 0}, "passed", "none failed or waited"),
+    ],
+)
+def test_a_fault_that_no_write_noticed_says_nothing_about_durability(world, server, more, verdict, words):
+    world.run(killing() | {"load": {"url": URL} | more}).ends(verdict, words)
+
+
+def test_no_write_has_to_notice_the_loss_of_a_replica(world, server):
+    Database(world)
+
+    world.run(killing(matchers=DB | {"where": {"role": "replica"}}) | {"load": {"url": URL}}).ends("passed")
+
+
+@pytest.mark.parametrize(
+    ("keeps_one_copy", "count", "verdict"), [(True, 1, "inconclusive"), (True, "100%", "passed"), (False, 1, "passed")]
+)
+def test_one_copy_may_lie_in_a_spared_pod_even_if_a_connection_broke(world, server, keeps_one_copy, count, verdict):
+    server.keeps_one_copy = keeps_one_copy
+    run = world.run(killing(count=count) | {"load": IN_A_POD})
+    world.until_effects()
+    server.is_up = False
+    world.sleep(0.2)
+    server.is_up = True
+
+    assert ("among the pods that were spared" in run.ends(verdict).output) == (verdict == "inconclusive")
+
+
+@pytest.mark.parametrize("password", ["a@b/canary", "a@b?canary", "a@b#canary", "a/canary"])
+def test_a_password_that_is_not_encoded_is_never_taken_for_a_host(world, server, password):
+    put_secret(world, URL=(url := f"redis://:{password}@store"))
+
+    with pytest.raises(InputError, match=r"percent-encode|should be a URL") as refusal:
+        bundle_of(killing() | {"load": {"url": url}})
+    run = world.run(killing() | {"load": IN_A_POD | {"url": {"secret": "app", "key": "URL"}}}).ends("failed")
+
+    assert ("canary" in run.output + str(refusal.value), server.opened) == (False, 0)
 
 
 def test_writes_that_hang_do_not_use_up_the_servers_connections(world, server):

@@ -310,6 +310,19 @@ def test_writes_that_were_nowhere_near_the_fault_prove_nothing(world):
     world.run(killing(wait="3s") | {"load": journey() | {"rate": 0.1}}).ends("inconclusive")
 
 
+@pytest.mark.parametrize(("read_back", "verdict"), [(BY_ID, "inconclusive"), (LISTING, "failed")])
+def test_lost_answers_do_not_pass_on_a_read_that_cannot_show_duplicates(world, read_back, verdict):
+    Database(world, idempotent=False)
+    fault = scenario("ConnectionReset", matchers={"deploymentName": "api"}, dropAnswer=True, duration="5s")
+
+    world.run(fault | {"load": journey(read_back)}).ends(verdict, "uplicate")
+
+
+def test_a_pass_says_at_once_that_duplicates_could_not_show(world):
+    Orders(world)
+    world.run(killing() | {"load": journey(BY_ID)}).ends("passed", "duplicates and power loss were not tested")
+
+
 def test_writes_that_never_noticed_the_failover_prove_nothing(world):
     orders = Orders(world)
     Database(world)

@@ -1,8 +1,10 @@
 """The clients of a load, and probes, against real sockets."""
 
+import asyncio
 import re
 import socket
 import socketserver
+import ssl
 import threading
 import time
 from collections import Counter
@@ -17,10 +19,11 @@ from krkn_plugins.load.generator import Generator
 from krkn_plugins.load.history import History
 from krkn_plugins.middleware.load import Load
 from krkn_plugins.middleware.support.probes import HttpProbe
-from krkn_plugins.model.errors import InputError, Unreachable
-from krkn_plugins.model.latency import Ending
+from krkn_plugins.model.errors import ChaosError, InputError, Unreachable
+from krkn_plugins.model.latency import Cause, Ending
+from tests.certificates import issue_chain
 from tests.command import ROOT
-from tests.lab.servers import free_port
+from tests.lab.servers import free_port, http_server
 from tests.unit.http_app import app
 from tests.unit.loading import KILLING, refusal
 
@@ -172,6 +175,17 @@ def test_a_refused_connection_has_surely_failed(scheme):
 
     assert total.traffic.endings == {Ending.FAILED: 1}
     assert total.causes == {"connection refused": 1}
+
+
+def test_an_untrusted_certificate_is_named_as_the_cause(tmp_path):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(issue_chain(tmp_path / "chain").leaf)
+
+    with http_server(lambda _: (200, ""), tls=tls) as url:
+        store = client.client_for(Load.model_validate({"url": url.replace("https", "rediss")}))
+        with pytest.raises(ChaosError, match="not trusted"):
+            asyncio.run(store.connected(1).__aenter__())
+        assert list(sent_once(url).causes) == [Cause.UNTRUSTED]
 
 
 def test_a_tcp_operation_connects_and_sends_nothing():

@@ -40,6 +40,11 @@ class Action(ABC):
         """Its name in logs and reports."""
 
     @property
+    def loses_answers(self) -> bool:
+        """Whether the calls that it hits still take effect."""
+        return False
+
+    @property
     def policy_name(self) -> str:
         """Its name in a policy's `allowedActions`."""
         return self.verb

@@ -76,6 +76,10 @@ class Inject(PodAction, PreparedAction):
         return self.known_as or self.action
 
     @property
+    def loses_answers(self) -> bool:
+        return bool(self.settings.get("dropAnswer"))
+
+    @property
     def obstacle(self) -> str | None:
         return why_full(len(self.pod.ephemeral_containers), self.pod.size)
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from typing import Any, ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
+from krkn_plugins.load.client import LoadSpec
 from krkn_plugins.load.writes.store import Missing, Refused, Store, Unconfirmed
 
 # The most that a consumer can be given without acknowledging any, which is how a read leaves them in the queue.
@@ -23,6 +24,10 @@ class AmqpClient(Store[_Link]):
     schemes = ("amqp", "amqps")
     operation, scratch, library, default_port, most_writes = "publish", "queue", "aio_pika", 5672, 60_000
     options: ClassVar[dict[str, str]] = {"queueType": "classic|quorum", "persistent": "true|false"}
+
+    def __init__(self, url: str, spec: LoadSpec) -> None:
+        super().__init__(url, spec)
+        self.keeps_one_copy = self.given.get("queueType") != "quorum"
 
     async def connect(self) -> _Link:
         import aio_pika

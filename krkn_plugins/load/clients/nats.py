@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any, ClassVar
 
+from krkn_plugins.load.client import LoadSpec
 from krkn_plugins.load.writes.store import Missing, Refused, Store
 
 _PAGE = 1000
@@ -13,6 +14,11 @@ class NatsClient(Store[Any]):
     schemes = ("nats",)
     operation, scratch, library, default_port = "publish", "stream", "nats", 4222
     options: ClassVar[dict[str, str]] = {"storage": "file|memory", "replicas": "[1-5]"}
+
+    def __init__(self, url: str, spec: LoadSpec) -> None:
+        super().__init__(url, spec)
+        self._replicas = int(self.given.get("replicas", 1))
+        self.keeps_one_copy = self._replicas == 1
 
     async def connect(self) -> Any:
         import nats
@@ -31,7 +37,7 @@ class NatsClient(Store[Any]):
     async def create(self, connection: Any, name: str) -> None:
         from nats.js.errors import APIError, ServiceUnavailableError
 
-        settings = {"storage": self.given.get("storage", "file"), "num_replicas": int(self.given.get("replicas", 1))}
+        settings = {"storage": self.given.get("storage", "file"), "num_replicas": self._replicas}
         try:
             await self._jetstream(connection).add_stream(name=name, subjects=[name], **settings)
         except ServiceUnavailableError:

@@ -69,6 +69,7 @@ class Read:
     """Why it is not whole."""
     caution: str = ""
     """Why a write could be missing with no fault."""
+    is_of_one_copy: bool = False
 
     @property
     def copies(self) -> bytes:

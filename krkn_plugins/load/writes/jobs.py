@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from enum import StrEnum
 from typing import Any
 
@@ -45,7 +46,8 @@ def _read_again_and_again(job: ReadJob, say: Callable[[Read], None], finish: Can
                 if not (written := [log.ids.of(each.number) for each in log.take() if each.fate is Fate.ACKNOWLEDGED]):
                     raise ChaosError(f"a further write failed: {trouble}")
                 markers += written
-                say(tally.as_read(await client.read_back(tally, markers, job.writes)))
+                read = tally.as_read(await client.read_back(tally, markers, job.writes))
+                say(replace(read, is_of_one_copy=client.keeps_one_copy))
             except ChaosError as error:
                 say(Read(problem=str(error)))
             finally:

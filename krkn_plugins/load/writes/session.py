@@ -33,6 +33,7 @@ from krkn_plugins.model import events
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.events import Stage
 from krkn_plugins.model.measurements import Measurements
+from krkn_plugins.model.roles import Role
 from krkn_plugins.runtime.succession import await_one_primary
 
 NO_STORE_IN_AN_AUDIT = "an audit takes a journey with `writes`, and not the URL of a store"
@@ -52,7 +53,7 @@ class WritingSession(Session):
         self._agent_for: AgentFor = sending.agent_for if spec.origin is Origin.CLUSTER else LocalAgent
         self._most_writes, self._needs_clients = 0, False
         self._scratch: Scratch | None = None
-        self._is_settled = False
+        self._is_settled = self._keeps_one_copy = False
         self._why_unsettled: str | None = None
 
     def __exit__(self, *raised: object) -> None:
@@ -124,6 +125,7 @@ class WritingSession(Session):
             while True:
                 found = Anomalies() if read.problem else compare(history, read.copies)
                 if not (read.problem or found.lost or found.duplicated) and read.markers:
+                    self._keeps_one_copy = read.is_of_one_copy
                     return None
                 if deadline.passed:
                     break
@@ -171,15 +173,30 @@ class WritingSession(Session):
             return None
         ended_at = max(each.ended_at or started_at for each in measured.started)
         why = why_unbounded(history, found, self._block.limits) or why_untried(history, started_at, ended_at)
-        if why or self._why_unsettled:
-            return why or self._why_unsettled
-        before = self._history.between(Stage.BEFORE).traffic
-        later = self._history.between(Stage.DURING, Stage.AFTER).traffic
-        is_slower = later.slower_than((before.percentile(0.99) or 0) + _NOTICEABLE_SECONDS)
-        if measured.failover and measured.failover.successor and not (found.lost or later.errors or is_slower):
+        if not why and not self._block.sees_duplicates and any(each.loses_answers for each in measured.started):
+            why = "lost answers lead to duplicates, which this readBack cannot show; give it `ids`"
+        return why or self._why_unsettled or (None if found.lost else self._why_missed())
+
+    def _why_missed(self) -> str | None:
+        """Why the faults may have left the writes' own server alone."""
+        measured = self._measured
+        if measured.failover and measured.failover.successor and not self._was_disturbed():
             advice = "send the load to that store, or add a step whose `within` waits until the write has reached it"
             return f"no write failed or waited while the primary changed, so they may go elsewhere; {advice}"
+        asks_about_traffic = self._spec.limits.are_given and not self._spec.writes
+        if not self._scratch or asks_about_traffic or all(each.role is Role.REPLICA for each in measured.started):
+            return None
+        if self._keeps_one_copy and measured.has_spared_pods:
+            return "the writes lie on one server, which may be among the pods that were spared; give `count: 100%`"
+        if not self._was_disturbed():
+            advice = "aim at that one, or give maxErrorRate to ask only whether writes go on"
+            return f"no write failed or waited, so the fault may have missed the server that takes them; {advice}"
         return None
+
+    def _was_disturbed(self) -> bool:
+        before = self._history.between(Stage.BEFORE).traffic
+        later = self._history.between(Stage.DURING, Stage.AFTER).traffic
+        return bool(later.errors or later.slower_than((before.percentile(0.99) or 0) + _NOTICEABLE_SECONDS))
 
     def _tell(self, found: Anomalies | None, doubt: str) -> None:
         history, measured, ids = self._writes, self._measured, Ids(self._mark)
@@ -205,6 +222,9 @@ class WritingSession(Session):
         if doubt:
             measured.doubts.append(f"durability is not known: {doubt}")
         elif told:
-            said = f"{told.lost} of {acknowledged} acknowledged writes were lost, and power loss was not tested"
-            measured.remarks.insert(0, said)
+            said = f"{told.lost} of {acknowledged} acknowledged writes were lost"
+            if not (told.lost or self._was_disturbed()):
+                said += ", none failed or waited"
+            untested = "power loss was" if told.sees_duplicates else "duplicates and power loss were"
+            measured.remarks.insert(0, f"{said}, and {untested} not tested")
         self._record_checks(checks, is_doubted=bool(doubt))

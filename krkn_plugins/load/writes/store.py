@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from ssl import SSLContext, SSLError
+from ssl import SSLContext
 from typing import ClassVar, Generic, TypeVar
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
@@ -67,6 +67,8 @@ class Store(Client, Generic[Connection]):
             return f"a {parts.scheme}:// load writes ids of its own, so it takes no method, body or headers"
         if spec.writes and spec.writes.step:
             return f"a {parts.scheme}:// load reads its writes back by itself, so `writes` takes only limits"
+        if "@" in parts.path + parts.query.partition("=")[0] + parts.fragment:
+            return "has an @ after its host; percent-encode the password, or give it as a {{variable}}"
         if "{{" in parts.netloc.rpartition("@")[2] or not spec.values.keys() >= set(names_in(url)):
             return "may have a {{variable}} only outside its host, and only one that `variables` defines"
         for key, value in parse_qsl(parts.query, keep_blank_values=True):
@@ -108,8 +110,6 @@ class Store(Client, Generic[Connection]):
             return str(error)
         if isinstance(error, TimeoutError):
             return Cause.TIMEOUT
-        if isinstance(error, SSLError):
-            return "TLS error"
         if isinstance(error, OSError) and error.errno:
             return cause_of(error)
         if isinstance(inner := error.__cause__ or error.__context__, OSError):
