@@ -46,13 +46,19 @@ class Tally:
         for found in self._id.finditer(text):
             if only and not only.startswith(f"{found[1]}-{found[2]}".lower()):
                 continue
-            # All that are past the limit count as one that was never sent.
-            number, series = min(int(found[1], 16), MOST_WRITES), int(found[2], 16)
+            number, series = int(found[1], 16), int(found[2], 16)
             if series == self.markers.series:
                 self._markers_found.add(number)
             elif series == LOAD_SERIES:
-                self._copies.extend(bytes(max(0, number + 1 - len(self._copies))))
-                self._copies[number] = min(self._copies[number] + 1, _MOST_COPIES)
+                self._count(number)
+
+    def _count(self, number: int) -> None:
+        if number > MOST_WRITES:  # All of those count as one that was never sent.
+            number = MOST_WRITES
+        while len(self._copies) <= number:
+            self._copies.append(0)
+        if self._copies[number] < _MOST_COPIES:
+            self._copies[number] += 1
 
     def as_read(self, caution: str = "") -> "Read":
         return Read(b64encode(zlib.compress(self._copies)).decode(), len(self._markers_found), caution=caution)
