@@ -155,7 +155,7 @@ def test_a_store_that_comes_back_empty_has_lost_all(world, server):
     [
         ({}, "inconclusive", "may have missed the server"),
         ({"maxErrorRate": 0, "writes": {"maxLost": 0}}, "inconclusive", "may have missed the server"),
-        ({"maxErrorRate": 0}, "passed", "none failed or waited"),
+        ({"maxErrorRate": 0}, "passed", "may have missed the server"),
     ],
 )
 def test_a_fault_that_no_write_noticed_says_nothing_about_durability(world, server, more, verdict, words):
@@ -173,7 +173,7 @@ def test_no_write_has_to_notice_the_loss_of_a_replica(world, server):
 )
 def test_one_copy_may_lie_in_a_spared_pod_even_if_a_connection_broke(world, server, keeps_one_copy, count, verdict):
     server.keeps_one_copy = keeps_one_copy
-    run = world.run(killing(count=count) | {"load": IN_A_POD})
+    run = world.run(killing(count=count) | {"load": IN_A_POD | {"maxErrorRate": "50%"}})
     world.until_effects()
     server.is_up = False
     world.sleep(0.2)

@@ -41,6 +41,7 @@ _PATIENCE_BEFORE_SECONDS, _PATIENCE_AFTER_SECONDS = 8, 30
 _FIRST_SERIES, _LAST_SERIES = 1, 2
 _NOTICEABLE_SECONDS = 0.25
 _SHOWN_IDS, _SHOWN_LOSSES = 10, 100
+_UNDISTURBED = "no write failed or waited, so the fault may have missed the server that takes them"
 
 
 class WritingSession(Session):
@@ -183,15 +184,14 @@ class WritingSession(Session):
         if measured.failover and measured.failover.successor and not self._was_disturbed():
             advice = "send the load to that store, or add a step whose `within` waits until the write has reached it"
             return f"no write failed or waited while the primary changed, so they may go elsewhere; {advice}"
-        asks_about_traffic = self._spec.limits.are_given and not self._spec.writes
-        if not self._scratch or asks_about_traffic or all(each.role is Role.REPLICA for each in measured.started):
-            return None
         if self._keeps_one_copy and measured.has_spared_pods:
             return "the writes lie on one server, which may be among the pods that were spared; give `count: 100%`"
-        if not self._was_disturbed():
-            advice = "aim at that one, or give maxErrorRate to ask only whether writes go on"
-            return f"no write failed or waited, so the fault may have missed the server that takes them; {advice}"
-        return None
+        asks_about_traffic = self._spec.limits.are_given and not self._spec.writes
+        is_on_replicas = all(each.role is Role.REPLICA for each in measured.started)
+        if not self._scratch or asks_about_traffic or is_on_replicas or self._was_disturbed():
+            return None
+        advice = "give `count: 100%`, or say which server is meant with `role` under `matchers.where`"
+        return f"{_UNDISTURBED}; {advice}"
 
     def _was_disturbed(self) -> bool:
         before = self._history.between(Stage.BEFORE).traffic
@@ -223,8 +223,8 @@ class WritingSession(Session):
             measured.doubts.append(f"durability is not known: {doubt}")
         elif told:
             said = f"{told.lost} of {acknowledged} acknowledged writes were lost"
-            if not (told.lost or self._was_disturbed()):
-                said += ", none failed or waited"
+            if measured.started and not (told.lost or self._was_disturbed()):
+                measured.remarks.insert(0, _UNDISTURBED)
             untested = "power loss was" if told.sees_duplicates else "duplicates and power loss were"
             measured.remarks.insert(0, f"{said}, and {untested} not tested")
         self._record_checks(checks, is_doubted=bool(doubt))
