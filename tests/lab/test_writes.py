@@ -124,6 +124,31 @@ def test_the_image_takes_its_inputs_as_variables_and_needs_only_the_least_role(s
     assert space.traces() == []
 
 
+# In each, only store-0 takes no writes.
+ASKED = {
+    "mariadb": (
+        3306,
+        "mariadb-install-db --no-defaults --datadir=/data/mysql --auth-root-authentication-method=normal;"
+        "printf '[client]\\nsocket=/tmp/mysql.sock' >~/.my.cnf;"
+        "bash /stores/start.sh mariadb $([ $HOSTNAME = store-1 ] || echo --read-only)",
+    ),
+    "postgres": (
+        5432,
+        "initdb --username postgres --no-sync; [ $HOSTNAME = store-1 ] || touch $PGDATA/standby.signal;"
+        "bash /stores/start.sh postgres",
+    ),
+}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("store", ASKED)
+def test_a_database_with_no_labels_is_asked_for_its_primary(space, store):
+    port, script = ASKED[store]
+    stores.deploy(space, port, "sh", "-c", script, replicas=2)
+
+    assert space.inject("Killing", matchers=STORE | {"where": {"role": "primary"}}).ends(0).victims == ["store-1"]
+
+
 @pytest.mark.parametrize("store", LOSING)
 def test_a_store_that_keeps_writes_in_memory_loses_them_in_a_crash(space, repository, store):
     load = alone(space, *LOSING[store])
