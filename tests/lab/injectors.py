@@ -46,6 +46,13 @@ def processes_of_injectors(space, pod="echo"):
     return found
 
 
+def injector_process(space):
+    """The one that started the others. Its id need not be the lowest, since ids wrap around."""
+    processes = eventually(lambda: processes_of_injectors(space))
+    ids = {int(each.name) for each in processes}
+    return next(each for each in processes if summed([each], "status", "PPid") not in ids)
+
+
 def summed(processes, file, key):
     lines = (line for each in processes for line in (each / file).read_text().splitlines())
     return sum(int(line.split()[1]) for line in lines if line.startswith(key))

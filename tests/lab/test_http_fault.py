@@ -18,7 +18,7 @@ import pytest
 
 from tests.command import eventually
 from tests.lab.echo import Echo
-from tests.lab.injectors import ECHO, assert_nothing_is_left, lift, processes_of_injectors, start
+from tests.lab.injectors import ECHO, assert_nothing_is_left, injector_process, lift, processes_of_injectors, start
 from tests.lab.relay import give_ipv6, in_network_of, start_relay
 from tests.lab.servers import http_server, status_at, text_at
 from tests.lab.space import shell
@@ -403,19 +403,17 @@ def test_traffic_flows_when_the_proxy_dies(space, repository, web_port):
     processes = eventually(lambda: processes_of_injectors(space))
     names = {int(each.name): (each / "comm").read_text().strip() for each in processes}
     [proxy] = (pid for pid, name in names.items() if name == "haproxy")
-    assert status_at(relay) == 503
+    injector = int(injector_process(space).name)
+    assert (status_at(relay), "to_proxy" in in_network_of(space, "echo", "nft list chains")) == (503, True)
 
     # With the injector stopped, nothing but the kernel can take the redirect away.
-    os.kill(min(names), signal.SIGSTOP)
+    os.kill(injector, signal.SIGSTOP)
     os.kill(proxy, signal.SIGKILL)
-    # To end, it needs the CPU, of which an ephemeral container gets the least.
-    eventually(lambda: str(proxy) not in [each.name for each in processes_of_injectors(space)])
-    # So does the nft that holds the redirect. A call that is caught before then waits for the stopped injector.
-    holders = {str(pid) for pid, name in names.items() if name == "nft"}
-    eventually(lambda: holders - {each.name for each in processes_of_injectors(space)})
+    # That comes last as the processes end, on the least CPU. A call before then would wait for the stopped injector.
+    eventually(lambda: "to_proxy" not in in_network_of(space, "echo", "nft list chains"))
 
-    eventually(lambda: status_at(relay) == 200, 10)
-    os.kill(min(names), signal.SIGCONT)
+    assert status_at(relay) == 200
+    os.kill(injector, signal.SIGCONT)
     assert "its proxy ended" in run.ends(1).scenario["message"]
     assert_nothing_is_left(space)
 

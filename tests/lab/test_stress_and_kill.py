@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from tests.command import eventually
-from tests.lab.injectors import assert_nothing_is_left, processes_of_injectors, start, summed
+from tests.lab.injectors import assert_nothing_is_left, injector_process, processes_of_injectors, start, summed
 from tests.lab.space import WEB, WEB_IMAGE, pod_spec
 
 
@@ -52,7 +52,7 @@ def test_stress_ends_with_nobody_there(space, repository, restricted_pod):
     eventually(lambda: not processes_of_injectors(space), 30)
 
     start(space, repository, "MemoryStress", size="8M").signal(signal.SIGKILL)
-    injector = min(eventually(lambda: processes_of_injectors(space)), key=lambda each: int(each.name))
+    injector = injector_process(space)
     os.kill(int(injector.name), signal.SIGKILL)
     eventually(lambda: not processes_of_injectors(space), 10)
 
