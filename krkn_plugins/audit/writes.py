@@ -15,8 +15,9 @@ _FEWEST_LOST_ANSWERS = 10
 
 def breach_of(outcome: Outcome, *limits: Limit) -> str | None:
     """It raises NotTried if there is none only because nothing could be shown."""
-    if breach := next(filter(None, map(outcome.wrong_writes.get, limits)), None):
-        return breach
+    for name, breach in outcome.wrong_writes.items():
+        if name in limits:
+            return breach
     if not (writes := outcome.record.writes) or writes.doubt:
         raise NotTried(writes.doubt if writes else outcome.record.message)
     return None

@@ -120,10 +120,8 @@ async def _send_once(request: aiohttp.ClientRequest, send: Any) -> aiohttp.Clien
 
 def _cause_of(error: BaseException | None) -> str:
     match error:
-        case aiohttp.ClientConnectorCertificateError():
-            return Cause.UNTRUSTED
         case aiohttp.ClientSSLError():
-            return "TLS error"
+            return cause_of(error)
         case aiohttp.ClientConnectorError():
             return cause_of(error.os_error)
         case aiohttp.ServerDisconnectedError() | aiohttp.ClientPayloadError() | aiohttp.ClientConnectionResetError():

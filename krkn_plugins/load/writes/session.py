@@ -203,7 +203,8 @@ class WritingSession(Session):
         checks, told, acknowledged = list[Check](), None, history.fates.count(Fate.ACKNOWLEDGED)
         if found is not None:
             losses = losses_in(history, found.lost, 1 / self._spec.total_rate)
-            checks = list(checks_of(found, history, seconds_lost(losses), self._block.limits))
+            seconds = seconds_lost(losses)
+            checks = list(checks_of(found, history, seconds, self._block.limits))
             if all(each.holds for each in checks):
                 doubt = self._why_untried(found) or ""
             told = events.WritesFound(
@@ -211,7 +212,7 @@ class WritingSession(Session):
                 len(found.duplicated),
                 len(found.unexpected),
                 len(found.refused_but_present),
-                seconds_lost(losses),
+                seconds,
                 tuple(map(ids.of, found.lost[:_SHOWN_IDS])),
                 tuple(map(ids.of, found.duplicated[:_SHOWN_IDS])),
                 tuple(losses[:_SHOWN_LOSSES]),
