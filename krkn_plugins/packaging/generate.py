@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from krkn_plugins.authoring.kind import Kind
 from krkn_plugins.documents.bundle import assemble
 from krkn_plugins.documents.catalog import find_kind, image_kinds
 from krkn_plugins.documents.reader import read_paths
@@ -13,7 +14,8 @@ from krkn_plugins.model.image import tag_of
 from krkn_plugins.packaging.controller_manifests import EXAMPLE_IMAGE, EXAMPLE_REPOSITORY, controller
 from krkn_plugins.packaging.crds import crds
 from krkn_plugins.packaging.descriptors import grouped
-from krkn_plugins.packaging.inputs import Input, engine_inputs, global_inputs, image_inputs, run_inputs, scenario_fields
+from krkn_plugins.packaging.field_groups import GROUPS, fields_not_taken, groups_of, own_fields, with_matchers_folded
+from krkn_plugins.packaging.inputs import Input, engine_inputs, global_inputs, image_inputs, run_inputs
 from krkn_plugins.packaging.labels import containerfile_of
 from krkn_plugins.packaging.rbac import as_yaml, rules_of
 from krkn_plugins.packaging.schema import document_schema, report_schema
@@ -34,9 +36,9 @@ def generated_files(root: Path) -> dict[Path, str]:
         files[root / f"scenario-metadata/{tag}.json"] = _json(grouped(image_inputs(name)))
         if kind := find_kind(name):
             page = root / f"docs/kinds/{tag}.md"
-            fields = [each for each in scenario_fields(kind) if each.description]
-            rbac = _rbac_table(root / f"examples/{tag}.yaml")
-            files[page] = _filled(page, reference=_fields_table(fields), rbac=rbac)
+            files[page] = _filled(page, reference=_reference(kind, root / f"examples/{tag}.yaml"))
+    page = root / "docs/fields.md"
+    files[page] = _filled(page, **{_anchor(title): _fields_table(own_fields(base)) for base, title in GROUPS.items()})
     page = root / "docs/images.md"
     files[page] = _filled(page, inputs=_inputs_table([*run_inputs(), *global_inputs()]))
     page = root / "docs/krkn-engine.md"
@@ -67,7 +69,8 @@ def _filled(page: Path, **tables: str) -> str:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+    first, *rest = (f"| {' | '.join(row)} |\n" for row in (header, *rows))
+    return first + "|---" * len(header) + "|\n" + "".join(rest)
 
 
 def _default(field: Input) -> str:
@@ -78,9 +81,19 @@ def _meaning(field: Input) -> str:
     return field.description + (f" One of `{'`, `'.join(field.choices)}`." if field.choices else "")
 
 
+def _key(field: Input) -> str:
+    return f"`{'.'.join(field.path[1:])}`"
+
+
+def _variable(field: Input) -> str:
+    """An image reads that of a hidden field only if the run has an option of the same name."""
+    is_read = not field.hidden or any(each.variable == field.variable for each in run_inputs())
+    return f"`{field.variable}`" if is_read else ""
+
+
 def _fields_table(fields: Iterable[Input]) -> str:
-    rows = ((f"`{'.'.join(f.path[1:])}`", f"`{f.variable}`", _default(f), _meaning(f)) for f in fields)
-    return _table(("Field of `scenario`", "Variable", "Default", "Meaning"), rows)
+    rows = ((_key(each), _variable(each), _default(each), _meaning(each)) for each in fields)
+    return _table(("Field", "Variable", "Default", "Meaning"), rows)
 
 
 def _inputs_table(fields: Iterable[Input]) -> str:
@@ -88,11 +101,24 @@ def _inputs_table(fields: Iterable[Input]) -> str:
     return _table(("Input", "Variable", "Meaning"), rows)
 
 
-def _rbac_table(example: Path) -> str:
+def _anchor(title: str) -> str:
+    return title.replace(" ", "-")
+
+
+def _reference(kind: type[Kind], example: Path) -> str:
+    fields = with_matchers_folded(own_fields(kind))
+    table = _fields_table(fields) + "\n" if fields else ""
+    groups = ", ".join(f"[{GROUPS[base]}](../fields.md#{_anchor(GROUPS[base])})" for base in groups_of(kind))
+    exceptions = "".join(f", but not {_key(each)}" for each in fields_not_taken(kind))
+    link = f"[commented example](../../examples/{example.name})"
+    return f"{table}Shared fields: {groups}{exceptions}.\nThe {link}'s fault needs {_access(example)}.\n"
+
+
+def _access(example: Path) -> str:
     [scenario] = assemble(read_paths([str(example)])).scenarios
     rules = rules_of(scenario.spec.permissions())
-    rows = ((each["apiGroups"][0] or "core", f"`{each['resources'][0]}`", ", ".join(each["verbs"])) for each in rules)
-    return _table(("API group", "Resource", "Verbs"), rows)
+    written = [f"`{each['resources'][0]}`" for each in rules if set(each["verbs"]) - {"get", "list", "watch"}]
+    return f"write access to {', '.join(written)}" if written else "only read access"
 
 
 def main(root: Path, check: bool) -> None:

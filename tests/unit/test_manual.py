@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from krkn_plugins.documents.catalog import find_kind, image_kinds
+from krkn_plugins.model.image import tag_of
+from krkn_plugins.packaging.inputs import scenario_fields
 from tests.command import COMMAND, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -25,6 +28,43 @@ def test_every_link_leads_somewhere():
                 broken.append(f"{page.name}: {path}#{anchor}")
 
     assert broken == []
+
+
+def rows_of(text):
+    rows = re.findall(r"(?m)^\| `([\w.]+)` \| `?(\w*)`? \| `?(.*?)`? \| (.*) \|$", text)
+    return {key: rest for key, *rest in rows}
+
+
+def documented_fields(tag):
+    """What a reader finds in the groups that a kind's page links, and then on the page."""
+    sections = re.findall(r"(?s)## ([^\n]*)(.*?)<!-- end", (ROOT / "docs/fields.md").read_text())
+    groups = {title.lower().replace(" ", "-"): rows_of(text) for title, text in sections}
+    page = (ROOT / f"docs/kinds/{tag}.md").read_text()
+    [shared] = re.findall(r"Shared fields: .*", page)
+    fields = {key: row for anchor in re.findall(r"#([\w-]+)", shared) for key, row in groups[anchor].items()}
+    for key in re.findall(r"but not `(\w+)`", shared):
+        del fields[key]
+    for key, row in rows_of(page).items():
+        if key.endswith(".matchers"):
+            matchers = {name: each for name, each in groups["pods"].items() if name.startswith("matchers.")}
+            for name, (variable, *rest) in matchers.items():
+                fields[key.removesuffix("matchers") + name] = [row[0] + variable, *rest]
+        else:
+            fields[key] = row
+    return fields
+
+
+def test_every_field_of_a_kind_is_on_its_page_or_in_a_group_that_it_links():
+    for name in filter(find_kind, image_kinds()):
+        fields = {".".join(each.path[1:]): each for each in scenario_fields(find_kind(name)) if each.description}
+        documented = documented_fields(tag_of(name))
+
+        assert documented.keys() == fields.keys(), name
+        for key, (variable, default, meaning) in documented.items():
+            field = fields[key]
+            assert variable == field.variable or (field.hidden and not variable), (name, key)
+            assert default == ("required" if field.required else field.default or ""), (name, key)
+            assert meaning.startswith(field.description), (name, key)
 
 
 def test_the_python_page_shows_the_example_that_is_run():
