@@ -69,6 +69,8 @@ class Plan:
     """Its actions are meant to make a replica take over from this primary."""
     misses: str | None = None
     """Why the app is not in its way. Limits that hold then prove nothing."""
+    spares_load: str | None = None
+    """Why the load may not be in its way. Limits that hold then prove nothing, unless the load has suffered."""
     can_end_early: bool = True
 
 

@@ -86,8 +86,8 @@ class Middleware(Spec):
         return False
 
     @property
-    def called_namespace(self) -> str | None:
-        """That of the Service to which it sends, if its address could name one."""
+    def called_service(self) -> tuple[str, str | None] | None:
+        """The name of the Service to which it sends, if its address could name one, and any namespace given there."""
         return None
 
     def warnings(self) -> list[str]:

@@ -15,6 +15,12 @@ def behind(service: str, pods: Sequence[Pod], view: ClusterView) -> list[Pod]:
     return [pod for pod in pods if _selects(spec, pod)]
 
 
+def has_none_of(service: str, pods: Sequence[Pod], view: ClusterView) -> bool:
+    """False also if there is no such Service, or it has no selector."""
+    spec = _specs(view).get(service, {})
+    return bool(spec.get("selector")) and not any(_selects(spec, pod) for pod in pods)
+
+
 def own_port(service: str, port: int | str, pods: Sequence[PodDetails], view: ClusterView) -> int:
     """The number of a port of those pods. It is an error unless that Service, and no other, leads to it."""
     specs, numbers = _specs(view), set()

@@ -34,6 +34,8 @@ class Meeting:
 
     def why_missed(self) -> str | None:
         """None if the load met them, or if that cannot be known."""
+        if self.measured.spares_load and self.faults and not self._has_suffered:
+            return f"the load shows no trace of the {self.faults[0]}, and {self.measured.spares_load}"
         if not (felt := [each for each in self.faults if each.is_felt]):
             return None
         if not self._has_suffered and (why := self._why_unsure(felt)):

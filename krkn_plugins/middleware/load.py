@@ -106,11 +106,12 @@ class Load(Middleware, LoadSpec):
         return self.starts_pods or self.store is not None
 
     @property
-    def called_namespace(self) -> str | None:
+    def called_service(self) -> tuple[str, str | None] | None:
         if self.command:
             return None
-        named = re.match(rf"\w+://(?:[^/]*@)?[\w-]+\.({DNS_LABEL})(\.svc\b|[:/]|$)", self.shown_url)
-        return named[1] if named else None
+        host = rf"(?P<name>{DNS_LABEL})(\.(?P<namespace>{DNS_LABEL}))?"
+        named = re.match(rf"\w+://([^/]*@)?{host}(\.svc\b|[:/?]|$)", self.shown_url)
+        return (named["name"], named["namespace"]) if named else None
 
     @property
     def starts_pods(self) -> bool:

@@ -174,6 +174,8 @@ class Measurements:
     failover: PrimaryChanged | None = None
     """Of a fault that is meant to cause one."""
     has_load: bool = False
+    spares_load: str | None = None
+    """Why the load may not have been in the fault's way."""
     load_errors: LoadErrors | None = None
     breached_limits: set[Limit] = field(default_factory=set)
     load_gave_up: bool = False

@@ -79,6 +79,8 @@ class Tick:
                 self.measured.doubts.append(misses)
             elif misses:
                 self.measured.remarks.append(misses)
+            else:
+                self.measured.spares_load = decision.plan.spares_load
             self.measured.count = 0 if decision.kept_by_floor else _count_of(self._scenario.spec)
             self.measured.no_target = f"no target: nothing live matches in {self._scenario.namespace}"
             if self.measured.dry_run or not decision.allowed:

@@ -1,5 +1,6 @@
 import json
 import math
+from itertools import count
 
 import pytest
 
@@ -7,6 +8,7 @@ from krkn_plugins.launch.preview import preview
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.testing.memory.api import How
+from krkn_plugins.testing.memory.sender import Answer
 from tests.memory.documents import chain, policy, scenario
 from tests.memory.world import IN_PODS, bundle_of
 
@@ -390,6 +392,24 @@ def test_nor_do_those_of_a_load_whose_service_is_in_a_namespace_with_no_pod_ther
     document = stress() | {"load": {"url": {"env": "APP"}, "maxErrorRate": "1%"}}
 
     run(world, document, allow_system_namespaces=True).ends("inconclusive", "no pod of other is on Node node2")
+
+
+@pytest.mark.parametrize("url", ["http://web/", "http://web.shop:8080", "http://web.shop.svc.cluster.local/a.b"])
+def test_nor_if_the_node_has_only_other_pods_of_the_loads_namespace(world, url):
+    world.deploy(replicas=1)
+    world.put(bare_pod("batch"))
+    world.put(
+        {"kind": "Service", "metadata": {"name": "web", "namespace": "shop"}, "spec": {"selector": {"app": "web"}}}
+    )
+    load = {"load": {"url": url, "maxErrorRate": "60%"}}
+
+    run(world, stress() | load).ends("inconclusive", "its Service web has no pod on Node node2")
+    run(world, stress(nodeNames=["node1"]) | load).ends("passed")
+
+    # The Service may need that other pod, which shows if its requests suffer.
+    numbers = count()
+    world.sender.script = lambda _: Answer(503 if carriers(world) and next(numbers) % 2 else 200)
+    run(world, stress() | load).ends("passed")
 
 
 def test_plan_and_stop_say_that_an_outage_cannot_be_ended(world):
