@@ -171,3 +171,16 @@ def test_redis_refuses_writes_on_a_full_disk_and_then_takes_them_again(space, re
     lift(run)
 
     eventually(lambda: set_key() == ["OK"])
+
+
+@pytest.mark.thorough
+def test_the_effect_names_a_file_whose_rare_write_was_not_hit(space, repository):
+    app = FilesApp(space, repository)
+    # The writes of an app's first seconds do not count.
+    app.shell("sleep 16; echo 1 >/data/snapshot")
+
+    run = start(space, repository, "IoFault", path="/data", delay="1ms")
+    assert (app.error_of("write", "/data/heartbeat"), app.error_of("read", "/data/snapshot")) == ("", "")
+
+    assert lift(run)["count"] == 2
+    assert "'/data/snapshot' was changed at another time and had no hit" in run.output

@@ -70,7 +70,7 @@ def test_only_a_change_on_the_volume_after_the_start_shows_use(tmp_path, name, a
     for each, seconds in ((path, ago), (path.parent, 100), (tmp_path, 100)):
         os.utime(each, (0, time.time() - seconds))
 
-    assert files_of(tmp_path).have_changed_lately() == counts
+    assert files_of(tmp_path).changed_with_no_hit() == (path if counts else None)
 
 
 def test_a_hit_under_one_path_does_not_hide_the_changes_under_another(tmp_path):
@@ -80,6 +80,28 @@ def test_a_hit_under_one_path_does_not_hide_the_changes_under_another(tmp_path):
     files = VolumeFiles(app_in(tmp_path), paths, [str(tmp_path)])
 
     files.note_hit(f"{paths[0]}/heartbeat")
-    assert files.have_changed_lately()
+    assert files.changed_with_no_hit() == tmp_path / "logs"
     files.note_hit(f"{paths[1]}/log")
-    assert not files.have_changed_lately()
+    assert not files.changed_with_no_hit()
+
+
+@pytest.mark.parametrize(
+    ("changed", "hit", "is_missed"),
+    [
+        ("snapshot", "heartbeat", True),
+        ("app.db", "app.db-wal", True),
+        ("1/log", "2/log", True),
+        ("db/log", "db/log", False),
+        ("db/order-17.json", "db/order-204.json (deleted)", False),
+        ("6f1c02aa-90be-4c1d-8a55-03e1b7d2c9f4", "d41b7e90-1f2a-4e6b-b0c3-5a9d8e7f6a21", False),
+        ("state.json", "state.json.tmp", False),
+    ],
+)
+def test_a_frequent_write_does_not_hide_a_rare_one_on_the_same_volume(tmp_path, changed, hit, is_missed):
+    (path := tmp_path / changed).parent.mkdir(exist_ok=True)
+    path.touch()
+    files = files_of(tmp_path)
+
+    files.note_hit(f"{tmp_path}/{hit}")
+
+    assert files.changed_with_no_hit() == (path if is_missed else None)

@@ -45,7 +45,7 @@ class FileCalls(Effect):
     def __init__(self, request: InjectorRequest) -> None:
         super().__init__(request)
         self._tracer: CallTracer | None = None
-        self._files: dict[int, list[int]] = {}
+        self._files: dict[int, dict[str, int]] = {}
         """By a call's number, the arguments to look at."""
         self._unreached_writes: set[str] = set()
 
@@ -54,7 +54,7 @@ class FileCalls(Effect):
             raise EffectError(f"it knows the calls of x86-64 and arm64, and the node is {machine}")
         require_traceable_members(self.settings["container"])
         for on_x86, on_arm, files in _CALLS.values():
-            wanted = [index for sort, index in files.items() if sort in self.settings["calls"]]
+            wanted = {sort: index for sort, index in files.items() if sort in self.settings["calls"]}
             self._files[on_x86 if machine == "x86_64" else on_arm] = wanted
         main = members_of(self.settings["container"])[0]
         self._chosen = VolumeFiles(main, self.settings["paths"], self.settings["mounts"])
@@ -81,11 +81,13 @@ class FileCalls(Effect):
         detail = f"of {tracer.calls:,} system calls"
         if tracer.refused:
             detail += f"; processes that could not be traced: {len(tracer.refused)}"
+        # The look at the volume's files must not make the fault last longer.
+        tracer.detach()
         missed = ""
         if ways := self._unreached_writes | self._out_of_reach(only_writes=True):
             missed = _unreached(ways)
-        elif self._chosen.have_changed_lately():
-            missed = "files under a path with no hit were changed at another time"
+        elif file := self._chosen.changed_with_no_hit():
+            missed = f"{str(file)!r} was changed at another time and had no hit"
         return Measure(tracer.hits, "calls hit", detail, missed=missed)
 
     def remove(self) -> None:
@@ -99,12 +101,14 @@ class FileCalls(Effect):
         return self._tracer
 
     def _is_hit(self, thread: int, number: int, arguments: Sequence[int]) -> bool:
-        for index in self._files.get(number, ()):
+        for sort, index in self._files.get(number, {}).items():
             # The kernel reads only the lower half of the register.
             if file := self._chosen_file(thread, arguments[index] & 0xFFFFFFFF):
                 if random.random() * 100 >= self.settings["percent"]:
                     return False
-                self._chosen.note_hit(file)
+                # A file that is read all the time may be written only now and then.
+                if sort != "read" or self.settings["calls"] == ["read"]:
+                    self._chosen.note_hit(file)
                 return True
         return False
 

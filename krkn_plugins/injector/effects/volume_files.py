@@ -12,11 +12,12 @@ from krkn_plugins.injector.effect import EffectError
 from krkn_plugins.injector.processes import Process
 
 _MOST_LINKS = 40
-_MOST_ENTRIES = 2000
+_MOST_ENTRIES, _MOST_HIT_FILES = 2000, 10_000
 # What a program writes while it starts, such as a pid file, says nothing of its work.
 _START_SECONDS, _RECENT_SECONDS = 15, 600
 # These are memory that processes share. Every JVM keeps its counters in the second.
 _SHARED_MEMORY = re.compile(r"^/dev/shm/|/hsperfdata_[^/]*(/|$)")
+_NUMBER_OR_ID = re.compile(r"[0-9a-f][0-9a-f-]{7,}|\d+", re.IGNORECASE)
 
 
 class VolumeFiles:
@@ -27,7 +28,8 @@ class VolumeFiles:
         self.mounts = {self._ids[each] for each in places if each in self._ids}
         """Their ids."""
         self._paths = [_resolved(main, each) for each in paths]
-        self._unhit = list(self._paths)
+        self._hit: set[str] = set()
+        self._above_a_hit: set[PurePosixPath] = set()
         self._prefixes = tuple(f"{str(each).rstrip('/')}/" for each in self._paths)
         for given, path in zip(paths, self._paths, strict=True):
             if not self._is_on_a_volume(path):
@@ -49,21 +51,28 @@ class VolumeFiles:
         return ways
 
     def note_hit(self, file: str) -> None:
-        self._unhit = [each for each in self._unhit if not f"{file}/".startswith(f"{each}/")]
+        """It also accounts for the changes of the folders above it, as when that file was made."""
+        path = file.removesuffix(" (deleted)")
+        if (series := _series_of(path)) not in self._hit and len(self._hit) < _MOST_HIT_FILES:
+            self._hit.add(series)
+            self._above_a_hit.update(PurePosixPath(path).parents)
 
-    def have_changed_lately(self) -> bool:
-        """Under a path that has had no hit. Of a large volume, only a part is looked at."""
+    def changed_with_no_hit(self) -> PurePosixPath | None:
+        """A file or folder that shows work which the fault did not meet. Only a part of a large volume is looked at."""
         age = time.clock_gettime(time.CLOCK_BOOTTIME) - self._main.started / os.sysconf("SC_CLK_TCK")
         since = time.time() - min(age - _START_SECONDS, _RECENT_SECONDS)
-        return any(each > since for path in self._unhit for each in self._change_times(path))
+        changed = [path for top in self._paths for path, at in self._change_times(top) if at > since]
+        # A file says more than its folder, which comes before it.
+        unhit = (each for each in reversed(changed) if each not in self._above_a_hit)
+        return next((each for each in unhit if _series_of(str(each)) not in self._hit), None)
 
-    def _change_times(self, top: PurePosixPath) -> Iterator[float]:
+    def _change_times(self, top: PurePosixPath) -> Iterator[tuple[PurePosixPath, float]]:
         left = [top]
         for path in left:
             file = Path(f"/proc/{self._main.pid}/root{path}")
             with suppress(OSError):
                 if self._holds(str(path)) and not file.is_symlink():
-                    yield file.stat().st_mtime
+                    yield path, file.stat().st_mtime
                     with os.scandir(file) as entries:
                         left += (path / each.name for each in islice(entries, _MOST_ENTRIES - len(left)))
 
@@ -75,6 +84,12 @@ class VolumeFiles:
     def _is_on_a_volume(self, path: PurePosixPath) -> bool:
         innermost = next((self._ids[each] for each in (path, *path.parents) if each in self._ids), None)
         return innermost in self.mounts
+
+
+def _series_of(file: str) -> str:
+    """The same code writes the files of a folder that differ only in a number, an id or the ending .tmp."""
+    folder, _, name = file.rpartition("/")
+    return f"{folder}/{_NUMBER_OR_ID.sub('0', name.removesuffix('.tmp'))}"
 
 
 def _open_files(process: Process) -> Iterator[str]:
