@@ -260,7 +260,7 @@ def test_a_broken_entry_point_is_named(monkeypatch, value, said):
 
 @pytest.mark.parametrize(("answer", "ending"), [(b"+PONG\r\n", Ending.OK), (b"-LOADING\r\n", Ending.UNKNOWN)])
 def test_the_manuals_client_works(monkeypatch, answer, ending):
-    [code] = re.findall(r"(?s)## Adding a client.*?```python\n(.*?)```", (ROOT / "docs/evidence.md").read_text())
+    [code] = re.findall(r"(?s)## Adding a client.*?```python\n(.*?)```", (ROOT / "docs/extending.md").read_text())
     exec(code, names := {})
     monkeypatch.setattr(client, "find_client", lambda _: names["Ping"])
 
