@@ -60,6 +60,7 @@ def weakness_as_json(findings: Sequence[Finding]) -> shape.Finding:
     why = finding.reason and f"{'ignored' if finding.status == 'ignored' else 'not tried'}: {finding.reason}"
     found = shape.Finding(
         rule=finding.rule.name,
+        title=finding.rule.title or finding.rule.name,
         workload=suspicion.component.name,
         status=finding.status,
         severity=finding.rule.severity,

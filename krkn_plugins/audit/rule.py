@@ -53,6 +53,8 @@ class Suspicion:
 
 class Rule(ABC):
     name: ClassVar[str]
+    title: ClassVar[str] = ""
+    """The weakness in a few plain words, to follow "It proved"."""
     severity: ClassVar[int]
     """From 1 to 10, which is the worst."""
     needs_load: ClassVar[bool] = True

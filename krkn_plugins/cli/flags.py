@@ -24,7 +24,7 @@ _USUAL_FLAGS = {
     "kube-context": "--context",
     "krkn-debug": "--debug",
 }
-_FILES = ("report", "junit", "html", "save", "krkn-kubeconfig", "verify-key")
+_FILES = ("report", "junit", "html", "markdown", "save", "krkn-kubeconfig", "verify-key")
 
 SCOPE = replace(
     NAMESPACE, required=False, description="The namespace of documents that have none. Any other is refused."

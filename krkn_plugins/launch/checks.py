@@ -10,6 +10,7 @@ from krkn_plugins.authoring.kind import PodKind, Scenario
 from krkn_plugins.cluster.resources import CONFIG_MAPS, WORKLOADS, Permission, may
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.documents.reader import expand
+from krkn_plugins.launch.outputs import write_report
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.options import RunnerName, RunOptions
@@ -65,7 +66,7 @@ def check_options(bundle: Bundle, options: RunOptions) -> None:
             # Emptied now, so that an earlier run's report cannot be taken for this one's.
             # A named pipe's reader would take that for the end.
             if not Path(path).is_fifo():
-                Path(path).write_text("")
+                write_report(path, "")
         except OSError as error:
             who = f"as uid {os.geteuid()}"
             raise InputError(f"cannot write the report {path} {who}: {error.strerror}") from None

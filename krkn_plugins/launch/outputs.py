@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -30,12 +31,19 @@ def write_reports(summary: Summary, options: RunOptions, cancel: Cancel) -> list
     failures = []
     # A named pipe may wait for its reader, so it comes last.
     for path, text in sorted(_files(summary, options), key=lambda each: Path(each[0]).is_fifo()):
-        write = partial(Path(path).write_text, text, encoding="utf-8", errors="replace")
+        write = partial(write_report, path, text)
         try:
             _unless_signalled(write, cancel) if Path(path).is_fifo() else write()
         except OSError as error:
             failures.append(f"cannot write the report {path}: {error.strerror}")
     return failures
+
+
+def write_report(path: str, text: str) -> None:
+    """A GitHub job's summary is added to, since other commands of the step write to it too."""
+    is_shared = path == os.environ.get("GITHUB_STEP_SUMMARY")
+    with Path(path).open("a" if is_shared else "w", encoding="utf-8", errors="replace") as file:
+        file.write("\n" * bool(is_shared and text) + text)
 
 
 def _unless_signalled(write: Callable[[], object], cancel: Cancel) -> None:
@@ -71,7 +79,7 @@ def _files(summary: Summary, options: RunOptions) -> Iterator[tuple[str, str]]:
         from krkn_plugins.report.junit import as_junit
 
         yield options.junit, as_junit(summary)
-    if options.report or options.html:
+    if options.report or options.html or options.markdown:
         from krkn_plugins.report.json_report import as_json
 
         report = as_json(summary)
@@ -81,6 +89,10 @@ def _files(summary: Summary, options: RunOptions) -> Iterator[tuple[str, str]]:
             from krkn_plugins.report.html.page import as_html
 
             yield options.html, as_html(dict(report))
+        if options.markdown:
+            from krkn_plugins.report.markdown import as_markdown
+
+            yield options.markdown, as_markdown(report)
 
 
 def _cleanup_line(summary: Summary) -> str:

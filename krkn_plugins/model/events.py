@@ -377,6 +377,13 @@ class StepChanged:
 
 
 @dataclass(frozen=True)
+class RolledBack:
+    """By a workflow, at its end."""
+
+    change: str
+
+
+@dataclass(frozen=True)
 class WorkflowChanged:
     status: Status
     verdict: Verdict | None = None
@@ -406,7 +413,7 @@ ScenarioFact = (
     | TickEnded
     | ScenarioEnded
 )
-Fact = ScenarioFact | WorkflowStarted | StepChanged | WorkflowChanged
+Fact = ScenarioFact | WorkflowStarted | StepChanged | RolledBack | WorkflowChanged
 
 
 @dataclass(frozen=True)

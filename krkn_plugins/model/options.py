@@ -97,6 +97,9 @@ class RunOptions(Spec):
     report: str | None = Field(None, title="Report file", description="Write the JSON report to this file.")
     junit: str | None = Field(None, title="JUnit file", description="Write a JUnit report to this file.")
     html: str | None = Field(None, title="HTML file", description="Write the HTML report to this file.")
+    markdown: str | None = Field(
+        None, title="Markdown file", description="Write a short summary in Markdown to this file."
+    )
     log_format: LogFormat = Field(LogFormat.TEXT, description="How log lines are written.")
     metrics_addr: ListenAddress | None = Field(
         None, title="Metrics address", description="Serve metrics here, or `off`. A run with no end uses :9090."
@@ -141,7 +144,7 @@ class RunOptions(Spec):
 
     @property
     def output_files(self) -> list[str]:
-        return list(filter(None, (self.report, self.junit, self.html)))
+        return list(filter(None, (self.report, self.junit, self.html, self.markdown)))
 
     @property
     def in_containers(self) -> bool:

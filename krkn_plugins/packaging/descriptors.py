@@ -24,7 +24,7 @@ _GROUP_OF_KEY = {
         "Safety": "dryRun strict allowNodeFaults allowSystemNamespaces uncoordinated runKey",
         "Images": "runner repository plainHttp serviceAccount pullSecret verifyKey startTimeout",
         "Evidence": "agentLabels agentAnnotations agentServiceAccount",
-        "Output": "name report junit html logFormat metricsAddr",
+        "Output": "name report junit html markdown logFormat metricsAddr",
     }.items()
     for key in keys.split()
 }

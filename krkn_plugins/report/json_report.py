@@ -122,6 +122,8 @@ def _load(load: LoadRecord, record: ScenarioRecord) -> shape.Load:
     found = shape.Load(
         method=load.method,
         url=load.url,
+        counts=load.noun,
+        longestOutage=round(load.longest_outage, 3),
         keptRate=load.kept_rate,
         complete=load.complete,
         total=_traffic(load.total),
@@ -133,6 +135,8 @@ def _load(load: LoadRecord, record: ScenarioRecord) -> shape.Load:
             for at, seconds in record.outages
         ],
     )
+    if worst := load.worst_tick:
+        found["worstTick"] = shape.Errors(requests=worst.requests, errors=worst.errors)
     if load.durability:
         found["durability"] = load.durability
     if load.steps:
@@ -182,4 +186,4 @@ def _workflow(record: WorkflowRecord) -> shape.Workflow:
     ]
     status = workflow_status(record.overall, record.steps, record.generation)
     identity = {"name": record.subject.name, "namespace": record.subject.namespace}
-    return cast(shape.Workflow, {**identity, **status, "graph": graph})
+    return cast(shape.Workflow, {**identity, **status, "graph": graph, "rolledBack": record.rolled_back})

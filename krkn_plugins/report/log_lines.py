@@ -120,6 +120,8 @@ def sentence(fact: Fact) -> str:
             return f"starts, with {counted(len(steps), 'step')}"
         case events.StepChanged(step, Status(phase, message)):
             return f"step {step} is {phase}" + (f": {message}" if message else "")
+        case events.RolledBack(change):
+            return f"rolled back the {change}"
         case events.WorkflowChanged(Status(phase, message)):
             return f"is {phase}" + (f": {message}" if message else "")
 

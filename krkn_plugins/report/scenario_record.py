@@ -60,6 +60,8 @@ class LoadRecord:
     durability: events.Durability | None = None
     kept_rate: bool = True
     complete: bool = True
+    longest_outage: float = 0
+    worst_tick: events.LoadEnded | None = None
     total: Traffic = field(default_factory=Traffic)
     stages: dict[Stage, Traffic] = field(default_factory=lambda: {stage: Traffic() for stage in Stage})
     steps: defaultdict[str, dict[Stage, StepTraffic]] = field(default_factory=lambda: defaultdict(_by_stage))
@@ -161,7 +163,9 @@ class ScenarioRecord:
                 )
             case events.Outage(seconds):
                 self._keep(self.outages, (event.at, seconds))
-            case events.LoadEnded(kept_rate=kept_rate, complete=complete, suffered=suffered):
+                load.longest_outage = max(load.longest_outage, seconds)
+            case events.LoadEnded(kept_rate=kept_rate, complete=complete, suffered=suffered) as tick:
+                load.worst_tick = max(load.worst_tick or tick, tick, key=lambda it: it.errors / max(it.requests, 1))
                 load.kept_rate &= kept_rate
                 load.complete &= complete
                 for hit in chain(*self._awaited.values()):

@@ -93,11 +93,17 @@ class Command(TypedDict):
     output: str
 
 
+class Errors(TypedDict):
+    requests: int
+    errors: int
+
+
 class Load(TypedDict):
-    """With `steps`, its own figures count whole journeys."""
+    """Its own figures count what `counts` says: requests, journeys, writes to a store, or runs of a command."""
 
     method: str
     url: str
+    counts: NotRequired[str]
     keptRate: bool
     complete: NotRequired[bool]
     total: Traffic
@@ -105,6 +111,8 @@ class Load(TypedDict):
     during: Traffic
     after: Traffic
     outages: list[Outage]
+    longestOutage: NotRequired[float]
+    worstTick: NotRequired[Errors]
     steps: NotRequired[list[Step]]
     durability: NotRequired[Durability]
 
@@ -237,6 +245,7 @@ class Workflow(WorkflowStatus):
     name: str
     namespace: str
     graph: list[GraphNode]
+    rolledBack: NotRequired[list[str]]
 
 
 FindingStatus = Literal["suspected", "proved", "not-reproduced", "not-tried", "ignored"]
@@ -249,6 +258,7 @@ class Finding(TypedDict):
     """
 
     rule: str
+    title: NotRequired[str]
     workload: str
     dependency: NotRequired[str]
     dependencies: NotRequired[list[str]]

@@ -24,6 +24,7 @@ class WorkflowRecord:
     overall: Status = field(default_factory=Status)
     verdict: Verdict = Verdict.FAILED
     scenarios: list[ScenarioRecord] = field(default_factory=list)
+    rolled_back: list[str] = field(default_factory=list)
 
     def move(self, status: Status, verdict: Verdict | None) -> None:
         self.overall, self.verdict = status, verdict or self.verdict
@@ -58,6 +59,8 @@ class Summary:
                 self.workflows[event.subject] = WorkflowRecord(event.subject, dry_run, generation, steps, pending)
             case events.StepChanged(step, status):
                 self.workflows[event.subject].steps[step] = status
+            case events.RolledBack(change):
+                self.workflows[event.subject].rolled_back.append(change)
             case events.WorkflowChanged(status, verdict):
                 self.workflows[event.subject].move(status, verdict)
             case _:

@@ -12,7 +12,7 @@ from krkn_plugins.faults.journal.store import read_records
 from krkn_plugins.faults.journal.undo import UndoResult, UndoStatus, undo_all
 from krkn_plugins.faults.workloads.monitor import WorkloadMonitor
 from krkn_plugins.model.errors import Cancelled
-from krkn_plugins.model.events import Subject
+from krkn_plugins.model.events import RolledBack, Subject
 from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.runtime.hold import Observer
@@ -34,7 +34,7 @@ def close_records(workflow: Workflow, context: Context, revert: bool, tried: Col
     results += undo_all(context.api, [each for each in own if not each.is_fault], restore=revert)
     undone = [each for each in results if each.status in (UndoStatus.LIFTED, UndoStatus.ALREADY_BACK)]
     for each in undone:
-        context.recorder.note(f"rolled back the {each.record}")
+        context.recorder.record(RolledBack(str(each.record)))
     timeout = max((each.spec.recovery_timeout for each in restarts), default=0)
     missing = _await_recovery([each for each in undone if not each.record.is_fault], context, timeout)
     if (leftovers := [each.leftover for each in results if each.leftover]) or missing:

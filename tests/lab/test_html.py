@@ -110,11 +110,18 @@ def test_the_report_of_a_failed_workflow_in_a_browser(space, browser):
 
         text = browser.value("document.body.innerText")
         assert text.split()[:2] == ["Failed", "drill"]
-        assert browser.each("#reason", "it.innerText") == [run.report["message"]]
+        assert browser.each("#lead", "it.innerText") == [
+            f"The test failed at the step {HOSTILE}: an outage lasted too long."
+        ]
+        assert run.report["message"] in text
+        assert browser.boxes("#opening")[0]["bottom"] < 800
         assert all(each in text for each in (HOSTILE, *victims))
         assert not browser.boxes("script, img")
 
-        tops = [browser.boxes(each)[0]["top"] for each in ("#verdict", "#timeline", ".graph", "#victims", "#checks")]
+        tops = [
+            browser.boxes(each)[0]["top"]
+            for each in ("#verdict", "#steps", "#timeline", ".graph", "#victims", "#checks")
+        ]
         assert tops == sorted(tops)
         assert len(browser.boxes("#timeline h3")) == 6
         assert len({(each["left"], each["width"]) for each in browser.boxes(".lane > svg, .grid")}) == 1

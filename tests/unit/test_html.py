@@ -77,7 +77,8 @@ def page_of_text(text):
 
 
 def test_the_verdict_and_its_reason_come_first():
-    assert words(page(scenario(), verdict="failed", message="too slow")).startswith("Failed web too slow")
+    said = words(page(scenario(), verdict="failed", message="too slow"))
+    assert said.startswith("Failed web The run failed. Why too slow. What was done")
 
 
 def test_text_adds_no_markup():
@@ -96,9 +97,9 @@ def test_unprintable_text_is_spelt_out():
     ("changes", "said"),
     [
         ({"load": load(kept_rate=False)}, "could not keep its rate"),
-        ({"dryRun": True}, "Dry run"),
+        ({"dryRun": True}, "This was a dry run"),
         ({"retried": True}, "web (retried)"),
-        ({"omitted": 1200}, "1,200 older ones are missing"),
+        ({"omitted": 1200}, "leaves out 1,200 older entries"),
         ({"image": "example/hog@sha256:ab"}, "example/hog@sha256:ab"),
         ({"targets": [target() | {"detail": "netem"}]}, "netem"),
     ],
@@ -151,7 +152,7 @@ def test_workloads_that_call_each_other_each_get_a_place():
 
 def test_the_graph_of_an_audit_says_who_calls_whom_and_what_was_proved():
     found = {"rule": "one-replica", "workload": "db", "status": "proved", "evidence": "e", "advice": "a", "fix": "a"}
-    html = page(scenario(), workloads=[], findings=[found], **calls((HOSTILE, "db")))
+    html = page(scenario(), workloads=[], findings=[found | {"severity": 9}], **calls((HOSTILE, "db")))
     assert "calls db:80: hard, seen" in words(html)
     assert "db 1 proved" in words(html)
     assert "<script" not in html

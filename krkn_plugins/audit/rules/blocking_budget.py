@@ -7,6 +7,7 @@ from krkn_plugins.model.objects import Json, Pod, controller_of
 
 class BlockingBudget(BudgetRule):
     name = "blocking-budget"
+    title = "a disruption budget that blocks maintenance"
     severity = 5
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:

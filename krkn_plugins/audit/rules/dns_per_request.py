@@ -5,6 +5,7 @@ from krkn_plugins.audit.public import Component, Fix, Outcome, Rule, Suspicion, 
 
 class DnsPerRequest(Rule):
     name = "dns-per-request"
+    title = "reliance on DNS for each request"
     severity = 4
     retests = 1
 

@@ -15,6 +15,7 @@ from krkn_plugins.model.measurements import Limit
 
 class DuplicateWrites(DependencyRule):
     name = "duplicate-writes"
+    title = "writes that are stored twice"
     severity = 8
     needs_writes = True
 

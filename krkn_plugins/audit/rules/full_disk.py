@@ -7,6 +7,7 @@ from krkn_plugins.model.pod_details import Mount
 
 class FullDisk(VolumeRule):
     name = "full-disk"
+    title = "failures on a full disk"
     severity = 3
     limits = Limits(error_rate=0.01)
     shortest_hold = 4

@@ -3,6 +3,7 @@ from krkn_plugins.audit.public import DependencyRule, Fix, Limits, Outcome, Susp
 
 class HardDependency(DependencyRule):
     name = "hard-dependency"
+    title = "reliance on a service that should be optional"
     severity = 8
     limits = Limits(error_rate=0.01)
     only_optional = True

@@ -15,6 +15,7 @@ from krkn_plugins.audit.public import (
 
 class HungPodServes(Rule):
     name = "hung-pod-serves"
+    title = "traffic to a hung pod"
     severity = 6
     retests = 1
 

@@ -8,6 +8,7 @@ from krkn_plugins.audit.state import command_of
 
 class IgnoresSigterm(Rule):
     name = "ignores-sigterm"
+    title = "pods that ignore the request to stop"
     severity = 3
     needs_load = False
 

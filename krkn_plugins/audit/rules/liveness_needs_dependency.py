@@ -3,6 +3,7 @@ from krkn_plugins.audit.public import Fix, Limits, NotTried, Outcome, ProbeRule,
 
 class LivenessNeedsDependency(ProbeRule):
     name = "liveness-needs-dependency"
+    title = "restarts when a dependency is down"
     severity = 8
     probe = "Liveness"
     limits = Limits()

@@ -39,6 +39,7 @@ _IN_A_CRASH = {
 
 class LostWrites(Rule):
     name = "lost-writes"
+    title = "loss of confirmed writes"
     severity = 10
     needs_writes = True
 

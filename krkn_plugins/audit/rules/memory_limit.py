@@ -12,6 +12,7 @@ _SMALLEST_LIMIT_MIB = 32
 
 class MemoryLimit(Rule):
     name = "memory-limit"
+    title = "a missing or tight memory limit"
     severity = 2
     needs_load = False
     retests = 1

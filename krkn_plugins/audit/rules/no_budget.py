@@ -6,6 +6,7 @@ from krkn_plugins.model.objects import Pod
 
 class NoBudget(BudgetRule):
     name = "no-budget"
+    title = "a lack of protection during maintenance"
     severity = 4
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:

@@ -15,6 +15,7 @@ _ADVICE = {
 
 class NoFailover(Rule):
     name = "no-failover"
+    title = "a lack of failover"
     severity = 9
     needs_writes = True
 

@@ -9,6 +9,7 @@ _OLD_POD_SECONDS = 1.5
 
 class NoReadiness(Rule):
     name = "no-readiness"
+    title = "traffic to pods that are not ready"
     severity = 7
     retests = 1
 

@@ -3,6 +3,7 @@ from krkn_plugins.audit.public import DependencyRule, Fix, Limits, NotTried, Out
 
 class NoReconnect(DependencyRule):
     name = "no-reconnect"
+    title = "a failure to reconnect"
     severity = 10
     # An eviction may cost a few requests. A caller that keeps the old address goes on losing a share of them.
     stuck_caller_limits = Limits(error_rate=0.1)

@@ -16,6 +16,7 @@ class _Place(NamedTuple):
 
 class NoSpread(Rule):
     name = "no-spread"
+    title = "reliance on a single node or zone"
     severity = 6
 
     def suspect(self, component: Component) -> Iterator[Suspicion]:

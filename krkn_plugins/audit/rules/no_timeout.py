@@ -21,6 +21,7 @@ _FIRST_SECONDS = 1.5
 
 class NoTimeout(DependencyRule):
     name = "no-timeout"
+    title = "calls that hang with no timeout"
     severity = 8
     # Quick errors are fine here, which the second limit says.
     limits = Limits(p99=Duration(PATIENCE_SECONDS - 1), outage=Duration(120))

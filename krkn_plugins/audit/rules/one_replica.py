@@ -21,6 +21,7 @@ from krkn_plugins.model.values import Duration
 
 class OneReplica(Rule):
     name = "one-replica"
+    title = "reliance on a single pod"
     severity = 9
     retests = 1
     limits = Limits(outage=Duration(0.5))

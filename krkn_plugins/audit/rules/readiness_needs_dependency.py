@@ -5,6 +5,7 @@ from krkn_plugins.audit.public import Fix, NotTried, Outcome, ProbeRule, Suspici
 
 class ReadinessNeedsDependency(ProbeRule):
     name = "readiness-needs-dependency"
+    title = "pods leaving service when a dependency is down"
     severity = 6
     probe = "Readiness"
 

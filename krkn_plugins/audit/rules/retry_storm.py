@@ -32,6 +32,7 @@ def _calls_a_request(outcome: Outcome) -> float:
 
 class RetryStorm(DependencyRule):
     name = "retry-storm"
+    title = "a flood of retries"
     severity = 6
 
     def applies(self, component: Component, dependency: Dependency) -> bool:

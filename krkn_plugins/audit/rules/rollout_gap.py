@@ -10,6 +10,7 @@ _CAN_SURGE = ("Deployment", ARGO_ROLLOUT)
 
 class RolloutGap(Rule):
     name = "rollout-gap"
+    title = "an outage during updates"
     severity = 7
     retests = 1
     limits = Limits(outage=Duration(0.5))

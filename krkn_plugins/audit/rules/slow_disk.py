@@ -9,6 +9,7 @@ _DELAY = "2s"
 
 class SlowDisk(VolumeRule):
     name = "slow-disk"
+    title = "failures on a slow disk"
     severity = 5
     may_prove_without_load = True
     # So that the requests of the first seconds can run out of patience.

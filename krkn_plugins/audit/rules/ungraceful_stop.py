@@ -12,6 +12,7 @@ _SLEEPS_SINCE = (1, 30)
 
 class UngracefulStop(Rule):
     name = "ungraceful-stop"
+    title = "failed requests when a pod stops"
     severity = 5
     retests = 3
 

@@ -6,7 +6,6 @@ from typing import Generic, TypeVar
 
 from krkn_plugins.model.status import moment
 from krkn_plugins.model.verdicts import Phase, Verdict
-from krkn_plugins.model.words import some
 from krkn_plugins.report import shape
 
 MOST_ROWS = 200
@@ -44,7 +43,6 @@ class Contents:
         self.report = report
         scenarios = report["scenarios"]
         self.all_workflows = [each for each in (report.get("workflow"), *report.get("otherWorkflows", ())) if each]
-        self.name = some((each["name"] for each in self.all_workflows or scenarios), 3)
         self.workflows = excerpt(self.all_workflows, MOST_SECTIONS, has_failed)
         self.scenarios = excerpt(scenarios, MOST_ROWS, went_wrong)
 
@@ -52,22 +50,12 @@ class Contents:
 
         targets = [(each, target) for each in scenarios for target in each["targets"]]
         self.targets = excerpt(targets, MOST_ROWS, lambda row: went_wrong(row[0]) and not _recovered(row[1]))
-        self.faults = sum(not each["dryRun"] for each, _ in targets)
-        recoveries = (target["recoveredAfterSeconds"] for _, target in targets)
-        self.slowest_recovery = max((each for each in recoveries if each is not None), default=None)
 
         checks = [(each, check) for each in scenarios for check in each["checks"]]
         self.checks = excerpt(checks, MOST_ROWS, lambda row: not row[1]["passed"])
-        self.checks_passed = sum(check["passed"] for _, check in checks)
-
-        self.writes = [each["writes"] for each in scenarios if "writes" in each and each["writes"]["lost"] is not None]
 
         loads = [(each, load) for each in scenarios if (load := each["load"])]
         self.loads = excerpt(loads, MOST_SECTIONS, lambda row: went_wrong(row[0]) or not row[1]["keptRate"])
-        self.behind_rate = [title_of(each) for each, load in loads if not load["keptRate"]]
-        self.requests = sum(load["total"]["requests"] for _, load in loads)
-        self.errors = sum(load["total"]["errors"] for _, load in loads)
-        self.longest_outage = max((each["seconds"] for _, load in loads for each in load["outages"]), default=None)
 
     def steps(self, workflow: shape.Workflow) -> Excerpt[shape.Progress]:
         return excerpt(workflow["templateStatuses"], MOST_ROWS, has_failed)

@@ -14,11 +14,13 @@ from krkn_plugins.report.html.contents import Contents, title_of
 from krkn_plugins.report.html.graph import draw, draw_dependencies
 from krkn_plugins.report.html.lanes import Band, bands
 from krkn_plugins.report.html.search_plot import plots
+from krkn_plugins.report.opening.sentences import opening_of
 
 LONGEST_TEXT = 2000
 
 
 def as_html(report: Json) -> str:
+    opening = opening_of(cast(shape.Report, report))
     trials = {each["name"]: each for each in report["scenarios"] if "trialOf" in each}
     report = report | {"scenarios": [each for each in report["scenarios"] if "trialOf" not in each]}
 
@@ -46,11 +48,8 @@ def as_html(report: Json) -> str:
     )
     environment.globals.update(draw=draw, elapsed=units.elapsed, title_of=title_of)
     environment.globals.update(draw_dependencies=draw_dependencies, plots=plots, timelines_of=timelines_of)
-    trial_count = sum(bool(each["targets"]) for each in trials.values() if each["kind"] != "ConnectionWatch")
     page = environment.get_template("page.html")
-    return page.render(
-        report=report, contents=contents, axis=axis, bands=bands(contents, axis), trial_count=trial_count
-    )
+    return page.render(report=report, contents=contents, axis=axis, bands=bands(contents, axis), opening=opening)
 
 
 def _as_text(value: object) -> object:

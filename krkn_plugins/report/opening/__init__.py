@@ -1,0 +1,1 @@
+"""The plain sentences with which the HTML and the Markdown report open."""

@@ -1,0 +1,142 @@
+"""What users would have seen, and what became of their data."""
+
+from collections.abc import Iterator, Sequence
+
+from krkn_plugins.model.verdicts import Verdict
+from krkn_plugins.report import shape
+from krkn_plugins.report.html.units import duration, share
+from krkn_plugins.report.opening.phrases import amount, operations, sentence, were
+from krkn_plugins.report.opening.run import Run, faults_of, name_of
+
+# Each single error is an outage too.
+_SHORTEST_OUTAGE = 0.25
+
+
+def _load(scenario: shape.Scenario) -> shape.Load:
+    assert scenario["load"]
+    return scenario["load"]
+
+
+def _judged(scenario: shape.Scenario) -> list[shape.Traffic]:
+    """What was sent before the fault would only water its errors down."""
+    load = _load(scenario)
+    return [load["during"], load["after"]] if faults_of(scenario) else [load["total"]]
+
+
+def _counts(scenario: shape.Scenario) -> tuple[int, int]:
+    stages = _judged(scenario)
+    return sum(each["errors"] for each in stages), sum(each["requests"] for each in stages)
+
+
+def _error_rate(scenario: shape.Scenario) -> float:
+    errors, sent = _counts(scenario)
+    return errors / max(sent, 1)
+
+
+def _outage(scenario: shape.Scenario) -> float:
+    load = _load(scenario)
+    return max([load.get("longestOutage", 0), *(each["seconds"] for each in load["outages"])])
+
+
+def _slowest(scenario: shape.Scenario) -> float:
+    return max(each["max"] or 0 for each in _judged(scenario))
+
+
+def _failures(errors: int, sent: int, load: shape.Load) -> str:
+    if not sent:
+        return "no test traffic was measured"
+    if not errors:
+        return f"none of {operations(sent, load)} failed"
+    return f"{errors:,} of {operations(sent, load)} failed ({share(errors, sent)})"
+
+
+def what_users_saw(run: Run) -> Iterator[str]:
+    if not run.loaded:
+        if run.may_have_faults or run.verdict == Verdict.DIRTY:
+            yield "Nobody knows, since no test traffic was measured."
+        else:
+            yield "Nobody knows what a fault would do to them, since none was injected."
+        return
+    proofs = {each.get("scenario") for each in run.findings("proved")}
+    # An audit breaks things on purpose, so its other trials' errors are no weakness.
+    chosen = [each for each in run.loaded if "trialOf" not in each or each["name"] in proofs]
+    if run.search or not (proofs and chosen):
+        chosen = run.loaded
+    yield from _of_the_worst(chosen, run)
+    if run.trials and run.is_audit and not proofs and any(_counts(each)[0] for each in run.trials if each["load"]):
+        yield "The trials break things on purpose, and none of those errors proved a weakness."
+    if any(each["verdict"] == Verdict.INCONCLUSIVE for each in run.plain if each["load"]):
+        yield "Since the test was inconclusive, a real fault may do more harm than that."
+
+
+def _of_the_worst(scenarios: Sequence[shape.Scenario], run: Run) -> Iterator[str]:
+    worst = max(scenarios, key=_error_rate)
+    load, (errors, sent) = _load(worst), _counts(worst)
+
+    def place(scenario: shape.Scenario) -> str:
+        if "trialOf" not in scenario:
+            return name_of(scenario)
+        for proof in run.findings("proved"):
+            if proof.get("scenario") == scenario["name"]:
+                return f"a trial on {proof['workload']}"
+        for trial in run.search["trials"] if run.search else ():
+            if trial["scenario"] == scenario["name"]:
+                return f"the trial with {trial['shown']}"
+        return "one trial"
+
+    def unless_the_worst(scenario: shape.Scenario) -> str:
+        if scenario is worst or not errors:
+            return ""
+        return ", in another trial" if "trialOf" in scenario and not run.search else f", in {place(scenario)}"
+
+    if scenarios[1:] and not errors:
+        total = sum(_counts(each)[1] for each in scenarios)
+        yield sentence(_failures(0, total, load))
+    else:
+        when = "from the start of the fault on, " * bool(faults_of(worst))
+        if scenarios[1:]:
+            when = f"at worst, in {place(worst)}, "
+        elif len(run.measured) > 1:
+            when = f"in {place(worst)}, "
+        yield sentence(when + _failures(errors, sent, load))
+    if worst["ticks"] > 1 and (tick := load.get("worstTick")) and tick["errors"]:
+        yield sentence(f"in its worst round, {_failures(tick['errors'], tick['requests'], load)}")
+    if earlier := sum(_load(each)["before"]["errors"] for each in scenarios if faults_of(each)):
+        yield f"Even before the fault, {earlier:,} had failed."
+    longest, slowest = max(scenarios, key=_outage), max(scenarios, key=_slowest)
+    if _outage(longest) >= _SHORTEST_OUTAGE:
+        yield f"The longest time with no successful answer was {duration(_outage(longest))}{unless_the_worst(longest)}."
+    if _slowest(slowest):
+        yield f"The longest wait was {duration(_slowest(slowest))}{unless_the_worst(slowest)}."
+
+
+def what_became_of_data(run: Run) -> Iterator[str]:
+    if not run.writes:
+        yield "Loss of data was not checked."
+        return
+    sure = [each for each in run.writes if each["lost"] is not None and (each["lost"] or not each["doubt"])]
+    confirmed = amount(sum(each["acknowledged"] for each in sure), "write")
+    if run.lost:
+        yield f"Yes. Of {confirmed} that the app had confirmed, {run.lost:,} {were(run.lost)} lost."
+        if seconds := max(each["secondsLost"] or 0 for each in sure):
+            at_worst = " at worst" * (len(sure) > 1 or any(each["ticks"] > 1 for each in run.measured))
+            yield f"That is the work of {duration(seconds)}{at_worst}."
+    if doubtful := [each for each in run.writes if each["doubt"] or each["lost"] is None]:
+        whether = "more" if run.lost else "any"
+        yield sentence(f"nobody knows whether {whether} was lost: {doubtful[0]['doubt'] or 'it was not read back'}")
+    elif not run.lost:
+        yield f"None of the {confirmed} that the app had confirmed was lost."
+    for count, what in (
+        (sum(each["duplicated"] or 0 for each in run.writes), "more than once"),
+        (sum(each["refusedButPresent"] or 0 for each in run.writes), "after the app had reported a failure"),
+        (sum(each["unexpected"] or 0 for each in run.writes), "without having been sent"),
+    ):
+        if count:
+            yield f"{amount(count, 'write')} {were(count)} stored {what}."
+
+
+def harm_in_brief(scenario: shape.Scenario) -> Iterator[str]:
+    if (load := scenario["load"]) and load["total"]["requests"]:
+        yield sentence(_failures(*_counts(scenario), load))
+    if "writes" in scenario and (lost := scenario["writes"]["lost"]):
+        yield f"{amount(lost, 'confirmed write')} {were(lost)} lost."
