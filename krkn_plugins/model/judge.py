@@ -49,6 +49,10 @@ def _judge_faults(measured: Measurements) -> TickResult:
         return _without_fault(measured)
     if doubts := [each for wave in waves for each in _doubts(wave)]:
         return TickResult(Outcome.INCONCLUSIVE, some(doubts, 3))
+    if all(fault.gone_for_good for fault in measured.started) and not measured.is_checked:
+        gone = some((str(fault.target) for fault in measured.started), 3)
+        advice = "give the scenario a `load` with a limit, or a check"
+        return TickResult(Outcome.INCONCLUSIVE, f"no controller replaces {gone}, and nothing checked the app; {advice}")
     message = f"hit {counted(hit, 'target')}"
     if measured.is_short:
         message += f", though count is {measured.count}"
@@ -115,6 +119,8 @@ def _remarks(wave: WaveMeasurement) -> Iterator[str]:
     held = _held(wave)
     if not wave.recovery_timeout:
         yield "recovery was not awaited"
+    if gone := [str(each.target) for each in wave.faults if each.gone_for_good]:
+        yield f"no controller replaces {some(gone, 3)}"
     if idle := _idle(held):
         yield f"it had no effect on {some((str(each.target) for each in idle), 3)}"
     if joined := [str(each.target) for each in held if each.joined]:

@@ -90,6 +90,8 @@ class FaultMeasurement:
     """What its target still lacked when the wait for it ended."""
     recovery_unseen: str = ""
     """Why the state of its target says nothing about its recovery."""
+    gone_for_good: bool = False
+    """Its pod has gone, and has no controller to replace it."""
     joined: bool = False
     """Its pod was born while the other faults of its wave held."""
     over_at: float | None = None
@@ -173,6 +175,8 @@ class Measurements:
     """When each targeted workload came to have how many Ready pods."""
     failover: PrimaryChanged | None = None
     """Of a fault that is meant to cause one."""
+    is_checked: bool = False
+    """A limit or a `with` block judges the app, beside the recovery."""
     has_load: bool = False
     spares_load: str | None = None
     """Why the load may not have been in the fault's way."""

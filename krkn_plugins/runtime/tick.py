@@ -63,6 +63,7 @@ class Tick:
         self.measured: Measurements = scope.measured
         self.measured.ended_at, self.measured.only_reads = None, scenario.spec.read_only
         self.measured.dry_run = scenario.spec.dry_run or context.options.dry_run
+        self.measured.is_checked = scenario.has_limits or scenario.block is not None
 
     def __enter__(self) -> Self:
         with self._measuring():

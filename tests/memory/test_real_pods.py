@@ -112,6 +112,20 @@ def test_a_drain_removes_a_pod_that_nothing_would_replace_only_by_force(world, f
     assert any("stays without `force: true`" in each for each in run.report["warnings"]) != force
 
 
+@pytest.mark.parametrize(
+    ("also_hit", "is_checked", "verdict"), [({}, False, "inconclusive"), ({}, True, "passed"), (WEB, False, "passed")]
+)
+def test_killing_a_pod_that_nothing_replaces_is_no_pass_by_itself(world, also_hit, is_checked, verdict):
+    world.deploy()
+    put_pod(world, "bare", {})
+    document = killing(matchers={"podName": "bare"} | also_hit, count="100%")
+    if is_checked:
+        web_is_up = {"resource": "pods", "labelSelector": "app=web", "condition": {"minReady": 1}}
+        document["steadyState"] = {"after": [{"name": "web", "type": "k8s", "k8s": web_is_up}]}
+
+    world.run(document).ends(verdict, "no controller replaces Pod bare")
+
+
 @pytest.mark.parametrize(("strategy", "seconds"), [("delete", 7), ("force-delete", 0)])
 def test_the_report_gives_the_grace_period(world, strategy, seconds):
     world.deploy()

@@ -64,6 +64,7 @@ class PodMonitor(Monitor):
             fault.give_up_recovery("it has no controller, so nothing will replace it")
             return True
         if victim.owner is None:
+            fault.gone_for_good = True
             fault.context.recorder.warn(f"{fault.target} has no controller, so nothing will replace it")
             return False
         fault.lacks = f"{victim.owner} has no Ready pod in its place"
