@@ -15,6 +15,7 @@ ALL = (
     "journey_rate",
     "endless_memory",
     "write_checker",
+    "trend",
     "failovers",
     "dependency_faults",
     "node_outage",

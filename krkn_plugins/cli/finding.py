@@ -1,21 +1,17 @@
 """`audit`, `search` and `compare`."""
 
-import json
 import re
 import sys
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
-from pydantic import TypeAdapter, ValidationError
 
 from krkn_plugins.audit.kind import Audit, conduct_audit
 from krkn_plugins.audit.plan import make_plan
 from krkn_plugins.audit.rule import all_rules
 from krkn_plugins.audit.search import as_search
-from krkn_plugins.base.files import read_at_most
 from krkn_plugins.cli.flags import CHECK, PATHS, SET, flags, given_by, load_bundle, starting_with, with_check
 from krkn_plugins.cli.reach import say
 from krkn_plugins.cli.running import RUN_INPUTS, start
@@ -26,7 +22,7 @@ from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import AUDIT_KIND
 from krkn_plugins.packaging.inputs import global_inputs, image_inputs
 from krkn_plugins.report import compare as comparing
-from krkn_plugins.report import shape
+from krkn_plugins.report.reading import read_report
 from krkn_plugins.runtime.guards.rules import refuse_closed_namespace
 
 _NOT_FOR_ONE_AUDIT = ("when", "interval", "cron", "wait", "ticks", "for", "testing")
@@ -101,24 +97,10 @@ def search(paths: tuple[str, ...], settings: tuple[str, ...], vary: str, **parse
 @click.argument("new", metavar="NEW.json", type=click.Path(readable=False))
 def compare(old: str, new: str) -> None:
     """Compare two JSON reports. Exits 1 on a regression that is beyond noise, or if they could not show one."""
-    found = comparing.compare(_report_in(old), _report_in(new))
+    found = comparing.compare(read_report(old), read_report(new))
     for label, lines in (("note", found.notes), ("cannot tell", found.doubts), ("regression", found.regressions)):
         for line in lines:
             say(f"{label}: {line}")
     if found.regressions or found.doubts:
         sys.exit(1)
     say("No regression.")
-
-
-def _report_in(path: str) -> shape.Report:
-    try:
-        return TypeAdapter(shape.Report).validate_python(
-            json.loads(read_at_most(Path(path), comparing.LARGEST_REPORT_MIB))
-        )
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{path}: is not a report: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: is not the JSON that --report writes: {error}") from None

@@ -18,6 +18,7 @@ _COMMANDS = {
     "audit": "finding:audit",
     "search": "finding:search",
     "compare": "finding:compare",
+    "trend": "trend:trend",
     "validate": "checking:validate",
     "convert": "converting:convert",
     "plan": "checking:plan",

@@ -1,0 +1,1 @@
+"""Many reports over time."""

@@ -1,0 +1,133 @@
+"""The runs in the order of their own times, by scenario and by finding, and what changed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from itertools import takewhile
+from statistics import median
+
+from krkn_plugins.model.image import AUDIT_KIND
+from krkn_plugins.model.verdicts import Verdict
+from krkn_plugins.report.compare import _FACTOR, _LEAST_LATENCY, _LEAST_SECONDS, Comparison, _compare_searches
+from krkn_plugins.report.html import units
+from krkn_plugins.report.trend.findings import WORST_FIRST, Audit, follow
+from krkn_plugins.report.trend.runs import BROKE, DUPLICATED, ERRORS, HELD, LOST, Result, Run
+
+BAD = (Verdict.FAILED, Verdict.DIRTY)
+JUDGED = (Verdict.PASSED, *BAD)
+_LEAST_CHANGE = {LOST: 0, DUPLICATED: 0, **_LEAST_SECONDS, ERRORS: 0.03, **_LEAST_LATENCY}
+
+
+def day(at: datetime) -> str:
+    return at.date().isoformat()
+
+
+@dataclass
+class Series:
+    """One scenario or workflow in one place. It has at least one result."""
+
+    place: str
+    title: str
+    results: list[Result]
+
+    def __str__(self) -> str:
+        return f"{self.title} in {self.place}"
+
+    @property
+    def latest(self) -> Result:
+        return self.results[-1]
+
+    @property
+    def judged(self) -> list[Result]:
+        return [each for each in self.results if each.verdict in JUDGED]
+
+    @property
+    def is_audit(self) -> bool:
+        """An audit's verdict depends on what it was asked to try, so only its findings show a change."""
+        return self.latest.kind == AUDIT_KIND
+
+    @property
+    def has_passed(self) -> bool:
+        return self.latest.verdict is Verdict.PASSED
+
+    @property
+    def is_failing(self) -> bool:
+        return any(each.verdict in BAD for each in self.judged[-1:])
+
+    @property
+    def figures(self) -> list[str]:
+        measured = {name for each in self.results for name in each.figures}
+        return [name for name in (*_LEAST_CHANGE, HELD, BROKE) if name in measured]
+
+    def having(self, figure: str) -> list[Result]:
+        return [each for each in self.results if figure in each.figures]
+
+    @cached_property
+    def changes(self) -> dict[bool, list[str]]:
+        """By whether they are for the worse. Only a latest run that passed can show that something got better."""
+        found = [] if self.is_audit else [*self._of_the_verdict(), *self._of_a_search(), *self._of_figures()]
+        return {way: [text for is_worse, text in found if is_worse == way] for way in (True, False)}
+
+    def _of_the_verdict(self) -> Iterator[tuple[bool, str]]:
+        judged, is_failing = self.judged, self.is_failing
+        alike = list(takewhile(lambda each: (each.verdict in BAD) == is_failing, reversed(judged)))
+        if len(alike) < len(judged) and (is_failing or self.has_passed):
+            now, before = ("failed", "passing") if is_failing else ("passed", "failing")
+            yield is_failing, f"it has {now} since {day(alike[-1].at)} after {before} before"
+
+    def _of_a_search(self) -> Iterator[tuple[bool, str]]:
+        if searches := [each.search for each in self.results if each.search and each.verdict is Verdict.PASSED]:
+            _compare_searches(searches[0], searches[-1], worse := Comparison())
+            _compare_searches(searches[-1], searches[0], better := Comparison())
+            yield from ((True, each) for each in worse.regressions)
+            if better.regressions and self.has_passed and not worse.regressions and HELD in self.latest.figures:
+                yield False, f"the limits now hold up to {shown(HELD, self.latest)}"
+
+    def _of_figures(self) -> Iterator[tuple[bool, str]]:
+        for name in (each for each in self.figures if each in _LEAST_CHANGE):
+            *earlier, last = self.having(name)
+            if name in _LEAST_LATENCY:
+                earlier = [each for each in earlier if abs(each.rate - last.rate) <= 0.2 * last.rate]
+            if earlier:
+                # Against the first half, a slow drift shows as well as a jump.
+                usual = median(each.figures[name] for each in earlier[: (len(earlier) + 1) // 2])
+                low, high = sorted((usual, now_at := last.figures[name]))
+                is_worse, is_beyond_noise = now_at > usual, high > max(low * _FACTOR, low + _LEAST_CHANGE[name])
+                if is_beyond_noise and (is_worse or (self.has_passed and last is self.latest)):
+                    moved = f"{'rose' if is_worse else 'fell'} from {_amount(name, usual)} to {_amount(name, now_at)}"
+                    yield is_worse, f"{name} {moved}"
+
+
+def shown(figure: str, result: Result) -> str:
+    value = result.figures[figure]
+    if result.search and figure in (HELD, BROKE):
+        return next((each["shown"] for each in result.search["trials"] if each["value"] == value), f"{value:g}")
+    return _amount(figure, value)
+
+
+def _amount(figure: str, value: float) -> str:
+    if figure == ERRORS:
+        return "<0.1%" if 0 < value < 0.001 else f"{value:.1%}"
+    return f"{value:,.0f}" if figure in (LOST, DUPLICATED) else units.duration(value)
+
+
+class History:
+    def __init__(self, runs: Sequence[Run], unread: Sequence[str]) -> None:
+        """`unread` has a sentence for each file that could not be read."""
+        distinct = {(each.id, each.start, each.end, *(one.key for one in each.results)): each for each in runs}
+        self.runs = sorted(distinct.values(), key=lambda each: (each.start, each.end))
+        self.unread, self.copies = unread, len(runs) - len(distinct)
+        results = defaultdict[tuple[str, str], dict[tuple[str, datetime], Result]](dict)
+        self.audits = defaultdict[str, list[Audit]](list)
+        for run in self.runs:
+            for result in run.results:
+                # The report of a resumed run repeats the steps that had ended.
+                results[result.key][run.id, result.at] = result
+            for audit in run.audits:
+                self.audits[audit.namespace].append(audit)
+        self.series = [Series(*key, sorted(each.values(), key=lambda it: it.at)) for key, each in results.items()]
+        self.series.sort(key=lambda each: (not each.is_failing, not each.changes[True], each.has_passed, str(each)))
+        self.findings = [each for place, audits in self.audits.items() for each in follow(place, audits)]
+        self.findings.sort(key=lambda each: (WORST_FIRST.index(each.status), -each.shown["severity"], each.place))

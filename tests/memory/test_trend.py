@@ -1,0 +1,301 @@
+"""`trend`, on the reports of real runs, moved to the days of a month."""
+
+import copy
+import json
+import os
+import re
+
+import pytest
+from click.testing import CliRunner
+
+from krkn_plugins.cli.main import main
+from tests.command import ROOT
+from tests.memory.command_line import CommandLine, audit
+from tests.memory.database import DB, Database, journey
+from tests.memory.documents import killing, scenario
+from tests.memory.servers import Call, Server
+from tests.memory.shop import Shop
+from tests.memory.world import new_world
+
+WEAK = (Server("web", calls=(Call("api"),), budget=None), Server("api", replicas=1, budget=None))
+FIXED = (Server("web", calls=(Call("api", has_fallback=True),)), Server("api"))
+RULES = "no-budget,one-replica,hard-dependency,ignores-sigterm"
+PROVED = {"no-budget in web", "one-replica in api", "hard-dependency in web -> api"}
+RELEASED = json.loads((ROOT / "tests/release/golden/report.json").read_text())
+
+
+def audited(servers, *flags, rules=RULES, optional=("--optional", "api")):
+    with new_world() as world:
+        Shop(world, *servers)
+        return audit(world, "--allow-outage", "--rules", rules, *optional, *flags).wait().report
+
+
+def read(servers):
+    with new_world() as world:
+        Shop(world, *servers)
+        return CommandLine(world, "audit", "-n", "shop").wait().report
+
+
+def failed_over(**settings):
+    with new_world() as world:
+        Database(world, **settings)
+        return world.run(scenario("Failover", matchers=DB, how="isolate") | {"load": journey()}).wait().report
+
+
+def changed(report, **fields):
+    """With other fields in its first scenario."""
+    report = copy.deepcopy(report)
+    report["scenarios"][0] |= fields
+    return report
+
+
+@pytest.fixture(scope="module")
+def weak():
+    return audited(WEAK)
+
+
+@pytest.fixture(scope="module")
+def fixed():
+    return audited(FIXED)
+
+
+@pytest.fixture(scope="module")
+def lossy():
+    return failed_over()
+
+
+@pytest.fixture(scope="module")
+def safe():
+    return failed_over(synchronous=True)
+
+
+def on_day(number, report):
+    return re.sub(r'"\d{4}-\d\d-\d\dT', f'"2027-03-{number:02}T', json.dumps(report))
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(main, ["trend", *map(str, arguments)], catch_exceptions=False)
+
+
+@pytest.fixture
+def trend(tmp_path):
+    def start(*reports, flags=()):
+        for number, report in enumerate(reports, 1):
+            # Neither the names of the files nor their times are in the order of the runs.
+            (tmp_path / f"{99 - number}.json").write_text(on_day(number, report))
+            os.utime(tmp_path / f"{99 - number}.json", (0, 99 - number))
+        result = invoke(tmp_path, *flags)
+        assert result.exit_code == 0, result.output
+        return " ".join(result.output.split())
+
+    return start
+
+
+def with_status(status, output):
+    return set(re.findall(rf"(\S+ in \w+(?: -> \w+)?) \([^)]+\): {status}\.", output))
+
+
+def test_findings_come_go_and_come_back(trend, weak, fixed):
+    output = trend(fixed, weak, weak, fixed)
+    assert with_status("cleared", output) == PROVED
+    assert output.count("PP. came 2027-03-02, went 2027-03-04") == len(PROVED)
+    assert "3 findings have gone" in output
+
+    output = trend(fixed, weak, weak, fixed, weak)
+    assert with_status("proved", output) == PROVED
+    assert "went 2027-03-04; came 2027-03-05" in output
+    assert "Better" not in output
+
+
+@pytest.mark.parametrize(
+    ("later", "why"),
+    [
+        (lambda: read(WEAK), "only suspected it"),
+        (lambda: read(FIXED), "only read the specs"),
+        (lambda: audited(WEAK, "--ignore", RULES), "ignored it"),
+        (lambda: audited(WEAK, rules="blocking-budget"), "did not look for no-budget"),
+        (lambda: audited((*WEAK, Server("ads")), "--workloads", "ads"), "that it looked at web"),
+        (lambda: audited(WEAK, "--min-available", "2", rules="one-replica"), "did not try it"),
+        (lambda: audited(WEAK, rules="hard-dependency,ignores-sigterm", optional=()), "dependency is optional"),
+    ],
+)
+def test_an_audit_that_did_not_look_clears_nothing(trend, weak, later, why):
+    output = trend(weak, later())
+
+    assert with_status("proved", output) == PROVED
+    assert why in output
+    assert "Better" not in output
+
+
+def test_an_audit_that_was_stopped_clears_nothing_even_if_it_proved_something(trend, weak, world):
+    Shop(world, *FIXED, Server("ads", budget=None))
+    run = audit(world, "--rules", RULES)
+    world.until(lambda: any(each.action == "remove" for each in world.cluster.effects))
+    run.signal().ends("failed", "ended early")
+
+    output = trend(weak, run.report)
+
+    assert with_status("proved", output) > PROVED
+    assert "did not finish" in output
+
+
+def test_an_audit_that_could_not_read_the_budgets_does_not_clear_one(trend, world):
+    Shop(world, Server("web", budget=2, pre_stop_seconds=0))
+    first = CommandLine(world, "audit", "-n", "shop").wait().report
+    world.fail("list", "poddisruptionbudgets", error=403, times=9)
+
+    output = trend(first, CommandLine(world, "audit", "-n", "shop").wait().report)
+
+    assert "blocking-budget in web" in with_status("suspected", output)
+
+
+def test_a_finding_stays_if_the_requests_no_longer_reach_its_workload(trend, weak, fixed):
+    idle = fixed | {"workloads": [each | {"exercised": False} for each in fixed["workloads"]]}
+    assert with_status("proved", trend(weak, idle)) == {"one-replica in api"}
+
+
+def test_reading_clears_what_reading_suspected(trend):
+    output = trend(read([Server("web", budget=None, pre_stop_seconds=0)]), read([Server("web", pre_stop_seconds=0)]))
+    assert with_status("cleared", output) == {"no-budget in web"}
+
+
+def test_an_older_audit_clears_only_what_it_shows_that_it_tried(trend, weak, fixed):
+    older = {key: value for key, value in copy.deepcopy(fixed).items() if key != "coverage"}
+    for each in older["findings"]:
+        for key in ("dependencies", "otherDependencies"):
+            each.pop(key, None)
+
+    assert with_status("cleared", trend(weak, older)) == {"hard-dependency in web -> api"}
+
+
+def test_another_namespace_clears_nothing(trend, weak, fixed, lossy, safe):
+    elsewhere = [json.loads(json.dumps(each).replace('"shop"', '"other"')) for each in (fixed, safe)]
+    both = fixed | {"scenarios": [*fixed["scenarios"], elsewhere[0]["scenarios"][0]], "findings": []}
+
+    output = trend(weak, lossy, *elsewhere, both)
+
+    assert with_status("proved", output) == PROVED
+    assert "Failover test in shop failed when last judged" in output
+    assert "Better" not in output
+
+
+def test_it_tells_of_lost_writes_and_of_their_fix(trend, lossy, safe):
+    lost = lossy["scenarios"][0]["writes"]["lost"]
+
+    output = trend(safe, lossy)
+    assert f"it has failed since 2027-03-02 after passing before, and the lost writes rose from 0 to {lost}" in output
+    assert re.search(r"failover \S\S latest 6\.\d+s", output)
+
+    output = trend(lossy, lossy, safe)
+    assert "Better: Failover test in shop: it has passed since 2027-03-03" in output
+    assert f"{2 * lost} acknowledged writes were lost, in 2 checks of 3. The last loss was on 2027-03-02" in output
+
+
+def test_what_was_not_measured_is_not_zero(trend, lossy, safe):
+    writes = safe["scenarios"][0]["writes"]
+    for unknown in ({"lost": None}, {"doubt": "no write met the fault"}):
+        output = trend(lossy, changed(safe, verdict="aborted", writes=writes | unknown))
+
+        assert "lost writes █ latest not measured" in output
+        assert "could not show lost writes" in output
+        assert "failed when last judged" in output
+        assert "Better" not in output
+
+
+def test_a_retry_or_a_resumed_run_neither_hides_nor_doubles_a_loss(tmp_path, lossy, safe):
+    [first], [second] = (
+        changed(lossy, retried=True)["scenarios"],
+        changed(safe, startTime=lossy["endTime"])["scenarios"],
+    )
+    (tmp_path / "first.json").write_text(json.dumps(lossy))
+    (tmp_path / "resumed.json").write_text(json.dumps(lossy | {"scenarios": [first, second]}))
+
+    assert f"Data: {first['writes']['lost']} acknowledged writes were lost, in 1 check of 2" in invoke(tmp_path).output
+
+
+def test_a_figure_changes_only_beyond_noise(trend, safe):
+    def taking(seconds):
+        return changed(safe, failover=safe["scenarios"][0]["failover"] | {"seconds": seconds})
+
+    assert "Nothing that was measured got worse" in trend(*map(taking, (6, 7, 5, 8)))
+    assert "the failover rose from 6.5s to 12s" in trend(*map(taking, (6, 7, 9, 10, 12)))
+
+
+def test_a_search_shows_its_breaking_point(trend, safe):
+    def breaking(at):
+        trial = {"outcome": "holds", "message": "", "scenario": "", "p99": None, "errorRate": None}
+        trials = [trial | {"value": each, "shown": f"{each}s"} for each in (at - 1, at)]
+        return safe | {"search": {"field": "delay", "holds": at - 1, "breaks": at, "trials": trials}}
+
+    assert "the limits held up to delay 9s, and now break from delay 5s" in trend(breaking(10), breaking(5))
+    assert "the limits now hold up to 9s" in trend(breaking(5), breaking(10))
+
+
+def test_a_dry_run_is_no_result(trend, lossy, world):
+    world.deploy()
+    output = trend(lossy, world.run(killing(dryRun=True)).ends("skipped").report)
+
+    assert "1 dry run" in output
+    assert "Killing" not in output
+
+
+def test_a_workflow_can_fail_though_its_scenarios_passed(trend):
+    output = trend(RELEASED, RELEASED | {"workflow": RELEASED["workflow"] | {"phase": "Failed"}})
+
+    assert "Killing drill/kill in store: passed" in output
+    assert "Workflow drill in store failed when last judged" in output
+
+
+def test_it_names_each_file_that_it_cannot_read_and_goes_on(tmp_path):
+    (deep := tmp_path / "a/b").mkdir(parents=True)
+    (deep / "loop").symlink_to(tmp_path)
+    (deep / "gone.json").symlink_to("nowhere")
+    os.mkfifo(deep / "pipe.json")
+    for number, encoding in enumerate(("utf-8", "utf-8-sig", "utf-16"), 1):
+        (deep / f"{encoding}.JSON").write_text(on_day(number, RELEASED), encoding)
+    bad = {
+        "half.json": json.dumps(RELEASED)[:500],
+        "package.json": "{}",
+        "time.json": json.dumps(RELEASED | {"startTime": "soon"}),
+        "nan.json": json.dumps(RELEASED).replace("1.339", "NaN"),
+    }
+    for name, text in (bad | {"copy.json": on_day(1, RELEASED), "notes.txt": ""}).items():
+        (tmp_path / name).write_text(text)
+
+    result = invoke(tmp_path, tmp_path / "missing")
+
+    assert sorted(re.findall(r"warning: \S+/(\S+): \w", result.stderr)) == sorted(
+        [*bad, "gone.json", "pipe.json", "missing"]
+    )
+    assert (result.exit_code, "covers 3 runs" in result.stdout) == (0, True)
+    assert invoke(tmp_path / "half.json").exit_code == 2
+
+
+def test_the_page_never_takes_the_place_of_a_report(tmp_path):
+    (file := tmp_path / "report.json").write_text(json.dumps(RELEASED))
+
+    assert invoke(tmp_path, "--html", file).exit_code == 2
+    assert json.loads(file.read_text()) == RELEASED
+
+
+def test_users_text_stays_text(trend, tmp_path, weak, lossy):
+    hostile = '"><script>\x1b[2J\ud800'
+    findings = [each | dict.fromkeys(("workload", "evidence", "advice"), hostile) for each in weak["findings"]]
+    reports = changed(lossy, name=hostile, message=hostile), weak | {"findings": findings}
+
+    output = trend(*reports, flags=["--html", tmp_path / "page.html"])
+
+    page = (tmp_path / "page.html").read_text()
+    assert "&lt;script&gt;" in page
+    assert not re.search(r"<script|\x1b|\b(src|href)=|url\(", page)
+    assert "\x1b" not in output
+
+
+def test_many_runs_share_a_mark_and_the_worst_shows(tmp_path):
+    for number in range(100):
+        report = changed(RELEASED, verdict="failed" if number == 50 else "passed") | {"runId": str(number)}
+        (tmp_path / f"{number}.json").write_text(json.dumps(report).replace('"2026-', f'"{2026 + number}-'))
+
+    [marks] = re.findall(r"verdict +(\S+) +99 passed, 1 failed", invoke(tmp_path).output)
+
+    assert (len(marks), marks.strip(".")) == (45, "F")
