@@ -36,10 +36,11 @@ from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.in_pod.in_container import InjectIntoContainer
 from krkn_plugins.faults.in_pod.inject import Inject
 from krkn_plugins.faults.in_pod.kill_container import KillContainer
-from krkn_plugins.faults.nodes import CordonNode, TaintNode
+from krkn_plugins.faults.nodes import CordonNode
 from krkn_plugins.faults.objects.actions import Create, Patch
 from krkn_plugins.faults.on_node.actions import CutOffNode, InjectOnNode
 from krkn_plugins.faults.on_node.pod import Room
+from krkn_plugins.faults.on_node.taint import TaintNode
 from krkn_plugins.faults.remove_pod.action import DrainPod, RemovePod, Strategy
 from krkn_plugins.faults.stop_containers import StopContainers
 from krkn_plugins.faults.workloads.actions import RestartWorkload, ScaleWorkload

@@ -83,26 +83,6 @@ class NodeAction(Action):
 
 
 @dataclass(frozen=True)
-class TaintNode(NodeAction):
-    key: str
-    value: str
-    effect: str
-    evicts: Sequence[Resident] = ()
-    """With NoExecute, they are looked up unless they are given."""
-
-    verb = "taint"
-    policy_name = "node-taint"
-
-    def _hit(self, view: ClusterView) -> Sequence[Resident]:
-        if self.evicts or self.effect != "NoExecute":
-            return self.evicts
-        return [each for each in view.residents(self.node) if not each.tolerates_all]
-
-    def change(self, context: Context) -> Taint:
-        return Taint(target=self.target, key=self.key, value=self.value, effect=self.effect)
-
-
-@dataclass(frozen=True)
 class CordonNode(NodeAction):
     verb = "cordon"
     policy_name = "node-drain"

@@ -4,6 +4,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from krkn_plugins import (
+    PODS,
     TO_SEE_RESIDENTS,
     Choice,
     ClusterView,
@@ -16,6 +17,8 @@ from krkn_plugins import (
     PositiveDuration,
     TaintNode,
     Undo,
+    everywhere,
+    may,
 )
 
 
@@ -47,4 +50,6 @@ class NodeTaint(NodeKind):
         )
 
     def permissions(self) -> set[Permission]:
-        return super().permissions() | (TO_SEE_RESIDENTS if self.effect is Effect.NO_EXECUTE else set())
+        if self.effect is Effect.NO_EXECUTE:
+            return super().permissions() | TO_SEE_RESIDENTS | may(everywhere(PODS), "watch")
+        return super().permissions()

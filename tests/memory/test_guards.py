@@ -76,6 +76,17 @@ def test_the_pods_that_a_taint_evicts_are_guarded_and_counted(world, system_too,
     assert bool(run.ends("failed" if refusal else "passed", refusal or "").effects) == (not refusal)
 
 
+@pytest.mark.parametrize(("timeout", "verdict"), [("30s", "passed"), ("5s", "failed")])
+def test_the_pods_that_a_taint_evicts_must_come_back(world, timeout, verdict):
+    world.deploy("slow", 1, "other", ready_after=10, **ON_NODE1)
+
+    run = world.run(taint(effect="NoExecute", recoveryTimeout=timeout), allow_node_faults=True)
+
+    run.ends(verdict, "Deployment slow")
+    assert len(world.cluster.ready_pods("other", "slow")) == (verdict == "passed")
+    assert (world.taints(), world.traces()) == ([], [])
+
+
 @pytest.mark.parametrize("cordoned", [False, True])
 @pytest.mark.parametrize(("allowed", "verdict"), [("pod-kill", "failed"), ("node-drain", "passed")])
 def test_the_evictions_of_a_drain_count_as_a_drain(world, cordoned, allowed, verdict):

@@ -73,13 +73,17 @@ class NodeMonitor(Monitor):
 
     def observe(self, fault: AppliedFault) -> None:
         api, name = fault.context.api, fault.target.name
-        read = partial(api.list_one, NODES, "", name)
-        watch = partial(api.watch, NODES, None, fieldSelector=f"metadata.name={name}")
-        self._follow(fault, read, watch, dict, partial(self._see_node, fault))
+        self._follow_node(fault)
         on_it = {"fieldSelector": f"spec.nodeName={name}", "labelSelector": f"!{STEP_LABEL}"}
         relist = partial(api.list, everywhere(PODS), None, Resident.from_json, **on_it)
         watch = partial(api.watch, everywhere(PODS), None, **on_it)
         self._follow((fault, PODS), relist, watch, Resident.from_json, partial(_note_failures, self._watched[fault]))
+
+    def _follow_node(self, fault: AppliedFault) -> None:
+        api, name = fault.context.api, fault.target.name
+        read = partial(api.list_one, NODES, "", name)
+        watch = partial(api.watch, NODES, None, fieldSelector=f"metadata.name={name}")
+        self._follow(fault, read, watch, dict, partial(self._see_node, fault))
 
     def review(self) -> None:
         """A node under stress still takes new pods. One that is cut off cannot start them."""
