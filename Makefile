@@ -1,5 +1,6 @@
-# krkn-lib needs Python 3.11 or 3.12. A version manager's shim may be on PATH and yet not run.
-PYTHON ?= $(shell for each in python3.11 python3.12; do $$each -c '' 2>/dev/null && echo $$each && break; done)
+# A version manager's shim may be on PATH and yet not run.
+PYTHON ?= $(shell for each in python3.11 python3.12 python3.13 python3.14 python3; do \
+	$$each -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$each && break; done)
 BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 WHEELHOUSE := build/wheelhouse
@@ -48,7 +49,7 @@ lint: $(INSTALLED)
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml requirements/dev.txt
-	@test -n '$(PYTHON)' || { echo 'Python 3.11 or 3.12 is needed; name one with PYTHON=' >&2; exit 2; }
+	@test -n '$(PYTHON)' || { echo 'Python 3.11 or later is needed; name one with PYTHON=' >&2; exit 2; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements/dev.txt uv
 	$(BIN)/uv pip install --quiet --python .venv --no-deps --requirement requirements/dev.txt
@@ -67,14 +68,13 @@ $(WHEELHOUSE)/filled: requirements/image.txt requirements/controller.txt require
 		--platform manylinux2014_$$arch --platform manylinux_2_28_$$arch $(addprefix --requirement ,$^) || exit; done
 	touch $@
 
-# The images take krkn-lib without its dependencies: they use only its telemetry models.
-COMPILE := uv pip compile --quiet --no-header --no-annotate --python-version 3.11 pyproject.toml
-WITHOUT = printf '%s\n' krkn-lib $(1) | $(COMPILE) --python-platform linux --constraints requirements/dev.txt --excludes -
-# Only the image `clients` has these.
-LARGE := aio-pika aiomysql asyncpg grpcio grpcio-health-checking grpcio-reflection nats-py protobuf redis
+# Without its dependencies, which are large and do not install after Python 3.12. The images use only its telemetry models.
+KRKN_LIB := krkn-lib==7.0.3
+COMPILE := echo krkn-lib | uv pip compile --quiet --no-header --no-annotate --python-version 3.11 pyproject.toml --excludes -
+FOR_IMAGES := $(COMPILE) --python-platform linux --constraints requirements/dev.txt
 lock:
 	$(COMPILE) --universal --all-extras --group dev --output-file requirements/dev.txt
-	$(call WITHOUT,$(LARGE)) > requirements/image.txt
-	grep '^krkn-lib==' requirements/dev.txt >> requirements/image.txt
-	$(call WITHOUT,$(LARGE)) --all-extras | grep -vxFf requirements/image.txt > requirements/controller.txt
-	$(call WITHOUT) | grep -vxFf requirements/image.txt > requirements/clients.txt
+	$(FOR_IMAGES) > requirements/image.txt
+	echo $(KRKN_LIB) | tee -a requirements/dev.txt >> requirements/image.txt
+	$(FOR_IMAGES) --extra controller | grep -vxFf requirements/image.txt > requirements/controller.txt
+	$(FOR_IMAGES) --extra clients | grep -vxFf requirements/image.txt > requirements/clients.txt

@@ -1,10 +1,10 @@
 """`controller` and `manifests`."""
 
-from importlib.util import find_spec
 from typing import Any
 
 import click
 
+from krkn_plugins.base.extras import require_extra
 from krkn_plugins.cli.flags import flag_of, flags, given_by, run_inputs_named
 from krkn_plugins.controller.settings import Settings
 from krkn_plugins.model.errors import InputError
@@ -59,8 +59,7 @@ def controller(allowed_images: tuple[str, ...], liveness_port: int | None, **par
     given = given_by([*_SETTINGS, *global_inputs()], parsed)
     if not (settings := _settings(given, allowed_images)).options.repository:
         raise InputError("--repository: is required")
-    if not find_spec("kopf"):
-        raise InputError("the controller needs its extra: pip install 'krkn-plugins[controller]'")
+    require_extra("controller", "the controller")
     from krkn_plugins.controller.operator import serve
 
     log_to_stderr(debug=given.values.get(DEBUG) == "true")

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from krkn_plugins.base.extras import require_extra
+
 
 @click.group()
 def engine() -> None:
@@ -17,6 +19,7 @@ def install(checkout: Path) -> None:
 
     This package must be installed in the Python that runs the engine.
     """
+    require_extra("krkn", "the Krkn engine", "like Krkn, it needs Python 3.11 or 3.12")
     from krkn_plugins.plugin.engine import install_shims
 
     for shim in install_shims(checkout):

@@ -6,18 +6,16 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 
 from krkn_plugins.base import clock
 from krkn_plugins.base.tasks import Task
+from krkn_plugins.cluster.issuers import ISSUING_SECONDS
 from krkn_plugins.model.errors import ChaosError, InputError
 from krkn_plugins.model.objects import Json
 
 # A step in a container is handed the new token, and must have it before the old one ends.
 _RENEW_EARLY_SECONDS = 300
 _SLOW_SECONDS = 5
-_PLUGIN_SECONDS = 120
-_WITHOUT_PLUGIN = "where it cannot run, as in an image, use a token: see docs/guides/containers-and-ci.md"
 
 logger = logging.getLogger("krkn_plugins")
 
@@ -40,13 +38,11 @@ class TokenFile:
         """Whoever writes the file does that."""
 
 
-class CredentialPlugin:
-    """A kubeconfig's `exec`. It runs once for all threads, and again when its token is old or refused."""
+class IssuedLogin:
+    """Its issuer is asked once for all threads, and again when the token is old or refused."""
 
-    def __init__(self, settings: Json, cluster: Json, folder: Path) -> None:
-        self._settings = settings
-        self._cluster = cluster
-        self._folder = folder
+    def __init__(self, name: str, issue: Callable[[], Json]) -> None:
+        self._name, self._issue = name, issue
         self._running = threading.Lock()
         self._renew_at = self._expires_at = 0.0
         self.issued: Json = {}
@@ -75,27 +71,20 @@ class CredentialPlugin:
             self._running.release()
 
     def _run(self) -> None:
-        from kubernetes.config.exec_provider import ExecProvider
-        from kubernetes.config.kube_config import ConfigNode
-
-        name = f"the credential plugin {self._settings.get('command')}"
-        parts = (ConfigNode("exec", self._settings), str(self._folder), ConfigNode("cluster", self._cluster))
-        running = Task(lambda: ExecProvider(*parts).run())
+        name, running = self._name, Task(self._issue)
         if not running.wait(_SLOW_SECONDS):
-            # The library shows the plugin's prompts only on a terminal.
+            # A plugin's prompts are shown only on a terminal.
             logger.warning("%s has not answered yet; if it wants a login, run any kubectl command first", name)
-        if not running.wait(_PLUGIN_SECONDS):
-            raise InputError(f"{name} did not answer within {_PLUGIN_SECONDS}s")
+        if not running.wait(ISSUING_SECONDS):
+            raise InputError(f"{name} did not answer within {ISSUING_SECONDS}s")
         try:
-            issued = dict(running.result())
+            issued = running.result()
             expiry = issued.get("expirationTimestamp")
-            expires_at = datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
-        except OSError as error:
-            raise InputError(
-                f"{name} cannot be run: {error.strerror}; is it installed here? {_WITHOUT_PLUGIN}"
-            ) from None
+            expires_at = datetime.fromisoformat(str(expiry)).timestamp() if expiry else math.inf
+        except KeyError as error:
+            raise InputError(f"{name} failed: its settings or its answer lack {error}") from None
         except Exception as error:
-            raise InputError(f"{name} failed: {' '.join(str(error).removeprefix('exec: ').split())[:500]}") from None
+            raise InputError(f"{name} failed: {' '.join(str(error).split())[:500]}") from None
         if not (issued.get("token") or issued.get("clientCertificateData")):
             raise InputError(f"{name} gave no credentials")
         self.issued, self._expires_at = issued, expires_at

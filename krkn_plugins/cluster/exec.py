@@ -1,4 +1,4 @@
-"""Runs commands in pods, through the kubernetes library's stream, and leaves none of them running."""
+"""Runs commands in pods, and leaves none of them running."""
 
 import secrets
 from collections.abc import Callable, Sequence
@@ -72,9 +72,9 @@ class Commands:
         mark = f"krkn-plugins-probe-{secrets.token_hex(8)}"
         with closing(self._open(place, guarded(command, mark), deadline, "stderr")) as stream:
             self._await_end(stream, place, deadline, ["\n"])
-            _, has_shell, output = stream.read_stdout(0).partition(mark)
+            _, has_shell, output = stream.stdout.partition(mark)
             if has_shell:
-                status, errors = _status(stream, place, command), stream.read_stderr(0)
+                status, errors = _status(stream, place, command), stream.stderr
                 if status == _NOT_FOUND and mark in errors:  # The shell signs its own complaints.
                     raise _not_started(place, command)
                 return status, f"{output}\n{errors}"
@@ -82,7 +82,7 @@ class Commands:
         with closing(self._open(place, command, deadline, "tty")) as stream:
             _type(stream, _CTRL_D)
             self._await_end(stream, place, deadline, [_CTRL_C, _CTRL_BACKSLASH])
-            return _status(stream, place, command), stream.read_stdout(0)
+            return _status(stream, place, command), stream.stdout
 
     def _open(self, place: Place, command: list[str], deadline: clock.Deadline, stderr_or_tty: str) -> "ExecStream":
         from krkn_plugins.cluster.exec_stream import ExecStream
@@ -100,16 +100,16 @@ class Commands:
 
     def _await_end(self, stream: "ExecStream", place: Place, deadline: clock.Deadline, stops: Sequence[str]) -> None:
         """`stops` are what to type, in turn, to end the command."""
-        while stream.is_open() and not (deadline.passed or self._closed):
-            stream.update(_POLL_SECONDS)
-        if not stream.is_open():
+        while stream.is_open and not (deadline.passed or self._closed):
+            stream.receive(_POLL_SECONDS)
+        if not stream.is_open:
             return
         for stop in stops:
             _type(stream, stop)
-            stream.run_forever(_ENDING_SECONDS / len(stops))
-        if stream.is_open():
+            stream.await_end(_ENDING_SECONDS / len(stops))
+        if stream.is_open:
             self._warn(f"a command in Pod {place.pod} was not seen to end, and may still be running")
-        raise _timed_out(place, stream.read_stdout(0).partition("\n")[2])
+        raise _timed_out(place, stream.stdout.partition("\n")[2])
 
 
 def _type(stream: "ExecStream", text: str) -> None:
@@ -126,7 +126,6 @@ def _not_started(place: Place, command: list[str]) -> ChaosError:
 
 
 def _status(stream: "ExecStream", place: Place, command: list[str]) -> int:
-    try:
-        return int(stream.returncode)
-    except (ValueError, KeyError, TypeError):
-        raise _not_started(place, command) from None
+    if (status := stream.exit_status) is None:
+        raise _not_started(place, command)
+    return status

@@ -99,7 +99,7 @@ class HttpApi(Api):
         except Exception as error:
             raise ApiError(Call("create", POD_EXEC, namespace, pod), 0, str(error)) from None
         # A runtime is free to end a command whose client has gone.
-        Task(stream.run_forever, on_done=stream.close)
+        Task(stream.await_end, on_done=stream.close)
         return said
 
     def _open_channels(self, resource: Resource, namespace: str, pod: str, **query: object) -> "ExecStream":

@@ -1,21 +1,22 @@
 """Reads kubeconfigs as kubectl does.
 
 The kubernetes library takes the last file's current context where kubectl takes the first, ignores
-`as` and `proxy-url`, and falls back to localhost. Each would aim a fault at the wrong place, so it
-is left only the part that it is needed for: running credential plugins.
+`as` and `proxy-url`, and falls back to localhost. Each would aim a fault at the wrong place.
 """
 
 import os
 from base64 import b64decode
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import yaml
 
 from krkn_plugins.base.files import read_at_most
-from krkn_plugins.cluster.connection import Connection, single_context
-from krkn_plugins.cluster.credentials import CredentialPlugin, TokenFile
+from krkn_plugins.cluster.connection import Connection
+from krkn_plugins.cluster.credentials import IssuedLogin, TokenFile
+from krkn_plugins.cluster.issuers import AuthProvider, run_plugin
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import KIND_VARIABLE
 from krkn_plugins.model.objects import Json
@@ -114,31 +115,19 @@ def _connect(files: dict[Path, Json], context_name: str | None, described: str, 
         return replace(connection, authorization=lambda: f"Bearer {token}".strip())
     if settings := user.settings.get("exec"):
         described_cluster = connection.as_kubeconfig()["clusters"][0]["cluster"]
-        extensions = {"extensions": cluster.settings.get("extensions")}
-        return _with_plugin(connection, CredentialPlugin(settings, described_cluster | extensions, user.file.parent))
-    if user.settings.get("auth-provider"):
-        return _with_auth_provider(connection, user, described)
+        extensions = cluster.settings.get("extensions") or []
+        issue = partial(run_plugin, settings, described_cluster, extensions, user.file.parent)
+        return _with_login(connection, IssuedLogin(f"the credential plugin {settings.get('command')}", issue))
+    if settings := user.settings.get("auth-provider"):
+        issue_token = AuthProvider(settings, user.file.parent).issue
+        return _with_login(connection, IssuedLogin(f"the auth-provider of {described}", issue_token))
     return connection
 
 
-def _with_plugin(connection: Connection, plugin: CredentialPlugin) -> Connection:
-    if "clientCertificateData" in plugin.issued:
-        certificate, key = (plugin.issued[each].encode() for each in ("clientCertificateData", "clientKeyData"))
+def _with_login(connection: Connection, login: IssuedLogin) -> Connection:
+    if "clientCertificateData" in login.issued:
+        certificate, key = (login.issued[each].encode() for each in ("clientCertificateData", "clientKeyData"))
         connection = replace(connection, certificate=certificate, key=key)
-    if not plugin.issued.get("token"):
+    if not login.issued.get("token"):
         return connection
-    return replace(connection, authorization=plugin.authorization, renew=plugin.renew)
-
-
-def _with_auth_provider(connection: Connection, user: _Entry, described: str) -> Connection:
-    from kubernetes.client import Configuration
-    from kubernetes.config.kube_config import KubeConfigLoader
-
-    provider = {"auth-provider": user.settings["auth-provider"]}
-    config = single_context(connection.as_kubeconfig()["clusters"][0]["cluster"], provider)
-    configuration = Configuration()
-    KubeConfigLoader(config, config_base_path=str(user.file.parent)).load_and_set(configuration)
-    issued = Connection.from_configuration(configuration)
-    if not issued.authorization():
-        raise InputError(f"the auth-provider of {described} gave no credentials")
-    return replace(connection, authorization=issued.authorization, renew=lambda _refused: None)
+    return replace(connection, authorization=login.authorization, renew=login.renew)

@@ -1,6 +1,7 @@
 """What a client is, and how one is found: the files of `clients`, and other packages' entry points."""
 
 import errno
+import os
 import pkgutil
 import socket
 from abc import ABC, abstractmethod
@@ -8,16 +9,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import entry_points
+from importlib.util import find_spec
 from ssl import SSLCertVerificationError, SSLError
 from typing import ClassVar
 from urllib.parse import urlsplit
 
+from krkn_plugins.base.extras import require_extra
 from krkn_plugins.load import clients
 from krkn_plugins.load.ledger import Reply
 from krkn_plugins.load.spec import LoadSpec
 from krkn_plugins.load.writes.history import WriteLog
 from krkn_plugins.load.writes.ids import MOST_WRITES, Tally
 from krkn_plugins.model.errors import InputError, load_installed
+from krkn_plugins.model.image import CLIENTS_TAG, KIND_VARIABLE
 from krkn_plugins.model.latency import Cause, Ending
 from krkn_plugins.runtime.secret_values import reveal_url
 
@@ -62,6 +66,16 @@ class Client(ABC):
     def why_unfit(cls, url: str, spec: LoadSpec) -> str | None:
         """For `validate`, so it reads no secret."""
         return None
+
+    def require_library(self) -> None:
+        """To send from this process."""
+        if not self.library:
+            return
+        from_a_pod = f"give it `from: cluster`, so that it is sent from the image `{CLIENTS_TAG}`"
+        if type(self).__module__.startswith(clients.__name__) and KIND_VARIABLE not in os.environ:
+            require_extra("clients", f"load.url: a {self.schemes[0]}:// load from this machine", f"or {from_a_pod}")
+        elif not find_spec(self.library):
+            raise InputError(f"load.url: its client needs {self.library}, which is not installed here; {from_a_pod}")
 
     def source(self) -> str:
         """The address from which this machine reaches the URL, if it does. No packet goes there."""

@@ -1,7 +1,6 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Self
 
 from pydantic import model_validator
@@ -24,7 +23,7 @@ from krkn_plugins.load.writes.session import WritingSession
 from krkn_plugins.load.writes.spec import problems_with_writes
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.events import NOT_CHECKED
-from krkn_plugins.model.image import CLIENTS_TAG, scratch_name
+from krkn_plugins.model.image import scratch_name
 from krkn_plugins.model.measurements import Measurements
 from krkn_plugins.model.secret import refuse_secrets_in_the_cluster, secrets_in_the_cluster
 from krkn_plugins.model.spec import FieldPath, refuse, refuse_all
@@ -171,10 +170,9 @@ class Load(Middleware, LoadSpec):
     def check_access(self) -> None:
         if self.command or secrets_in_the_cluster(self):
             return
-        library = client_for(self).library
-        if library and not (self.starts_pods or find_spec(library)):
-            where = f"give it `from: cluster`, so that it is sent from the image `{CLIENTS_TAG}`"
-            raise InputError(f"load.url: its client needs {library}, which a kind's image does not have; {where}")
+        client = client_for(self)
+        if not self.starts_pods:
+            client.require_library()
 
     def session(self, context: Context, measured: Measurements) -> Session:
         if not self.command:

@@ -14,9 +14,8 @@ from tempfile import TemporaryDirectory
 # Python imports from the zip, so they all still work. No fault waits for them, but for the few models of krkn_lib
 # that each start loads: those take under 2 ms longer so, and unpacked it would add over 1 MB to the image.
 _RARELY_USED = """
-    cffi charset_normalizer dateutil docker idna jinja2 jsonpath junitparser krkn_lib kubernetes markdown_it mdurl
-    oauthlib packaging prometheus_client prompt_toolkit pycparser pygments pyrsistent requests requests_oauthlib rich
-    typer tzdata wcwidth websocket
+    cffi charset_normalizer docker idna jinja2 jsonpath junitparser krkn_lib markdown_it mdurl packaging
+    prometheus_client prompt_toolkit pycparser pygments pyrsistent requests rich typer tzdata wcwidth websocket
 """
 _ONLY_FOR_DEVELOPERS = (".c", ".cc", ".h", ".pxd", ".pxi", ".pyi", ".pyx")
 # These only speed up what no run does, and their packages have the same code in Python.

@@ -5,6 +5,7 @@ import ssl
 import sys
 import threading
 import time
+from base64 import b64encode, urlsafe_b64encode
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -118,6 +119,59 @@ def test_a_plugins_failure_is_passed_on(tmp_path, server):
         with_plugin(tmp_path, server.host, "-c", "import sys; sys.exit('please log in')")
     with pytest.raises(InputError, match=r"is it installed here.*containers-and-ci"):
         with_plugin(tmp_path, server.host, command=str(tmp_path / "none"))
+
+
+def test_a_plugin_gets_its_variables_and_its_cluster(tmp_path):
+    program = """
+import json, os
+asked = json.loads(os.environ["KUBERNETES_EXEC_INFO"])
+print(json.dumps(asked | {"status": {"token": os.environ["WHO"] + "@" + asked["spec"]["cluster"]["server"]}}))
+"""
+    plugin = {"apiVersion": "v1", "command": sys.executable, "args": ["-c", program], "provideClusterInfo": True}
+    user = {"exec": plugin | {"env": [{"name": "WHO", "value": "me"}]}}
+
+    assert logged_in(tmp_path, user).token() == "me@http://127.0.0.1:1"
+
+
+def logged_in(folder, user):
+    return connect(Access(kubeconfig=str(kubeconfig(folder, "a", user, server="http://127.0.0.1:1"))), {})
+
+
+def id_token(seconds):
+    claims = json.dumps({"exp": int(time.time()) + seconds}).encode()
+    return f"header.{urlsafe_b64encode(claims).decode().rstrip('=')}.signature"
+
+
+def test_an_oidc_token_is_refreshed_only_once_it_has_expired(tmp_path, server):
+    valid, fresh, asked = id_token(1000), id_token(2000), []
+
+    def answer(request):
+        asked.append(request.path)
+        if request.path == "/.well-known/openid-configuration":
+            return 200, {"token_endpoint": f"http://{server.host}/token"}
+        sent = (parse_qs(request.body)["refresh_token"], request.headers["Authorization"])
+        granted = sent == (["good"], f"Basic {b64encode(b'id:secret').decode()}")
+        return (200, {"id_token": fresh}) if granted else (400, {})
+
+    def token_with(stored, refresh_token):
+        client = {"idp-issuer-url": f"http://{server.host}/", "client-id": "id", "client-secret": "secret"}
+        config = client | {"id-token": stored, "refresh-token": refresh_token}
+        return logged_in(tmp_path, {"auth-provider": {"name": "oidc", "config": config}}).token()
+
+    server.answer = answer
+    assert (token_with(valid, "good"), asked) == (valid, [])
+    assert token_with(id_token(-5), "good") == fresh
+    with pytest.raises(InputError, match=r"auth-provider .* answered 400; log in again"):
+        token_with(id_token(-5), "revoked")
+
+
+@pytest.mark.parametrize(("expiry", "token"), [("2999-01-01T00:00:00Z", "stored"), ("2020-01-01T00:00:00Z", "new")])
+def test_gcps_auth_provider_runs_its_command_for_an_expired_token(tmp_path, expiry, token):
+    answer = {"credential": {"access_token": "new", "token_expiry": "2999-01-01T00:00:00Z"}}
+    (tmp_path / "answer").write_text(json.dumps(answer))
+    config = {"access-token": "stored", "expiry": expiry, "cmd-path": "cat", "cmd-args": "answer"}
+
+    assert logged_in(tmp_path, {"auth-provider": {"name": "gcp", "config": config}}).token() == token
 
 
 def test_checks_and_registries_trust_an_intermediate(tmp_path, server, monkeypatch):
