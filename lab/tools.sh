@@ -174,6 +174,8 @@ unpack_debian_packages() {
     -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o "Dir::Cache::Archives=$apt/archives")
   # One broken third-party source must not stop us. The next step fails if it mattered.
   "${apt_get[@]}" update || true
+  # From Debian 13 on, the client is a package of its own.
+  if [[ " $* " == *" docker.io "* ]] && "${apt_get[@]}" download --print-uris docker-cli; then set -- "$@" docker-cli; fi
   "${apt_get[@]}" install --download-only --reinstall --yes --no-install-recommends "$@"
   for package in "$apt"/archives/*.deb; do dpkg -x "$package" "$root"; done
   rm -rf "$apt"

@@ -1,4 +1,4 @@
-"""The streams of `exec` and `attach`, as the protocol v4.channel.k8s.io has them: a message's first byte names its channel."""
+"""The streams of `exec` and `attach`. In v4.channel.k8s.io, the first byte of a message names its channel."""
 
 import json
 import selectors

@@ -29,8 +29,10 @@ def run_plugin(settings: Json, cluster: Json, extensions: list[Json], folder: Pa
     version, is_interactive = settings["apiVersion"], sys.stdout.isatty()
     spec: Json = {"interactive": is_interactive}
     if settings.get("provideClusterInfo"):
-        own = {"config": each["extension"] for each in extensions if each["name"] == _EXEC_EXTENSION}
-        spec["cluster"] = cluster | own
+        spec["cluster"] = dict(cluster)
+        for each in extensions:
+            if each["name"] == _EXEC_EXTENSION:
+                spec["cluster"]["config"] = each["extension"]
     variables = {each["name"]: str(each["value"]) for each in settings.get("env") or ()}
     variables["KUBERNETES_EXEC_INFO"] = json.dumps({"apiVersion": version, "kind": "ExecCredential", "spec": spec})
     answer = _answer_of([settings["command"], *(settings.get("args") or ())], folder, variables, is_interactive)

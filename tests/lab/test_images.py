@@ -218,19 +218,27 @@ def test_a_runner_in_a_pod_spares_itself(space, repository):
     assert space.writes("pods") == [("delete", "pods", "other")], space.kubectl("logs", "runner")
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_runs_an_audit_and_a_scenario(space, origin):
+@pytest.mark.parametrize(("origin", "source"), [("wheel", "file://"), ("git", "git+file://")], ids=["wheel", "git"])
+def test_an_installed_copy_runs_an_audit_and_a_scenario(space, origin, source):
     if "INSTALLED_COPIES" not in os.environ:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("`make test` installs the copies")
     before = space.deploy(replicas=1)
     space.apply("v1", "Service", "web", spec={"selector": {"app": "web"}, "ports": [{"port": 80, "targetPort": 8080}]})
     prefix = f"{os.environ['INSTALLED_COPIES']}/{origin}"
 
-    audit = Process(f"{prefix}/bin/krkn-plugins", "audit", "-n", space.name, "--html=audit.html", cwd=space.folder)
-    assert "SUSPECTED one-replica in web" in audit.ends(0).output
-    scenario = space.file(space.document("Killing", matchers=WEB))
-    Process(f"{prefix}/bin/krkn-plugins", "run", scenario, cwd=space.folder).ends(0)
+    def command(*arguments):
+        return Process(f"{prefix}/bin/krkn-plugins", *arguments, cwd=space.folder, env={"PYTHONPATH": ""})
 
+    audit = command("audit", "-n", space.name, "--html=audit.html")
+    assert "SUSPECTED one-replica in web" in audit.ends(0).output
+    refused = command("run", space.file(space.document("Killing", matchers=WEB, load={"url": "grpc://127.0.0.1:1"})))
+    assert f"pip install 'krkn-plugins[clients] @ {source}" in refused.ends(2).output
+    assert space.pods().keys() == {*before}
+    command("run", space.file(space.document("Killing", matchers=WEB))).ends(0)
+
+    assert shell("find", prefix, "-name", "krkn_lib") == ""
+    # Python 3.11 adds pip and setuptools to an environment, and uv does not.
+    assert int(shell("du", "-s", "--block-size=MB", prefix).partition("MB")[0]) + 28 < 160
     assert space.pods().keys().isdisjoint(before)
     [packaged] = shell("find", prefix, "-path", "*/packaging/context/run.sh").split()
     assert shell("cat", packaged) == (ROOT / "run.sh").read_text()
