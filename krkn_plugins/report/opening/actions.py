@@ -34,7 +34,9 @@ def what_was_done(run: Run) -> Iterator[str]:
         yield f"The workflow {workflow['name']} ran {ran:,} of its {amount(len(steps), 'step')}."
     if run.workflows[3:]:
         yield f"The run had {amount(len(run.workflows) - 3, 'more workflow')}."
-    if len(run.plain) == 1 and not run.workflows:
+    if run.trials and not (run.is_audit or run.search):
+        yield f"It ran {amount(len(run.trials), 'trial')} with a real fault, and ended without their results."
+    elif len(run.plain) == 1 and not run.workflows:
         yield from _of_one(run.plain[0])
     elif hitting := [each for each in run.plain if each["targets"] and each["dryRun"] == run.is_dry]:
         faults = _at_least(hitting) + amount(sum(len(each["targets"]) for each in hitting), "fault")
@@ -155,11 +157,7 @@ def _of_attempt(scenario: shape.Scenario) -> Iterator[str]:
         yield f"It is an audit of the namespace {scenario['namespace']}."
     elif is_unaccounted(scenario):
         image = (scenario.get("image") or "").partition("@")[0]
-        yield (
-            f"It ran the image {image}, which did not report what it did."
-            if image
-            else "It did not report what it did."
-        )
+        yield f"It ran the image {image}, and what that did is not known." if image else "What it did is not known."
     elif scenario["targets"]:
         yield f"Its fault, {scenario['kind']}, {_hit(scenario)}."
         yield from _failover(scenario)

@@ -58,56 +58,57 @@ def what_users_saw(run: Run) -> Iterator[str]:
             yield "Nobody knows what a fault would do to them, since none was injected."
         return
     proofs = {each.get("scenario") for each in run.findings("proved")}
-    # An audit breaks things on purpose, so its other trials' errors are no weakness.
-    chosen = [each for each in run.loaded if "trialOf" not in each or each["name"] in proofs]
-    if run.search or not (proofs and chosen):
-        chosen = run.loaded
-    yield from _of_the_worst(chosen, run)
-    if run.trials and run.is_audit and not proofs and any(_counts(each)[0] for each in run.trials if each["load"]):
-        yield "The trials break things on purpose, and none of those errors proved a weakness."
+    proving = [each for each in run.loaded if "trialOf" in each and each["name"] in proofs]
+    # An audit breaks things on purpose, so the errors of its other trials are no weakness.
+    if proving and not run.plain:
+        yield from _of_the_worst(proving, run, "in the trials that proved a weakness, ")
+    else:
+        yield from _of_the_worst(run.loaded, run)
+    if run.is_audit and not proofs and any(_counts(each)[0] for each in run.loaded if "trialOf" in each):
+        yield "The trials break things on purpose, and none of their errors proved a weakness."
     if any(each["verdict"] == Verdict.INCONCLUSIVE for each in run.plain if each["load"]):
         yield "Since the test was inconclusive, a real fault may do more harm than that."
 
 
-def _of_the_worst(scenarios: Sequence[shape.Scenario], run: Run) -> Iterator[str]:
-    worst = max(scenarios, key=_error_rate)
+def _place(scenario: shape.Scenario, run: Run) -> str:
+    if "trialOf" not in scenario:
+        return name_of(scenario)
+    for proof in run.findings("proved"):
+        if proof.get("scenario") == scenario["name"]:
+            return f"a trial on {proof['workload']}"
+    for trial in run.search["trials"] if run.search else ():
+        if trial["scenario"] == scenario["name"]:
+            return f"the trial with {trial['shown']}"
+    return "one trial"
+
+
+def _of_the_worst(scenarios: Sequence[shape.Scenario], run: Run, among: str = "") -> Iterator[str]:
+    worst, slowest, longest = (max(scenarios, key=key) for key in (_error_rate, _slowest, _outage))
     load, (errors, sent) = _load(worst), _counts(worst)
 
-    def place(scenario: shape.Scenario) -> str:
-        if "trialOf" not in scenario:
-            return name_of(scenario)
-        for proof in run.findings("proved"):
-            if proof.get("scenario") == scenario["name"]:
-                return f"a trial on {proof['workload']}"
-        for trial in run.search["trials"] if run.search else ():
-            if trial["scenario"] == scenario["name"]:
-                return f"the trial with {trial['shown']}"
-        return "one trial"
-
-    def unless_the_worst(scenario: shape.Scenario) -> str:
+    def elsewhere(scenario: shape.Scenario) -> str:
         if scenario is worst or not errors:
             return ""
-        return ", in another trial" if "trialOf" in scenario and not run.search else f", in {place(scenario)}"
+        return ", in another trial" if "trialOf" in scenario and not run.search else f", in {_place(scenario, run)}"
 
-    if scenarios[1:] and not errors:
-        total = sum(_counts(each)[1] for each in scenarios)
-        yield sentence(_failures(0, total, load))
+    if len(run.measured) == 1:
+        yield sentence("from the start of the fault on, " * bool(faults_of(worst)) + _failures(errors, sent, load))
+    elif len(scenarios) == 1:
+        yield sentence(f"in {_place(worst, run)}, {_failures(errors, sent, load)}")
+    elif errors:
+        yield sentence(f"{among}the worst result came from {_place(worst, run)}: {_failures(errors, sent, load)}")
+    elif len({_load(each).get("counts") for each in scenarios}) == 1:
+        yield sentence(among + _failures(0, sum(_counts(each)[1] for each in scenarios), load))
     else:
-        when = "from the start of the fault on, " * bool(faults_of(worst))
-        if scenarios[1:]:
-            when = f"at worst, in {place(worst)}, "
-        elif len(run.measured) > 1:
-            when = f"in {place(worst)}, "
-        yield sentence(when + _failures(errors, sent, load))
-    if worst["ticks"] > 1 and (tick := load.get("worstTick")) and tick["errors"]:
-        yield sentence(f"in its worst round, {_failures(tick['errors'], tick['requests'], load)}")
-    if earlier := sum(_load(each)["before"]["errors"] for each in scenarios if faults_of(each)):
-        yield f"Even before the fault, {earlier:,} had failed."
-    longest, slowest = max(scenarios, key=_outage), max(scenarios, key=_slowest)
-    if _outage(longest) >= _SHORTEST_OUTAGE:
-        yield f"The longest time with no successful answer was {duration(_outage(longest))}{unless_the_worst(longest)}."
+        yield sentence(f"{among}none of the test traffic failed")
     if _slowest(slowest):
-        yield f"The longest wait was {duration(_slowest(slowest))}{unless_the_worst(slowest)}."
+        yield f"The slowest took {duration(_slowest(slowest))}{elsewhere(slowest)}."
+    if worst["ticks"] > 1 and (tick := load.get("worstTick")) and tick["errors"]:
+        yield sentence(f"in the worst round, {_failures(tick['errors'], tick['requests'], load)}")
+    if earlier := sum(_load(each)["before"]["errors"] for each in scenarios if faults_of(each)):
+        yield f"Even before a fault, {earlier:,} had failed."
+    if _outage(longest) >= _SHORTEST_OUTAGE:
+        yield f"The longest time with no successful answer was {duration(_outage(longest))}{elsewhere(longest)}."
 
 
 def what_became_of_data(run: Run) -> Iterator[str]:
@@ -120,7 +121,7 @@ def what_became_of_data(run: Run) -> Iterator[str]:
         yield f"Yes. Of {confirmed} that the app had confirmed, {run.lost:,} {were(run.lost)} lost."
         if seconds := max(each["secondsLost"] or 0 for each in sure):
             at_worst = " at worst" * (len(sure) > 1 or any(each["ticks"] > 1 for each in run.measured))
-            yield f"That is the work of {duration(seconds)}{at_worst}."
+            yield f"That is {duration(seconds)} of the app's work{at_worst}."
     if doubtful := [each for each in run.writes if each["doubt"] or each["lost"] is None]:
         whether = "more" if run.lost else "any"
         yield sentence(f"nobody knows whether {whether} was lost: {doubtful[0]['doubt'] or 'it was not read back'}")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from krkn_plugins.report import shape
 
-_NOUNS = {"requests": "test request", "journeys": "test journey", "writes": "test write", "runs": "test command"}
+_NOUNS = {"requests": "test request", "journeys": "test journey", "writes": "test write"}
 
 
 def amount(count: int, noun: str, plural: str | None = None) -> str:
@@ -35,4 +35,6 @@ def were(count: int) -> str:
 
 
 def operations(count: int, load: shape.Load) -> str:
+    if load.get("counts") == "runs":
+        return f"{amount(count, 'run')} of the test command"
     return amount(count, _NOUNS.get(load.get("counts", ""), "test request"))

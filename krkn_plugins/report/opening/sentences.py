@@ -19,13 +19,11 @@ from krkn_plugins.report.opening.run import Run, faults_of, name_of
 
 _MOST_STEPS = 60
 _LONGEST_SENTENCE = 700
-_TRAFFIC_BREACHES: dict[str, str] = {
+_BREACHES: dict[str, str] = {
     Limit.ERROR_RATE: "too many requests failed",
     Limit.P99: "answers were too slow",
     Limit.OUTAGE: "an outage lasted too long",
     Limit.COMMAND: "the test command failed",
-}
-_BREACHES = _TRAFFIC_BREACHES | {
     BEFORE_FAULT_CHECK: "the app was failing before the fault",
     Limit.LOST: "data was lost",
     Limit.SECONDS_LOST: "data was lost",
@@ -110,9 +108,8 @@ def _lead(run: Run) -> tuple[str, bool]:
 
 def _of_failure(run: Run) -> tuple[str, bool]:
     breaches = [
-        _BREACHES[name] if each["type"] == "load" and name in _BREACHES else f"the check {name} failed"
+        _BREACHES[each["name"]] if _is_a_limit(each) else f"the check {each['name']} failed"
         for each in run.failed_checks
-        if (name := each["name"])
     ]
     if proved := run.findings("proved"):
         return f"The audit proved {findings.weaknesses(len(proved))}.", not run.plain
@@ -191,13 +188,13 @@ def _gaps_of_scenarios(run: Run) -> Iterator[str]:
     effects = ((target["name"], target.get("effect")) for each in hitting for target in each["targets"])
     if idle := [name for name, effect in effects if effect and not effect["observed"]]:
         yield f"The fault had no measured effect on {listed(idle)}."
-    passed = [each for each in hitting if each["load"] and each["verdict"] == Verdict.PASSED and not each["omitted"]]
-    if unlimited := [name_of(each) for each in passed if not _has_limits(each)]:
-        yield f"No limit was set on errors or waits in {listed(unlimited)}."
+    passed = [each for each in hitting if each["load"] and each["verdict"] == Verdict.PASSED]
+    if unlimited := [name_of(each) for each in passed if not any(map(_is_a_limit, each["checks"]))]:
+        yield f"The traffic of {listed(unlimited)} had no limits to keep, and may have missed the fault."
 
 
-def _has_limits(scenario: shape.Scenario) -> bool:
-    return any(each["type"] == "load" and each["name"] in _TRAFFIC_BREACHES for each in scenario["checks"])
+def _is_a_limit(check: shape.Check) -> bool:
+    return check["type"] == "load" and check["name"] in _BREACHES
 
 
 def _gaps_of_measurements(run: Run) -> Iterator[str]:
