@@ -100,7 +100,7 @@ def test_journeys_that_still_wait_at_the_end_are_awaited_and_judged(world):
     assert (run.ends("failed", "after 3m").report["scenarios"][0]["load"]["complete"], world.leftovers()) == (True, [])
 
 
-def test_neither_a_secrets_value_nor_a_captured_one_gets_out(world):
+def test_neither_a_secrets_value_nor_a_captured_one_gets_out(world, tmp_path):
     world.deploy()
     put_secret(world, PASSWORD="canary-password", URL="http://canary-host")
 
@@ -114,7 +114,8 @@ def test_neither_a_secrets_value_nor_a_captured_one_gets_out(world):
     load["variables"] = {"p": {"secret": "app", "key": "PASSWORD"}}
 
     with patch.object(world.cluster.api, "get", wraps=world.cluster.api.get) as get:
-        run = world.run(scale_down() | {"load": load}).ends("failed", "broken for")
+        run = world.run(scale_down() | {"load": load}, markdown=str(tmp_path / "summary.md"))
+        run.ends("failed", "broken for")
 
     assert (seen[-1].url, json.loads(seen[-1].body)) == (
         "http://canary-host/orders",
@@ -122,7 +123,8 @@ def test_neither_a_secrets_value_nor_a_captured_one_gets_out(world):
     )
     assert run.report["scenarios"][0]["load"]["url"] == "the URL in the Secret app/URL"
     written = [each.after for each in world.store.history if each.plural != "secrets"]
-    assert "canary" not in json.dumps([run.report, run.output, written])
+    assert "broken for" in (summary := (tmp_path / "summary.md").read_text())
+    assert "canary" not in json.dumps([run.report, run.output, written, summary])
     assert not [each for each in get.call_args_list if each.args[0].plural == "secrets"]
 
 

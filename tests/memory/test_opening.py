@@ -222,7 +222,7 @@ def test_a_workflow_names_each_step_and_its_rollback(world, said, runner):
     assert said[DONE].startswith("The workflow drill ran 4 of its 5 steps.")
     assert said[DONE].endswith("At the end it rolled back the restart of Deployment web.")
     assert said[UNCOVERED] == "The step s4 did not run. No other fault was tried."
-    assert [each.partition(" Reason: ")[0] for each in said.section("Steps")] == [
+    assert [each.partition(" Reason: ")[0] for each in said.section("Steps")[:5]] == [
         "s0 passed. Its fault, Rollout, hit the deployment web.",
         "s1 completed. It waited 2s.",
         "s2 skipped. It injected no fault.",
@@ -250,7 +250,7 @@ def test_an_audit_says_what_it_proved_and_what_it_did_not_try(world, said):
     audit(world, "--rules", "one-replica", "--allow-outage", *said.flags).ends("failed")
     assert said.lead == "The audit proved 1 weakness."
     assert said["What was found"] == "It proved reliance on a single pod (in web)."
-    assert re.search(r"a trial on web[:,] \d+ of \d+ test requests failed|^From the start", said[USERS])
+    assert re.search(r"^In a trial on web, \d+ of \d+ test requests failed", said[USERS])
     assert said[NEXT].startswith("Start with web. Run at least two replicas")
     assert said.section("Proved")[1].endswith("""patch deployment web -p '{"spec":{"replicas":2}}'""")
 

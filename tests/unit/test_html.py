@@ -81,6 +81,15 @@ def test_the_verdict_and_its_reason_come_first():
     assert said.startswith("Failed web The run failed. Why too slow. What was done")
 
 
+def test_a_third_party_image_is_not_said_to_have_done_nothing():
+    nothing = {"targets": [], "checks": [], "load": None, "ticks": 0, "verdict": "failed"}
+    step = scenario("hog", kind="Image", image="example/hog@sha256:ab", workflow="drill", step="hog", **nothing)
+    said = words(page(step, verdict="failed", workflow=workflow([node("hog", type="experiment")], phase="Failed")))
+    assert said.startswith("Failed drill The run failed at the step hog.")
+    assert "hog failed It ran the image example/hog, and what that did is not known." in said
+    assert "There is no record of the faults of hog." in said
+
+
 def test_text_adds_no_markup():
     def markup(html):
         return [re.sub(r'"[^"]*"', "", tag) for tag in re.findall(r"<[^>]*>", html)]

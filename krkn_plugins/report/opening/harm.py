@@ -91,7 +91,7 @@ def _of_the_worst(scenarios: Sequence[shape.Scenario], run: Run, among: str = ""
             return ""
         return ", in another trial" if "trialOf" in scenario and not run.search else f", in {_place(scenario, run)}"
 
-    if len(run.measured) == 1:
+    if len(run.measured) == 1 and run.plain:
         yield sentence("from the start of the fault on, " * bool(faults_of(worst)) + _failures(errors, sent, load))
     elif len(scenarios) == 1:
         yield sentence(f"in {_place(worst, run)}, {_failures(errors, sent, load)}")
