@@ -99,7 +99,7 @@ def test_findings_come_go_and_come_back(trend, weak, fixed):
     output = trend(fixed, weak, weak, fixed)
     assert with_status("cleared", output) == PROVED
     assert output.count("PP. came 2027-03-02, went 2027-03-04") == len(PROVED)
-    assert "3 findings have gone" in output
+    assert "3 weaknesses were cleared" in output
 
     output = trend(fixed, weak, weak, fixed, weak)
     assert with_status("proved", output) == PROVED
@@ -183,12 +183,12 @@ def test_it_tells_of_lost_writes_and_of_their_fix(trend, lossy, safe):
     lost = lossy["scenarios"][0]["writes"]["lost"]
 
     output = trend(safe, lossy)
-    assert f"it has failed since 2027-03-02 after passing before, and the lost writes rose from 0 to {lost}" in output
-    assert re.search(r"failover \S\S latest 6\.\d+s", output)
+    assert f"it used to pass, but has failed since 2027-03-02, and the lost writes rose from 0 to {lost}" in output
+    assert re.search(r"failover \S\S (always|first) 6\S+s", output)
 
     output = trend(lossy, lossy, safe)
-    assert "Better: Failover test in shop: it has passed since 2027-03-03" in output
-    assert f"{2 * lost} acknowledged writes were lost, in 2 checks of 3. The last loss was on 2027-03-02" in output
+    assert "Better: Failover test in shop: it used to fail, but has passed since 2027-03-03" in output
+    assert f"{2 * lost} acknowledged test writes were lost, in 2 of 3 checks. The last loss was on 2027-03-02" in output
 
 
 def test_what_was_not_measured_is_not_zero(trend, lossy, safe):
@@ -196,7 +196,7 @@ def test_what_was_not_measured_is_not_zero(trend, lossy, safe):
     for unknown in ({"lost": None}, {"doubt": "no write met the fault"}):
         output = trend(lossy, changed(safe, verdict="aborted", writes=writes | unknown))
 
-        assert "lost writes █ latest not measured" in output
+        assert re.search(r"lost writes █ first \d+, worst \d+, latest not measured", output)
         assert "could not show lost writes" in output
         assert "failed when last judged" in output
         assert "Better" not in output
@@ -210,7 +210,10 @@ def test_a_retry_or_a_resumed_run_neither_hides_nor_doubles_a_loss(tmp_path, los
     (tmp_path / "first.json").write_text(json.dumps(lossy))
     (tmp_path / "resumed.json").write_text(json.dumps(lossy | {"scenarios": [first, second]}))
 
-    assert f"Data: {first['writes']['lost']} acknowledged writes were lost, in 1 check of 2" in invoke(tmp_path).output
+    assert (
+        f"Data: {first['writes']['lost']} acknowledged test writes were lost, in 1 of 2 checks"
+        in invoke(tmp_path).output
+    )
 
 
 def test_a_figure_changes_only_beyond_noise(trend, safe):
@@ -229,6 +232,12 @@ def test_a_search_shows_its_breaking_point(trend, safe):
 
     assert "the limits held up to delay 9s, and now break from delay 5s" in trend(breaking(10), breaking(5))
     assert "the limits now hold up to 9s" in trend(breaking(5), breaking(10))
+
+
+def test_only_a_passing_latest_run_reads_as_all_clear(trend, safe):
+    assert "Everything that was tried passed" in trend(safe)
+    assert "not everything is settled" in trend(safe, changed(safe, verdict="inconclusive"))
+    assert "1 scenario is failing" in trend(safe, changed(safe, kind="Audit", verdict="failed"))
 
 
 def test_a_dry_run_is_no_result(trend, lossy, world):

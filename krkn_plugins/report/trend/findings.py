@@ -116,6 +116,15 @@ class Finding:
     _shows_in_reading: bool = False
     _reached: set[tuple[str, str | None]] = field(default_factory=set)
 
+    def __str__(self) -> str:
+        _, workload, dependency = self.weakness
+        where = f"{workload}'s calls to {dependency}" if dependency else workload
+        return f"{self.shown.get('title', self.weakness.rule)} in {where} ({self.place})"
+
+    @property
+    def is_new(self) -> bool:
+        return len(self.spells) > 1 or not self.was_there_at_first
+
     def follow(self, audit: Audit) -> None:
         status, finding = audit.listed.get(self.weakness, (UNSEEN, self.shown))
         if status in ("proved", "suspected"):
@@ -157,12 +166,12 @@ class Finding:
         rule, workload, _ = self.weakness
         if rule not in audit.rules:
             return f"did not look for {rule}"
+        if audit.only_read and not (self.status == "suspected" and self._shows_in_reading):
+            return "only read the specs"
         if workload not in audit.workloads:
             return f"does not show that it looked at {workload}"
-        if audit.blind_spot:
+        if audit.blind_spot or audit.only_read:
             return audit.blind_spot
-        if audit.only_read:
-            return "" if self.status == "suspected" and self._shows_in_reading else "only read the specs"
         if missed := sorted(" -> ".join(filter(None, each)) for each in self._reached - audit.reached):
             return f"did not exercise {missed[0]}"
         # With --optional it is always listed, whether fixed or not.

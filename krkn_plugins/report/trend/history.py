@@ -12,7 +12,7 @@ from krkn_plugins.model.image import AUDIT_KIND
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report.compare import _FACTOR, _LEAST_LATENCY, _LEAST_SECONDS, Comparison, _compare_searches
 from krkn_plugins.report.html import units
-from krkn_plugins.report.trend.findings import WORST_FIRST, Audit, follow
+from krkn_plugins.report.trend.findings import WORST_FIRST, Audit, Finding, follow
 from krkn_plugins.report.trend.runs import BROKE, DUPLICATED, ERRORS, HELD, LOST, Result, Run
 
 BAD = (Verdict.FAILED, Verdict.DIRTY)
@@ -74,8 +74,8 @@ class Series:
         judged, is_failing = self.judged, self.is_failing
         alike = list(takewhile(lambda each: (each.verdict in BAD) == is_failing, reversed(judged)))
         if len(alike) < len(judged) and (is_failing or self.has_passed):
-            now, before = ("failed", "passing") if is_failing else ("passed", "failing")
-            yield is_failing, f"it has {now} since {day(alike[-1].at)} after {before} before"
+            before, now = ("pass", "failed") if is_failing else ("fail", "passed")
+            yield is_failing, f"it used to {before}, but has {now} since {day(alike[-1].at)}"
 
     def _of_a_search(self) -> Iterator[tuple[bool, str]]:
         if searches := [each.search for each in self.results if each.search and each.verdict is Verdict.PASSED]:
@@ -131,3 +131,12 @@ class History:
         self.series.sort(key=lambda each: (not each.is_failing, not each.changes[True], each.has_passed, str(each)))
         self.findings = [each for place, audits in self.audits.items() for each in follow(place, audits)]
         self.findings.sort(key=lambda each: (WORST_FIRST.index(each.status), -each.shown["severity"], each.place))
+
+    @property
+    def failing(self) -> list[Series]:
+        """An audit that failed for what it proved is told of by its findings."""
+        proved = {each.place for each in self.findings if each.proved_at}
+        return [each for each in self.series if each.is_failing and not (each.is_audit and each.place in proved)]
+
+    def having(self, status: str) -> list[Finding]:
+        return [each for each in self.findings if each.status == status]

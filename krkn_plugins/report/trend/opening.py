@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 
 from krkn_plugins.model.verdicts import Verdict
-from krkn_plugins.model.words import counted, some
 from krkn_plugins.report.html.units import shortened
+from krkn_plugins.report.opening.phrases import amount, listed, sentence, were
 from krkn_plugins.report.trend.findings import GONE, Finding
 from krkn_plugins.report.trend.history import JUDGED, History, day
 from krkn_plugins.report.trend.runs import LOST
 
-_NAMED, _LONGEST_QUOTE = 3, 200
+_NAMED, _LONGEST_QUOTE = 2, 200
 _STALE = timedelta(days=7)
 
 
@@ -19,7 +19,7 @@ def opening(history: History) -> dict[str, str]:
     paragraphs = {
         "Period": _period(history),
         "Worse": [*_changed(history, for_the_worse=True), *_new(history.findings)],
-        "Better": [*_changed(history, for_the_worse=False), *_gone(history.findings)],
+        "Better": [*_changed(history, for_the_worse=False), *_gone(history)],
         "Data": _data(history),
         "Still open": _open(history),
         "Not covered": _uncovered(history),
@@ -33,6 +33,47 @@ def opening(history: History) -> dict[str, str]:
     return {heading: text for heading, text in said.items() if text}
 
 
+def lead(history: History) -> str:
+    worse = sum(bool(each.changes[True]) and not each.is_failing for each in history.series)
+    counts = (
+        (len(history.failing), "scenario is failing", "scenarios are failing"),
+        (worse, "scenario has got worse", "scenarios have got worse"),
+        (len(history.having("proved")), "proved weakness is still open", "proved weaknesses are still open"),
+    )
+    if trouble := listed(amount(*each) for each in counts if each[0]):
+        return sentence(trouble)
+    if not any(each.judged for each in history.series):
+        return "No run has passed or failed, so these reports do not show how the app copes with a fault."
+    if history.unread or history.having("suspected") or any(_uncovered(history)):
+        return "Nothing is known to be failing, but not everything is settled."
+    return "Everything that was tried passed in its latest run."
+
+
+def _names(things: Iterable[object]) -> str:
+    return listed(map(str, things), _NAMED)
+
+
+def _quoted(text: str) -> str:
+    return shortened(text, _LONGEST_QUOTE).rstrip(".") + "."
+
+
+def _weaknesses(findings: Sequence[Finding]) -> str:
+    return amount(len(findings), "weakness", "weaknesses")
+
+
+def _period(history: History) -> Iterator[str]:
+    first, last = day(history.runs[0].start), day(history.runs[-1].start)
+    when = f"on {first}" if first == last else f"from {first} to {last}"
+    places = _names(sorted({*(each.place for each in history.series), *history.audits}))
+    yield f"This covers {amount(len(history.runs), 'run')} {when} (UTC){f', in {places}' if places else ''}."
+    if dry := sum(each.is_dry for each in history.runs):
+        yield f"The verdicts of {amount(dry, 'dry run')} are left out."
+    if history.copies:
+        yield f"{amount(history.copies, 'file repeats', 'files repeat')} another, and did not count."
+    if history.unread:
+        yield f"{amount(len(history.unread), 'file')} could not be read, so runs may be missing."
+
+
 def _changed(history: History, for_the_worse: bool) -> Iterator[str]:
     changed = [each for each in history.series if each.changes[for_the_worse]]
     for series in changed[:_NAMED]:
@@ -41,65 +82,43 @@ def _changed(history: History, for_the_worse: bool) -> Iterator[str]:
         yield f"It is {'worse' if for_the_worse else 'better'} for {_names(others)} too."
 
 
-def _names(things: Iterable[object]) -> str:
-    return some(map(str, things), _NAMED)
-
-
-def _findings(findings: Sequence[Finding]) -> str:
-    return _names(f"{each.weakness} ({each.place})" for each in findings)
-
-
-def _period(history: History) -> Iterator[str]:
-    first, last = day(history.runs[0].start), day(history.runs[-1].start)
-    when = f"on {first}" if first == last else f"from {first} to {last}"
-    places = _names(sorted({*(each.place for each in history.series), *history.audits}))
-    yield f"This covers {counted(len(history.runs), 'run')} {when} (UTC){f', in {places}' if places else ''}."
-    if dry := sum(each.is_dry for each in history.runs):
-        yield f"The verdicts of {counted(dry, 'dry run')} are left out."
-    if history.copies:
-        yield f"{counted(history.copies, 'file repeats', 'files repeat')} another, and did not count."
-    if history.unread:
-        yield f"{counted(len(history.unread), 'file')} could not be read, so runs may be missing."
-
-
 def _new(findings: Sequence[Finding]) -> Iterator[str]:
-    new = [each for each in findings if each.status != GONE and (each.spells[1:] or not each.was_there_at_first)]
-    if new:
-        yield f"{counted(len(new), 'finding')} came after the first audit, or came back: {_findings(new)}."
-    old = [each for each in findings if each.was_there_at_first and not each.spells[1:]]
-    if proved := [each for each in old if each.status == "proved" and each.proved_at != each.spells[0].came]:
-        yield f"{counted(len(proved), 'suspicion was', 'suspicions were')} proved: {_findings(proved)}."
+    if new := [each for each in findings if each.status != GONE and each.is_new]:
+        yield f"Since the first audit, {_weaknesses(new)} came up or came back: {_names(new)}."
+    old = [each for each in findings if each.status == "proved" and not each.is_new]
+    if proved := [each for each in old if each.proved_at != each.spells[0].came]:
+        yield f"{amount(len(proved), 'suspicion')} {were(len(proved))} proved: {_names(proved)}."
 
 
-def _gone(findings: Sequence[Finding]) -> Iterator[str]:
-    if gone := [each for each in findings if each.status == GONE]:
-        yield f"{counted(len(gone), 'finding has', 'findings have')} gone: {_findings(gone)}."
+def _gone(history: History) -> Iterator[str]:
+    if gone := history.having(GONE):
+        yield f"{_weaknesses(gone)} {were(len(gone))} cleared: {_names(gone)}."
 
 
 def _data(history: History) -> Iterator[str]:
     checks = [(series, each) for series in history.series for each in series.having(LOST)]
     if losses := [(series, each) for series, each in checks if each.figures[LOST]]:
-        total = sum(each.figures[LOST] for _, each in losses)
+        total = int(sum(each.figures[LOST] for _, each in losses))
         series, last = max(losses, key=lambda each: each[1].at)
-        lost = counted(int(total), "acknowledged write was", "acknowledged writes were")
-        yield f"{lost} lost, in {counted(len(losses), 'check')} of {len(checks)}."
-        yield f"The last loss was on {day(last.at)}, in {series}."
-        if since := sum(each.at > last.at for each in series.having(LOST)):
-            yield f"That has lost none in {counted(since, 'check')} since."
+        lost = f"{amount(total, 'acknowledged test write')} {were(total)} lost"
+        yield f"{lost}, in {len(losses):,} of {amount(len(checks), 'check')}."
+        since = sum(each.at > last.at for each in series.having(LOST))
+        after = f", which has lost none in {amount(since, 'check')} since" if since else ""
+        yield f"The last loss was on {day(last.at)}, in {series}{after}."
     elif checks:
-        yield f"No acknowledged write was lost in {counted(len(checks), 'check')}."
+        yield f"No acknowledged test write was lost in {amount(len(checks), 'check')}."
     else:
-        yield "No run checked writes under a fault, so it is not known whether any would be lost."
+        yield "No run could show lost writes, so it is not known whether a fault would lose any."
 
 
 def _open(history: History) -> Iterator[str]:
-    if failing := [each for each in history.series if each.is_failing and not each.is_audit]:
-        yield f"{_names(failing)} failed when last judged."
-    if proved := [each for each in history.findings if each.status == "proved"]:
-        yield f"{counted(len(proved), 'finding is', 'findings are')} proved and not cleared: {_findings(proved)}."
-    if suspected := [each for each in history.findings if each.status == "suspected"]:
-        which = "" if proved else f": {_findings(suspected)}"
-        yield f"{counted(len(suspected), 'finding is', 'findings are')} suspected{which}."
+    if history.failing:
+        yield f"{_names(history.failing)} failed when last judged."
+    for status in ("proved", "suspected"):
+        if found := history.having(status):
+            # The new ones were named already.
+            which = "" if all(each.is_new for each in found) else f": {_names(found)}"
+            yield f"{_weaknesses(found)} {were(len(found))} {status}, and not cleared since{which}."
 
 
 def _uncovered(history: History) -> Iterator[str]:
@@ -107,46 +126,49 @@ def _uncovered(history: History) -> Iterator[str]:
     if unjudged := [each for each in history.series if each.latest.verdict not in JUDGED and not each.is_audit]:
         yield f"The latest run gave no answer for {_names(f'{each} ({each.latest.verdict})' for each in unjudged)}."
     if stale := [each for each in history.series if end - each.latest.at > _STALE]:
-        yield f"The last {_STALE.days} days have no run of {_names(stale)}."
+        yield f"The period's last {_STALE.days} days have no run of {_names(stale)}."
     if unchecked := [each for each in history.series if each.having(LOST) and LOST not in each.latest.figures]:
         yield f"The latest run of {_names(unchecked)} could not show lost writes."
-    audits = []
-    for place, (*_, audit) in history.audits.items():
-        untried = sum(each.status == "not-tried" for each in audit.listed.values())
-        unseen = sum(each.place == place and each.status != GONE and bool(each.note) for each in history.findings)
-        lacks = [audit.flaw or ("only read the specs" if audit.only_read else "")]
-        lacks += [f"did not try {counted(untried, 'suspicion')}" if untried else ""]
-        lacks += [f"did not settle {counted(unseen, 'open finding')}" if unseen else ""]
-        lacks += [f"says that {shortened(each, _LONGEST_QUOTE)}" for each in audit.gaps[:1]]
-        audits += [f"The latest audit of {place} {', and '.join(filter(None, lacks))}."] * any(lacks)
-    yield from audits[:_NAMED]
-    if audits[_NAMED:]:
-        yield f"There are gaps in {counted(len(audits) - _NAMED, 'more audit')}."
+    lacking = {place: lacks for place in history.audits if (lacks := list(_lacks_of_audit(place, history)))}
+    for place in list(lacking)[:_NAMED]:
+        yield f"The latest audit of {place} {listed(lacking[place])}."
+    if others := list(lacking)[_NAMED:]:
+        yield f"The audits of {_names(others)} have gaps too."
+
+
+def _lacks_of_audit(place: str, history: History) -> Iterator[str]:
+    audit = history.audits[place][-1]
+    if audit.flaw or audit.only_read:
+        yield audit.flaw or "only read the specs"
+    if untried := sum(each.status == "not-tried" for each in audit.listed.values()):
+        yield f"did not try {amount(untried, 'suspicion')}"
+    if unsettled := sum(each.place == place and each.status != GONE and bool(each.note) for each in history.findings):
+        yield f"did not settle {amount(unsettled, 'open weakness', 'open weaknesses')}"
+    for gap in audit.gaps[:1]:
+        yield f"says that {shortened(gap, _LONGEST_QUOTE)}"
 
 
 def _next(history: History) -> str:
     for series in history.series:
         if series.latest.verdict is Verdict.DIRTY:
-            return f"The latest run of {series} may have left a fault behind. Run `krkn-plugins recover` there."
-    failing = [each for each in history.series if each.is_failing and not each.is_audit]
+            return f"The latest run of {series} may have left a fault behind. Run krkn-plugins recover there."
     # A loss comes first, and a workflow only repeats what its step says.
-    for series in sorted(failing, key=lambda each: (not each.judged[-1].figures.get(LOST), not each.latest.kind)):
-        return f"Find out why {series} failed. It said: {shortened(series.judged[-1].message, _LONGEST_QUOTE)}"
+    for series in sorted(history.failing, key=lambda it: (not it.judged[-1].figures.get(LOST), not it.latest.kind)):
+        return f"Find out why {series} failed. It said: {_quoted(series.judged[-1].message)}"
     wanted = [each for each in history.findings if each.status != GONE and each.marks[-1][1] != "ignored"]
-    for finding in wanted:
-        if finding.status == "proved":
-            return f"Fix {finding.weakness} ({finding.place}), and run `audit --prove` again. {finding.shown['advice']}"
+    if wanted and wanted[0].status == "proved":
+        return f"Start with {wanted[0]}. {_quoted(wanted[0].shown['advice'])} Then audit it again, with --prove."
     for series in history.series:
         if series.changes[True]:
             return f"Find out what changed for {series}."
     if any(history.audits[each.place][-1].only_read for each in wanted):
-        return "Run `audit --prove` to settle the suspicions."
+        return "Audit with --prove, to settle the suspicions."
     if wanted:
-        return f"Decide on the suspicions that no trial has settled, such as {_findings(wanted[:1])}."
-    if history.unread or any(_uncovered(history)) or any(each.is_failing for each in history.series):
+        return f"Decide on the suspicions that no trial has settled, such as {wanted[0]}."
+    if history.unread or any(_uncovered(history)):
         return "Look at what was not covered or could not be read, before you rely on these results."
     if not any(each.judged for each in history.series):
-        return "Run a scenario with a real fault, since nothing has been tried."
+        return "Run a scenario with a real fault."
     if not any(each.having(LOST) for each in history.series):
-        return "Nothing that was tried needs a fix. To see whether data is safe, give a load `writes`."
+        return "Nothing that was tried needs a fix. To see whether data is safe, have a load check its writes."
     return "Nothing that was tried needs a fix."

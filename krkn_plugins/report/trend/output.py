@@ -14,16 +14,17 @@ from krkn_plugins.model.verdicts import Verdict, worst
 from krkn_plugins.model.words import counted
 from krkn_plugins.report.html import units
 from krkn_plugins.report.html.page import _as_text
+from krkn_plugins.report.opening.phrases import sentence
 from krkn_plugins.report.shape import WORSE_WHEN_LOWER
 from krkn_plugins.report.trend.findings import GONE, UNSEEN, WORST_FIRST, Finding
 from krkn_plugins.report.trend.history import History, Series, day, shown
-from krkn_plugins.report.trend.opening import opening
-from krkn_plugins.report.trend.runs import BROKE, HELD
+from krkn_plugins.report.trend.opening import lead, opening
+from krkn_plugins.report.trend.runs import BROKE, DUPLICATED, HELD, LOST
 
 _MOST_COLUMNS, _FEWEST_DAYS = 45, 7
 _ROWS_IN_TEXT, _ROWS_IN_PAGE = 10, 100
 _WIDTH, _LABEL_WIDTH = 110, 25
-_BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "01234567"
+_BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
 _VERDICT_SIGNS = dict(zip(map(str, Verdict), ".s?aFD", strict=True))
 _FINDING_SIGNS = {"proved": "P", "suspected": "s", "not-tried": "?", "ignored": "i", UNSEEN: "-", GONE: "."}
 
@@ -58,8 +59,8 @@ class Columns:
         self.count = len(self._starts)
         self.ends = [day(each) if unit == "day" else _minute(each) for each in (times[0], times[-1])]
         self.meaning = f"Each mark is the worst of {counted(stride, unit)}, oldest first."
-        if (stride, unit) == (1, "run"):
-            self.meaning = "Each mark is one run, oldest first."
+        if stride == 1:
+            self.meaning = f"Each mark is one {unit}, oldest first."
 
     def group(self, timed: Iterable[tuple[datetime, T]]) -> dict[int, list[T]]:
         found = defaultdict[int, list[T]](list)
@@ -88,10 +89,20 @@ def _rows_of(series: Series, columns: Columns) -> Iterator[Row]:
         for column, results in columns.group((each.at, each) for each in having).items():
             result = max(results, key=lambda each: sign * each.figures[name])
             hint = f"{_minute(result.at)}: {shown(name, result)}"
-            marks.append(Mark(column, "figure", hint, result.figures[name] / (top or 1)))
-        note = f"latest {shown(name, series.latest) if name in series.latest.figures else 'not measured'}"
-        if series.results[1:]:
-            note += f", worst {shown(name, max(having, key=lambda each: sign * each.figures[name]))}"
+            marks.append(
+                Mark(
+                    column,
+                    "figure loss" if name in (LOST, DUPLICATED) else "figure",
+                    hint,
+                    result.figures[name] / (top or 1),
+                )
+            )
+        note = shown(name, series.latest) if name in series.latest.figures else "not measured"
+        if series.results[1:] and [shown(name, each) for each in having] == [note] * len(series.results):
+            note = f"always {note}"
+        elif series.results[1:]:
+            worst_one = max(having, key=lambda each: sign * each.figures[name])
+            note = f"first {shown(name, having[0])}, worst {shown(name, worst_one)}, latest {note}"
         yield Row(name.removeprefix("the "), marks, note)
 
 
@@ -133,7 +144,7 @@ def as_lines(history: History, only_ascii: bool) -> Iterator[str]:
         yield from ("", f"{finding.weakness} ({finding.place}): {finding.status}. {finding.note}".rstrip())
         yield line(_row_of(finding, columns), _FINDING_SIGNS)
     # In a terminal, the end is what stays on the screen.
-    yield ""
+    yield from ("", lead(history))
     for title, text in opening(history).items():
         yield from textwrap.wrap(f"{title}: {text}", _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
@@ -147,16 +158,17 @@ def as_html(history: History) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    columns, paragraphs = Columns(history), opening(history)
-    is_bad = any(each.is_failing for each in history.series) or "proved" in (each.status for each in history.findings)
+    columns = Columns(history)
     return environment.get_template("trend.html").render(
         history=history,
-        opening=paragraphs,
-        tone="failed" if is_bad else "skipped",
+        lead=lead(history),
+        opening=opening(history),
+        tone="failed" if history.failing or history.having("proved") else "skipped",
         columns=columns,
         most=_ROWS_IN_PAGE,
         scenarios=[(each, _latest(each), list(_rows_of(each, columns))) for each in history.series[:_ROWS_IN_PAGE]],
         findings=[(each, _row_of(each, columns)) for each in history.findings[:_ROWS_IN_PAGE]],
+        sentence=sentence,
         verdicts=_VERDICT_SIGNS,
         statuses=_FINDING_SIGNS,
     )

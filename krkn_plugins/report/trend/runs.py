@@ -66,11 +66,13 @@ def _time(text: str) -> datetime:
 def _result_of(scenario: shape.Scenario, report: shape.Report, start: datetime) -> Result:
     name = f"{scenario.get('workflow', '')}/{scenario['step']}" if "step" in scenario else scenario["name"]
     title, search = f"{scenario['kind']} {name}", report.get("search")
+    if name == scenario["kind"].lower():
+        title = scenario["kind"]
     trials = [each for each in report["scenarios"] if each.get("trialOf") == scenario["name"]]
     trials = [each for each in trials if each["namespace"] == scenario["namespace"] and not scenario["retried"]]
     figures = _writes_of([scenario, *trials])
     if search:
-        title += f", searched over {search['field']}"
+        title = f"Search over the {search['field']} of {title}"
         ends = {HELD: search["holds"], BROKE: search["breaks"]}
         figures |= {name: value for name, value in ends.items() if value is not None}
     else:
