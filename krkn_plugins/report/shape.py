@@ -306,6 +306,7 @@ class Coverage(TypedDict):
     unchecked: list[str]
     gaps: list[str]
     starterLoad: NotRequired[str]
+    onlyWorkloads: NotRequired[list[str]]
 
 
 SearchOutcome = Literal["holds", "breaks", "unclear"]

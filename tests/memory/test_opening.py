@@ -83,7 +83,8 @@ def test_one_bad_round_is_not_hidden_by_the_good_ones(world, said):
     load = run.report["scenarios"][0]["load"]
     errors, sent = load["total"]["errors"], load["worstTick"]["requests"]
     assert 25 < errors < sent < load["total"]["requests"] / 3
-    assert said.lead == "The test passed, but some of its traffic failed."
+    assert said.lead.startswith(f"The test passed, although {errors} of ")
+    assert said[NEXT] == "Decide whether those failures are acceptable, since the test allows them."
     assert f"In the worst round, {errors} of {sent} test requests failed ({errors / sent:.1%})." in said[USERS]
     assert "The longest time with no successful answer was 3" in said[USERS]
     assert said[UNCOVERED] == (
@@ -133,6 +134,7 @@ def test_a_pass_says_whether_it_tolerated_a_loss(world, said):
     database = Database(world, synchronous=True)
     world.run(ISOLATE | {"load": journey()}, **said.options).ends("passed")
     assert re.fullmatch(r"None of the \d+ writes that the app had confirmed was lost\.", said[DATA])
+    assert said[UNCOVERED].startswith("No limit was set on how much of the traffic of test may fail.")
 
     database.synchronous = False
     world.run(ISOLATE | {"load": journey(maxSecondsLost="1m")}, **said.options).ends("passed")
@@ -258,14 +260,15 @@ def test_an_audit_says_what_it_proved_and_what_it_did_not_try(world, said):
 def test_an_audit_that_passes_says_how_far_that_goes(world, said, tmp_path):
     Database(world, synchronous=True)
     (load := tmp_path / "journey.yaml").write_text(yaml.safe_dump(journey()))
-    flags = ("--load", load, "--rules", "lost-writes", "--allow-outage", "--allow-data-loss")
+    flags = ("--load", load, "--rules", "lost-writes", "--workloads", "api,db", "--allow-outage", "--allow-data-loss")
 
     audit(world, *flags, *said.flags).ends("passed")
 
     assert said.lead == "The audit proved no weakness."
     assert said["What was found"] == "2 possible weaknesses did not show when tried."
     assert said[UNCOVERED] == (
-        "It looked for 1 sort of weakness, and no others. The check of the data does not cover power loss."
+        "The audit was limited to api and db. The audit looked for 1 sort of weakness, and no others. "
+        "The check of the data does not cover power loss."
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from krkn_plugins.model.events import NOT_CHECKED
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report import shape
 from krkn_plugins.report.opening.actions import what_the_kind_does
@@ -24,13 +25,14 @@ def in_words(findings: Sequence[shape.Finding]) -> str:
 def what_the_audit_did(run: Run) -> Iterator[str]:
     coverage = run.report.get("coverage", ())
     where = named("namespace", (each["namespace"] for each in run.own if each["kind"] == "Audit"))
-    examined = f"The audit examined {amount(len(run.report.get('workloads', ())), 'workload')} in {where}"
+    examined = f"The audit found {amount(len(run.report.get('workloads', ())), 'workload')} in {where}"
     if run.trials:
         yield f"{examined}, and ran {amount(len(run.trials), 'trial')} with a real fault."
     else:
         yield f"{examined}, and injected no fault."
     if not only_read(run):
-        yield from (each["summary"] for each in coverage[:3])
+        # That data was not checked is said in its own place.
+        yield from (each["summary"].removesuffix(f" {sentence(NOT_CHECKED)}") for each in coverage[:3])
 
 
 def only_read(run: Run) -> bool:
@@ -50,6 +52,8 @@ def what_the_audit_found(run: Run) -> Iterator[str]:
 
 
 def what_the_audit_left_open(run: Run) -> Iterator[str]:
+    if chosen := [name for each in run.report.get("coverage", ()) for name in each.get("onlyWorkloads", ())]:
+        yield f"The audit was limited to {listed(chosen)}."
     if only_read(run):
         yield "Nothing was tried, so a weakness that does not show in the configuration would have been missed."
         return
@@ -62,7 +66,7 @@ def what_the_audit_left_open(run: Run) -> Iterator[str]:
     if ignored := run.findings("ignored"):
         yield f"It was told to ignore {in_words(ignored)}."
     if rules := {rule for each in run.report.get("coverage", ()) for rule in each["rules"]}:
-        yield f"It looked for {amount(len(rules), 'sort')} of weakness, and no others."
+        yield f"The audit looked for {amount(len(rules), 'sort')} of weakness, and no others."
 
 
 def what_follows_the_audit(run: Run) -> Iterator[str]:

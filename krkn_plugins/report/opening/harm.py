@@ -50,6 +50,17 @@ def _failures(errors: int, sent: int, load: shape.Load) -> str:
     return f"{errors:,} of {operations(sent, load)} failed ({share(errors, sent)})"
 
 
+def worst_failures(run: Run) -> str:
+    """Empty if nothing failed."""
+    failing = [each for each in run.loaded if _load(each)["total"]["errors"]]
+    if not failing:
+        return ""
+    worst = max(failing, key=_error_rate)
+    if not _error_rate(worst):
+        return "some of its traffic failed before a fault"
+    return _failures(*_counts(worst), _load(worst)) + f" in {_place(worst, run)}" * (len(run.measured) > 1)
+
+
 def what_users_saw(run: Run) -> Iterator[str]:
     if not run.loaded:
         if run.may_have_faults or run.verdict == Verdict.DIRTY:

@@ -13,7 +13,7 @@ from krkn_plugins.report.html.contents import Excerpt, excerpt
 from krkn_plugins.report.html.units import shortened
 from krkn_plugins.report.opening import findings
 from krkn_plugins.report.opening.actions import Step, steps_of, what_was_done
-from krkn_plugins.report.opening.harm import what_became_of_data, what_users_saw
+from krkn_plugins.report.opening.harm import what_became_of_data, what_users_saw, worst_failures
 from krkn_plugins.report.opening.phrases import amount, listed, named, sentence
 from krkn_plugins.report.opening.run import Run, faults_of, name_of
 
@@ -133,8 +133,8 @@ def _of_pass(run: Run) -> str:
         return "The test passed, but data was lost."
     if not run.loaded:
         return "The test passed, but it did not measure what users would have seen."
-    if any(load["total"]["errors"] for each in run.loaded if (load := each["load"])):
-        return "The test passed, but some of its traffic failed."
+    if failures := worst_failures(run):
+        return f"The test passed, although {failures}."
     return "The test passed, and none of its traffic failed."
 
 
@@ -191,6 +191,13 @@ def _gaps_of_scenarios(run: Run) -> Iterator[str]:
     passed = [each for each in hitting if each["load"] and each["verdict"] == Verdict.PASSED]
     if unlimited := [name_of(each) for each in passed if not any(map(_is_a_limit, each["checks"]))]:
         yield f"The traffic of {listed(unlimited)} had no limits to keep, and may have missed the fault."
+    if tolerant := [name_of(each) for each in passed if name_of(each) not in unlimited and _allows_any_errors(each)]:
+        yield f"No limit was set on how much of the traffic of {listed(tolerant)} may fail."
+
+
+def _allows_any_errors(scenario: shape.Scenario) -> bool:
+    limits = {each["name"] for each in scenario["checks"] if _is_a_limit(each)}
+    return limits.isdisjoint((Limit.ERROR_RATE, Limit.OUTAGE, Limit.COMMAND))
 
 
 def _is_a_limit(check: shape.Check) -> bool:
@@ -238,6 +245,8 @@ def _after_a_pass(run: Run) -> str:
         return "To test the app, run a scenario that injects a fault."
     if run.plain and not run.loaded:
         return "Add test traffic (a load) to the scenario, to learn what users would see."
+    if run.plain and worst_failures(run):
+        return "Decide whether those failures are acceptable, since the test allows them."
     return "Run it again whenever the app or its configuration changes."
 
 
