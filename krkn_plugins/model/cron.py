@@ -1,9 +1,11 @@
 """Cron schedules."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import ClassVar, Self
+from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
@@ -20,9 +22,19 @@ _CRON_MACROS = {
 }
 
 
+def known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; write one such as UTC or Europe/Paris") from None
+    return name
+
+
 @dataclass(frozen=True)
 class Cron(TextValue):
     expression: str
+    zone: str = ""
+    """Empty for local time."""
 
     fields: ClassVar[tuple[int, ...]] = (5,)
 
@@ -41,9 +53,10 @@ class Cron(TextValue):
         return cls(expression)
 
     def next_after(self, moment: float) -> float:
-        """In local time. An hour that the clocks repeat is not run twice."""
-        matches = CronSim(self.expression, datetime.fromtimestamp(moment))
-        return next(due for match in matches if (due := match.replace(fold=0).timestamp()) > moment)
+        """An hour that the clocks repeat is not run twice."""
+        zone = ZoneInfo(self.zone) if self.zone else None
+        matches = CronSim(self.expression, datetime.fromtimestamp(moment, zone).replace(tzinfo=None))
+        return next(due for match in matches if (due := match.replace(tzinfo=zone, fold=0).timestamp()) > moment)
 
     def matches_of_all_fields(self, after: datetime) -> Iterator[datetime]:
         """As ChaosPlane reads a window. In cron proper, either the day or the weekday is enough."""
@@ -52,11 +65,11 @@ class Cron(TextValue):
         return matches
 
     def __str__(self) -> str:
-        return self.expression
+        return f"CRON_TZ={self.zone} {self.expression}" if self.zone else self.expression
 
 
 class ScheduleCron(Cron):
-    """It may also have seconds first, or be `@every 90s`, whose first tick comes after one period."""
+    """It may start with `CRON_TZ=UTC`, have seconds first, or be `@every 90s`, which first ticks after one period."""
 
     fields = (5, 6)
 
@@ -66,6 +79,8 @@ class ScheduleCron(Cron):
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        if zoned := re.fullmatch(r"(?:CRON_)?TZ=(\S+) ([^=]*)", text):
+            return replace(cls.parse(zoned[2].strip()), zone=known_zone(zoned[1]))
         if not text.startswith("@every"):
             return super().parse(text.replace("?", "*"))
         if not (period := Duration.parse(text.removeprefix("@every").strip())):

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
-from krkn_plugins.model.cron import Cron
+from krkn_plugins.model.cron import Cron, known_zone
 from krkn_plugins.model.objects import Json, Touched
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import Choice, Spec
@@ -115,19 +115,11 @@ class ActionLimits(Spec):
             yield f"{length} is longer than maxDuration {self.max_duration}"
 
 
-def _known_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"{name!r} is not a time zone; write one such as UTC or Europe/Paris") from None
-    return name
-
-
 class Window(Spec):
     name: str
     schedule: Cron
     duration: PositiveDuration
-    timezone: Annotated[str, AfterValidator(_known_zone)]
+    timezone: Annotated[str, AfterValidator(known_zone)]
 
     def opens_between(self, after: float, until: float) -> bool:
         start = datetime.fromtimestamp(after, UTC).astimezone(ZoneInfo(self.timezone))

@@ -1,5 +1,6 @@
 """When the objects of Chaos Mesh act, and on what."""
 
+import time
 from itertools import pairwise
 
 import pytest
@@ -19,6 +20,20 @@ def test_a_schedules_period_does_not_grow_by_its_fault(world, policy):
         "Schedule", schedule="@every 20s", concurrencyPolicy=policy, type="NetworkChaos", networkChaos=chaos
     )
     assert starts(world.run(document, ticks=4).ends("passed").effects) == [20, 20, 20]
+
+
+@pytest.mark.parametrize(("schedule", "hour_in_utc"), [("0 3 * * *", 3), ("CRON_TZ=Asia/Tokyo 0 3 * * *", 18)])
+def test_a_schedule_does_not_follow_the_time_zone_of_the_run(world, monkeypatch, request, schedule, hour_in_utc):
+    request.addfinalizer(time.tzset)
+    world.deploy(replicas=2)
+    world.sleep((hour_in_utc * 3600 - 30 - world.clock.now()) % 86400)
+    document = mesh("Schedule", schedule=schedule, type="PodChaos", podChaos=pod_kill(mode="one")["spec"])
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "EST5")
+        time.tzset()
+        [kill] = world.run(document, ticks=1).ends("passed").effects
+
+    assert time.gmtime(kill.at)[3:5] == (hour_in_utc, 0)
 
 
 def test_a_run_that_fell_due_starts_when_the_last_one_ends(world):

@@ -1,7 +1,10 @@
 """What Krkn's files hit, and when."""
 
+import json
+
 import pytest
 
+from krkn_plugins.middleware.support.probes import HttpProbe, Reading
 from tests.memory.other_tools import answer, hijacking, kill_pods
 
 
@@ -17,6 +20,35 @@ def test_pods_are_killed_together_only_if_the_file_says_so(world, config, fewest
 def test_a_failure_ends_its_file(world):
     world.deploy(replicas=2)
     assert world.run(kill_pods(kill=3) + kill_pods()).ends("failed").effects == []
+
+
+@pytest.fixture
+def checked_kill(tmp_path):
+    def config(**settings):
+        (file := tmp_path / "kill.json").write_text(json.dumps(kill_pods(**settings)))
+        checks = {"config": [{"url": "http://web.invalid/", "exit_on_failure": True}]}
+        return {"kraken": {"chaos_scenarios": [{"pod_disruption_scenarios": [str(file)]}]}, "health_checks": checks}
+
+    return config
+
+
+@pytest.mark.parametrize("pattern", ["^shop$", "sho.*"])
+@pytest.mark.parametrize(("down_after", "verdict"), [(40, "failed"), (400, "passed")])
+def test_health_checks_go_on_in_the_wait_after_a_fault(world, monkeypatch, checked_kill, pattern, down_after, verdict):
+    world.deploy(replicas=2)
+    down_at = world.clock.now() + down_after
+    monkeypatch.setattr(HttpProbe, "read", lambda *_: Reading(world.clock.now() < down_at, "answered"))
+
+    [kill] = world.run(checked_kill(namespace_pattern=pattern)).ends(verdict).effects
+
+    assert kill.at < down_at - 30
+
+
+def test_health_checks_alone_make_no_pass(world, monkeypatch, checked_kill):
+    world.deploy(replicas=2)
+    monkeypatch.setattr(HttpProbe, "read", lambda *_: Reading(True, "answered"))
+    assert world.run(checked_kill(), dry_run=True).ends("skipped").effects == []
+    assert world.run(checked_kill(label_selector="app=gone")).wait().report["verdict"] != "passed"
 
 
 def test_an_outage_cuts_both_directions_at_once_on_one_pod(world):

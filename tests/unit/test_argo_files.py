@@ -82,12 +82,9 @@ def test_an_install_from_the_hub_gives_the_stock_defaults():
     )
 
 
-def test_a_cron_workflow_keeps_its_schedule_and_its_zone(monkeypatch):
+def test_a_cron_workflow_keeps_its_schedule_and_its_zone():
     document = cron(before_a(install(experiment("pod-delete"))), timezone="Asia/Tokyo")
-    monkeypatch.setenv("TZ", "Europe/Paris")
-    assert "set TZ=Asia/Tokyo" in refusal(text_of(document))
-    monkeypatch.setenv("TZ", "Asia/Tokyo")
-    assert only(document)["scenario"]["cron"] == "0 3 * * *"
+    assert only(document)["scenario"]["cron"] == "CRON_TZ=Asia/Tokyo 0 3 * * *"
 
 
 @pytest.mark.parametrize(
@@ -138,6 +135,8 @@ DEPLOYER = {"name": "deploy", "container": {"image": "litmuschaos/litmus-app-dep
         (workflow(kill("a", "{{workflow.parameters.x}}" * 999), parameters={"x": "x" * 9999}), "passes 4 MiB"),
         (cron(workflow(steps(["a"], ["b"]), A, B)), "from a CronJob"),
         (cron(workflow(A), when="false"), "spec.when"),
+        (cron(workflow(A), timezone="Tokyo"), "spec.timezone: 'Tokyo' is not a time zone"),
+        (cron(workflow(A), timezone="UTC", schedule="TZ=Asia/Tokyo 0 3 * * *"), "keep one"),
         (workflow(A) | {"kind": "WorkflowTemplate"}, "give a Workflow or a CronWorkflow"),
     ],
 )

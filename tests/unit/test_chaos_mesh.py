@@ -143,7 +143,7 @@ def fields_of(document):
         (delay(target=None), "spec.target: has no value"),
         (delay(action="bandwidth", bandwidth={"rate": "1..5mbps", "limit": 1}), "bandwidth.rate: is not a rate"),
         (delay(action="bandwidth", bandwidth={"rate": "0mbps", "limit": 1}), "bandwidth.rate: is not a rate"),
-        (pod_kill(scheduler={"cron": "CRON_TZ=UTC 0 * * * *"}), "cannot name a time zone"),
+        (pod_kill(scheduler={"cron": "CRON_TZ=Tokyo 0 * * * *"}), "is not a time zone"),
     ],
 )
 def test_a_refusal_has_the_users_own_file_line_and_field(document, said):
@@ -170,13 +170,15 @@ def test_a_refusal_has_the_users_own_file_line_and_field(document, said):
         (delay(target={"mode": "all", "selector": {"namespaces": ["a"]}}), "podSelector", {}),
         (delay(corrupt={"corrupt": "0"}), "latency", "10ms"),
         (fault("HTTPChaos", **ANSWER, replace={"code": 500}), "status", 500),
+        (fault("HTTPChaos", **HTTP), "abort", True),
+        (fault("HTTPChaos", **ANSWER, abort=True), "dropAnswer", True),
         (
             fault("StressChaos", stressors={"cpu": {"workers": 0}, "memory": {"workers": 2, "size": "1GB"}}),
             "workers",
             2,
         ),
         (schedule("@every 20.9s"), "cron", "@every 20s"),
-        (schedule("0 0 */2 * 1"), "cron", "0 0 1-31/2 * 1"),
+        (schedule("0 0 */2 * 1"), "cron", "CRON_TZ=UTC 0 0 1-31/2 * 1"),
         (schedule("* * * * *", startingDeadlineSeconds=10), "catchUpWithin", "10s"),
         (delay(delay={"latency": "0ms"}, loss={"loss": "5"}), "percent", 5),
     ],

@@ -105,10 +105,8 @@ def test_defaults_order_and_devices_are_krkns(document, keys, expected):
         (outage(pod_selector="a: b\n---\nc: d"), "pod_selector: should be one map"),
         (outage(pod_selector="# a: b"), "pod_selector: should be one map"),
         (outage(pod_selector=None, app="web"), "app: unknown key, and with no pod_selector"),
-        (
-            [kill_pods(name_pattern="w", kubeconfig_path="staging")[0] | {"id": "wait-for-pods"}, *kill_pods()],
-            "kubeconfig_path: would be left out",
-        ),
+        ([*kill_pods(), kill_pods(name_pattern="w")[0] | {"id": "wait-for-pods"}], "cannot be counted by a pattern"),
+        ([kill_pods(namespace_pattern="shop")[0] | {"id": "wait-for-pods"}], "cannot be counted by a pattern"),
         (OUTAGE | FILL, "Krkn reads only one"),
         (OUTAGE | {"kubeconfig_path": "staging"}, "kubeconfig_path: is not read in this place"),
         (containers(namespace="*", pod_names=["a"]), "namespace: is required, and beside pod_names"),
@@ -253,5 +251,5 @@ def test_a_prometheus_trigger_wants_any_series(one_kill, series):
 
 def test_a_health_check_prefers_its_login_to_its_token(one_kill):
     check = {"url": "http://web/", "bearer_token": "t", "auth": "a,b"}
-    [scenario] = one_kill(health_checks={"config": [check]}).scenarios
+    scenario = one_kill(health_checks={"config": [check]}).scenarios[0]
     assert reveal(scenario.middlewares[0].during[0].http.headers["Authorization"]) == "Basic YTpi"

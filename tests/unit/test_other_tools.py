@@ -171,6 +171,7 @@ def test_a_config_runs_its_files_in_turn(tmp_path):
         ("kill-pods", None),
         ("wait", ["kill-pods"]),
         ("kill-pods-2", ["wait"]),
+        ("wait-2", ["kill-pods-2"]),
     ]
     assert templates[0]["experiment"]["steadyState"]["during"][0]["http"]["url"] == "http://web/"
 

@@ -151,8 +151,8 @@ def test_a_cron_workflow_is_read_as_argo_reads_it():
     inner = workflow(steps(["a"]), A)
     assert "five fields" in refusal(text_of(cron(inner, schedule="0 3 * * * *")))
     assert "Argo knows no L" in refusal(text_of(cron(inner, schedule="0 3 L * *")))
-    assert "that of Argo is usually UTC" in convert(cron(inner))
-    assert only(cron(inner, schedule="0 0 */2 * 1"))["scenario"]["cron"] == "0 0 1-31/2 * 1"
+    assert "is read in UTC, as Argo usually does" in convert(cron(inner))
+    assert only(cron(inner, schedule="0 0 */2 * 1"))["scenario"]["cron"] == "CRON_TZ=UTC 0 0 1-31/2 * 1"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from krkn_plugins.authoring.schedule import Schedule
 from krkn_plugins.kinds.cpu_stress import CpuStress
-from krkn_plugins.model.cron import Cron
+from krkn_plugins.model.cron import Cron, ScheduleCron
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.values import Amount, Duration
 
@@ -80,6 +80,14 @@ def test_cron_does_not_repeat_when_the_clocks_go_back(monkeypatch, request):
         second_pass = datetime(2026, 10, 25, 2, 10, fold=1).timestamp()
 
         assert Cron.parse("30 2 * * *").next_after(second_pass) == datetime(2026, 10, 26, 2, 30).timestamp()
+
+
+def test_a_cron_with_a_zone_follows_that_zones_clocks():
+    cron = ScheduleCron.parse("CRON_TZ=Europe/Paris 30 2 * * *")
+    first = cron.next_after(datetime(2026, 10, 24, 12, tzinfo=UTC).timestamp())
+
+    assert first == datetime(2026, 10, 25, 0, 30, tzinfo=UTC).timestamp()
+    assert cron.next_after(first) == datetime(2026, 10, 26, 1, 30, tzinfo=UTC).timestamp()
 
 
 def test_a_stress_that_would_idle_is_refused():

@@ -1,7 +1,5 @@
 """Argo's Workflow and CronWorkflow, as far as they run Litmus's engines."""
 
-import os
-import time
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -22,6 +20,7 @@ from krkn_plugins.documents.formats.registry import ACCESS_KINDS
 from krkn_plugins.documents.formats.robfig import robfig_cron
 from krkn_plugins.documents.problems import Problems
 from krkn_plugins.documents.reader import read_bytes
+from krkn_plugins.model.cron import known_zone
 from krkn_plugins.model.values import Duration
 from krkn_plugins.model.words import suggestion
 from krkn_plugins.workflow.spec import MOST_TEMPLATES
@@ -101,13 +100,13 @@ def _schedule(spec: Fields, steps: list[Step]) -> None:
         spec.refuse(key, "steps that follow each other cannot have a schedule here; run its Workflow from a CronJob")
     steps[:] = faults
     if zone := spec.text("timezone"):
-        is_utc = zone.removeprefix("Etc/") in ("UTC", "GMT") and not (time.timezone or time.daylight)
-        if not (is_utc or zone == os.environ.get("TZ")):
-            spec.refuse("timezone", f"a schedule is in the run's local time here; set TZ={zone} for this command")
-        spec.note("timezone", f"the schedule is in the run's local time, which must be {zone}")
-    if len(schedules[0].split()) > 5 and "TZ=" not in schedules[0]:
+        try:
+            known_zone(zone)
+        except ValueError as error:
+            spec.refuse("timezone", str(error))
+    if len([each for each in schedules[0].split() if "TZ=" not in each]) > 5:
         spec.refuse(key, "should have five fields; Argo never runs one that has seconds")
-    cron = robfig_cron(Fields({key: schedules[0]}, spec.locate, spec.notes), key, "Argo", has_zone=bool(zone))
+    cron = robfig_cron(Fields({key: schedules[0]}, spec.locate, spec.notes), key, "Argo", zone)
     for each in steps:
         each.fields["cron"], each.keys["cron"] = cron, spec.place(key)
 

@@ -133,11 +133,11 @@ def _http(chaos: Chaos) -> list[Step]:
 
 def _http_effects(spec: Fields) -> Json:
     on_answers = spec.choice("target", ("Request", "Response")) == "Response"
-    if on_answers:
-        spec.note("target", "the fault comes before the call, so the server does no work for one that fails")
     if spec.get("abort", bool):
         spec.left_out("delay", "replace", "patch", why="is not used beside abort, in Chaos Mesh either")
-        return {"abort": True}
+        return {"dropAnswer" if on_answers else "abort": True}
+    if on_answers:
+        spec.note("target", "the fault comes before the call, so the server does no work for one that fails")
     replacing, patching = spec.block("replace"), spec.block("patch")
     patching.refuse_later("body", "headers", why=_WEAKER)
     for block, of_requests in ((replacing, ("path", "method", "queries")), (patching, ("queries",))):

@@ -66,9 +66,13 @@ def _config(top: Fields, file: Path, namespace: str | None) -> Flow:
         kraken.note("chaos_scenarios", "a file has faults in turn, so a failure ends the run, and not only that file")
     if not any(parts):
         kraken.refuse("chaos_scenarios", "has no fault, and no check that can be made here")
-    steps = in_turn([each for part in parts for each in (part, pause(wait, tunings))][:-1])
+    probes = list(_health_checks(top.block("health_checks")))
+    rested = [each for part in parts for each in (part, pause(wait, tunings))]
+    # The wait after the last file matters only to the health checks.
+    steps = in_turn(rested if probes else rested[:-1])
+    if probes:
+        _add_health_checks(steps, probes)
     bind_to_cluster([each for each in steps if each.kind], kraken)
-    _add_health_checks(steps, top)
     if triggers and not namespace and all("namespacePattern" in each.place for each in steps if each.kind):
         triggers[0].place = {"namespace": "default"}  # It waits once, and not in each namespace.
     steps = in_turn([triggers, steps])
@@ -167,11 +171,15 @@ def _read_file(entry: Fields, key: str, name: str, config: Path) -> RawDocument:
     return documents[0]
 
 
-def _add_health_checks(steps: Sequence[Step], top: Fields) -> None:
-    if probes := list(_health_checks(top.block("health_checks"))):
-        top.note("health_checks", "they are read while each fault holds, and not between the faults")
-    for step in (each for each in steps if each.kind and probes):
-        step.blocks.setdefault("steadyState", {})["during"] = probes
+def _add_health_checks(steps: Sequence[Step], probes: list[Json]) -> None:
+    """Krkn reads them throughout. A pause cannot hold a probe, so it becomes a DevDemo that waits."""
+    place: Json = {}
+    for step in steps:
+        if not step.kind and step.fields["duration"]:
+            step.kind, step.fields, step.place = "DevDemo", {"wait": step.fields["duration"]}, place
+        if step.kind:
+            step.blocks.setdefault("steadyState", {})["during"] = probes
+            place = step.place
 
 
 def _health_checks(checks: Fields) -> Iterator[Json]:

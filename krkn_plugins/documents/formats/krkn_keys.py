@@ -48,8 +48,6 @@ def bind_to_cluster(steps: Sequence[Step], holder: Fields) -> None:
         return
     if not path.isprintable():
         holder.refuse(KUBECONFIG, "should be a path, on one line")
-    if not steps:
-        holder.refuse(KUBECONFIG, "would be left out with this entry; put it beside a fault, or in the config")
     holder.note(KUBECONFIG, f"a run is refused unless it is aimed at the cluster of {path}")
     for step in steps:
         own = step.place.get("kubeconfig", path)

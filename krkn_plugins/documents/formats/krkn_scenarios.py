@@ -88,8 +88,11 @@ def wait_steps(config: Fields) -> list[Step]:
     wanted, timeout = config.get("count", int, 1), seconds(config, "timeout", 180)
     config.harmless("backoff", why="how often Krkn counts the pods")
     if _narrowing_name_pattern(config) or "namespace" not in place:
-        config.note("count", "pods are not counted by a pattern; each pod that was killed must be replaced in any case")
-        return []
+        config.refuse(
+            "count",
+            "pods cannot be counted by a pattern; give a label_selector and one namespace, as in ^shop$, "
+            "or remove this entry, since each pod that is killed must be replaced in any case",
+        )
     probe = {
         "name": "pods",
         "type": "k8s",

@@ -96,7 +96,7 @@ def partition(variables: Variables, app: App) -> Json:
     )
     matchers = app.by_label(names=variables.texts("TARGET_PODS"), nodeSelector=variables.get("NODE_LABEL", Selector))
     way = variables.choice("POLICY_TYPES", ("all", "ingress", "egress"), "all").replace("all", "both")
-    fields = {"matchers": matchers, "count": "100%", "duration": variables.total(30)}
+    fields = {"matchers": matchers, "count": "100%", "device": DEFAULT_DEVICE, "duration": variables.total(30)}
     return fields | (_peers(variables) or {"cidrs": EVERYONE}) | {"direction": way, "callsOnly": True}
 
 
@@ -122,7 +122,8 @@ def http_latency(variables: Variables, app: App) -> Json:
 
 
 def http_reset(variables: Variables, app: App) -> Json:
-    return _http(variables, app) | {"abort": True, "delay": variables.seconds("RESET_TIMEOUT", 0, 1000) or None}
+    """Litmus's proxy passes the call on, and resets the connection when the answer comes."""
+    return _http(variables, app) | {"dropAnswer": True, "delay": variables.seconds("RESET_TIMEOUT", 0, 1000) or None}
 
 
 def http_status(variables: Variables, app: App) -> Json:
