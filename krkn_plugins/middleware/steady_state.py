@@ -25,6 +25,7 @@ class SteadyState(Middleware):
     before: tuple[Probe, ...] = ()
     during: tuple[Probe, ...] = ()
     after: tuple[Probe, ...] = ()
+    after_delay: Duration = Field(Duration(0), description="How long to wait before `after` is first read.")
     recovery_timeout: Duration = Field(Duration(120), description="How long `after` may take to pass.")
     interval: PositiveDuration = Field(Duration(1), description="How often `after` is tried.")
 
@@ -73,6 +74,8 @@ class _Steady(Wrapper):
 
     def _await_health(self, scope: TickScope) -> str | None:
         context, spec = scope.context, self.spec
+        if spec.after_delay:
+            context.cancel.sleep(spec.after_delay)
         with reading(spec.after, spec.interval, context, scope.measured) as read:
             deadline = clock.Deadline(spec.recovery_timeout)
             while True:

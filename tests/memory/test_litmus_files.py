@@ -44,6 +44,20 @@ def test_all_the_pods_of_a_selector_by_name_are_hit(world):
     assert sorted(each.name for each in run.effects) == names
 
 
+@pytest.mark.parametrize(("delay", "verdict"), [("10s", "passed"), ("2m", "failed")])
+def test_a_probe_at_the_end_is_read_after_its_initial_delay(world, delay, verdict):
+    world.deploy(replicas=2)
+    world.deploy("db", 1)
+    inputs = {"resource": "pods", "namespace": "shop", "labelSelector": "app=db", "operation": "present"}
+    probe = {"name": "db", "type": "k8sProbe", "mode": "EOT", "k8sProbe/inputs": inputs}
+
+    run = world.run(engine("pod-delete", [probe | {"runProperties": {"initialDelay": delay}}], TOTAL_CHAOS_DURATION=1))
+    world.sleep(60)
+    world.scale(0, "db")
+
+    run.ends(verdict)
+
+
 def test_no_named_pod_is_hit_if_one_is_missing(world):
     [name] = world.deploy(replicas=1)
     assert world.run(engine("pod-delete", TARGET_PODS=f"{name},gone", **ONCE)).ends("failed", "gone").effects == []

@@ -88,7 +88,9 @@ def _add(step: Step, when: str, probe: Json, delay: float = 0) -> None:
     steady = step.blocks.setdefault("steadyState", {})
     steady.setdefault(when, []).append(probe)
     if when == "after":  # A probe has its own tries, and no more.
-        steady["recoveryTimeout"] = Duration(max(steady.get("recoveryTimeout", 0), delay + _SLACK_SECONDS))
+        steady["recoveryTimeout"] = Duration(_SLACK_SECONDS)
+        if delay > steady.get("afterDelay", 0):
+            steady["afterDelay"] = Duration(delay)
 
 
 def _time(holder: Fields, key: str, most_seconds: float = _MOST_SECONDS) -> Duration | None:
