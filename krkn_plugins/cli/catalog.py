@@ -12,6 +12,7 @@ from krkn_plugins.model.image import scenario_type_of, tag_of
 from krkn_plugins.model.input_fields import GO_BOOLEANS
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.release import VERSION
 from krkn_plugins.model.words import folded, suggestion
 from krkn_plugins.packaging.descriptors import descriptors
 from krkn_plugins.packaging.inputs import image_inputs
@@ -38,11 +39,23 @@ def list_kinds(output: str, **parsed: Any) -> None:
     """List the kinds of fault. With --repository, list a registry's scenario images."""
     options = given_by(_INPUTS, parsed).options()
     entries = _in_registry(options) if options.repository else [_entry(kind) for kind in image_kinds()]
-    rows = [
-        (each["kind"], each["tag"], f"broken: {each['problem']}" if each.get("problem") else each["description"])
-        for each in entries
-    ]
-    click.echo(json.dumps(entries, indent=2) if output == "json" else table([("KIND", "TAG", "DESCRIPTION"), *rows]))
+    if output == "json":
+        click.echo(json.dumps(entries, indent=2))
+    elif any("version" in each for each in entries):
+        rows = [(each["kind"], each["tag"], _versions(each), _about(each)) for each in entries]
+        click.echo(table([("KIND", "TAG", "VERSIONS", "DESCRIPTION"), *rows]))
+        click.echo(f"note: this is krkn-plugins {VERSION}, and it runs only images of that version", err=True)
+    else:
+        rows_of_kinds = [(each["kind"], each["tag"], _about(each)) for each in entries]
+        click.echo(table([("KIND", "TAG", "DESCRIPTION"), *rows_of_kinds]))
+
+
+def _versions(entry: Json) -> str:
+    return ", ".join([entry["version"], *entry["otherVersions"]]) if "version" in entry else ""
+
+
+def _about(entry: Json) -> str:
+    return f"broken: {entry['problem']}" if entry.get("problem") else str(entry["description"])
 
 
 def complete_kind(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
@@ -62,6 +75,8 @@ def describe(name: str, output: str, **parsed: Any) -> None:
         click.echo(json.dumps(entry, indent=2))
         return
     known_by = f"digest {entry['digest']}" if options.repository else f"scenario type {entry['scenarioType']}"
+    if "version" in entry:
+        known_by = f"version {entry['version']}, {known_by}"
     click.echo(f"{entry['kind']} (tag {entry['tag']}, {known_by})\n{entry['description']}\n")
     click.echo(table([("INPUT", "VARIABLE", "TYPE", "DEFAULT", "DESCRIPTION"), *map(_row, entry["inputs"])]))
 
@@ -98,5 +113,7 @@ def _from_registry(name: str, options: RunOptions) -> Json:
 
 
 def _listed(found: "Listed") -> Json:
-    about = {"kind": found.title, "tag": found.tag, "digest": found.digest, "description": found.description}
+    about: Json = {"kind": found.title, "tag": found.tag, "digest": found.digest, "description": found.description}
+    if found.version:
+        about |= {"version": found.version, "otherVersions": list(found.other_versions)}
     return about | ({"problem": found.problem} if found.problem else {})

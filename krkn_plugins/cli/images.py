@@ -12,6 +12,7 @@ from krkn_plugins.documents.catalog import image_kinds
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import CLIENTS_TAG
 from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.release import with_version
 from krkn_plugins.model.spec import parse
 from krkn_plugins.model.words import counted, printable, without_escapes
 from krkn_plugins.registry.reference import Reference
@@ -39,6 +40,15 @@ def _require_push_of_several(platforms: list[str], push: bool) -> None:
         raise InputError("--platform: the index of several is kept in the registry, so give --push too")
 
 
+def _check_signing(key: Path | None, push: bool) -> None:
+    from krkn_plugins.registry.signatures import check_signing_key
+
+    if key and not push:
+        raise InputError("--sign-key: a signature is kept in the registry, so give --push too")
+    if key:
+        check_signing_key(key)
+
+
 _BUILDING: list[click.Parameter] = [
     click.Option(
         ["--platform", "platforms"],
@@ -55,6 +65,11 @@ _BUILDING: list[click.Parameter] = [
         type=click.Path(exists=True, file_okay=False, path_type=Path),
         callback=_filled,
         help="Install from these wheels, with no network. `make wheelhouse` fills build/wheelhouse.",
+    ),
+    click.Option(
+        ["--sign-key"],
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="Sign what is pushed with this cosign key. Its password is COSIGN_PASSWORD.",
     ),
 ]
 
@@ -81,11 +96,6 @@ def images() -> None:
 @click.option(
     "--repository", required=True, metavar="HOST/PATH", help="The image repository. Each kind becomes a tag of it."
 )
-@click.option(
-    "--sign-key",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Sign what is pushed with this cosign key. Its password is COSIGN_PASSWORD.",
-)
 def build(
     kinds: tuple[str, ...],
     repository: str,
@@ -98,21 +108,20 @@ def build(
 ) -> None:
     """Build the image of each KIND, or of every kind, where it has changed.
 
-    The further tag `clients` is no kind. It has the gRPC client, and only a pod that sends gRPC runs it. It is built
-    with every kind, or when it is named.
+    A push gives each image two tags, such as `killing` and `killing-VERSION`. Later versions move only the first.
+
+    The further tag `clients` is no kind. It has the clients of gRPC and of stores, for the pods that need them. It is
+    built with every kind, or when it is named.
     """
     from krkn_plugins.packaging.build import Builder
     from krkn_plugins.packaging.verify.image import check_registry
     from krkn_plugins.registry.client import RegistryClient
-    from krkn_plugins.registry.signatures import check_signing_key, sign
+    from krkn_plugins.registry.signatures import sign
 
     repository = str(parse(RunOptions, {"repository": repository}, lambda _: "--repository").repository)
     chosen = [CLIENTS_TAG if each.lower() == CLIENTS_TAG else kind_named(each) for each in kinds]
     chosen = list(dict.fromkeys(chosen)) or [*image_kinds(), CLIENTS_TAG]
-    if sign_key:
-        if not push:
-            raise InputError("--sign-key: a signature is kept in the registry, so give --push too")
-        check_signing_key(sign_key)
+    _check_signing(sign_key, push)
     _require_push_of_several(platforms, push)
     # By default SIGTERM ends Python at once, which would leave the build's temporary tags.
     before = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
@@ -123,7 +132,8 @@ def build(
         click.echo(f"warning: {printable(str(finding))}", err=True)
     for image in built:
         if sign_key:
-            sign(Reference.parse(image.reference).pinned(image.digest), sign_key, plain_http)
+            for name in (image.reference, with_version(image.reference)):  # A signature vouches for one tag.
+                sign(Reference.parse(name).pinned(image.digest), sign_key, plain_http)
             _show(image.reference, "signed")
         click.echo(f"{image.reference}@{image.digest}" if push else f"{image.reference} {image.local_id}")
     has = "is no kind: it has" if CLIENTS_TAG in chosen else "was not named, so it was not built. It has"
@@ -133,14 +143,22 @@ def build(
 @images.command(params=[*_BUILDING])
 @click.argument("image")
 def controller(
-    image: str, push: bool, base: str | None, wheelhouse: Path | None, plain_http: bool, platforms: list[str]
+    image: str,
+    push: bool,
+    base: str | None,
+    wheelhouse: Path | None,
+    sign_key: Path | None,
+    plain_http: bool,
+    platforms: list[str],
 ) -> None:
     """Build the controller's IMAGE. Keep it out of the scenario repository, where clients would list it."""
     from krkn_plugins.packaging.build import build_base, push_all
     from krkn_plugins.packaging.image_engine import ImageEngine
     from krkn_plugins.packaging.sources import controller_context, default_base
     from krkn_plugins.registry.client import RegistryClient
+    from krkn_plugins.registry.signatures import sign
 
+    _check_signing(sign_key, push)
     reference, engine = str(_reference(image)), ImageEngine(_show)
     _require_push_of_several(platforms, push)
     built = {}
@@ -149,7 +167,9 @@ def controller(
         local_id = build_base(engine, reference, controller_context(), base, wheelhouse, platform)
         built[named := platform or engine.platform_of(local_id)] = local_id
         _show("platform", named)
-    digest = push and push_all(engine, RegistryClient(plain_http), reference, built)
+    digest = push_all(engine, RegistryClient(plain_http), reference, built) if push else None
+    if sign_key:
+        sign(Reference.parse(reference).pinned(digest), sign_key, plain_http)
     click.echo(f"{reference}@{digest}" if push else f"{reference} {local_id}")
 
 

@@ -16,7 +16,7 @@ from krkn_plugins.controller.settings import Settings
 from krkn_plugins.controller.steering import abort_reason, clear_requests, pass_on_resume, send_abort
 from krkn_plugins.faults.base.record import Record
 from krkn_plugins.faults.journal.store import read_records
-from krkn_plugins.model.errors import InputError
+from krkn_plugins.model.errors import InputError, NotInRegistry, OtherVersion
 from krkn_plugins.model.image import WORKFLOW_ACCOUNT
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunnerName
@@ -141,12 +141,13 @@ class _Reconciler:
             raise InputError("its pod has gone, and cannot go on with a spec that was edited")
         try:
             admission = read_admission(self._api, self._namespace)
-            pod = workflow_pod.manifest(workflow, self._settings, has_begun, self._aborted_by, admission)
+            image = workflow_pod.image_for(self._api, workflow, self._settings)
+            pod = workflow_pod.manifest(workflow, self._settings, image, has_begun, self._aborted_by, admission)
             for_loads = 512 if self._settings.options.runner is RunnerName.LOCAL else 0
             create_pod(partial(self._api.create, PODS, self._namespace), pod, for_loads)
             logger.info("%s/%s: started the pod %s", self._namespace, workflow.name, self._pod_name)
-        except ApiError as error:
-            if error.status not in (400, 403, 422):
+        except (ApiError, NotInRegistry, OtherVersion) as error:
+            if isinstance(error, ApiError) and error.status not in (400, 403, 422):
                 raise
             if has_begun and not self._aborted_by:
                 workflow.say(f"it waits for a new pod: {error}")

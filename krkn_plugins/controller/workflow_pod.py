@@ -3,6 +3,7 @@
 import json
 from base64 import b64encode
 
+from krkn_plugins.cluster.api import Api
 from krkn_plugins.controller.resource import WorkflowResource
 from krkn_plugins.controller.settings import Settings
 from krkn_plugins.documents.bundle import assemble
@@ -13,10 +14,12 @@ from krkn_plugins.model.exit_result import from_text
 from krkn_plugins.model.image import STEP_LABEL, WORKFLOW_ACCOUNT, WORKFLOW_KIND, tag_of
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunnerName
+from krkn_plugins.model.release import STARTER_VARIABLE, VERSION
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.packaging.inputs import run_inputs
 from krkn_plugins.workflow.resolved import ImageStep
 from krkn_plugins.workflow.runners.backend import Image, Payload, Place
+from krkn_plugins.workflow.runners.images import Images
 from krkn_plugins.workflow.runners.pod_manifest import pod_of
 from krkn_plugins.workflow.runners.pods import exit_status_of, termination_message_of
 
@@ -40,8 +43,19 @@ def admit(workflow: WorkflowResource, settings: Settings) -> list[str]:
     return list(resolved.graph.nodes)
 
 
+def image_for(api: Api, workflow: WorkflowResource, settings: Settings) -> Image:
+    """Of the controller's own version. The controller may not read the pull secret."""
+    options = settings.options.model_copy(update={"pull_secret": None})
+    return Images(api, options, workflow.namespace, {}).for_a_pod(tag_of(WORKFLOW_KIND))
+
+
 def manifest(
-    workflow: WorkflowResource, settings: Settings, has_begun: bool, aborted_by: str | None, admission: Admission
+    workflow: WorkflowResource,
+    settings: Settings,
+    image: Image,
+    has_begun: bool,
+    aborted_by: str | None,
+    admission: Admission,
 ) -> Json:
     admit(workflow, settings)
     options = settings.options.model_copy(update={"owner": f"{workflow.name}/{workflow.metadata['uid']}"})
@@ -53,8 +67,7 @@ def manifest(
     values = options.as_data() | own
     values |= {key: json.dumps(value) for key, value in values.items() if isinstance(value, dict)}
     variables = {each.variable: str(values[each.path[1]]) for each in run_inputs() if values.get(each.path[1])}
-    variables |= {"DOCUMENT": b64encode(_content(workflow)).decode(), "IN_CLUSTER": "true"}
-    image = Image(f"{options.repository}:{tag_of(WORKFLOW_KIND)}", None, {})
+    variables |= {"DOCUMENT": b64encode(_content(workflow)).decode(), "IN_CLUSTER": "true", STARTER_VARIABLE: VERSION}
     as_account = options.model_copy(update={"service_account": WORKFLOW_ACCOUNT})
     pod = pod_of(place_of(workflow), image, Payload(variables), as_account, admission)
     # As a step it is never a victim. Without a run's label, `recover` leaves it alone.

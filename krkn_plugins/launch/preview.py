@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from krkn_plugins.authoring.peer_kind import PeerKind
@@ -14,7 +15,7 @@ from krkn_plugins.launch.checks import held_without_workflow, needs_of
 from krkn_plugins.launch.clashes import find_clashes
 from krkn_plugins.launch.named_cluster import refuse_other_cluster
 from krkn_plugins.launch.spreading import spread
-from krkn_plugins.model.errors import ChaosError
+from krkn_plugins.model.errors import ChaosError, NotInRegistry
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.model.pod_state import PULL_SECRET_ADVICE
 from krkn_plugins.model.words import some
@@ -76,7 +77,6 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
         except ChaosError as error:
             problems.append(str(error))
     images = Images(api, options, bundle.runnables[0].namespace, {})
-    # A Docker engine may have an image that no registry has.
     reads_images = options.repository and (options.runner is RunnerName.POD or options.verify_key)
     steps = []
     for step, scenario, step_seed, step_options in _steps(bundle, seed, options):
@@ -89,10 +89,11 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
             elif scenario.spec.paused:
                 shown.guards.append("it is paused")
             else:
-                if reads_images and images.is_needed(scenario):
+                if (reads_images and images.is_needed(scenario)) or (options.repository and scenario.runs_its_image):
                     images.of(scenario)
-                elif options.repository and scenario.runs_its_image:
-                    images.refuse_if_missing(scenario)
+                elif options.repository and options.runner is RunnerName.DOCKER:
+                    with suppress(NotInRegistry):  # A Docker engine may have an image that no registry has.
+                        images.of(scenario)
                 images.further_ones_of(scenario)
                 as_dry_run = step_options.model_copy(update={"dry_run": True})
                 view = ClusterView(

@@ -28,6 +28,10 @@ class NotInRegistry(ChaosError):
     """A registry has said that it lacks something."""
 
 
+class OtherVersion(ChaosError):
+    """An image is not of this release."""
+
+
 class Cancelled(Exception):
     """A wait was ended from outside. The message says by what."""
 

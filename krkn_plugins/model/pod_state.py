@@ -1,6 +1,9 @@
 """How a pod that a run has created is doing. A mesh may have added containers to it, so its own goes by name."""
 
+import re
+
 from krkn_plugins.model.objects import Json
+from krkn_plugins.model.release import VERSION, with_version
 
 PULL_SECRET_ADVICE = (
     "an injector is pulled with its target's login, so the pod or its ServiceAccount needs imagePullSecrets, "
@@ -27,4 +30,8 @@ def with_advice(said: str) -> str:
     """What a node or a container said, and the way out where that is known."""
     if "exec format error" in said or "no match for platform" in said:
         return f"{said}; the image is for another CPU than the node's, so build it with `images build --platform`"
+    if re.search(rf"{re.escape(with_version(''))}\b.*(not found|manifest unknown)", said):
+        return (
+            f"{said}; the repository has no image of version {VERSION}, so push it with this release's `images build`"
+        )
     return said

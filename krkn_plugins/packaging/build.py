@@ -11,6 +11,7 @@ from pathlib import Path
 
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import CLIENTS_TAG, IMAGE_ENGINE, tag_of
+from krkn_plugins.model.release import with_version
 from krkn_plugins.packaging.image_engine import ImageEngine
 from krkn_plugins.packaging.labels import FROM_BASE, label_instructions, labels_of, tools_instruction, tools_of
 from krkn_plugins.packaging.sources import (
@@ -57,10 +58,17 @@ class Builder:
         reuses_pushed = push and len(platforms) < 2
         built = [self._build_for(each or None, kinds, base, wheelhouse, reuses_pushed) for each in platforms or [""]]
         for variants in zip(*built, strict=True) if push else ():
-            if not (first := variants[0]).digest:
-                by_platform = {each.platform: str(each.local_id) for each in variants}
-                first.digest = push_all(self._engine, self._registry, first.reference, by_platform)
+            first, by_platform = variants[0], {each.platform: str(each.local_id) for each in variants}
+            first.digest = first.digest or push_all(self._engine, self._registry, first.reference, by_platform)
+            self._push_version_tag(first, by_platform)
         return built[0]
+
+    def _push_version_tag(self, image: BuiltImage, by_platform: Mapping[str, str]) -> None:
+        reference = with_version(image.reference)
+        try:
+            self._registry.add_tag(Reference.parse(reference).pinned(image.digest))
+        except ChaosError:  # The engine is slower, but may trust a registry that this process does not.
+            push_all(self._engine, self._registry, reference, by_platform)
 
     def _build_for(
         self, platform: str | None, kinds: Sequence[str], base: str | None, wheelhouse: Path | None, in_registry: bool

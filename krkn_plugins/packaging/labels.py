@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from krkn_plugins.authoring.kind import Undo
 from krkn_plugins.documents.catalog import find_kind
 from krkn_plugins.model.image import IMAGE_KUBECONFIG, KIND_VARIABLE, REPOSITORY_VARIABLE
+from krkn_plugins.model.release import VERSION, VERSION_LABEL
 from krkn_plugins.packaging.descriptors import grouped
 from krkn_plugins.packaging.inputs import engine_inputs, environment_inputs, global_inputs, image_inputs
 
@@ -35,6 +36,7 @@ def labels_of(kind: str, on_engine: bool = False) -> dict[str, str]:
         _ROLLBACK: str(_has_undo(kind)).lower(),
         "krknctl.privileged": "false",
         "krknctl.kubeconfig_path": IMAGE_KUBECONFIG,
+        VERSION_LABEL: VERSION,
     }
 
 

@@ -17,6 +17,7 @@ from krkn_plugins.injector import effect
 from krkn_plugins.load import client
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import AUDIT_KIND, CLIENTS_LABEL
+from krkn_plugins.model.release import VERSION, VERSION_LABEL
 
 Files = dict[str, Path | bytes]
 
@@ -51,7 +52,7 @@ def base_context() -> Files:
 
 def controller_context() -> Files:
     files = base_context()
-    start = b'USER 1001\nENTRYPOINT ["krkn-plugins", "controller"]\n'
+    start = f'LABEL {VERSION_LABEL}={VERSION}\nUSER 1001\nENTRYPOINT ["krkn-plugins", "controller"]\n'.encode()
     more = {"Containerfile": start, "requirements/image.txt": (_CONTEXT / "controller.txt").read_bytes()}
     return files | {name: content_of(files[name]) + text for name, text in more.items()}
 
@@ -62,7 +63,7 @@ def clients_context(source: str) -> Files:
     have = content_of(files["requirements/image.txt"]).decode()
     names = {each.partition("==")[0] for each in have.split()}
     pins = [each for each in (_CONTEXT / "clients.txt").read_text().split() if each.partition("==")[0] not in names]
-    labels = f"LABEL {CLIENTS_LABEL}=true {SOURCE_LABEL}={source}\n"
+    labels = f"LABEL {CLIENTS_LABEL}=true {VERSION_LABEL}={VERSION} {SOURCE_LABEL}={source}\n"
     return files | {
         "Containerfile": content_of(files["Containerfile"]) + labels.encode(),
         "requirements/image.txt": (have + "".join(f"{each}\n" for each in pins)).encode(),

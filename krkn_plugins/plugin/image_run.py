@@ -25,6 +25,7 @@ from krkn_plugins.model.image import (
     tag_of,
 )
 from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.release import FIRST_VERSION, STARTER_VARIABLE, VERSION
 from krkn_plugins.packaging.inputs import (
     DEBUG,
     DOCUMENT,
@@ -76,6 +77,7 @@ def run_image(environment: Mapping[str, str], on_scored: Callable[[], object]) -
 def _run(environment: Mapping[str, str], on_scored: Callable[[], object]) -> int:
     if not (kind := environment.get(KIND_VARIABLE)):
         raise InputError("this is the base image; run one of the scenario images that are built on it")
+    _refuse_other_starter(environment)
     given = given_by(environment, kind)
     bundle, options = given.bundle(kind), _with_image_outputs(given.options().bounded(), kind)
     sections = engine.config_sections(given.section("engine", EngineSettings), environment)
@@ -101,6 +103,18 @@ def _run(environment: Mapping[str, str], on_scored: Callable[[], object]) -> int
     if (folder / SCORE_MARK).exists():
         on_scored()
     return status
+
+
+def _refuse_other_starter(environment: Mapping[str, str]) -> None:
+    """For a starter that could not read this image's labels, or is too old to."""
+    is_started = environment.get("STEP_RUN_ID") or environment.get("KRKN_PLUGINS_RUN_ID")
+    starter = environment.get(STARTER_VARIABLE, FIRST_VERSION)
+    # A workflow that has begun may have faults to lift.
+    if is_started and starter != VERSION and not environment.get("CONTINUE"):
+        raise InputError(
+            f"refused: this image is of version {VERSION}, and krkn-plugins {starter} started it; "
+            f"use krkn-plugins {VERSION}, or build and push the images with {starter}"
+        )
 
 
 def _run_engine(config: Path, kubeconfig: Path, connection: Connection, bundle: Bundle, options: RunOptions) -> int:

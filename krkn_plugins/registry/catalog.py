@@ -8,6 +8,7 @@ from functools import partial
 
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.input_fields import GO_BOOLEANS, SCENARIO_LABEL, descriptors_in, read_fields
+from krkn_plugins.model.release import version_of, with_version
 from krkn_plugins.model.words import without_escapes
 from krkn_plugins.registry.client import NotAnImage, RegistryClient
 from krkn_plugins.registry.reference import TAG, Reference
@@ -29,6 +30,10 @@ class Listed:
     description: str = ""
     inputs: list[dict[str, str]] = field(default_factory=list)
     problem: str | None = None
+    version: str | None = None
+    """Of krkn-plugins, if it is one of this project's."""
+    other_versions: tuple[str, ...] = ()
+    """Those that the repository has under this tag's version tags."""
 
 
 def read_catalog(client: RegistryClient, repository: Reference) -> list[Listed]:
@@ -36,7 +41,19 @@ def read_catalog(client: RegistryClient, repository: Reference) -> list[Listed]:
     if len(tags) > MOST_TAGS:
         raise ChaosError(f"{repository.name} has {len(tags):,} tags, and the limit is {MOST_TAGS:,}")
     with ThreadPoolExecutor(CONNECTIONS) as pool:
-        return list(filter(None, pool.map(partial(_read_or_explain, client, repository), tags)))
+        found = filter(None, pool.map(partial(_read_or_explain, client, repository), tags))
+        return _once_each({each.tag: each for each in found})
+
+
+def _once_each(by_tag: dict[str, Listed]) -> list[Listed]:
+    """A version tag is shown as a version of its plain tag."""
+    for each in list(by_tag.values()):
+        plain = by_tag.get(each.tag.removesuffix(with_version("", each.version))) if each.version else None
+        if plain and plain.tag != each.tag:
+            del by_tag[each.tag]
+            if each.version and each.version != plain.version:
+                by_tag[plain.tag] = replace(plain, other_versions=(*plain.other_versions, each.version))
+    return list(by_tag.values())
 
 
 def read_scenario(client: RegistryClient, repository: Reference, tag: str) -> Listed | None:
@@ -49,10 +66,11 @@ def read_scenario(client: RegistryClient, repository: Reference, tag: str) -> Li
     if not claims or GO_BOOLEANS.get(labels.get("krknctl.is_a_scenario", "")) is False:
         return None
     title, description = (_shown(labels.get(f"krknctl.{key}", "")) for key in ("title", "description"))
+    listed = Listed(tag, facts.digest, title, description, version=_shown(version_of(labels) or "") or None)
     try:
-        return Listed(tag, facts.digest, title, description, _inputs(labels))
+        return replace(listed, inputs=_inputs(labels))
     except ChaosError as error:
-        return Listed(tag, facts.digest, title, description, problem=_shown(str(error)))
+        return replace(listed, problem=_shown(str(error)))
 
 
 def _read_or_explain(client: RegistryClient, repository: Reference, tag: str) -> Listed | None:

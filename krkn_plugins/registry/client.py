@@ -130,6 +130,14 @@ class RegistryClient:
         self._session(image).put(image.path, f"/v2/{image.path}/manifests/{image.tag}", str(image), content, media_type)
         return _digest(Answer(content, None))
 
+    def add_tag(self, image: Reference) -> None:
+        """Gives its tag to the manifest that has its digest."""
+        answer, what = self._checked(image, "manifests", str(image.digest)), str(image)
+        media_type = answer.json(what).get("mediaType", _IMAGE_TYPES[0])
+        self._session(image).put(
+            image.path, f"/v2/{image.path}/manifests/{image.tag}", what, answer.content, media_type
+        )
+
     def _checked(self, image: Reference, section: str, name: str) -> Answer:
         answer = self._get(image, f"{section}/{name}", str(image))
         if name.startswith("sha256:") and _digest(answer) != name:

@@ -19,15 +19,17 @@ from krkn_plugins.launch import outputs
 from krkn_plugins.launch.run import launch
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.release import with_version
 from krkn_plugins.plugin.image_run import given_by
+from krkn_plugins.registry.reference import Reference
 from krkn_plugins.report.json_report import as_json
 from krkn_plugins.testing.memory.api import How, Trouble
 from krkn_plugins.testing.memory.clock import Process, SimulatedClock
 from krkn_plugins.testing.memory.cluster import MemoryCluster
 from krkn_plugins.testing.memory.sender import ScriptedSender
 from krkn_plugins.workflow.progress import read_progress
-from krkn_plugins.workflow.runners.backend import Image
 from krkn_plugins.workflow.runners.images import Images
+from tests.memory.registry import Registry
 
 START = 1_800_000_000
 IN_PODS = {"runner": "pod", "service_account": "runner"}
@@ -120,7 +122,7 @@ class World:
     def __init__(self, simulated):
         self.clock, self.cluster = simulated, MemoryCluster(simulated)
         self.store, self.commands, self._starters = self.cluster.store, {}, {}
-        self.sender = ScriptedSender(self.cluster)
+        self.sender, self.registry = ScriptedSender(self.cluster), Registry()
         self.cluster.kubelet.run_command = self._run_pod
         self.store.on_write.append(self._note_starter)
         for namespace in ("shop", "other", "kube-system"):
@@ -215,7 +217,7 @@ class World:
 
     def _run_step(self, pod, log):
         [container], namespace, name = pod["spec"]["containers"], pod["metadata"]["namespace"], pod["metadata"]["name"]
-        kind = find_kind(container["image"].rpartition(":")[2]).__name__
+        kind = find_kind(Reference.parse(container["image"]).tag.removesuffix(with_version(""))).__name__
         given = given_by({each["name"]: each.get("value", "").replace("$$", "$") for each in container["env"]}, kind)
         step = Run(self, given.bundle(kind), given.options().bounded(), self._starters[name])
         step.lines = log
@@ -244,7 +246,7 @@ def new_world(now=START):
             patch("secrets.randbelow", chance.randrange),
             patch.object(steering, "reach", lambda parsed: (world.cluster.api, parsed["namespace"])),
             patch.object(steering, "reach_each", lambda parsed, *_: (world.cluster.api, [parsed["namespace"]])),
-            patch.object(Images, "_read", lambda _images, _step, reference: Image(str(reference), None, {})),
+            patch.object(Images, "_registry", world.registry),
             patch.object(middleware, "__path__", more_middlewares),
             patch.object(logging.getLogger("krkn_plugins"), "handlers", [logging.NullHandler()]),
             patch.object(outputs, "_print", world.print),

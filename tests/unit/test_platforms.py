@@ -2,6 +2,8 @@ from unittest.mock import MagicMock
 
 import pytest
 
+from krkn_plugins.model.errors import Unreachable
+from krkn_plugins.model.release import VERSION
 from krkn_plugins.packaging import build
 from krkn_plugins.packaging.sources import base_context, fingerprints
 from tests.command import krkn_plugins
@@ -27,6 +29,15 @@ def test_each_platform_is_built_and_they_are_pushed_as_one_index(builder):
     [(_, digests)] = (each.args for each in builder._registry.push_index.call_args_list)
     assert digests == {each: f"digest of {image.reference} for {each}" for each in platforms}
     assert [each.args[1] for each in builder._engine.obtain.call_args_list] == platforms
+
+
+def test_the_engine_pushes_the_version_tag_if_only_it_can_reach_the_registry(builder):
+    builder._registry.add_tag.side_effect = Unreachable("no answer")
+
+    [image] = builder.build(["Killing"], None, None, True)
+
+    pushed = [each.args[0] for each in builder._engine.push.call_args_list]
+    assert pushed == [image.reference, f"{image.reference}-{VERSION}"]
 
 
 def test_another_platform_is_another_image(builder):

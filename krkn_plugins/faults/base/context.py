@@ -12,6 +12,7 @@ from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.model.image import tag_of
 from krkn_plugins.model.objects import Json, Owner
 from krkn_plugins.model.options import RunOptions
+from krkn_plugins.model.release import with_version
 
 
 class SharedInjector(NamedTuple):
@@ -66,7 +67,7 @@ class Context:
     @property
     def image(self) -> str:
         kind = self.image_kind or self.recorder.subject.kind
-        return self.options.own_image or f"{self.options.repository}:{tag_of(kind)}"
+        return self.options.own_image or with_version(f"{self.options.repository}:{tag_of(kind)}")
 
     @property
     def image_pull_policy(self) -> str:

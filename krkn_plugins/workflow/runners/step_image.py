@@ -15,6 +15,7 @@ from krkn_plugins.model.masking import masked
 from krkn_plugins.model.objects import Json, Target
 from krkn_plugins.model.pod_state import with_advice
 from krkn_plugins.model.policy import Policy
+from krkn_plugins.model.release import STARTER_VARIABLE, VERSION
 from krkn_plugins.model.secret import without_secrets
 from krkn_plugins.model.verdicts import Result, Verdict
 from krkn_plugins.runtime.secret_values import reveal
@@ -55,6 +56,7 @@ def step_payload(scenario: Scenario, context: Context, policies: Sequence[Policy
         "AGENT_ANNOTATIONS": json.dumps(options.agent_annotations or {}),
         "AGENT_SERVICE_ACCOUNT": options.agent_service_account or "",
         "STEP_RUN_ID": step_id,
+        STARTER_VARIABLE: VERSION,
         "PARENT_RUN_ID": context.run_id,
         "KEEP_FOR": options.keep_for or "",
         "KRKN_PLUGINS_WORKFLOW": options.workflow or "",
