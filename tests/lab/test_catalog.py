@@ -8,11 +8,12 @@ import pytest
 import yaml
 
 from krkn_plugins.documents.catalog import image_kinds
+from krkn_plugins.model.release import VERSION, VERSION_LABEL
 from krkn_plugins.packaging.labels import labels_of
 from tests.command import eventually, krkn_plugins
-from tests.lab.copies import publish
+from tests.lab.copies import copy, publish
 from tests.lab.servers import PASSWORD, PASSWORD_HASH, free_port, text_at
-from tests.lab.space import REGISTRY, WEB, experiment
+from tests.lab.space import REGISTRY, WEB, experiment, shell
 
 
 def listed(repository, *flags, **settings):
@@ -45,6 +46,25 @@ def test_only_scenarios_are_listed_and_a_broken_one_with_its_reason(space):
     for tag, reason in {"broken": "not a string", "base": "not a Krkn scenario", "none": "404"}.items():
         [line] = krkn_plugins("describe", tag, "--repository", repository).ends(1).output.splitlines()
         assert reason in line
+
+
+def test_a_run_takes_the_image_of_its_version_from_a_repository_of_several(space, repository):
+    own, built = f"{REGISTRY}/{space.name}", repository.removeprefix(f"{REGISTRY}/")
+    (space.folder / "Dockerfile").write_text(f"FROM {repository}:dev-demo\nLABEL {VERSION_LABEL}=9.0.0\n")
+    shell("docker", "build", "--tag", f"{own}:dev-demo", space.folder)
+    shell("docker", "push", f"{own}:dev-demo")
+
+    def run(runner):
+        return space.run(space.document("DevDemo"), flags=["--runner", runner, "--repository", own])
+
+    for runner in ("docker", "pod"):
+        assert f"is of version 9.0.0, and this is krkn-plugins {VERSION}" in run(runner).ends(1).report["message"]
+    assert space.writes() == []
+    digest = copy(f"{built}:dev-demo-{VERSION}", f"{space.name}:dev-demo-{VERSION}")
+
+    assert run("docker").ends(0).scenario["image"] == f"{own}:dev-demo-{VERSION}@{digest}"
+    [entry] = listed(own).values()
+    assert (entry["tag"], entry["version"], entry["otherVersions"]) == ("dev-demo", "9.0.0", [VERSION])
 
 
 def test_a_hundred_tags_are_read_at_once(space, registry_front):

@@ -18,10 +18,10 @@ class Registry:
         self.labels = {}
         """By tag, or None for one that it lacks. Any other tag is an image of this version."""
         self.error = None
-        self.asked = 0
+        self.asked = []
 
     def inspect(self, image):
-        self.asked += 1
+        self.asked.append(image.tag)
         if self.error:
             raise self.error
         labels = self.labels.get(image.digest or image.tag, THIS_VERSION)

@@ -40,8 +40,8 @@ def images_started(world):
         (NODE_STRESS, "node-stress", {"allow_node_faults": True}),
         (FROM_CLUSTER, "scale-down", {}),
         (GRPC, "clients", {}),
-        (scenario("Audit"), "audit", {}),
-        (scenario("Audit"), "clients", {}),
+        (scenario("Audit", prove=True), "audit", {}),
+        (scenario("Audit", prove=True), "clients", {}),
         (chain(killing(), network_loss()), "network-loss", {}),
         (chain(killing(), scale_down()), "scale-down", {"runner": "pod"}),
     ],
@@ -94,7 +94,7 @@ def test_where_only_the_nodes_read_the_registry_they_are_asked_for_the_version_t
     run.ends("passed")
     assert images_started(world) == {f"{REPOSITORY}:{tag}-{VERSION}" for tag in ("network-loss", "pod-freeze")}
     assert f"left to the nodes: {error}" in json.dumps(run.report)
-    assert world.registry.asked == 1
+    assert not any(tag.startswith("pod-freeze") for tag in world.registry.asked)
 
 
 def test_a_run_that_starts_no_image_asks_no_registry(world):
@@ -103,7 +103,7 @@ def test_a_run_that_starts_no_image_asks_no_registry(world):
     world.run(killing()).ends("passed")
     world.run(network_loss(), dry_run=True).wait()
 
-    assert world.registry.asked == 0
+    assert world.registry.asked == []
 
 
 @pytest.mark.parametrize(("earlier", "is_kept"), [(THIS_VERSION | {"build": "1"}, True), (FIRST_RELEASE, False)])
