@@ -17,7 +17,7 @@ from krkn_plugins.testing.memory.sender import Answer
 from tests.memory.command_line import CommandLine, audit, findings
 from tests.memory.servers import Call, Server
 from tests.memory.shop import Shop, faults
-from tests.memory.test_journeys import images_of_agents, put_secret
+from tests.memory.test_journeys import images_of_agents, put_secret, tags_of_agents
 from tests.memory.world import bundle_of
 
 JOURNEY = """
@@ -298,7 +298,7 @@ def test_a_grpc_server_is_found_and_its_health_check_alone_clears_nothing(world,
     run = audit(world, "--rules", "no-timeout").ends(verdict)
 
     assert run.report["coverage"][0]["entryPoints"] == world.sender.grpc_urls["grpc://cart:50051"][-1:]
-    assert [each.rpartition(":")[2] for each in images_of_agents(world)] == ["audit", "clients"]
+    assert tags_of_agents(world) == ["audit", "clients"]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from junitparser import JUnitXml
 from krkn_plugins.base import clock
 from krkn_plugins.load.command import here
 from krkn_plugins.load.command.runs import Ran
+from krkn_plugins.registry.reference import Reference
 from krkn_plugins.testing.memory.sender import Answer
 from tests.command import ROOT
 from tests.memory.command_line import CommandLine
@@ -133,6 +134,10 @@ def images_of_agents(world):
     return [each["spec"]["containers"][0]["image"] for each in made if "krkn-agent" in each["metadata"]["name"]]
 
 
+def tags_of_agents(world):
+    return [Reference.parse(each).tag for each in images_of_agents(world)]
+
+
 @pytest.mark.parametrize(
     ("url", "tags"), [("http://web/", ["scale-down"] * 2), ("grpc://web:1", ["scale-down", "clients"])]
 )
@@ -142,7 +147,7 @@ def test_a_url_in_a_secret_gets_the_image_that_its_scheme_needs(world, url, tags
 
     world.run(scale_down() | {"load": IN_A_POD | {"url": {"secret": "app", "key": "URL"}}}).ends("passed")
 
-    assert [each.rpartition(":")[2] for each in images_of_agents(world)] == tags
+    assert tags_of_agents(world) == tags
 
 
 def test_a_command_in_an_image_needs_the_action_image_of_a_policy(world):

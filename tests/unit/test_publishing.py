@@ -36,7 +36,5 @@ def test_a_fork_pushes_to_its_own_repository_and_is_told_if_nothing_is_signed(tm
 
 
 def test_a_node_that_finds_no_version_tag_is_explained():
-    assert "no image of version" in with_advice(
-        f'failed to pull "r.invalid/a:audit-{VERSION}": not found'
-    )
+    assert "no image of version" in with_advice(f'failed to pull "r.invalid/a:audit-{VERSION}": not found')
     assert "no image of version" not in with_advice('failed to pull "r.invalid/a:audit": not found')
