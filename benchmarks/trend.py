@@ -45,7 +45,7 @@ def main() -> None:
         before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
         output = subprocess.check_output([COMMAND, "trend", folder, "--html", f"{folder}/trend.html"], text=True)
         seconds, after = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
-    assert f"covers {NIGHTS * len(reports)} runs" in output
+    assert f"covers {NIGHTS * len(reports):,} runs" in output
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     size = f"{NIGHTS * len(reports):,} reports, {NIGHTS * sum(map(len, reports)) / 1e6:.0f} MB"
     print(f"{size}: {seconds:.1f} s (target 10), {cpu:.1f} s of CPU, at most {after.ru_maxrss / 1024:.0f} MB")
