@@ -20,6 +20,7 @@ _NULL = "tag:yaml.org,2002:null"
 _LIST_KEYS = ("apiVersion", "kind", "metadata", "items")
 _MERGE = "tag:yaml.org,2002:merge"
 _USUAL_CAUSES = {
+    ("exceeded maximum nesting depth",): f"it nests deeper than the limit of {MAX_DEPTH}",
     ("found character that cannot",): "indent with spaces and not tabs, and quote a value that starts with @, % or `",
     ("mapping values are not", "could not find expected ':'"): "check the indentation, and for a plain space after ':'",
 }

@@ -118,9 +118,10 @@ class Unread(logging.Handler):
 
     def __init__(self, world):
         super().__init__()
-        self.lock, self.world, self.is_read, self.lines = None, world, False, []
+        self.world, self.is_read, self.lines = world, False, []
 
-    def emit(self, record):
+    def handle(self, record):
+        """Without the handler's lock, which the simulated clock does not know."""
         self.world.clock.wait_until(lambda: self.is_read)
         self.lines.append(record.getMessage())
 

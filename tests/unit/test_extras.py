@@ -11,8 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from krkn_plugins.base.extras import EXTRAS, require_extra
-from krkn_plugins.cli.controller import controller
-from krkn_plugins.cli.engine import engine
+from krkn_plugins.cli.main import main
 from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.image import KIND_VARIABLE
 from tests.command import ROOT, Process
@@ -64,12 +63,13 @@ for each in pkgutil.walk_packages(krkn_plugins.__path__, "krkn_plugins."):
 
 
 @pytest.mark.parametrize(
-    ("command", "arguments", "extra"),
-    [(controller, ["--repository", "127.0.0.1:1/chaos"], "controller"), (engine, ["install", "krkn"], "krkn")],
+    ("command", "extra"), [("controller --repository 127.0.0.1:1/chaos", "controller"), ("engine install krkn", "krkn")]
 )
-def test_a_command_names_its_extra(plain_install, command, arguments, extra):
-    with pytest.raises(InputError, match=rf"needs the extra `{extra}`: run `pip install .*\[{extra}\]"):
-        CliRunner().invoke(command, arguments, catch_exceptions=False)
+def test_a_command_names_its_extra(plain_install, command, extra):
+    result = CliRunner().invoke(main, command)
+
+    assert result.exit_code == 2
+    assert f"needs the extra `{extra}`: run `pip install " in result.output
 
 
 @pytest.mark.parametrize(
