@@ -29,13 +29,16 @@ def test_every_command_of_the_tutorial_works(space, repository, shop_image):
     assert not ElementTree.parse(space.folder / "chaos.xml").findall(".//failure")
 
 
-@pytest.mark.timing("its audit and its proof limit the error rate under load")
-def test_the_demo_proves_weaknesses_and_fixes_one(repository, shop_image, tmp_path):
+@pytest.mark.timing("its audit limits the latency under load, and its database has 8s to renew its lead")
+def test_the_demo_proves_a_weakness_and_a_loss_of_orders_and_fixes_that(repository, stores_image, tmp_path):
     demo = Process(ROOT / "lab/demo", env={"DEMO_RESULTS": str(tmp_path)}).ends(0, timeout=900)
 
-    findings = json.loads((tmp_path / "audit.json").read_text())["findings"]
-    proved = {(each["rule"], each["workload"]) for each in findings if each["status"] == "proved"}
-    assert proved == {("one-replica", "catalog"), ("hard-dependency", "front"), ("no-budget", "front")}
-    assert "hard-dependency" in (tmp_path / "audit.html").read_text()
-    assert "evict Pod catalog" in demo.output.partition("which now passes")[2]
+    audit, before, after = (
+        json.loads((tmp_path / f"{name}.json").read_text()) for name in ("audit", "failover-before", "failover-after")
+    )
+    proved = {(each["rule"], each["workload"]) for each in audit["findings"] if each["status"] == "proved"}
+    assert proved == {("no-timeout", "checkout")}
+    lost = before["scenarios"][0]["writes"]["lost"]
+    assert lost > 0 == after["scenarios"][0]["writes"]["lost"]
+    assert f"{lost} of" in (tmp_path / "failover-before.md").read_text()
     assert f"from {REGISTRY}/krkn-plugins" in demo.output.partition("workflow of images")[2]
