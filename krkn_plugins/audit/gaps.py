@@ -25,6 +25,7 @@ def coverage_of(app: App, settings: AuditSettings, unchecked: Sequence[Dependenc
         summary="Nothing was sent, since this audit only read the specs. With --prove it tries what they suggest.",
         entryPoints=[each.shown for each in app.entries],
         rules=[each.name for each in settings.chosen_rules],
+        workloads=list(settings.workloads or app.components),
         unchecked=sorted({each.caller for each in unchecked or ()}),
         gaps=[],
     )

@@ -18,7 +18,8 @@ from krkn_plugins.report.trend.runs import Run, run_of
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False))
 @click.option("--html", metavar="FILE", type=click.Path(dir_okay=False, readable=False), help="Also draw it as a page.")
-def trend(paths: tuple[str, ...], html: str | None) -> None:
+@click.option("--one-cluster", is_flag=True, help="Take all clusters for one, as when CI makes a new one each time.")
+def trend(paths: tuple[str, ...], html: str | None, one_cluster: bool) -> None:
     """Show verdicts, figures and findings over time, from JSON reports or folders of them."""
     runs, unread = [], []
 
@@ -35,7 +36,7 @@ def trend(paths: tuple[str, ...], html: str | None) -> None:
             complain(str(error))
     if not runs:
         raise InputError("no report could be read; give the .json files that --report writes, or folders of them")
-    history = History(runs, unread)
+    history = History(runs, unread, one_cluster)
     for line in as_lines(history, only_ascii=not (sys.stdout.encoding or "").lower().startswith("utf")):
         say(line)
     if html:
@@ -48,6 +49,6 @@ def trend(paths: tuple[str, ...], html: str | None) -> None:
 def _run_in(path: str) -> Run:
     report = read_report(path)
     try:
-        return run_of(report, path)
+        return run_of(report)
     except (ValueError, OverflowError) as error:
         raise InputError(f"{path}: is not a report: {error}") from None

@@ -108,6 +108,7 @@ class _Run:
         self._may_have_begun = bool(earlier or options.run_id)
         self._id = earlier.run if earlier else options.step_run_id or options.run_id or secrets.token_hex(6)
         self.summary = Summary(self._id, seed, options.strict, _with_limits(bundle))
+        self.summary.cluster = api.connection.server
         log = EventLog([self.summary.on_event, self._end_on_breach, *listeners])
         self._parts = [
             (each, Context(self._id, seed, options, api, Recorder(log, each.subject), cancel))

@@ -15,14 +15,14 @@ from krkn_plugins.report.writes import worse_writes
 
 LARGEST_REPORT_MIB = 256
 # A run gives one value of each, so both a factor and a difference must be passed.
-_FACTOR = 1.5
-_LEAST_SECONDS = {
+FACTOR = 1.5
+LEAST_SECONDS = {
     "the longest outage": 1,
     "the time's worth of failed requests": 1,
     "the slowest recovery": 3,
     "the failover": 3,
 }
-_LEAST_LATENCY = {"the usual latency": 0.025, "the p99 latency": 0.25}
+LEAST_LATENCY = {"the usual latency": 0.025, "the p99 latency": 0.25}
 # Fewer slices with errors than this are one burst, and their count says little.
 _STEADY_ERRORS = 8
 _JUDGED = ("proved", "not-reproduced")
@@ -61,7 +61,7 @@ def compare(old: shape.Report, new: shape.Report) -> Comparison:
         (*_no_longer_judged(old, new), *_worse_findings(old, new), *_harder_dependencies(old, new))
     )
     if "search" in old:
-        _compare_searches(old["search"], new.get("search"), found)
+        compare_searches(old["search"], new.get("search"), found)
     return found
 
 
@@ -86,12 +86,12 @@ def _compare_scenario(
     if old["load"] and not (new["load"] and new["load"]["during"]["requests"]) and old["load"]["during"]["requests"]:
         found.regressions.append(f"{key} has no load during its fault any more")
     found.regressions += (f"{key}: {each}" for each in worse_writes(old.get("writes"), new.get("writes")))
-    earlier, later = _figures(old), _figures(new)
+    earlier, later = figures_of(old), figures_of(new)
     if why := _why_loads_differ(old, new):
         found.notes.append(f"{key}: latencies are not compared, since {why}")
-    least = _LEAST_SECONDS | ({} if why else _LEAST_LATENCY)
+    least = LEAST_SECONDS | ({} if why else LEAST_LATENCY)
     for name, growth in least.items():
-        if name in earlier and later.get(name, 0) > max(earlier[name] * _FACTOR, earlier[name] + growth):
+        if name in earlier and later.get(name, 0) > max(earlier[name] * FACTOR, earlier[name] + growth):
             found.regressions.append(f"{key}: {name} rose from {earlier[name]:.3g}s to {later[name]:.3g}s")
     rates = [_error_rate(each) for each in (old, new)]
     steady = sum(bool(each["errors"]) for each in new["timeline"]["requests"]) >= _STEADY_ERRORS
@@ -123,7 +123,7 @@ def _error_rate(scenario: shape.Scenario) -> float:
     return total["errors"] / max(1, total["requests"]) if total else 0
 
 
-def _figures(scenario: shape.Scenario) -> dict[str, float]:
+def figures_of(scenario: shape.Scenario) -> dict[str, float]:
     figures, slices = {}, [each for each in scenario["timeline"]["requests"] if each["requests"]]
     if recoveries := [at for each in scenario["targets"] if (at := each["recoveredAfterSeconds"]) is not None]:
         figures["the slowest recovery"] = max(recoveries)
@@ -162,7 +162,7 @@ def _why_loads_differ(old: shape.Scenario, new: shape.Scenario) -> str | None:
     return "the loads have different rates" if high > 1.2 * low else None
 
 
-def _statuses(report: shape.Report) -> Iterator[tuple[tuple[str, str, str | None], str, shape.Finding]]:
+def statuses_in(report: shape.Report) -> Iterator[tuple[tuple[str, str, str | None], str, shape.Finding]]:
     """For each dependency of each finding. An older report has a finding for each of those."""
     for each in report.get("findings", ()):
         named: list[str | None] = [*each.get("dependencies", ())]
@@ -175,16 +175,16 @@ def _no_longer_judged(old: shape.Report, new: shape.Report) -> Iterator[str]:
     """A finding that has gone was fixed in the spec. One that could not be tried says nothing."""
     if old.get("workloads") and not new.get("workloads"):
         yield "the new audit ended before it had any result"
-    judged = {key for key, status, _ in _statuses(old) if status in _JUDGED}
-    for key, status, each in _statuses(new):
+    judged = {key for key, status, _ in statuses_in(old) if status in _JUDGED}
+    for key, status, each in statuses_in(new):
         if key in judged and status not in (*_JUDGED, "ignored"):
             why = each.get("reason", "it was only read") if status == each["status"] else f"that is with {key[2]}"
             yield f"{each['rule']} in {each['workload']} is no longer tried: {why}"
 
 
 def _worse_findings(old: shape.Report, new: shape.Report) -> Iterator[str]:
-    earlier = {key: status for key, status, _ in _statuses(old)}
-    for key, now, each in _statuses(new):
+    earlier = {key: status for key, status, _ in statuses_in(old)}
+    for key, now, each in statuses_in(new):
         was = earlier.get(key)
         if (now == "proved" and was != now) or (now == "suspected" and was is None and "findings" in old):
             yield f"{each['rule']} in {each['workload']} is now {now}: {each['evidence']}"
@@ -201,7 +201,7 @@ def _are_close(first: float, second: float) -> bool:
     return max(first, second) <= min(first, second) * shape.CLOSE_ENOUGH
 
 
-def _compare_searches(old: shape.Search, new: shape.Search | None, found: Comparison) -> None:
+def compare_searches(old: shape.Search, new: shape.Search | None, found: Comparison) -> None:
     name, trials = old["field"], old["trials"] + (new["trials"] if new else [])
     if not new or new["field"] != name or len({each["shown"].endswith("%") for each in trials}) > 1:
         found.regressions.append(f"the new report has no search over {name} in the same unit")

@@ -25,6 +25,8 @@ def as_json(summary: Summary) -> shape.Report:
         warnings=list(summary.warnings),
         scenarios=[scenario_as_json(each) for each in summary.scenarios],
     )
+    if summary.cluster:
+        report["cluster"] = summary.cluster
     sections: Json = {}
     for record in (each for each in summary.scenarios if not each.retried):
         always = dict.fromkeys(("dependencies", "findings") if "workloads" in record.sections else (), ())

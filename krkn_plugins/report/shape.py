@@ -303,6 +303,7 @@ class Coverage(TypedDict):
     summary: str
     entryPoints: list[str]
     rules: list[str]
+    workloads: NotRequired[list[str]]
     unchecked: list[str]
     gaps: list[str]
     starterLoad: NotRequired[str]
@@ -339,6 +340,7 @@ class Search(TypedDict):
 class Report(TypedDict):
     schemaVersion: Literal[1]
     runId: str
+    cluster: NotRequired[str]
     seed: int
     verdict: Verdict
     message: str

@@ -40,6 +40,8 @@ class Summary:
         self.run_id = run_id
         self.seed = seed
         self.strict = strict
+        self.cluster = ""
+        """The address of its API server."""
         self.started_at: float | None = None
         self.ended_at: float | None = None
         self.warnings: dict[str, None] = {}

@@ -155,7 +155,7 @@ def test_a_finding_stays_if_the_requests_no_longer_reach_its_workload(trend, wea
 
 
 def test_reading_clears_what_reading_suspected(trend):
-    output = trend(read([Server("web", budget=None, pre_stop_seconds=0)]), read([Server("web", pre_stop_seconds=0)]))
+    output = trend(read([Server("web", budget=None)]), read([Server("web")]))
     assert with_status("cleared", output) == {"no-budget in web"}
 
 
@@ -177,6 +177,14 @@ def test_another_namespace_clears_nothing(trend, weak, fixed, lossy, safe):
     assert with_status("proved", output) == PROVED
     assert "Failover test in shop failed when last judged" in output
     assert "Better" not in output
+
+
+def test_another_cluster_clears_nothing_unless_they_are_one(trend, weak, fixed):
+    assert weak["cluster"] == "https://memory.invalid"
+    reports = weak, fixed | {"cluster": "https://staging.invalid"}
+
+    assert with_status("proved", trend(*reports)) == PROVED
+    assert with_status("cleared", trend(*reports, flags=["--one-cluster"])) == PROVED
 
 
 def test_it_tells_of_lost_writes_and_of_their_fix(trend, lossy, safe):

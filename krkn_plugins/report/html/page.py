@@ -38,7 +38,7 @@ def as_html(report: Json) -> str:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
-        finalize=_as_text,
+        finalize=as_page_text,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -52,7 +52,7 @@ def as_html(report: Json) -> str:
     return page.render(report=report, contents=contents, axis=axis, bands=bands(contents, axis), opening=opening)
 
 
-def _as_text(value: object) -> object:
+def as_page_text(value: object) -> object:
     """Escaping leaves control characters, overrides of direction and lone surrogates as they are."""
     if not isinstance(value, str) or hasattr(value, "__html__"):
         return value

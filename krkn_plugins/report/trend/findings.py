@@ -9,7 +9,7 @@ from typing import NamedTuple
 from krkn_plugins.model.image import AUDIT_KIND
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report import shape
-from krkn_plugins.report.compare import _statuses
+from krkn_plugins.report.compare import statuses_in
 
 GONE, UNSEEN = "cleared", "not-looked-at"
 WORST_FIRST = ("proved", "suspected", "not-tried", "ignored", UNSEEN, "not-reproduced", GONE)
@@ -68,7 +68,7 @@ def audits_in(report: shape.Report, at: datetime) -> list[Audit]:
     # Of several audits in one report, only a finding's trial tells whose it is.
     anywhere = " or ".join(sorted(audits))
     trials = [each for each in report["scenarios"] if "trialOf" in each]
-    for key, status, finding in _statuses(report) if own else ():
+    for key, status, finding in statuses_in(report) if own else ():
         places = {each["namespace"] for each in trials if each["name"] == finding.get("scenario")} & audits.keys()
         place = places.pop() if len(places) == 1 else anywhere
         audit = audits.setdefault(place, Audit(place, at, flaw="does not say which namespace it means"))
@@ -87,6 +87,7 @@ def _add_coverage(audit: Audit, report: shape.Report) -> None:
     for coverage in report.get("coverage", ()):
         if coverage["namespace"] == audit.namespace:
             audit.rules.update(coverage["rules"])
+            audit.workloads.update(coverage.get("workloads", ()))
             audit.gaps += coverage["gaps"]
     audit.reached.update((each["name"], None) for each in report.get("workloads", ()) if each.get("exercised"))
     audit.reached.update((each["from"], each["to"]) for each in report.get("dependencies", ()) if each.get("exercised"))

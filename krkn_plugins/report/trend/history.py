@@ -10,14 +10,14 @@ from statistics import median
 
 from krkn_plugins.model.image import AUDIT_KIND
 from krkn_plugins.model.verdicts import Verdict
-from krkn_plugins.report.compare import _FACTOR, _LEAST_LATENCY, _LEAST_SECONDS, Comparison, _compare_searches
+from krkn_plugins.report.compare import FACTOR, LEAST_LATENCY, LEAST_SECONDS, Comparison, compare_searches
 from krkn_plugins.report.html import units
 from krkn_plugins.report.trend.findings import WORST_FIRST, Audit, Finding, follow
 from krkn_plugins.report.trend.runs import BROKE, DUPLICATED, ERRORS, HELD, LOST, Result, Run
 
 BAD = (Verdict.FAILED, Verdict.DIRTY)
 JUDGED = (Verdict.PASSED, *BAD)
-_LEAST_CHANGE = {LOST: 0, DUPLICATED: 0, **_LEAST_SECONDS, ERRORS: 0.03, **_LEAST_LATENCY}
+_LEAST_CHANGE = {LOST: 0, DUPLICATED: 0, **LEAST_SECONDS, ERRORS: 0.03, **LEAST_LATENCY}
 
 
 def day(at: datetime) -> str:
@@ -79,8 +79,8 @@ class Series:
 
     def _of_a_search(self) -> Iterator[tuple[bool, str]]:
         if searches := [each.search for each in self.results if each.search and each.verdict is Verdict.PASSED]:
-            _compare_searches(searches[0], searches[-1], worse := Comparison())
-            _compare_searches(searches[-1], searches[0], better := Comparison())
+            compare_searches(searches[0], searches[-1], worse := Comparison())
+            compare_searches(searches[-1], searches[0], better := Comparison())
             yield from ((True, each) for each in worse.regressions)
             if better.regressions and self.has_passed and not worse.regressions and HELD in self.latest.figures:
                 yield False, f"the limits now hold up to {shown(HELD, self.latest)}"
@@ -88,13 +88,13 @@ class Series:
     def _of_figures(self) -> Iterator[tuple[bool, str]]:
         for name in (each for each in self.figures if each in _LEAST_CHANGE):
             *earlier, last = self.having(name)
-            if name in _LEAST_LATENCY:
+            if name in LEAST_LATENCY:
                 earlier = [each for each in earlier if abs(each.rate - last.rate) <= 0.2 * last.rate]
             if earlier:
                 # Against the first half, a slow drift shows as well as a jump.
                 usual = median(each.figures[name] for each in earlier[: (len(earlier) + 1) // 2])
                 low, high = sorted((usual, now_at := last.figures[name]))
-                is_worse, is_beyond_noise = now_at > usual, high > max(low * _FACTOR, low + _LEAST_CHANGE[name])
+                is_worse, is_beyond_noise = now_at > usual, high > max(low * FACTOR, low + _LEAST_CHANGE[name])
                 if is_beyond_noise and (is_worse or (self.has_passed and last is self.latest)):
                     moved = f"{'rose' if is_worse else 'fell'} from {_amount(name, usual)} to {_amount(name, now_at)}"
                     yield is_worse, f"{name} {moved}"
@@ -114,19 +114,23 @@ def _amount(figure: str, value: float) -> str:
 
 
 class History:
-    def __init__(self, runs: Sequence[Run], unread: Sequence[str]) -> None:
+    def __init__(self, runs: Sequence[Run], unread: Sequence[str], one_cluster: bool) -> None:
         """`unread` has a sentence for each file that could not be read."""
-        distinct = {(each.id, each.start, each.end, *(one.key for one in each.results)): each for each in runs}
+        distinct = {
+            (each.id, each.cluster, each.start, each.end, *(one.key for one in each.results)): each for each in runs
+        }
         self.runs = sorted(distinct.values(), key=lambda each: (each.start, each.end))
         self.unread, self.copies = unread, len(runs) - len(distinct)
         results = defaultdict[tuple[str, str], dict[tuple[str, datetime], Result]](dict)
         self.audits = defaultdict[str, list[Audit]](list)
+        self.clusters = 1 if one_cluster else len({each.cluster for each in runs if each.cluster})
         for run in self.runs:
+            where = f" on {run.cluster.removeprefix('https://') or 'an unnamed cluster'}" if self.clusters > 1 else ""
             for result in run.results:
                 # The report of a resumed run repeats the steps that had ended.
-                results[result.key][run.id, result.at] = result
+                results[result.key.namespace + where, result.key.title][run.id, result.at] = result
             for audit in run.audits:
-                self.audits[audit.namespace].append(audit)
+                self.audits[audit.namespace + where].append(audit)
         self.series = [Series(*key, sorted(each.values(), key=lambda it: it.at)) for key, each in results.items()]
         self.series.sort(key=lambda each: (not each.is_failing, not each.changes[True], each.has_passed, str(each)))
         self.findings = [each for place, audits in self.audits.items() for each in follow(place, audits)]

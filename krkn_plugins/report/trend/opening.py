@@ -66,6 +66,8 @@ def _period(history: History) -> Iterator[str]:
     when = f"on {first}" if first == last else f"from {first} to {last}"
     places = _names(sorted({*(each.place for each in history.series), *history.audits}))
     yield f"This covers {amount(len(history.runs), 'run')} {when} (UTC){f', in {places}' if places else ''}."
+    if history.clusters > 1:
+        yield f"Their {history.clusters:,} clusters are kept apart; --one-cluster takes them for one."
     if dry := sum(each.is_dry for each in history.runs):
         yield f"The verdicts of {amount(dry, 'dry run')} are left out."
     if history.copies:

@@ -13,7 +13,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from krkn_plugins.model.verdicts import Verdict, worst
 from krkn_plugins.model.words import counted
 from krkn_plugins.report.html import units
-from krkn_plugins.report.html.page import _as_text
+from krkn_plugins.report.html.page import as_page_text
 from krkn_plugins.report.opening.phrases import sentence
 from krkn_plugins.report.shape import WORSE_WHEN_LOWER
 from krkn_plugins.report.trend.findings import GONE, UNSEEN, WORST_FIRST, Finding
@@ -153,7 +153,7 @@ def as_html(history: History) -> str:
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(__package__), PackageLoader(units.__package__)]),
         autoescape=True,
-        finalize=_as_text,
+        finalize=as_page_text,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from krkn_plugins.model.verdicts import Phase, Verdict, worst
 from krkn_plugins.report import shape
-from krkn_plugins.report.compare import _figures
+from krkn_plugins.report.compare import figures_of
 from krkn_plugins.report.trend.findings import Audit, audits_in
 
 LOST, DUPLICATED = "the lost writes", "the duplicated writes"
@@ -38,7 +38,7 @@ class Result:
 @dataclass
 class Run:
     id: str
-    path: str
+    cluster: str
     start: datetime
     end: datetime
     is_dry: bool
@@ -46,7 +46,7 @@ class Run:
     audits: list[Audit]
 
 
-def run_of(report: shape.Report, path: str) -> Run:
+def run_of(report: shape.Report) -> Run:
     """Raises ValueError or OverflowError for a time or a number that no run writes."""
     if not report["startTime"]:
         raise ValueError("it has no startTime")
@@ -56,7 +56,7 @@ def run_of(report: shape.Report, path: str) -> Run:
     if not (is_dry := bool(own) and not results):
         results += _workflows(report, own, start)
     end = _time(report["endTime"] or report["startTime"])
-    return Run(report["runId"], path, start, end, is_dry, results, audits_in(report, start))
+    return Run(report["runId"], report.get("cluster", ""), start, end, is_dry, results, audits_in(report, start))
 
 
 def _time(text: str) -> datetime:
@@ -116,8 +116,8 @@ def _measured(scenario: shape.Scenario) -> dict[str, float]:
         scenario = scenario | {"targets": [each | {"recoveredAfterSeconds": None} for each in targets]}
     load = scenario["load"]
     if not (load and load["during"]["requests"] and load.get("complete", True)):
-        return _figures(scenario | {"load": None})
-    figures = _figures(scenario) | {ERRORS: load["during"]["errors"] / load["during"]["requests"]}
+        return figures_of(scenario | {"load": None})
+    figures = figures_of(scenario) | {ERRORS: load["during"]["errors"] / load["during"]["requests"]}
     del figures["the time's worth of failed requests"]
     if scenario["verdict"] in (Verdict.PASSED, Verdict.FAILED) and load["keptRate"]:
         return figures
