@@ -32,6 +32,9 @@ class Meeting:
         """Whether the load suffered under faults that have nothing else to show."""
         return all(each.may_be_felt_uncounted and not each.is_felt for each in self.faults) and self._has_suffered
 
+    def shows_no_fault(self) -> bool:
+        return bool(self.faults) and not (self._has_suffered or self.history.between().traffic.errors)
+
     def why_missed(self) -> str | None:
         """None if the load met them, or if that cannot be known."""
         if self.measured.spares_load and self.faults and not self._has_suffered:

@@ -250,7 +250,14 @@ class Session:
         assert self._started
         recorder.record(
             events.LoadEnded(
-                total.requests, total.errors, p99, checker.kept_rate, checker.is_complete, suffered, self._started.noun
+                total.requests,
+                total.errors,
+                p99,
+                checker.kept_rate,
+                checker.is_complete,
+                suffered,
+                self._started.noun,
+                meeting.shows_no_fault(),
             )
         )
         errors = checker.errors

@@ -223,6 +223,8 @@ class LoadEnded:
     suffered: str = ""
     """For the effects of the tick's faults, if only the load has shown that they were felt."""
     noun: str = "requests"
+    shows_no_fault: bool = False
+    """None of it failed or was clearly late, so it may not have needed the targets at all."""
 
 
 @dataclass(frozen=True)

@@ -139,6 +139,8 @@ def _load(load: LoadRecord, record: ScenarioRecord) -> shape.Load:
     )
     if worst := load.worst_tick:
         found["worstTick"] = shape.Errors(requests=worst.requests, errors=worst.errors)
+    if load.shows_no_fault:
+        found["showsNoFault"] = True
     if load.durability:
         found["durability"] = load.durability
     if load.steps:

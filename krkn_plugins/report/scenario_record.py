@@ -60,6 +60,7 @@ class LoadRecord:
     durability: events.Durability | None = None
     kept_rate: bool = True
     complete: bool = True
+    shows_no_fault: bool | None = None
     longest_outage: float = 0
     worst_tick: events.LoadEnded | None = None
     total: Traffic = field(default_factory=Traffic)
@@ -168,6 +169,7 @@ class ScenarioRecord:
                 load.worst_tick = max(load.worst_tick or tick, tick, key=lambda it: it.errors / max(it.requests, 1))
                 load.kept_rate &= kept_rate
                 load.complete &= complete
+                load.shows_no_fault = tick.shows_no_fault and load.shows_no_fault is not False
                 for hit in chain(*self._awaited.values()):
                     if suffered and hit.effect:
                         hit.effect = replace(hit.effect, suffered=suffered)

@@ -105,6 +105,7 @@ class Load(TypedDict):
     url: str
     counts: NotRequired[str]
     keptRate: bool
+    showsNoFault: NotRequired[bool]
     complete: NotRequired[bool]
     total: Traffic
     before: Traffic

@@ -105,7 +105,10 @@ def test_of_several_scenarios_it_names_the_worst_and_those_that_measured_nothing
     assert said.lead == "The test failed: too many requests failed."
     assert said[DONE].startswith("In all, 3 scenarios injected 3 faults in the namespace shop.")
     assert re.match(r"The worst result came from cart: 3\d of \d+ test requests failed", said[USERS])
-    assert said[UNCOVERED] == "No test traffic was sent by mail. No other fault was tried."
+    assert said[UNCOVERED] == (
+        "No test traffic was sent by mail. The fault did not show in the test traffic. "
+        "Either the app hid it, or that traffic does not need web. No other fault was tried."
+    )
     assert sorted(each.partition(".")[0] for each in said.section("Scenarios")) == [
         "cart failed",
         "mail passed",

@@ -191,6 +191,10 @@ def _gaps_of_scenarios(run: Run) -> Iterator[str]:
     passed = [each for each in hitting if each["load"] and each["verdict"] == Verdict.PASSED]
     if unlimited := [name_of(each) for each in passed if not any(map(_is_a_limit, each["checks"]))]:
         yield f"The traffic of {listed(unlimited)} had no limits to keep, and may have missed the fault."
+    unharmed = (each for each in passed if each["load"] and each["load"].get("showsNoFault"))
+    if targets := [target["name"] for each in unharmed if name_of(each) not in unlimited for target in each["targets"]]:
+        yield "The fault did not show in the test traffic."
+        yield f"Either the app hid it, or that traffic does not need {listed(targets)}."
     if tolerant := [name_of(each) for each in passed if name_of(each) not in unlimited and _allows_any_errors(each)]:
         yield f"No limit was set on how much of the traffic of {listed(tolerant)} may fail."
 
