@@ -29,7 +29,6 @@ def test_every_command_of_the_tutorial_works(space, repository, shop_image):
     assert not ElementTree.parse(space.folder / "chaos.xml").findall(".//failure")
 
 
-@pytest.mark.timing("its audit limits the latency under load, and its database has 8s to renew its lead")
 def test_the_demo_proves_a_weakness_and_a_loss_of_orders_and_fixes_that(repository, stores_image, tmp_path):
     demo = Process(ROOT / "lab/demo", env={"DEMO_RESULTS": str(tmp_path)}).ends(0, timeout=900)
 
