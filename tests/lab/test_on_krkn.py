@@ -8,9 +8,12 @@ import pytest
 
 from krkn_plugins import NetworkKind
 from krkn_plugins.documents.catalog import find_kind
+from krkn_plugins.kinds.io_fault import IoFault
 from krkn_plugins.model.image import plugin_class_of, tag_of
 from tests.command import ROOT, eventually, krkn_plugins
+from tests.lab import stores
 from tests.lab.conftest import once
+from tests.lab.isolated_node import NODE, deploy_on_the_node, node_to_itself, traces_on_the_node
 from tests.lab.servers import free_port
 from tests.lab.space import REGISTRY, WEB, experiment, shell
 from tests.lab.test_contract import FIT_ANY_APP, arranged
@@ -58,9 +61,32 @@ def test_each_kind(space, on_krkn, kind):
     output = docker_run(space, f"{on_krkn}:{tag_of(kind)}", **variables).ends(0, 600).output
 
     assert f"Running {plugin_class_of(kind)}" in output
-    # Nothing here sends traffic, so a fault of the network is not felt.
-    is_felt = not issubclass(find_kind(kind), NetworkKind)
-    assert ('"resiliency_score": 100' in output, space.traces()) == (is_felt, [])
+    # Nothing here sends traffic, so a fault on the network or on file calls is not felt.
+    is_felt = not issubclass(find_kind(kind), NetworkKind | IoFault)
+    assert ('"resiliency_score": 100' in output, space.traces()) == (is_felt, []), output
+
+
+@pytest.mark.parametrize(("kind", "fields"), [("NodeStress", {"cpu": "5%"}), ("NodeOutage", {"scope": "all"})])
+def test_each_kind_that_needs_a_node_to_itself(space, on_krkn, kind, fields):
+    with node_to_itself():
+        deploy_on_the_node(space)
+        document = encoded(space, space.document(kind, **NODE, **fields, duration="12s"))
+
+        run = docker_run(space, f"{on_krkn}:{tag_of(kind)}", DOCUMENT=document, ALLOW_NODE_FAULTS="true").ends(0, 600)
+
+        assert f"Running {plugin_class_of(kind)}" in run.output
+        assert '"resiliency_score": 100' in run.output
+        assert space.traces() + traces_on_the_node() == []
+
+
+def test_a_failover(space, on_krkn, stores_image):
+    stores.deploy_sentinel(space)
+
+    run = docker_run(space, f"{on_krkn}:failover", NAMESPACE=space.name, STATEFULSET_NAME="redis", HOW="freeze")
+
+    assert f"Running {plugin_class_of('Failover')}" in run.ends(0, 600).output
+    assert [stores.redis(space, each, "role")[0] for each in ("redis-0", "redis-1")] == ["slave", "master"]
+    assert space.traces() == []
 
 
 def test_a_workflow_with_the_engines_own_settings(space, on_krkn):
