@@ -29,8 +29,6 @@ def coverage_of(app: App, settings: AuditSettings, unchecked: Sequence[Dependenc
         unchecked=sorted({each.caller for each in unchecked or ()}),
         gaps=[],
     )
-    if settings.workloads:
-        coverage["onlyWorkloads"] = list(settings.workloads)
     if unchecked is not None:
         exercised = app.exercised
         own = [each for each in app.components.values() if not why_left_alone(each, settings)]

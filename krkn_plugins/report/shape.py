@@ -308,7 +308,6 @@ class Coverage(TypedDict):
     unchecked: list[str]
     gaps: list[str]
     starterLoad: NotRequired[str]
-    onlyWorkloads: NotRequired[list[str]]
 
 
 SearchOutcome = Literal["holds", "breaks", "unclear"]

@@ -102,8 +102,9 @@ def draw_dependencies(report: shape.Report) -> Drawing:
         hint = f"{each['from']} calls {each['to']}:{each['port']}: {each['need']}, {known}"
         links.append(Link(each["from"], each["to"], each["need"], hint))
     proved = Counter(each["workload"] for each in report.get("findings", ()) if each["status"] == "proved")
-    was_sent = any(each["entryPoints"] for each in report.get("coverage", ()))
-    idle = {each["name"] for each in report.get("workloads", ()) if was_sent and not each.get("exercised")}
+    # A workload that was left out was not watched, so the load may have reached it.
+    watched = {name for each in report.get("coverage", ()) if each["entryPoints"] for name in each.get("workloads", ())}
+    idle = watched - {each["name"] for each in report.get("workloads", ()) if each.get("exercised")}
     boxes = [
         Box(name, "failed", f"{proved[name]} proved")
         if proved[name]

@@ -52,14 +52,17 @@ def what_the_audit_found(run: Run) -> Iterator[str]:
 
 
 def what_the_audit_left_open(run: Run) -> Iterator[str]:
-    if chosen := [name for each in run.report.get("coverage", ()) for name in each.get("onlyWorkloads", ())]:
-        yield f"The audit was limited to {listed(chosen)}."
+    names = {name for each in run.report.get("coverage", ()) for name in each.get("workloads", ())}
+    found = run.report.get("workloads", [])
+    chosen = [each for each in found if each["name"] in names] if names else found
+    if len(chosen) < len(found):
+        yield f"The audit was limited to {listed(each['name'] for each in chosen)}."
     if only_read(run):
         yield "Nothing was tried, so a weakness that does not show in the configuration would have been missed."
         return
     if untried := run.findings("not-tried"):
         yield f"The audit could not try {in_words(untried)}."
-    if unreached := [each["name"] for each in run.report.get("workloads", ()) if each.get("exercised") is False]:
+    if unreached := [each["name"] for each in chosen if each.get("exercised") is False]:
         yield f"No test traffic was seen to reach {listed(unreached)}."
     if gaps := sum(len(each["gaps"]) for each in run.report.get("coverage", ())):
         yield f"Its coverage has {amount(gaps, 'gap')}, listed below."
