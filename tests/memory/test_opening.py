@@ -261,9 +261,10 @@ def test_an_audit_says_what_it_proved_and_what_it_did_not_try(world, said):
 
 
 def test_an_audit_that_passes_says_how_far_that_goes(world, said, tmp_path):
+    # First, since from then on only the database's own pods become Ready.
+    world.deploy("mail")
     Database(world, synchronous=True)
     (load := tmp_path / "journey.yaml").write_text(yaml.safe_dump(journey()))
-    world.deploy("mail")
     flags = ("--load", load, "--rules", "lost-writes", "--workloads", "api,db", "--allow-outage", "--allow-data-loss")
 
     audit(world, *flags, *said.flags).ends("passed")
