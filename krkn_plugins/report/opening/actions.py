@@ -11,7 +11,7 @@ from krkn_plugins.report import shape
 from krkn_plugins.report.html.units import duration
 from krkn_plugins.report.opening.harm import harm_in_brief
 from krkn_plugins.report.opening.phrases import amount, listed, named, sentence
-from krkn_plugins.report.opening.run import Run, faults_of, is_unaccounted, name_of
+from krkn_plugins.report.opening.run import RunFacts, faults_of, is_unaccounted, name_of
 
 _RESULTS = {Phase.PENDING: "not started", Phase.RUNNING: "still running", Phase.PAUSED: "waiting"}
 
@@ -27,7 +27,7 @@ class Step:
         return self.result in (Verdict.INCONCLUSIVE, Verdict.ABORTED, Verdict.FAILED, Verdict.DIRTY)
 
 
-def what_was_done(run: Run) -> Iterator[str]:
+def what_was_done(run: RunFacts) -> Iterator[str]:
     for workflow in run.workflows[:3]:
         steps = workflow["templateStatuses"]
         ran = sum(each["phase"] not in (Phase.PENDING, Phase.SKIPPED) for each in steps)
@@ -109,7 +109,7 @@ def _recovery(targets: Sequence[shape.Target]) -> Iterator[str]:
         yield f"{'The slowest recovery' if times[1:] else 'Recovery'} took {duration(max(times))}."
 
 
-def steps_of(run: Run) -> Iterator[Step]:
+def steps_of(run: RunFacts) -> Iterator[Step]:
     """Each step of the workflows, and each scenario beside them. Nothing if the run is one scenario."""
     if len(run.own) < 2 and not run.workflows:
         return

@@ -7,7 +7,7 @@ from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report import shape
 from krkn_plugins.report.opening.actions import what_the_kind_does
 from krkn_plugins.report.opening.phrases import amount, listed, named, sentence
-from krkn_plugins.report.opening.run import Run
+from krkn_plugins.report.opening.run import RunFacts
 
 
 def weaknesses(count: int) -> str:
@@ -22,7 +22,7 @@ def in_words(findings: Sequence[shape.Finding]) -> str:
     return listed(f"{title} (in {listed(workloads)})" for title, workloads in places.items())
 
 
-def what_the_audit_did(run: Run) -> Iterator[str]:
+def what_the_audit_did(run: RunFacts) -> Iterator[str]:
     coverage = run.report.get("coverage", ())
     where = named("namespace", (each["namespace"] for each in run.own if each["kind"] == "Audit"))
     examined = f"The audit found {amount(len(run.report.get('workloads', ())), 'workload')} in {where}"
@@ -35,12 +35,12 @@ def what_the_audit_did(run: Run) -> Iterator[str]:
         yield from (each["summary"].removesuffix(f" {sentence(NOT_CHECKED)}") for each in coverage[:3])
 
 
-def only_read(run: Run) -> bool:
+def only_read(run: RunFacts) -> bool:
     audits = [each for each in run.own if each["kind"] == "Audit"]
     return run.is_audit and all(each["verdict"] == Verdict.SKIPPED for each in audits)
 
 
-def what_the_audit_found(run: Run) -> Iterator[str]:
+def what_the_audit_found(run: RunFacts) -> Iterator[str]:
     if proved := run.findings("proved"):
         yield f"It proved {in_words(proved)}."
     if suspected := run.findings("suspected"):
@@ -51,7 +51,7 @@ def what_the_audit_found(run: Run) -> Iterator[str]:
         yield "It suspects no weakness." if only_read(run) else "No weakness was proved or ruled out."
 
 
-def what_the_audit_left_open(run: Run) -> Iterator[str]:
+def what_the_audit_left_open(run: RunFacts) -> Iterator[str]:
     names = {name for each in run.report.get("coverage", ()) for name in each.get("workloads", ())}
     found = run.report.get("workloads", [])
     chosen = [each for each in found if each["name"] in names] if names else found
@@ -72,7 +72,7 @@ def what_the_audit_left_open(run: Run) -> Iterator[str]:
         yield f"The audit looked for {amount(len(rules), 'sort')} of weakness, and no others."
 
 
-def what_follows_the_audit(run: Run) -> Iterator[str]:
+def what_follows_the_audit(run: RunFacts) -> Iterator[str]:
     if proved := run.findings("proved"):
         first = proved[0]
         yield f"Start with {first['workload']}{', which has the worst weakness' * (len(proved) > 1)}."
@@ -101,7 +101,7 @@ def where_the_limit_lies(search: shape.Search) -> str:
     return "No limit was found."
 
 
-def what_the_search_did(run: Run, search: shape.Search) -> Iterator[str]:
+def what_the_search_did(run: RunFacts, search: shape.Search) -> Iterator[str]:
     scenario = run.own[0]
     trials = f"{amount(len(search['trials']), 'trial')} of the scenario {scenario['name']}"
     yield f"The search ran {trials} in the namespace {scenario['namespace']}, and varied its {search['field']}."

@@ -6,7 +6,7 @@ from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report import shape
 from krkn_plugins.report.html.units import duration, share
 from krkn_plugins.report.opening.phrases import amount, operations, sentence, were
-from krkn_plugins.report.opening.run import Run, faults_of, name_of
+from krkn_plugins.report.opening.run import RunFacts, faults_of, name_of
 
 # Each single error is an outage too.
 _SHORTEST_OUTAGE = 0.25
@@ -50,7 +50,7 @@ def _failures(errors: int, sent: int, load: shape.Load) -> str:
     return f"{errors:,} of {operations(sent, load)} failed ({share(errors, sent)})"
 
 
-def worst_failures(run: Run) -> str:
+def worst_failures(run: RunFacts) -> str:
     """Empty if nothing failed."""
     failing = [each for each in run.loaded if _load(each)["total"]["errors"]]
     if not failing:
@@ -61,7 +61,7 @@ def worst_failures(run: Run) -> str:
     return _failures(*_counts(worst), _load(worst)) + f" in {_place(worst, run)}" * (len(run.measured) > 1)
 
 
-def what_users_saw(run: Run) -> Iterator[str]:
+def what_users_saw(run: RunFacts) -> Iterator[str]:
     if not run.loaded:
         if run.may_have_faults or run.verdict == Verdict.DIRTY:
             yield "Nobody knows, since no test traffic was measured."
@@ -81,7 +81,7 @@ def what_users_saw(run: Run) -> Iterator[str]:
         yield "Since the test was inconclusive, a real fault may do more harm than that."
 
 
-def _place(scenario: shape.Scenario, run: Run) -> str:
+def _place(scenario: shape.Scenario, run: RunFacts) -> str:
     if "trialOf" not in scenario:
         return name_of(scenario)
     for proof in run.findings("proved"):
@@ -93,7 +93,7 @@ def _place(scenario: shape.Scenario, run: Run) -> str:
     return "one trial"
 
 
-def _of_the_worst(scenarios: Sequence[shape.Scenario], run: Run, among: str = "") -> Iterator[str]:
+def _of_the_worst(scenarios: Sequence[shape.Scenario], run: RunFacts, among: str = "") -> Iterator[str]:
     worst, slowest, longest = (max(scenarios, key=key) for key in (_error_rate, _slowest, _outage))
     load, (errors, sent) = _load(worst), _counts(worst)
 
@@ -122,7 +122,7 @@ def _of_the_worst(scenarios: Sequence[shape.Scenario], run: Run, among: str = ""
         yield f"The longest time with no successful answer was {duration(_outage(longest))}{elsewhere(longest)}."
 
 
-def what_became_of_data(run: Run) -> Iterator[str]:
+def what_became_of_data(run: RunFacts) -> Iterator[str]:
     if not run.writes:
         yield "Loss of data was not checked."
         return

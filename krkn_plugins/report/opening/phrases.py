@@ -2,20 +2,22 @@
 
 from collections.abc import Iterable
 
+from krkn_plugins.model.words import counted, some
 from krkn_plugins.report import shape
 
 _NOUNS = {"requests": "test request", "journeys": "test journey", "writes": "test write"}
 
 
 def amount(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
+    """As `counted`, with commas between the thousands."""
+    return f"{count:,}" + counted(count, noun, plural).removeprefix(str(count))
 
 
 def listed(items: Iterable[str], limit: int = 3) -> str:
     """Such as `a, b and c`, with no repeats."""
     names = list(dict.fromkeys(items))
     if len(names) > limit + 1:
-        names = [*names[:limit], f"{len(names) - limit:,} more"]
+        return some(names, limit)
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 

@@ -22,7 +22,7 @@ def is_unaccounted(scenario: shape.Scenario) -> bool:
     return was_handed_over and is_silent and scenario["verdict"] != Verdict.SKIPPED
 
 
-class Run:
+class RunFacts:
     def __init__(self, report: shape.Report) -> None:
         self.report, self.verdict = report, report["verdict"]
         self.workflows = [each for each in (report.get("workflow"), *report.get("otherWorkflows", ())) if each]

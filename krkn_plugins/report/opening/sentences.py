@@ -15,7 +15,7 @@ from krkn_plugins.report.opening import findings
 from krkn_plugins.report.opening.actions import Step, steps_of, what_was_done
 from krkn_plugins.report.opening.harm import what_became_of_data, what_users_saw, worst_failures
 from krkn_plugins.report.opening.phrases import amount, listed, named, sentence
-from krkn_plugins.report.opening.run import Run, faults_of, name_of
+from krkn_plugins.report.opening.run import RunFacts, faults_of, name_of
 
 _MOST_STEPS = 60
 _LONGEST_SENTENCE = 700
@@ -48,7 +48,7 @@ class Opening:
 
 
 def opening_of(report: shape.Report) -> Opening:
-    run = Run(report)
+    run = RunFacts(report)
     lead, is_explained = _lead(run)
     parts = [
         Part("What is left", _text(_what_is_left(run))),
@@ -76,14 +76,14 @@ def _text(sentences: Iterable[str]) -> str:
     return re.sub(r"(\b(?:\d+|the|first|last) )tick(?=s?(?:[ :;,.]|$))", r"\1round", whole)
 
 
-def _messages(run: Run) -> list[str]:
+def _messages(run: RunFacts) -> list[str]:
     """A workflow's message names its step, and tells of a rollback that failed."""
     stopped = [each["message"] for each in run.workflows if each["phase"] in (Phase.FAILED, Phase.ABORTED)]
     is_whole_run = len(run.workflows) == 1 and all("step" in each for each in run.own)
     return [each.rstrip(".") + "." for each in (stopped if stopped and is_whole_run else [run.report["message"]])]
 
 
-def _lead(run: Run) -> tuple[str, bool]:
+def _lead(run: RunFacts) -> tuple[str, bool]:
     """The first sentence, and whether it does without the run's message."""
     if run.verdict == Verdict.DIRTY:
         return "This run could not undo all that it did, so a fault may still be in place.", True
@@ -106,7 +106,7 @@ def _lead(run: Run) -> tuple[str, bool]:
     return "This run injected no fault, so it did not test the app.", False
 
 
-def _of_failure(run: Run) -> tuple[str, bool]:
+def _of_failure(run: RunFacts) -> tuple[str, bool]:
     breaches = [
         _BREACHES[each["name"]] if _is_a_limit(each) else f"the check {each['name']} failed"
         for each in run.failed_checks
@@ -122,7 +122,7 @@ def _of_failure(run: Run) -> tuple[str, bool]:
     return f"The run failed{where}.", False
 
 
-def _of_pass(run: Run) -> str:
+def _of_pass(run: RunFacts) -> str:
     if run.search:
         return findings.where_the_limit_lies(run.search)
     if run.is_audit and not run.plain:
@@ -138,7 +138,7 @@ def _of_pass(run: Run) -> str:
     return "The test passed, and none of its traffic failed."
 
 
-def _what_is_left(run: Run) -> Iterator[str]:
+def _what_is_left(run: RunFacts) -> Iterator[str]:
     if run.verdict != Verdict.DIRTY:
         return
     # A workflow's own message tells of what it held or rolled back, and repeats that of one step.
@@ -151,7 +151,7 @@ def _what_is_left(run: Run) -> Iterator[str]:
         yield f"The JSON report has {len(different) - 5:,} more."
 
 
-def _what_was_done(run: Run) -> Iterator[str]:
+def _what_was_done(run: RunFacts) -> Iterator[str]:
     yield from what_was_done(run)
     if run.is_audit:
         yield from findings.what_the_audit_did(run)
@@ -161,7 +161,7 @@ def _what_was_done(run: Run) -> Iterator[str]:
             yield findings.where_the_limit_lies(run.search)
 
 
-def _not_covered(run: Run) -> Iterator[str]:
+def _not_covered(run: RunFacts) -> Iterator[str]:
     said = [*_gaps_of_scenarios(run), *_gaps_of_measurements(run)]
     if run.is_audit:
         said = [*findings.what_the_audit_left_open(run), *said]
@@ -174,7 +174,7 @@ def _not_covered(run: Run) -> Iterator[str]:
     yield from said
 
 
-def _gaps_of_scenarios(run: Run) -> Iterator[str]:
+def _gaps_of_scenarios(run: RunFacts) -> Iterator[str]:
     steps = (step for each in run.workflows for step in each["templateStatuses"])
     if unrun := [each["name"] for each in steps if each["phase"] in (Phase.PENDING, Phase.SKIPPED)]:
         yield sentence(f"{named('step', unrun)} did not run")
@@ -208,7 +208,7 @@ def _is_a_limit(check: shape.Check) -> bool:
     return check["type"] == "load" and check["name"] in _BREACHES
 
 
-def _gaps_of_measurements(run: Run) -> Iterator[str]:
+def _gaps_of_measurements(run: RunFacts) -> Iterator[str]:
     loads = [load for each in run.measured if (load := each["load"])]
     if not all(each["keptRate"] for each in loads):
         yield "The test traffic could not keep its rate, so its figures may say more about its sender than the app."
@@ -221,7 +221,7 @@ def _gaps_of_measurements(run: Run) -> Iterator[str]:
         yield f"The report leaves out {older}, so an earlier recovery may have been slower."
 
 
-def _what_next(run: Run) -> Iterator[str]:
+def _what_next(run: RunFacts) -> Iterator[str]:
     if run.verdict == Verdict.DIRTY:
         yield "Lift what is left now, by running this on the same cluster. Put back by hand whatever it cannot undo."
     elif run.is_dry and run.verdict in (Verdict.PASSED, Verdict.SKIPPED):
@@ -236,11 +236,11 @@ def _what_next(run: Run) -> Iterator[str]:
         yield "See to the reason above, and run it again."
 
 
-def _is_decided_by_audit(run: Run) -> bool:
+def _is_decided_by_audit(run: RunFacts) -> bool:
     return any(each["kind"] == "Audit" and each["verdict"] == run.verdict for each in run.own)
 
 
-def _after_a_pass(run: Run) -> str:
+def _after_a_pass(run: RunFacts) -> str:
     if run.search:
         return findings.what_follows_the_search(run.search)
     if run.lost:
@@ -254,7 +254,7 @@ def _after_a_pass(run: Run) -> str:
     return "Run it again whenever the app or its configuration changes."
 
 
-def _after_a_failure(run: Run) -> Iterator[str]:
+def _after_a_failure(run: RunFacts) -> Iterator[str]:
     causes = [each["diagnosis"]["cause"] for each in run.plain if "diagnosis" in each and not each["retried"]]
     if cause := next(filter(None, causes), None):
         yield sentence(f"the likely cause: {cause}")
@@ -264,7 +264,7 @@ def _after_a_failure(run: Run) -> Iterator[str]:
         yield f"{'Fix that' if cause else 'Find and fix the cause'}, and run the test again."
 
 
-def _commands(run: Run) -> tuple[str, ...]:
+def _commands(run: RunFacts) -> tuple[str, ...]:
     if run.verdict != Verdict.DIRTY:
         return ()
     namespaces = [each["namespace"] for each in run.own if each["verdict"] == Verdict.DIRTY]
