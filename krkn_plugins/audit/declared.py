@@ -5,29 +5,25 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from ipaddress import ip_address
 
-from krkn_plugins.audit.addresses import Address, Mention, mentions_in, with_ports
 from krkn_plugins.audit.app import App, Dependency
 from krkn_plugins.audit.component import Component
-from krkn_plugins.audit.configuration import Configuration
 from krkn_plugins.audit.state import STORE_PORTS
+from krkn_plugins.model.addresses import Address, Mention, mentions_in, with_ports
+from krkn_plugins.model.configuration import Configuration
 from krkn_plugins.model.objects import Json
+from krkn_plugins.model.service_hosts import IN_THE_CLUSTER, ServiceHosts
 
-_IN_THE_CLUSTER = re.compile(r"\.svc(\..*)?$")
-_POD_OR_PORT = re.compile(r"[^.]+-[0-9]+\.|_[^.]+\._tcp\.")
 _DOMAIN_NAME = re.compile(r"([a-z0-9][-a-z0-9]*\.)+[a-z][-a-z0-9]*")
 
 
 def add_declared(app: App, config_map: Callable[[str], Json]) -> None:
-    configuration, hosts = Configuration(app.namespace, app.services, config_map), _hosts_of(app)
+    configuration = Configuration(app.namespace, app.services, config_map)
+    service_of = cache(ServiceHosts(app.namespace, app.services).service_at)
 
     # Many workloads may share one ConfigMap.
     @cache
     def mentions(key: str, text: str) -> list[Mention]:
         return list(mentions_in(key, text))
-
-    @cache
-    def service_of(host: str) -> Json | None:
-        return service_at(app, host, hosts)
 
     for component in app.components.values():
         named: list[tuple[Address, Json]] = []
@@ -41,27 +37,14 @@ def add_declared(app: App, config_map: Callable[[str], Json]) -> None:
         _add_calls(app, component, named)
 
 
-def service_at(app: App, host: str, hosts: dict[str, Json] | None = None) -> Json | None:
-    """By any of its names or addresses, or the name of one of its pods or ports."""
-    hosts, short = hosts or _hosts_of(app), _IN_THE_CLUSTER.sub("", host)
-    if short not in hosts and (prefix := _POD_OR_PORT.match(short)):
-        short = short[prefix.end() :]
-    return hosts.get(short)
-
-
-def _hosts_of(app: App) -> dict[str, Json]:
-    found = {}
-    for service in app.services:
-        name = service["metadata"]["name"]
-        for host in (name, f"{name}.{app.namespace}", *service["spec"].get("clusterIPs", ())):
-            found[host] = service
-    return found
+def service_at(app: App, host: str) -> Json | None:
+    return ServiceHosts(app.namespace, app.services).service_at(host)
 
 
 def _is_outside(host: str, namespace: str) -> bool:
     """A name with no dot is looked up in the namespace."""
     if _DOMAIN_NAME.fullmatch(host):
-        return not _IN_THE_CLUSTER.sub("", host).endswith((f".{namespace}", ".localhost"))
+        return not IN_THE_CLUSTER.sub("", host).endswith((f".{namespace}", ".localhost"))
     try:
         address = ip_address(host)
     except ValueError:

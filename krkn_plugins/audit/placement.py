@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from krkn_plugins.audit.budgets import label_selector
-from krkn_plugins.model.node import Node
+from krkn_plugins.model.node import Node, tolerates
 from krkn_plugins.model.objects import Json
 
 NODE_LABEL, ZONE_LABEL = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
@@ -55,16 +55,10 @@ def _admits(node: Node, pod_spec: Json) -> bool:
         return False
     for key, effect in node.taints:
         value = node.taint_values.get((key, effect), "")
-        is_tolerated = any(_tolerates(each, key, value, effect) for each in pod_spec.get("tolerations", ()))
+        is_tolerated = any(tolerates(each, key, value, effect) for each in pod_spec.get("tolerations", ()))
         if effect != "PreferNoSchedule" and not is_tolerated:
             return False
     return True
-
-
-def _tolerates(toleration: Json, key: str, value: str, effect: str) -> bool:
-    if toleration.get("effect", "") not in ("", effect) or toleration.get("key", "") not in ("", key):
-        return False
-    return bool(toleration.get("operator") == "Exists" or toleration.get("value", "") == value)
 
 
 def _terms_of(pod_spec: Json) -> list[list[Json]]:

@@ -35,6 +35,15 @@ _ONLY_IN_FILES = AsInput(hidden=True)
 
 
 @dataclass(frozen=True)
+class Miss:
+    """Why the app is not in a fault's way. Limits that hold then prove nothing."""
+
+    why: str
+    only_the_load: bool = False
+    """The app is, but its load may not be. The limits then count if the load has suffered."""
+
+
+@dataclass(frozen=True)
 class Plan:
     """One tick, as data."""
 
@@ -67,10 +76,8 @@ class Plan:
     """Those that are in place already, and count towards a policy's limits."""
     leadership: Leadership | None = None
     """Its actions are meant to make a replica take over from this primary."""
-    misses: str | None = None
-    """Why the app is not in its way. Limits that hold then prove nothing."""
-    spares_load: str | None = None
-    """Why the load may not be in its way. Limits that hold then prove nothing, unless the load has suffered."""
+    misses: Callable[[Sequence[Action]], Miss | None] | None = None
+    """Is given those of its actions that the guards allow."""
     can_end_early: bool = True
 
 

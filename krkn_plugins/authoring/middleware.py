@@ -86,8 +86,8 @@ class Middleware(Spec):
         return False
 
     @property
-    def called_service(self) -> tuple[str, str | None] | None:
-        """The name of the Service to which it sends, if its address could name one, and any namespace given there."""
+    def called_host(self) -> str | None:
+        """For one that sends a load: the host, which is empty if it is not known."""
         return None
 
     def warnings(self) -> list[str]:

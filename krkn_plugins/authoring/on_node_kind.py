@@ -2,16 +2,15 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
 from krkn_plugins.authoring.kind import Plan, Undo
-from krkn_plugins.authoring.middleware import Middleware
 from krkn_plugins.authoring.node_kind import TO_SEE_RESIDENTS, NodeKind
-from krkn_plugins.cluster.resources import LEASES, SERVICES, WORKLOADS, Permission, everywhere, may, may_need
-from krkn_plugins.cluster.service_pods import has_none_of
+from krkn_plugins.cluster.resources import LEASES, WORKLOADS, Permission, everywhere, may_need
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.faults.on_node.actions import CutOffNode, InjectOnNode
 from krkn_plugins.faults.on_node.fitness import why_none_would_remain, why_unfit
@@ -32,8 +31,6 @@ class OnNodeKind(NodeKind):
     )
     allow_restarts: bool = Field(False, description="Pass even if a container on the node restarts meanwhile.")
 
-    _blocks: tuple[Middleware, ...] = ()
-
     undo = Undo.AT_END
     action: ClassVar[str]
     """The name of its injector's effect."""
@@ -44,11 +41,6 @@ class OnNodeKind(NodeKind):
         if self.until_workflow_ends:
             refuse("untilWorkflowEnds", "is not for this kind, whose fault ends after its duration")
         return self
-
-    def beside(self, middlewares: tuple[Middleware, ...]) -> tuple[Self, tuple[Middleware, ...]]:
-        copy = self.model_copy()
-        copy._blocks = middlewares
-        return copy, middlewares
 
     @property
     def floor(self) -> Amount:
@@ -83,24 +75,11 @@ class OnNodeKind(NodeKind):
             raise ChaosError(f"refused: without {some(str(each.target) for each in nodes)}, {why}")
         actions = [replace(self.inject(node, view), residents=_counted_pods(node, view)) for node in nodes]
         can_end_early = not any(isinstance(each, CutOffNode) for each in actions)
-        service, namespace = self._called_service or (None, None)
-        return Plan(
-            actions,
-            spared,
-            hold=self.duration,
-            misses=_why_missed(nodes, view, namespace or view.namespace),
-            spares_load=service and _why_service_is_spared(service, nodes, view, namespace or view.namespace),
-            can_end_early=can_end_early,
-        )
-
-    @property
-    def _called_service(self) -> tuple[str, str | None] | None:
-        return next(filter(None, (each.called_service for each in self._blocks)), None)
+        misses = partial(self.miss, view)
+        return Plan(actions, spared, hold=self.duration, misses=misses, can_end_early=can_end_early)
 
     def permissions(self) -> set[Permission]:
         needed = super().permissions() | TO_SEE_RESIDENTS | InjectOnNode.permissions()
-        if self._called_service:
-            needed |= may(everywhere(SERVICES), "list")
         if self.min_available:
             needed |= may_need(everywhere(LEASES), "create", "get", "patch", "delete")
         if self.min_available.percent:
@@ -110,26 +89,3 @@ class OnNodeKind(NodeKind):
 
 def _counted_pods(node: Node, view: ClusterView) -> list[tuple[str | None, Pod]]:
     return [(None if each.namespace == view.namespace else each.namespace, each.pod) for each in view.residents(node)]
-
-
-def _why_service_is_spared(service: str, nodes: list[Node], view: ClusterView, namespace: str) -> str | None:
-    pods = [each.pod for node in nodes for each in view.residents(node) if each.namespace == namespace]
-    if not has_none_of(service, [each for each in pods if each.ready], view.elsewhere(namespace)):
-        return None
-    where = some(str(each.target) for each in nodes)
-    return f"its Service {service} has no pod on {where}; choose a node that has one, or load a Service that has"
-
-
-def _why_missed(nodes: list[Node], view: ClusterView, app_namespace: str) -> str | None:
-    """A namespace with no pods is taken to be there only for the run, with the app elsewhere."""
-    if not nodes:
-        return None
-    residents = [each for node in nodes for each in view.residents(node)]
-    where = some(str(each.target) for each in nodes)
-    names = dict.fromkeys((view.namespace, app_namespace))
-    homes = [each for each in names if any(pod.live for pod in view.elsewhere(each).pods())]
-    if homes and not any(each.namespace in homes for each in residents):
-        return f"no pod of {' or '.join(homes)} is on {where}"
-    if all(each.pod.owner and each.pod.owner.kind == "DaemonSet" for each in residents):
-        return f"no app has a pod on {where}"
-    return None

@@ -12,13 +12,7 @@ from krkn_plugins.model.pod_details import PodDetails
 def behind(service: str, pods: Sequence[Pod], view: ClusterView) -> list[Pod]:
     if not (spec := _specs(view).get(service)):
         raise ChaosError(f"there is no Service {service} in namespace {view.namespace}")
-    return [pod for pod in pods if _selects(spec, pod)]
-
-
-def has_none_of(service: str, pods: Sequence[Pod], view: ClusterView) -> bool:
-    """False also if there is no such Service, or it has no selector."""
-    spec = _specs(view).get(service, {})
-    return bool(spec.get("selector")) and not any(_selects(spec, pod) for pod in pods)
+    return [pod for pod in pods if selects(spec, pod)]
 
 
 def own_port(service: str, port: int | str, pods: Sequence[PodDetails], view: ClusterView) -> int:
@@ -44,13 +38,13 @@ def _specs(view: ClusterView) -> dict[str, Json]:
     return {each["metadata"]["name"]: each["spec"] for each in view.objects(SERVICES)}
 
 
-def _selects(spec: Json, pod: Pod) -> bool:
+def selects(spec: Json, pod: Pod) -> bool:
     return bool(spec.get("selector")) and spec["selector"].items() <= pod.labels.items()
 
 
 def _leads_to(spec: Json, pod: PodDetails, number: int | None) -> bool:
     ports = (each.get("targetPort", each["port"]) for each in spec.get("ports", ()))
-    return _selects(spec, pod.pod) and any(_number(each, pod) == number for each in ports)
+    return selects(spec, pod.pod) and any(_number(each, pod) == number for each in ports)
 
 
 def _number(port: int | str, pod: PodDetails) -> int | None:

@@ -1,3 +1,4 @@
+from functools import partial
 from random import Random
 from typing import Annotated, ClassVar, Self
 
@@ -140,6 +141,7 @@ class NodeDrain(NodeKind):
             hold=self.duration,
             min_ready=self.specs.min_ready,
             until_done=True,
+            misses=partial(self.miss, view, only_removed=True),
         )
 
     def _leaves(self, resident: Resident) -> bool:

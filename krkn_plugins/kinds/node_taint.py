@@ -1,3 +1,4 @@
+from functools import partial
 from random import Random
 from typing import ClassVar
 
@@ -11,6 +12,7 @@ from krkn_plugins import (
     Json,
     LabelKey,
     LabelValue,
+    Node,
     NodeKind,
     Permission,
     Plan,
@@ -40,16 +42,28 @@ class NodeTaint(NodeKind):
     serves: ClassVar[dict[str, Json]] = {"node-taint": {}}
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
-        nodes = self.draw(self.select(view), rng)
-        tainted = [node for node in nodes if (self.key, self.effect) in node.taints]
+        judged = [(node, self._why_spared(node, view)) for node in self.draw(self.select(view), rng)]
         return Plan(
-            [TaintNode(node, self.key, self.value, self.effect.value) for node in nodes if node not in tainted],
-            spared=[f"{node.target} already has the taint {self.key}:{self.effect}" for node in tainted],
+            [TaintNode(node, self.key, self.value, self.effect.value) for node, why in judged if not why],
+            spared=[why for _, why in judged if why],
             in_order=True,
             hold=self.duration,
+            misses=partial(self.miss, view) if self._evicts or self.is_beside_limits else None,
         )
 
+    @property
+    def _evicts(self) -> bool:
+        return self.effect is Effect.NO_EXECUTE
+
+    def _why_spared(self, node: Node, view: ClusterView) -> str | None:
+        if (self.key, self.effect) in node.taints:
+            return f"{node.target} already has the taint {self.key}:{self.effect}"
+        for each in view.residents(node) if self._evicts else ():
+            if not each.pod.owner and each.evicted_after(self.key, self.value) is not None:
+                return f"{node.target} is passed over: nothing would replace {each.pod.target} of {each.namespace}"
+        return None
+
     def permissions(self) -> set[Permission]:
-        if self.effect is Effect.NO_EXECUTE:
+        if self._evicts:
             return super().permissions() | TO_SEE_RESIDENTS | may(everywhere(PODS), "watch")
-        return super().permissions()
+        return super().permissions() | (TO_SEE_RESIDENTS if self.is_beside_limits else set())

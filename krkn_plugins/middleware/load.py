@@ -1,7 +1,7 @@
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
+from urllib.parse import urlsplit
 
 from pydantic import model_validator
 from pydantic.alias_generators import to_camel
@@ -27,7 +27,6 @@ from krkn_plugins.model.image import scratch_name
 from krkn_plugins.model.measurements import Measurements
 from krkn_plugins.model.secret import refuse_secrets_in_the_cluster, secrets_in_the_cluster
 from krkn_plugins.model.spec import FieldPath, refuse, refuse_all
-from krkn_plugins.model.values import DNS_LABEL
 from krkn_plugins.model.verdicts import Outcome, TickResult
 from krkn_plugins.registry.reference import Reference
 
@@ -105,12 +104,11 @@ class Load(Middleware, LoadSpec):
         return self.starts_pods or self.store is not None
 
     @property
-    def called_service(self) -> tuple[str, str | None] | None:
-        if self.command:
-            return None
-        host = rf"(?P<name>{DNS_LABEL})(\.(?P<namespace>{DNS_LABEL}))?"
-        named = re.match(rf"\w+://([^/]*@)?{host}(\.svc\b|[:/?]|$)", self.shown_url)
-        return (named["name"], named["namespace"]) if named else None
+    def called_host(self) -> str:
+        with suppress(InputError):  # The URL is in a variable that only the run will have.
+            if not (self.command or self.given_url.is_in_the_cluster):
+                return (urlsplit(self.shown_url).hostname or "").removesuffix(".")
+        return ""
 
     @property
     def starts_pods(self) -> bool:

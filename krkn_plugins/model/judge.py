@@ -49,8 +49,10 @@ def _judge_faults(measured: Measurements) -> TickResult:
         return _without_fault(measured)
     if doubts := [each for wave in waves for each in _doubts(wave)]:
         return TickResult(Outcome.INCONCLUSIVE, some(doubts, 3))
-    if all(fault.gone_for_good for fault in measured.started) and not measured.is_checked:
-        gone = some((str(fault.target) for fault in measured.started), 3)
+    # A cordon by itself tests nothing.
+    removals = [fault for fault in measured.started if fault.target.kind != "Node"]
+    if removals and all(fault.gone_for_good for fault in removals) and not measured.is_checked:
+        gone = some((str(fault.target) for fault in removals), 3)
         advice = "give the scenario a `load` with a limit, or a check"
         return TickResult(Outcome.INCONCLUSIVE, f"no controller replaces {gone}, and nothing checked the app; {advice}")
     message = f"hit {counted(hit, 'target')}"

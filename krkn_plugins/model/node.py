@@ -55,6 +55,7 @@ class Resident:
     cpu_requests: tuple[str, ...] = ()
     is_evicted: bool = False
     """By the kubelet, the control plane or the eviction API."""
+    tolerations: tuple[Json, ...] = field(default=(), compare=False)
 
     @classmethod
     def from_json(cls, pod: Json) -> Self:
@@ -69,4 +70,17 @@ class Resident:
             tolerates_all=any(each in blanket for each in spec.get("tolerations", ())),
             cpu_requests=tuple(each["cpu"] for each in requests if "cpu" in each),
             is_evicted=status.get("reason") == "Evicted" or "DisruptionTarget" in conditions,
+            tolerations=tuple(spec.get("tolerations", ())),
         )
+
+    def evicted_after(self, key: str, value: str) -> int | None:
+        """The seconds for which it stays under this NoExecute taint. None if it stays for good."""
+        matching = [each for each in self.tolerations if tolerates(each, key, value, "NoExecute")]
+        limits = [each["tolerationSeconds"] for each in matching if "tolerationSeconds" in each]
+        return min(limits, default=None) if matching else 0
+
+
+def tolerates(toleration: Json, key: str, value: str, effect: str) -> bool:
+    if toleration.get("effect", "") not in ("", effect) or toleration.get("key", "") not in ("", key):
+        return False
+    return bool(toleration.get("operator") == "Exists" or toleration.get("value", "") == value)

@@ -10,6 +10,7 @@ from krkn_plugins.base.cancel import Cancel
 from krkn_plugins.faults.base.applied import AppliedFault
 from krkn_plugins.faults.base.monitor import Inbox, Monitor
 from krkn_plugins.model.errors import explain
+from krkn_plugins.model.lifetime import Lifetime
 from krkn_plugins.model.measurements import FaultState
 
 _REVIEW_SECONDS = 1
@@ -81,6 +82,8 @@ class Observer:
             return awaited[-1][0].remaining if awaited else self._left_to_settle()
 
         self._expect_the_ended()
+        kept = (each for each in self._held if each.in_place and each.lifetime is Lifetime.WORKFLOW)
+        self._expect((fault, clock.now()) for fault in kept if self._monitors[fault].recovers_in_place)
         awaited = list(self._recovering)
         self._loop(remaining)
 

@@ -76,17 +76,12 @@ class Tick:
             decision, view = self._decide(lambda view: self._scenario.spec.plan(view, self._guards.state.rng))
             self._plan, self._first_view = decision.plan, view
             self.measured.remarks = list(decision.plan.remarks)
-            if (misses := decision.plan.misses) and self._scenario.has_limits:
-                self.measured.doubts.append(misses)
-            elif misses:
-                self.measured.remarks.append(misses)
-            else:
-                self.measured.spares_load = decision.plan.spares_load
             self.measured.count = 0 if decision.kept_by_floor else _count_of(self._scenario.spec)
             self.measured.no_target = f"no target: nothing live matches in {self._scenario.namespace}"
             if self.measured.dry_run or not decision.allowed:
                 self._without_fault(decision)
             else:
+                self._note_miss(decision)
                 first, *self._later = waves_of(decision.plan, decision.allowed)
                 self._start(replace(decision, allowed=first), view)
         return self
@@ -131,6 +126,17 @@ class Tick:
             self.measured.stopped_by = self.measured.stopped_by or str(cancelled)
         except Exception as error:
             self.measured.errors.append(explain(error))
+
+    def _note_miss(self, decision: Decision) -> None:
+        misses = decision.plan.misses
+        if not (miss := misses and self._context.cancel.interruptible(partial(misses, decision.allowed))):
+            return
+        if miss.only_the_load:
+            self.measured.spares_load = miss.why
+        elif self._scenario.has_limits:
+            self.measured.doubts.append(miss.why)
+        else:
+            self.measured.remarks.append(miss.why)
 
     def _note_readiness(self, event: Event) -> None:
         if isinstance(event.fact, ReadyChanged):

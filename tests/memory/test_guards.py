@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from krkn_plugins.testing.memory.api import How
-from tests.memory.documents import killing, network_loss, policy, scenario, taint
+from tests.memory.documents import chain, held_taint, killing, network_loss, policy, scenario, taint
+from tests.memory.test_node_faults import bare_pod
 from tests.memory.world import START
 
 ON_NODE1 = {"nodeSelector": {"name": "node1"}}
@@ -85,6 +86,36 @@ def test_the_pods_that_a_taint_evicts_must_come_back(world, timeout, verdict):
     run.ends(verdict, "Deployment slow")
     assert len(world.cluster.ready_pods("other", "slow")) == (verdict == "passed")
     assert (world.taints(), world.traces()) == ([], [])
+
+
+@pytest.mark.parametrize(("timeout", "verdict"), [("30s", "passed"), ("5s", "failed"), ("0", "passed")])
+def test_also_while_a_workflow_holds_the_taint(world, timeout, verdict):
+    world.deploy("slow", 1, "other", ready_after=10)
+    agent = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "1", "controller": True}
+    world.put(bare_pod("agent", ownerReferences=[agent]))
+    world.store.patch("pods", "shop", "agent", {"spec": {"nodeName": "node1"}})
+
+    run = world.run(chain(held_taint(effect="NoExecute", recoveryTimeout=timeout)), allow_node_faults=True)
+
+    run.ends(verdict, "Deployment slow" * (verdict == "failed"))
+    assert len(world.cluster.ready_pods("other", "slow")) == (timeout == "30s")
+    assert (world.taints(), world.leftovers()) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("toleration", "is_tainted"),
+    [({"key": "other"}, False), ({"key": "chaos", "tolerationSeconds": 5}, False), ({"key": "chaos"}, True)],
+)
+def test_a_taint_spares_a_node_where_it_would_evict_a_pod_that_nothing_replaces(world, toleration, is_tainted):
+    pod = bare_pod("batch")
+    pod["spec"]["tolerations"] = [toleration | {"operator": "Exists"}]
+    world.put(pod)
+
+    run = world.run(taint(effect="NoExecute", nodeNames=["node2"]), allow_node_faults=True)
+
+    run.ends(*(("passed",) if is_tainted else ("skipped", "nothing would replace Pod batch of shop")))
+    assert bool(run.effects) == is_tainted
+    assert "deletionTimestamp" not in world.store.get("pods", "shop", "batch")["metadata"]
 
 
 @pytest.mark.parametrize("cordoned", [False, True])

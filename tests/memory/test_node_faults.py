@@ -1,5 +1,6 @@
 import json
 import math
+from functools import partial
 from itertools import count
 
 import pytest
@@ -9,7 +10,7 @@ from krkn_plugins.model.errors import InputError
 from krkn_plugins.model.options import RunOptions
 from krkn_plugins.testing.memory.api import How
 from krkn_plugins.testing.memory.sender import Answer
-from tests.memory.documents import chain, policy, scenario
+from tests.memory.documents import chain, policy, scenario, taint
 from tests.memory.world import IN_PODS, bundle_of
 
 OPT_OUT = {"metadata": {"annotations": {"krkn-plugins/opt-out": "true"}}}
@@ -394,22 +395,98 @@ def test_nor_do_those_of_a_load_whose_service_is_in_a_namespace_with_no_pod_ther
     run(world, document, allow_system_namespaces=True).ends("inconclusive", "no pod of other is on Node node2")
 
 
-@pytest.mark.parametrize("url", ["http://web/", "http://web.shop:8080", "http://web.shop.svc.cluster.local/a.b"])
-def test_nor_if_the_node_has_only_other_pods_of_the_loads_namespace(world, url):
+def put_service(world, name, namespace="shop", **spec):
+    metadata = {"name": name, "namespace": namespace}
+    world.put({"kind": "Service", "metadata": metadata, "spec": {"selector": {"app": name}, **spec}})
+
+
+def limited_load(url="http://web/"):
+    return {"load": {"url": url, "maxErrorRate": "60%"}}
+
+
+@pytest.mark.parametrize(
+    ("url", "whose"),
+    [
+        ("http://web/", "its Service web has no"),
+        ("http://web.shop:8080", "its Service web has no"),
+        ("http://web.shop.svc.cluster.local/a.b", "its Service web has no"),
+        ("http://10.0.0.5/", "its Service web has no"),
+        ("http://10.0.0.6/", "no Service of the app has a"),
+        ("https://example.com/", "no Service of the app has a"),
+        ("https://shop.example.com/", "no Service of the app has a"),
+        ("http://localhost:8080/", "no Service of the app has a"),
+    ],
+)
+def test_nor_if_the_node_has_only_other_pods_of_the_loads_namespace(world, url, whose):
     world.deploy(replicas=1)
     world.put(bare_pod("batch"))
-    world.put(
-        {"kind": "Service", "metadata": {"name": "web", "namespace": "shop"}, "spec": {"selector": {"app": "web"}}}
-    )
-    load = {"load": {"url": url, "maxErrorRate": "60%"}}
+    put_service(world, "web", clusterIPs=["10.0.0.5"])
+    load = limited_load(url)
 
-    run(world, stress() | load).ends("inconclusive", "its Service web has no pod on Node node2")
+    run(world, stress() | load).ends("inconclusive", f"{whose} pod on Node node2")
     run(world, stress(nodeNames=["node1"]) | load).ends("passed")
 
     # The Service may need that other pod, which shows if its requests suffer.
     numbers = count()
     world.sender.script = lambda _: Answer(503 if carriers(world) and next(numbers) % 2 else 200)
     run(world, stress() | load).ends("passed")
+
+
+def test_a_cluster_ip_leads_to_its_service_in_any_namespace(world):
+    world.deploy(namespace="other", replicas=1)
+    world.put(bare_pod("batch", "other", labels={"app": "batch"}))
+    put_service(world, "batch", "other")
+    put_service(world, "web", "other", clusterIPs=["10.0.0.5"])
+
+    run(world, stress() | limited_load("http://10.0.0.5/")).ends("inconclusive", "its Service web has no pod")
+
+
+@pytest.mark.parametrize(("named", "verdict"), [("db", "passed"), ("web", "inconclusive")])
+def test_a_backend_counts_if_the_settings_of_the_loads_pods_lead_to_it(world, named, verdict):
+    on_node1 = {"nodeSelector": {"name": "node1"}}
+    world.store.create("configmaps", "shop", {"metadata": {"name": "api"}, "data": {"DB_HOST": named}})
+    world.deploy("web", 1, containers=[{"name": "app", "args": ["--api=http://api.shop.svc"]}], **on_node1)
+    world.deploy("api", 1, containers=[{"name": "app", "envFrom": [{"configMapRef": {"name": "api"}}]}], **on_node1)
+    world.deploy("db", 1, nodeSelector={"name": "node2"})
+    for name in ("web", "api", "db"):
+        put_service(world, name)
+
+    run(world, stress() | limited_load()).ends(verdict)
+
+
+def test_a_run_that_may_not_list_services_starts_and_is_strict(world):
+    world.deploy(replicas=2)
+    put_service(world, "web")
+    [loaded] = bundle_of(stress() | limited_load()).scenarios
+    assert [each.checked_first for each in loaded.spec.permissions() if each.resource.plural == "services"] == [False]
+    world.fail("list", "services", error=403)
+
+    run(world, stress() | limited_load()).ends("inconclusive", "allow the run to list services in namespace shop")
+
+
+def drain(**fields):
+    return scenario("NodeDrain", cordon=True, duration="10s", **fields)
+
+
+@pytest.mark.parametrize(
+    "fault", [partial(taint, "10s", effect="NoSchedule"), partial(taint, "10s", effect="NoExecute"), drain]
+)
+def test_the_limits_of_a_taint_or_drain_need_the_app_on_its_node_too(world, fault):
+    world.deploy(replicas=1)
+    put_service(world, "web")
+
+    run(world, chain(fault(nodeNames=["node2"]))).ends("passed")
+    run(world, fault(nodeNames=["node2"]) | limited_load()).ends("inconclusive", "no pod of shop is")
+    run(world, fault(nodeNames=["node1"]) | limited_load()).ends("passed")
+
+
+def test_a_pod_that_the_guards_keep_from_a_drain_does_not_count(world):
+    world.deploy(replicas=1)
+    put_service(world, "web")
+
+    started = run(world, drain(nodeNames=["node1"], minAvailable=1) | limited_load())
+
+    started.ends("inconclusive", "no pod of shop is among those taken off Node node1")
 
 
 def test_plan_and_stop_say_that_an_outage_cannot_be_ended(world):

@@ -106,8 +106,9 @@ def test_a_drain_removes_a_pod_that_nothing_would_replace_only_by_force(world, f
     put_pod(world, "bare", {})
     drain = scenario("NodeDrain", nodeNames=["node1"], cordon=True, force=force)
 
-    run = world.run(drain, allow_node_faults=True).ends("passed")
+    run = world.run(drain, allow_node_faults=True)
 
+    run.ends(*(("inconclusive", "no controller replaces Pod bare") if force else ("passed",)))
     assert ("bare" in [each["name"] for each in run.targets]) == force
     assert any("stays without `force: true`" in each for each in run.report["warnings"]) != force
 

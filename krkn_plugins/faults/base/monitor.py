@@ -28,6 +28,9 @@ _REFUSED_SECONDS = 5
 
 
 class Monitor(ABC):  # noqa: B024
+    recovers_in_place = False
+    """Whether a fault that is left to its workflow has a recovery to await all the same."""
+
     def __init__(self, inbox: Inbox) -> None:
         self._inbox = inbox
         self._followers: dict[object, Follower[Any]] = {}

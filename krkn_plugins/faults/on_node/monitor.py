@@ -33,6 +33,8 @@ class Watched:
     residents: Sequence[Resident]
     must_turn_not_ready: bool
     earlier_pressures: set[str]
+    must_leave: frozenset[str] = frozenset()
+    """The UIDs of those that have not recovered for as long as they are still there."""
     node: Node | None = None
     """Since the fault started."""
     not_ready_at: float | None = None
@@ -230,6 +232,8 @@ class NodeMonitor(Monitor):
             if now := self._latest[uid]:
                 if not now.pod.ready:
                     yield f"{_named(each)} is not Ready"
+                elif uid in watched.must_leave:
+                    yield f"{_named(each)} has not been evicted"
             elif uid in self._evicted_at or uid in self._failed:
                 if uid not in self._replaced:
                     no_pod = f"{each.pod.owner} has no Ready pod" if each.pod.owner else "no controller puts a pod"

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from krkn_plugins.cluster.resources import POLICIES, WORKFLOWS
+from krkn_plugins.model.node import Resident
 from krkn_plugins.model.objects import Json, Pod
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.values import Amount
@@ -151,7 +152,10 @@ class MemoryCluster:
         for pod in self.store.list("pods"):
             address = (pod["metadata"]["namespace"], pod["metadata"]["name"])
             if node := pod["spec"].get("nodeName"):
-                if any(each["effect"] == "NoExecute" for each in nodes[node].get("taints", ())):
+                taints = (each for each in nodes[node].get("taints", ()) if each["effect"] == "NoExecute")
+                if any(
+                    Resident.from_json(pod).evicted_after(each["key"], each.get("value", "")) == 0 for each in taints
+                ):
                     self.remove_pod(*address)
             elif node := self._node_for(pod, nodes):
                 self.store.patch("pods", *address, {"spec": {"nodeName": node}})
