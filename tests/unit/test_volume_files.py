@@ -105,3 +105,15 @@ def test_a_frequent_write_does_not_hide_a_rare_one_on_the_same_volume(tmp_path, 
     files.note_hit(f"{tmp_path}/{hit}")
 
     assert files.changed_with_no_hit() == (path if is_missed else None)
+
+
+@pytest.mark.parametrize(("count", "said"), [(4, ""), (5, "only the first 5 files were checked for other writes")])
+def test_a_look_that_was_cut_off_clears_nothing(tmp_path, monkeypatch, count, said):
+    monkeypatch.setattr("krkn_plugins.injector.effects.volume_files._MOST_ENTRIES", 5)
+    for number in range(count):
+        (tmp_path / f"part-{number}").touch()
+    files = files_of(tmp_path)
+
+    files.note_hit(f"{tmp_path}/part-0")
+
+    assert files.missed_work() == said

@@ -83,11 +83,8 @@ class FileCalls(Effect):
             detail += f"; processes that could not be traced: {len(tracer.refused)}"
         # The look at the volume's files must not make the fault last longer.
         tracer.detach()
-        missed = ""
-        if ways := self._unreached_writes | self._out_of_reach(only_writes=True):
-            missed = _unreached(ways)
-        elif file := self._chosen.changed_with_no_hit():
-            missed = f"{str(file)!r} was changed at another time and had no hit"
+        ways = self._unreached_writes | self._out_of_reach(only_writes=True)
+        missed = _unreached(ways) if ways else self._chosen.missed_work()
         return Measure(tracer.hits, "calls hit", detail, missed=missed)
 
     def remove(self) -> None:

@@ -30,6 +30,8 @@ class VolumeFiles:
         self._paths = [_resolved(main, each) for each in paths]
         self._hit: set[str] = set()
         self._above_a_hit: set[PurePosixPath] = set()
+        self._was_cut_off = False
+        """Whether a path had too many entries to look at them all."""
         self._prefixes = tuple(f"{str(each).rstrip('/')}/" for each in self._paths)
         for given, path in zip(paths, self._paths, strict=True):
             if not self._is_on_a_volume(path):
@@ -57,8 +59,14 @@ class VolumeFiles:
             self._hit.add(series)
             self._above_a_hit.update(PurePosixPath(path).parents)
 
+    def missed_work(self) -> str:
+        """Why the hits may not stand for all of the app's writes. Empty if they do."""
+        if file := self.changed_with_no_hit():
+            return f"{str(file)!r} was changed at another time and had no hit"
+        return f"only the first {_MOST_ENTRIES:,} files were checked for other writes" if self._was_cut_off else ""
+
     def changed_with_no_hit(self) -> PurePosixPath | None:
-        """A file or folder that shows work which the fault did not meet. Only a part of a large volume is looked at."""
+        """A file or folder that shows work which the fault did not meet."""
         age = time.clock_gettime(time.CLOCK_BOOTTIME) - self._main.started / os.sysconf("SC_CLK_TCK")
         since = time.time() - min(age - _START_SECONDS, _RECENT_SECONDS)
         changed = [path for top in self._paths for path, at in self._change_times(top) if at > since]
@@ -68,13 +76,14 @@ class VolumeFiles:
 
     def _change_times(self, top: PurePosixPath) -> Iterator[tuple[PurePosixPath, float]]:
         left = [top]
-        for path in left:
+        for path in islice(left, _MOST_ENTRIES):
             file = Path(f"/proc/{self._main.pid}/root{path}")
             with suppress(OSError):
                 if self._holds(str(path)) and not file.is_symlink():
                     yield path, file.stat().st_mtime
                     with os.scandir(file) as entries:
-                        left += (path / each.name for each in islice(entries, _MOST_ENTRIES - len(left)))
+                        left += (path / each.name for each in islice(entries, _MOST_ENTRIES + 1 - len(left)))
+        self._was_cut_off |= len(left) > _MOST_ENTRIES
 
     def _holds(self, file: str) -> bool:
         if not self.is_under_a_path(file) or _SHARED_MEMORY.search(file):
