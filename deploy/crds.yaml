@@ -583,8 +583,8 @@ spec:
                         interval: {description: Between two readings., x-kubernetes-preserve-unknown-fields: true}
                         failureThreshold: {description: It fails only after this many in a row., x-kubernetes-int-or-string: true}
                         successThreshold: {description: It passes only after this many in a row., x-kubernetes-int-or-string: true}
+                        initialDelay: {description: How long after the recovery it is first read., x-kubernetes-preserve-unknown-fields: true}
                       x-kubernetes-preserve-unknown-fields: true
-                  afterDelay: {description: How long to wait before `after` is first read., x-kubernetes-preserve-unknown-fields: true}
                   recoveryTimeout: {description: How long `after` may take to pass., x-kubernetes-preserve-unknown-fields: true}
                   interval: {description: How often `after` is tried., x-kubernetes-preserve-unknown-fields: true}
                 x-kubernetes-preserve-unknown-fields: true

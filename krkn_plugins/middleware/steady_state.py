@@ -19,13 +19,16 @@ from krkn_plugins.model.values import Duration, PositiveDuration
 from krkn_plugins.model.verdicts import Outcome, TickResult
 
 
+class AfterProbe(Probe):
+    initial_delay: Duration = Field(Duration(0), description="How long after the recovery it is first read.")
+
+
 class SteadyState(Middleware):
     """Probes that must pass before the fault, during it, and again after it."""
 
     before: tuple[Probe, ...] = ()
     during: tuple[Probe, ...] = ()
-    after: tuple[Probe, ...] = ()
-    after_delay: Duration = Field(Duration(0), description="How long to wait before `after` is first read.")
+    after: tuple[AfterProbe, ...] = ()
     recovery_timeout: Duration = Field(Duration(120), description="How long `after` may take to pass.")
     interval: PositiveDuration = Field(Duration(1), description="How often `after` is tried.")
 
@@ -73,13 +76,22 @@ class _Steady(Wrapper):
                 pass
 
     def _await_health(self, scope: TickScope) -> str | None:
+        """Those with the same delay must pass together."""
+        probes = self.spec.after
+        due = {delay: clock.Deadline(delay) for delay in sorted({each.initial_delay for each in probes})}
+        for delay, start in due.items():
+            if delay:
+                scope.context.cancel.sleep(start.remaining)
+            if problem := self._await_passing([each for each in probes if each.initial_delay == delay], scope):
+                return problem
+        return None
+
+    def _await_passing(self, probes: Sequence[Probe], scope: TickScope) -> str | None:
         context, spec = scope.context, self.spec
-        if spec.after_delay:
-            context.cancel.sleep(spec.after_delay)
-        with reading(spec.after, spec.interval, context, scope.measured) as read:
+        with reading(probes, spec.interval, context, scope.measured) as read:
             deadline = clock.Deadline(spec.recovery_timeout)
             while True:
-                readings = _read(spec.after, read, context)
+                readings = _read(probes, read, context)
                 if deadline.passed or all(found.holds for _, found in readings):
                     return _record(readings, "steadyState.after", context)
                 try:

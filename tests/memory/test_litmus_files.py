@@ -58,6 +58,23 @@ def test_a_probe_at_the_end_is_read_after_its_initial_delay(world, delay, verdic
     run.ends(verdict)
 
 
+@pytest.mark.parametrize(("delay", "verdict"), [(0, "failed"), ("90s", "passed")])
+def test_a_probe_at_the_end_gains_no_time_from_the_delay_of_another(world, delay, verdict):
+    world.deploy(replicas=2)
+    world.deploy("db", 0)
+
+    def probe(app, delay):
+        inputs = {"resource": "pods", "namespace": "shop", "labelSelector": f"app={app}", "operation": "present"}
+        own = {"k8sProbe/inputs": inputs, "runProperties": {"initialDelay": delay}}
+        return {"name": app, "type": "k8sProbe", "mode": "EOT", **own}
+
+    run = world.run(engine("pod-delete", [probe("web", "2m"), probe("db", delay)], TOTAL_CHAOS_DURATION=1))
+    world.sleep(60)
+    world.scale(1, "db")
+
+    run.ends(verdict)
+
+
 def test_no_named_pod_is_hit_if_one_is_missing(world):
     [name] = world.deploy(replicas=1)
     assert world.run(engine("pod-delete", TARGET_PODS=f"{name},gone", **ONCE)).ends("failed", "gone").effects == []

@@ -76,21 +76,21 @@ def add_probe(step: Step, given: Fields, referenced: dict[str, list[str]]) -> No
         own = _http(inputs) if sort == "httpProbe" else _k8s(inputs) if sort == "k8sProbe" else _prom(inputs, aborts)
         probe = {"name": _name(given), **own, "timeout": timeout, "failureThreshold": tries if tries > 1 else None}
         probe["interval"] = (polling or between) if when == "during" and tries == 1 else (between or polling)
-        if delay and when != "after":
+        if delay and when == "after":
+            probe["initialDelay"] = delay
+        elif delay:
             running.note(delay_key, "the probe is read from the start, with no delay")
         if aborts:
             step.blocks.setdefault("abortConditions", []).append(probe)
         else:
-            _add(step, when, probe, delay)
+            _add(step, when, probe)
 
 
-def _add(step: Step, when: str, probe: Json, delay: float = 0) -> None:
+def _add(step: Step, when: str, probe: Json) -> None:
     steady = step.blocks.setdefault("steadyState", {})
     steady.setdefault(when, []).append(probe)
     if when == "after":  # A probe has its own tries, and no more.
         steady["recoveryTimeout"] = Duration(_SLACK_SECONDS)
-        if delay > steady.get("afterDelay", 0):
-            steady["afterDelay"] = Duration(delay)
 
 
 def _time(holder: Fields, key: str, most_seconds: float = _MOST_SECONDS) -> Duration | None:
