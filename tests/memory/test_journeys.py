@@ -16,7 +16,7 @@ from krkn_plugins.registry.reference import Reference
 from krkn_plugins.testing.memory.sender import Answer
 from tests.command import ROOT
 from tests.memory.command_line import CommandLine
-from tests.memory.documents import chain, policy, scale_down
+from tests.memory.documents import WEB, chain, policy, scale_down, scenario
 
 JOURNEY = {
     "url": "http://web",
@@ -213,6 +213,15 @@ def test_a_check_that_outlasts_the_fault_runs_once_more_after_it(world, check, b
 
     assert run.ends(verdict).report["scenarios"][0]["command"]["runs"] >= 3
     assert ("spanned the fault, and none began in it" in run.report["message"]) == (verdict == "passed")
+
+
+@pytest.mark.parametrize(("seconds", "verdict"), [(0.001, "inconclusive"), (0.3, "passed")])
+def test_a_fault_that_falls_between_two_runs_of_a_check_is_no_pass(world, check, seconds, verdict):
+    document = scenario("NetworkDelay", matchers=WEB, latency="1s", duration="10ms")
+
+    run = check(document, lambda: (seconds, 0)).ends(verdict)
+
+    assert ("no run of the command smoke.sh was under way" in run.report["message"]) == (verdict == "inconclusive")
 
 
 @pytest.mark.parametrize(("status", "answer", "said"), [(1, Answer(), "smoke.sh"), (0, Answer(503), "maxErrorRate")])

@@ -18,7 +18,7 @@ from krkn_plugins.model.latency import Cause, Ending
 from krkn_plugins.model.words import printable
 
 _SHORTEST_RUN_SECONDS = 0.1
-_KEPT_STARTS = 1000
+_KEPT_RUNS = 1000
 _RECENT_SECONDS = 0.5
 _OF_THE_SHELL = ("[", "[[", "{", "(", "case", "cd", "echo", "export", "for", "if", "set", "until", "while")
 
@@ -58,7 +58,15 @@ class Runs:
     shown: Ran | None = None
     """The first that failed, or else the last."""
     shown_ended_at: float = 0
-    starts: deque[float] = field(default_factory=lambda: deque(maxlen=_KEPT_STARTS))
+    spans: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=_KEPT_RUNS))
+    """When each of the latest began and ended."""
+
+    def paused_throughout(self, since: float, until: float) -> bool:
+        """Whether that time fell between two runs. One that is no longer kept did not, if it outlasts a pause."""
+        spans = list(self.spans)
+        if spans and until < spans[0][0]:
+            return until - since <= _SHORTEST_RUN_SECONDS
+        return not any(began < until and since < ended for began, ended in spans)
 
     def repeat(self, finish: Cancel, abandon: Cancel) -> str | None:
         """After `finish` one more run starts, to see the app as it is left. Returns why it could not go on."""
@@ -79,13 +87,13 @@ class Runs:
 
     def _run(self, ledger: Ledger, abandon: Cancel) -> None:
         operation, task = ledger.send(began := clock.now(), began), Task(partial(self.run_once, abandon))
-        self.starts.append(began)
         self._take(ledger)
         while not task.wait(SLICE_SECONDS):
             self._take(ledger)
         if abandon.reason:
             return
         ran = task.result()
+        self.spans.append((began, clock.now()))
         if not self.failures:
             self.shown, self.shown_ended_at = ran, clock.now()
         self.failures += ran.exit_status != 0

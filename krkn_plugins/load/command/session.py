@@ -1,5 +1,6 @@
 """The load of one tick, where that is a command."""
 
+import math
 import os
 from functools import partial
 
@@ -58,10 +59,18 @@ class CommandSession(Session):
             self._context.recorder.record(
                 events.CommandRan(self._started.url, runs.count, runs.failures, ran.exit_status, self._output())
             )
-        began, over_at, starts = checker.times.started_at, checker.times.over_at, self._runs.starts
-        if began and starts and starts[0] <= began and not any(began < each < over_at for each in starts):
-            self._measured.remarks.append(f"one run of {self._started.subject} spanned the fault, and none began in it")
+        if self._is_whole and (began := checker.times.started_at):
+            self._note_overlap(self._started.subject, began, checker.times.over_at)
         super()._report(checker)
+
+    def _note_overlap(self, subject: str, began: float, over_at: float) -> None:
+        measured = self._measured
+        # What a fault such as a kill has done lasts into the next run.
+        ends = [(each.ended_at or math.inf) if each.lifetime.is_held else math.inf for each in measured.started]
+        if self._runs.paused_throughout(began, max(ends)):
+            measured.doubts.append(f"no run of {subject} was under way during the fault; give a longer duration")
+        elif any(since <= began and over_at <= until for since, until in list(self._runs.spans)):
+            measured.remarks.append(f"one run of {subject} spanned the fault, and none began in it")
 
     def _worded(self, checks: list[Check]) -> list[Check]:
         assert self._started
