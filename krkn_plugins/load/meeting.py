@@ -15,6 +15,7 @@ from krkn_plugins.model.measurements import RESEND_SECONDS, FaultMeasurement, Me
 _SUFFERING_SHARE = 0.1
 # Probes and the app's own calls may come from the same address as a load from here.
 _LOADS_SHARE = 1 / 3
+_FREEZE = "pod-freeze"
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class Meeting:
         """None if the load met them, or if that cannot be known."""
         if self.measured.spares_load and self.faults and not self._has_suffered:
             return f"the load shows no trace of the {self.faults[0]}, and {self.measured.spares_load}"
+        frozen = [each for each in self.faults if each.action == _FREEZE]
+        if self.only_connects and frozen and not self._has_suffered:
+            said = f"the load shows no trace of the {frozen[0]}, since the kernel accepts connections for it"
+            return f"{said}; give it a URL that needs an answer, such as http://"
         if not (felt := [each for each in self.faults if each.is_felt]):
             return None
         if not self._has_suffered and (why := self._why_unsure(felt)):

@@ -202,3 +202,16 @@ def test_a_load_that_only_connects_meets_no_http_fault_and_no_forwarded_pod(
     monkeypatch.setattr(Client, "only_connects", True)
 
     run(world, fault, source).ends(verdict)
+
+
+@pytest.mark.parametrize(
+    ("only_connects", "answer", "verdict"),
+    [(True, Answer(), "inconclusive"), (True, Answer(0), "passed"), (False, Answer(), "passed")],
+)
+def test_a_load_that_only_connects_must_show_a_freeze(world, pod, monkeypatch, only_connects, answer, verdict):
+    monkeypatch.setattr(Client, "only_connects", only_connects)
+    during_the_fault(world, answer, every=6)
+
+    message = run(world, ("PodFreeze", {})).ends(verdict).report["message"]
+
+    assert ("the kernel accepts connections" in message) == (verdict == "inconclusive")
