@@ -249,6 +249,17 @@ def test_a_prometheus_trigger_wants_any_series(one_kill, series):
     assert unquote_plus(seen[0].path) == "/api/v1/query?query=count(up == 0)"
 
 
+@pytest.mark.parametrize(
+    ("given", "is_verified"),
+    [({}, False), ({"prometheus_bearer_token": "t"}, True), ({"prometheus_url": "https://p/?token=t"}, True)],
+)
+def test_a_prometheus_trigger_sends_no_login_to_an_unverified_server(one_kill, given, is_verified):
+    condition = {"type": "prometheus", "prometheus_url": "https://p", "query": "up"} | given
+    bundle = one_kill(triggers={"conditions": [condition]})
+    assert bundle.scenarios[0].middlewares[0].probes[0].prometheus.tls_context().check_hostname == is_verified
+    assert any("its certificate is checked" in each for each in bundle.warnings) == is_verified
+
+
 def test_a_health_check_prefers_its_login_to_its_token(one_kill):
     check = {"url": "http://web/", "bearer_token": "t", "auth": "a,b"}
     scenario = one_kill(health_checks={"config": [check]}).scenarios[0]

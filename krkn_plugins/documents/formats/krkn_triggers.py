@@ -15,6 +15,10 @@ _NO_COMMAND = (
     "a document cannot run a command on the machine that reads it; run the command before krkn-plugins, "
     "or after `convert` give `waitFor` an `exec` probe, which runs in a pod"
 )
+_IS_VERIFIED = (
+    "unlike in Krkn, its certificate is checked, since a login is sent; "
+    "if it is not trusted here, give the probe `ca` or `skipTlsVerify` after `convert`"
+)
 
 
 def trigger_steps(triggers: Fields) -> list[Step]:
@@ -66,12 +70,16 @@ def _prometheus(condition: Fields) -> Json:
     """Krkn waits for any series at all, whatever its value, and checks no certificate."""
     url, query = condition.require("prometheus_url", str), condition.require("query", str).strip()
     end_of_comment = "\n" if "#" in query else ""
+    token, is_tls = condition.text("prometheus_bearer_token"), url.lower().startswith("https:")
+    has_login = bool(token) or "@" in url or "?" in url
+    if is_tls and has_login:
+        condition.note("prometheus_url", _IS_VERIFIED)
     prometheus = {
         "url": url,
         "query": f"count({query}{end_of_comment})",
         "condition": {"operator": ">", "threshold": 0},
-        "token": condition.text("prometheus_bearer_token") or None,
-        "skipTlsVerify": url.startswith("https:") or None,
+        "token": token or None,
+        "skipTlsVerify": (is_tls and not has_login) or None,
     }
     return {"type": "prometheus", "prometheus": prometheus, "timeout": _REQUEST_TIMEOUT}
 
