@@ -4,12 +4,17 @@ from functools import partial
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.exec import Commands
+from krkn_plugins.load.spec import Origin
+from krkn_plugins.middleware.support.metric_names import misspelt
 from krkn_plugins.middleware.support.probes import Probe, Reading, as_health
 from krkn_plugins.middleware.support.prometheus import OnNoData
+from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.spec import Choice
 from krkn_plugins.model.values import Duration, PositiveDuration
 
 UNEXPECTEDLY_NO_DATA = Reading(True, "the query has no data, and nothing says what that means")
+# The first reading from a pod may be only a little late.
+_NAMES_SECONDS = 4
 
 
 class Reaction(Choice):
@@ -25,6 +30,19 @@ class AbortCondition(Probe):
     timeout: PositiveDuration = Duration(2)
 
     aborts = True
+
+    def check_access(self) -> None:
+        super().check_access()
+        if self.origin is Origin.HERE:
+            self.check_spelling()
+
+    def check_spelling(self) -> None:
+        """With a slip in the name of a metric, it would never fire."""
+        if not (own := self.prometheus) or "on_no_data" in own.model_fields_set:
+            return
+        if slip := misspelt(own.query, own.server(_NAMES_SECONDS).metric_names()):
+            said = f"the abort condition {self.name} asks for {slip[0]}, but Prometheus has only {slip[1]}"
+            raise ChaosError(f"{said}; correct the name, or give `onNoData: pass` if it is right")
 
     def read(self, api: Api, namespace: str, commands: Commands) -> Reading:
         """It holds unless it fires. Raises ChaosError if a probe that looks for trouble could not look."""

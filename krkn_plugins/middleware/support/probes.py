@@ -96,8 +96,11 @@ class PrometheusProbe(Login):
     condition: Threshold
     on_no_data: OnNoData = OnNoData.FAIL
 
+    def server(self, timeout: float) -> Prometheus:
+        return Prometheus(reveal_url(self.url), self.authorization({}), self, timeout)
+
     def series(self, timeout: float) -> list[Series]:
-        return Prometheus(reveal_url(self.url), self.authorization({}), self, timeout).instant(self.query)
+        return self.server(timeout).instant(self.query)
 
     def read(self, timeout: float) -> Reading:
         return Reading(*judge(self.series(timeout), self.condition.operator, self.condition.threshold, self.on_no_data))

@@ -11,7 +11,7 @@ from urllib.parse import urlencode, urlsplit
 
 from krkn_plugins.load.redirects import Request
 from krkn_plugins.load.spec import Tls, revealed_headers
-from krkn_plugins.middleware.support.fetch import fetch
+from krkn_plugins.middleware.support.fetch import Reply, fetch
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.secret import Secret, shown_url
 from krkn_plugins.model.spec import Choice
@@ -73,12 +73,23 @@ class Prometheus:
         """Not as a range, whose end Thanos would round down to its step."""
         return self._ask({"query": query, "time": moment})
 
-    def _ask(self, parameters: Mapping[str, object]) -> list[Series]:
+    def metric_names(self) -> set[str]:
+        """Empty if it does not tell, as behind a gateway that passes on only queries."""
+        try:
+            names = json.loads(self._get("label/__name__/values", {}).text)["data"]
+        except (ChaosError, ValueError, KeyError, TypeError, RecursionError):
+            return set()
+        return set(map(str, names)) if isinstance(names, list) else set()
+
+    def _get(self, endpoint: str, parameters: Mapping[str, object]) -> Reply:
         parts = urlsplit(self.url)
-        path = f"{parts.path.rstrip('/')}{self.prefix}/api/v1/query"
+        path = f"{parts.path.rstrip('/')}{self.prefix}/api/v1/{endpoint}"
         url = parts._replace(path=path, query="&".join(filter(None, (parts.query, urlencode(parameters))))).geturl()
         headers = revealed_headers({"Authorization": self.authorization} if self.authorization else {})
-        reply = fetch(Request("GET", url, headers), self.tls, self.timeout)
+        return fetch(Request("GET", url, headers), self.tls, self.timeout)
+
+    def _ask(self, parameters: Mapping[str, object]) -> list[Series]:
+        reply = self._get("query", parameters)
         try:
             answer = json.loads(reply.text)
             if answer["status"] == "success":

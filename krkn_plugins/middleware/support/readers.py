@@ -52,9 +52,13 @@ def _read_in_the_pod(job: ProbeJob, say: Callable[[ProbeRead], None], finish: Ca
 
     def keep_reading(position: int) -> None:
         interval = probes[position].interval_among(job.interval)
+        is_unchecked = bool(job.conditions)
         while True:
             next_at = clock.Deadline(interval or 0)
             try:
+                if is_unchecked:
+                    job.conditions[position].check_spelling()
+                    is_unchecked = False
                 found = probes[position].read_over_network()
                 say(ProbeRead(position, found._replace(message=hidden(found.message))))
             except Exception as error:
