@@ -12,7 +12,7 @@ from krkn_plugins.cli.main import main
 from tests.command import ROOT
 from tests.memory.command_line import CommandLine, audit
 from tests.memory.database import DB, Database, journey
-from tests.memory.documents import killing, scenario
+from tests.memory.documents import chain, killing, network_loss, scenario
 from tests.memory.servers import Call, Server
 from tests.memory.shop import Shop
 from tests.memory.world import new_world
@@ -21,6 +21,7 @@ WEAK = (Server("web", calls=(Call("api"),), budget=None), Server("api", replicas
 FIXED = (Server("web", calls=(Call("api", has_fallback=True),)), Server("api"))
 RULES = "no-budget,one-replica,hard-dependency,ignores-sigterm"
 PROVED = {"no-budget in web", "one-replica in api", "hard-dependency in web -> api"}
+LOAD = {"url": "http://web:8080/", "rate": 10, "maxErrorRate": "1%"}
 RELEASED = json.loads((ROOT / "tests/release/golden/report.json").read_text())
 
 
@@ -30,16 +31,30 @@ def audited(servers, *flags, rules=RULES, optional=("--optional", "api")):
         return audit(world, "--allow-outage", "--rules", rules, *optional, *flags).wait().report
 
 
-def read(servers):
+def read(servers, *flags):
     with new_world() as world:
         Shop(world, *servers)
-        return CommandLine(world, "audit", "-n", "shop").wait().report
+        return CommandLine(world, "audit", "-n", "shop", *flags).wait().report
 
 
 def failed_over(**settings):
     with new_world() as world:
         Database(world, **settings)
         return world.run(scenario("Failover", matchers=DB, how="isolate") | {"load": journey()}).wait().report
+
+
+def ran(document, *servers):
+    with new_world() as world:
+        Shop(world, *servers)
+        return world.run(document).wait().report
+
+
+def kill_under_load(replicas, **fields):
+    return ran(
+        killing(minAvailable=0, **fields) | {"load": LOAD},
+        Server("web", replicas=replicas, budget=None),
+        Server("idle"),
+    )
 
 
 def changed(report, **fields):
@@ -112,7 +127,6 @@ def test_findings_come_go_and_come_back(trend, weak, fixed):
     [
         (lambda: read(WEAK), "only suspected it"),
         (lambda: read(FIXED), "only read the specs"),
-        (lambda: audited(WEAK, "--ignore", RULES), "ignored it"),
         (lambda: audited(WEAK, rules="blocking-budget"), "did not look for no-budget"),
         (lambda: audited((*WEAK, Server("ads")), "--workloads", "ads"), "that it looked at web"),
         (lambda: audited(WEAK, "--min-available", "2", rules="one-replica"), "did not try it"),
@@ -165,7 +179,48 @@ def test_an_older_audit_clears_only_what_it_shows_that_it_tried(trend, weak, fix
         for key in ("dependencies", "otherDependencies"):
             each.pop(key, None)
 
-    assert with_status("cleared", trend(weak, older)) == {"hard-dependency in web -> api"}
+    output = trend(weak, older)
+
+    assert with_status("cleared", output) == {"hard-dependency in web -> api"}
+    assert "does not record what it looked for" in output
+    assert "did not look for" not in output
+
+
+def test_an_ignored_proof_is_accepted_until_it_is_no_longer_ignored(trend, weak):
+    accepting = audited(WEAK, "--ignore", RULES)
+
+    output = trend(weak, accepting)
+    assert with_status("ignored", output) == PROVED
+    assert "3 weaknesses were accepted, not fixed" in output
+    assert not re.search("[Ss]till open|Better|did not settle", output)
+
+    assert with_status("proved", trend(weak, accepting, weak)) == PROVED
+
+
+def test_scaling_down_to_one_replica_clears_nothing(trend):
+    output = trend(*(read([Server("web", replicas=each, budget=None)]) for each in (2, 1)))
+
+    assert "no-budget in web (shop): suspected. The latest audit found web scaled down to one replica" in output
+
+
+def test_a_finding_is_new_only_if_an_earlier_audit_looked_for_it(trend):
+    later = read([Server("web", budget=None)])
+
+    assert "came up" not in trend(read([Server("web", budget=None)], "--rules", "one-replica"), later)
+    for earlier in (Server("web"), Server("ads")):
+        output = trend(read([earlier]), later)
+        assert "1 weakness came up" in output
+        assert "not cleared since: a lack of protection during maintenance in web" in output
+
+
+def test_a_cleared_proof_does_not_hide_an_audit_that_failed(trend, weak, fixed):
+    assert "is failing" not in trend(weak)
+    assert "1 scenario is failing" in trend(weak, fixed, ran(scenario("Audit", name="audit")))
+
+
+def test_an_audit_with_no_fault_does_not_reassure(trend):
+    output = trend(audited([Server("web")], rules="no-budget", optional=()))
+    assert "Not covered: The latest audit of shop injected no fault" in output
 
 
 def test_another_namespace_clears_nothing(trend, weak, fixed, lossy, safe):
@@ -186,6 +241,9 @@ def test_another_cluster_clears_nothing_unless_they_are_one(trend, weak, fixed):
     assert with_status("proved", trend(*reports)) == PROVED
     assert with_status("cleared", trend(*reports, flags=["--one-cluster"])) == PROVED
 
+    unnamed = {key: value for key, value in weak.items() if key != "cluster"}
+    assert "No audit of a named cluster can clear it" in trend(unnamed, fixed, reports[1])
+
 
 def test_it_tells_of_lost_writes_and_of_their_fix(trend, lossy, safe):
     lost = lossy["scenarios"][0]["writes"]["lost"]
@@ -197,6 +255,70 @@ def test_it_tells_of_lost_writes_and_of_their_fix(trend, lossy, safe):
     output = trend(lossy, lossy, safe)
     assert "Better: Failover test in shop: it used to fail, but has passed since 2027-03-03" in output
     assert f"{2 * lost} acknowledged test writes were lost, in 2 of 3 checks. The last loss was on 2027-03-02" in output
+
+
+def test_a_loss_within_the_limits_is_in_the_lead(trend, lossy, safe):
+    lost, allowed = lossy["scenarios"][0]["writes"]["lost"], changed(lossy, verdict="passed")
+    twice = changed(safe, writes=safe["scenarios"][0]["writes"] | {"duplicated": 1})
+
+    output = trend(allowed)
+    assert f"The latest checks of data found {lost} lost writes. Period" in output
+    assert f"Next: Decide whether the app can afford the {lost} lost writes of Failover test" in output
+    assert "found 1 duplicated write. Period" in trend(allowed, twice)
+    assert "checks of data found" not in trend(allowed, safe)
+
+
+def test_a_pass_without_the_check_that_failed_is_no_fix(trend):
+    failed = kill_under_load(1)
+    assert "used to fail" in trend(failed, kill_under_load(2))
+
+    output = trend(failed, ran(killing(minAvailable=0), Server("web", replicas=1, budget=None)))
+    assert "passed without what had failed before, for Killing test in shop (maxErrorRate)" in output
+    assert not re.search("Better|Everything", output)
+
+
+def test_runs_with_no_name_go_by_what_they_hit(trend):
+    failed, other = (
+        kill_under_load(1, name="killing"),
+        kill_under_load(1, name="killing", matchers={"deploymentName": "idle"}),
+    )
+
+    output = trend(failed, other)
+    assert "Killing of Deployment web in shop failed when last judged" in output
+    assert "Killing of Deployment idle in shop left no trace in its test traffic" in output
+    assert "Better" not in output
+
+    assert "used to fail" in trend(failed, kill_under_load(2, name="killing"))
+    assert "NetworkLoss of Deployment web in" in trend(ran(network_loss(name="network-loss"), Server("web")))
+
+
+def test_the_share_of_failed_requests_is_that_of_the_runs_own_page(trend, safe):
+    load = safe["scenarios"][0]["load"]
+    stages = {"during": {"requests": 10, "errors": 0}, "after": {"requests": 30, "errors": 10}}
+
+    output = trend(changed(safe, load=load | {name: load[name] | each for name, each in stages.items()}))
+
+    assert "share of failed requests █ 25.0%" in output
+
+
+def test_the_attempts_of_a_step_are_one_result(trend, world):
+    Shop(world, Server("web"))
+    world.fail("create", "pods/eviction", error=403, times=1)
+    report = world.run(chain(killing(), strategy="retry")).ends("passed").report
+    assert [each["retried"] for each in report["scenarios"]] == [True, False]
+
+    output = trend(report)
+
+    assert "Killing drill/s0 in shop: passed on 2027-03-01, after a retry verdict . 1 passed" in output
+    assert "1 scenario passed only on a retry" in output
+    assert "Better" not in output
+
+
+def test_a_workflow_and_its_failed_step_count_once(trend, world):
+    Shop(world, Server("web"))
+    world.fail("create", "pods/eviction", error=403, times=1)
+
+    assert "1 scenario is failing" in trend(world.run(chain(killing())).ends("failed").report)
 
 
 def test_what_was_not_measured_is_not_zero(trend, lossy, safe):
@@ -219,7 +341,7 @@ def test_a_retry_or_a_resumed_run_neither_hides_nor_doubles_a_loss(tmp_path, los
     (tmp_path / "resumed.json").write_text(json.dumps(lossy | {"scenarios": [first, second]}))
 
     assert (
-        f"Data: {first['writes']['lost']} acknowledged test writes were lost, in 1 of 2 checks"
+        f"Data: {first['writes']['lost']} acknowledged test writes were lost, in 1 of 1 check"
         in invoke(tmp_path).output
     )
 

@@ -28,7 +28,7 @@ def _counts(scenario: shape.Scenario) -> tuple[int, int]:
     return sum(each["errors"] for each in stages), sum(each["requests"] for each in stages)
 
 
-def _error_rate(scenario: shape.Scenario) -> float:
+def error_rate(scenario: shape.Scenario) -> float:
     errors, sent = _counts(scenario)
     return errors / max(sent, 1)
 
@@ -55,8 +55,8 @@ def worst_failures(run: RunFacts) -> str:
     failing = [each for each in run.loaded if _load(each)["total"]["errors"]]
     if not failing:
         return ""
-    worst = max(failing, key=_error_rate)
-    if not _error_rate(worst):
+    worst = max(failing, key=error_rate)
+    if not error_rate(worst):
         return "some of its traffic failed before a fault"
     return _failures(*_counts(worst), _load(worst)) + f" in {_place(worst, run)}" * (len(run.measured) > 1)
 
@@ -94,7 +94,7 @@ def _place(scenario: shape.Scenario, run: RunFacts) -> str:
 
 
 def _of_the_worst(scenarios: Sequence[shape.Scenario], run: RunFacts, among: str = "") -> Iterator[str]:
-    worst, slowest, longest = (max(scenarios, key=key) for key in (_error_rate, _slowest, _outage))
+    worst, slowest, longest = (max(scenarios, key=key) for key in (error_rate, _slowest, _outage))
     load, (errors, sent) = _load(worst), _counts(worst)
 
     def elsewhere(scenario: shape.Scenario) -> str:

@@ -13,11 +13,13 @@ from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report.compare import FACTOR, LEAST_LATENCY, LEAST_SECONDS, Comparison, compare_searches
 from krkn_plugins.report.html import units
 from krkn_plugins.report.trend.findings import WORST_FIRST, Audit, Finding, follow
-from krkn_plugins.report.trend.runs import BROKE, DUPLICATED, ERRORS, HELD, LOST, Result, Run
+from krkn_plugins.report.trend.runs import BAD, BROKE, DUPLICATED, ERRORS, HELD, LOST, Result, Run
 
-BAD = (Verdict.FAILED, Verdict.DIRTY)
 JUDGED = (Verdict.PASSED, *BAD)
 _LEAST_CHANGE = {LOST: 0, DUPLICATED: 0, **LEAST_SECONDS, ERRORS: 0.03, **LEAST_LATENCY}
+
+
+UNNAMED = "an unnamed cluster"
 
 
 def day(at: datetime) -> str:
@@ -56,6 +58,22 @@ class Series:
     def is_failing(self) -> bool:
         return any(each.verdict in BAD for each in self.judged[-1:])
 
+    @cached_property
+    def dropped_checks(self) -> list[str]:
+        """Those that failed when they were last made, though the latest run passed."""
+        checks = {name: passed for each in self.judged for name, passed in each.checks.items()}
+        return [
+            name for name, passed in checks.items() if not passed and name not in self.latest.checks and self.has_passed
+        ]
+
+    @property
+    def can_be_better(self) -> bool:
+        return self.has_passed and not (self.latest.was_retried or self.dropped_checks)
+
+    def last(self, figure: str) -> float:
+        """As it was last measured, or else 0."""
+        return sum(each.figures[figure] for each in self.having(figure)[-1:])
+
     @property
     def figures(self) -> list[str]:
         measured = {name for each in self.results for name in each.figures}
@@ -66,14 +84,14 @@ class Series:
 
     @cached_property
     def changes(self) -> dict[bool, list[str]]:
-        """By whether they are for the worse. Only a latest run that passed can show that something got better."""
+        """By whether they are for the worse."""
         found = [] if self.is_audit else [*self._of_the_verdict(), *self._of_a_search(), *self._of_figures()]
         return {way: [text for is_worse, text in found if is_worse == way] for way in (True, False)}
 
     def _of_the_verdict(self) -> Iterator[tuple[bool, str]]:
         judged, is_failing = self.judged, self.is_failing
         alike = list(takewhile(lambda each: (each.verdict in BAD) == is_failing, reversed(judged)))
-        if len(alike) < len(judged) and (is_failing or self.has_passed):
+        if len(alike) < len(judged) and (is_failing or self.can_be_better):
             before, now = ("pass", "failed") if is_failing else ("fail", "passed")
             yield is_failing, f"it used to {before}, but has {now} since {day(alike[-1].at)}"
 
@@ -82,7 +100,7 @@ class Series:
             compare_searches(searches[0], searches[-1], worse := Comparison())
             compare_searches(searches[-1], searches[0], better := Comparison())
             yield from ((True, each) for each in worse.regressions)
-            if better.regressions and self.has_passed and not worse.regressions and HELD in self.latest.figures:
+            if better.regressions and self.can_be_better and not worse.regressions and HELD in self.latest.figures:
                 yield False, f"the limits now hold up to {shown(HELD, self.latest)}"
 
     def _of_figures(self) -> Iterator[tuple[bool, str]]:
@@ -95,7 +113,7 @@ class Series:
                 usual = median(each.figures[name] for each in earlier[: (len(earlier) + 1) // 2])
                 low, high = sorted((usual, now_at := last.figures[name]))
                 is_worse, is_beyond_noise = now_at > usual, high > max(low * FACTOR, low + _LEAST_CHANGE[name])
-                if is_beyond_noise and (is_worse or (self.has_passed and last is self.latest)):
+                if is_beyond_noise and (is_worse or (self.can_be_better and last is self.latest)):
                     moved = f"{'rose' if is_worse else 'fell'} from {_amount(name, usual)} to {_amount(name, now_at)}"
                     yield is_worse, f"{name} {moved}"
 
@@ -125,7 +143,7 @@ class History:
         self.audits = defaultdict[str, list[Audit]](list)
         self.clusters = 1 if one_cluster else len({each.cluster for each in runs if each.cluster})
         for run in self.runs:
-            where = f" on {run.cluster.removeprefix('https://') or 'an unnamed cluster'}" if self.clusters > 1 else ""
+            where = f" on {run.cluster.removeprefix('https://') or UNNAMED}" if self.clusters > 1 else ""
             for result in run.results:
                 # The report of a resumed run repeats the steps that had ended.
                 results[result.key.namespace + where, result.key.title][run.id, result.at] = result
@@ -134,13 +152,23 @@ class History:
         self.series = [Series(*key, sorted(each.values(), key=lambda it: it.at)) for key, each in results.items()]
         self.series.sort(key=lambda each: (not each.is_failing, not each.changes[True], each.has_passed, str(each)))
         self.findings = [each for place, audits in self.audits.items() for each in follow(place, audits)]
+        self.stranded = [each for each in self.findings if each.is_open and each.place.endswith(UNNAMED)]
+        for finding in self.stranded:
+            finding.note = f"{finding.note} No audit of a named cluster can clear it.".lstrip()
         self.findings.sort(key=lambda each: (WORST_FIRST.index(each.status), -each.shown["severity"], each.place))
 
     @property
     def failing(self) -> list[Series]:
-        """An audit that failed for what it proved is told of by its findings."""
-        proved = {each.place for each in self.findings if each.proved_at}
-        return [each for each in self.series if each.is_failing and not (each.is_audit and each.place in proved)]
+        return [each for each in self.series if each.is_failing and not each.judged[-1].is_told_elsewhere]
+
+    @property
+    def harming_data(self) -> list[Series]:
+        return [each for each in self.series if each.last(LOST) or each.last(DUPLICATED)]
+
+    @property
+    def retried(self) -> list[Series]:
+        """Without workflows, which only repeat their steps."""
+        return [each for each in self.series if each.has_passed and each.latest.was_retried and each.latest.kind]
 
     def having(self, status: str) -> list[Finding]:
         return [each for each in self.findings if each.status == status]

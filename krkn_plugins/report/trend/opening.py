@@ -7,8 +7,8 @@ from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report.html.units import shortened
 from krkn_plugins.report.opening.phrases import amount, listed, sentence, were
 from krkn_plugins.report.trend.findings import GONE, Finding
-from krkn_plugins.report.trend.history import JUDGED, History, day
-from krkn_plugins.report.trend.runs import LOST
+from krkn_plugins.report.trend.history import JUDGED, History, Series, day
+from krkn_plugins.report.trend.runs import DUPLICATED, LOST
 
 _NAMED, _LONGEST_QUOTE = 2, 200
 _STALE = timedelta(days=7)
@@ -22,6 +22,7 @@ def opening(history: History) -> dict[str, str]:
         "Better": [*_changed(history, for_the_worse=False), *_gone(history)],
         "Data": _data(history),
         "Still open": _open(history),
+        "Accepted": _accepted(history),
         "Not covered": _uncovered(history),
         "Next": [_next(history)],
     }
@@ -39,14 +40,23 @@ def lead(history: History) -> str:
         (len(history.failing), "scenario is failing", "scenarios are failing"),
         (worse, "scenario has got worse", "scenarios have got worse"),
         (len(history.having("proved")), "proved weakness is still open", "proved weaknesses are still open"),
+        (len(history.retried), "scenario passed only on a retry", "scenarios passed only on a retry"),
     )
-    if trouble := listed(amount(*each) for each in counts if each[0]):
-        return sentence(trouble)
+    trouble = listed(amount(*each) for each in counts if each[0])
+    harm = _harm(history.harming_data)
+    if said := [sentence(each) for each in (trouble, harm and f"the latest checks of data found {harm}") if each]:
+        return " ".join(said)
     if not any(each.judged for each in history.series):
         return "No run has passed or failed, so these reports do not show how the app copes with a fault."
     if history.unread or history.having("suspected") or any(_uncovered(history)):
         return "Nothing is known to be failing, but not everything is settled."
     return "Everything that was tried passed in its latest run."
+
+
+def _harm(series: Sequence[Series]) -> str:
+    nouns = {LOST: "lost write", DUPLICATED: "duplicated write"}
+    counts = {noun: int(sum(each.last(figure) for each in series)) for figure, noun in nouns.items()}
+    return listed(amount(count, noun) for noun, count in counts.items() if count)
 
 
 def _names(things: Iterable[object]) -> str:
@@ -85,7 +95,7 @@ def _changed(history: History, for_the_worse: bool) -> Iterator[str]:
 
 
 def _new(findings: Sequence[Finding]) -> Iterator[str]:
-    if new := [each for each in findings if each.status != GONE and each.is_new]:
+    if new := [each for each in findings if each.is_open and each.is_new]:
         yield f"Since the first audit, {_weaknesses(new)} came up or came back: {_names(new)}."
     old = [each for each in findings if each.status == "proved" and not each.is_new]
     if proved := [each for each in old if each.proved_at != each.spells[0].came]:
@@ -118,9 +128,17 @@ def _open(history: History) -> Iterator[str]:
         yield f"{_names(history.failing)} failed when last judged."
     for status in ("proved", "suspected"):
         if found := history.having(status):
-            # The new ones were named already.
-            which = "" if all(each.is_new for each in found) else f": {_names(found)}"
-            yield f"{_weaknesses(found)} {were(len(found))} {status}, and not cleared since{which}."
+            yield f"{_weaknesses(found)} {were(len(found))} {status}, and not cleared since: {_names(found)}."
+    if history.stranded:
+        yield "What was found on an unnamed cluster stays open, since a later audit may be of another one."
+        yield "Give those reports with only their own cluster's, or leave them out."
+    if history.retried:
+        yield f"{_names(history.retried)} needed a retry to pass."
+
+
+def _accepted(history: History) -> Iterator[str]:
+    if accepted := history.having("ignored"):
+        yield f"{_weaknesses(accepted)} {were(len(accepted))} accepted, not fixed: {_names(accepted)}."
 
 
 def _uncovered(history: History) -> Iterator[str]:
@@ -131,6 +149,12 @@ def _uncovered(history: History) -> Iterator[str]:
         yield f"The period's last {_STALE.days} days have no run of {_names(stale)}."
     if unchecked := [each for each in history.series if each.having(LOST) and LOST not in each.latest.figures]:
         yield f"The latest run of {_names(unchecked)} could not show lost writes."
+    passed = [each for each in history.series if each.has_passed and each.latest.kind]
+    dropped = [f"{each} ({listed(each.dropped_checks)})" for each in passed if each.dropped_checks]
+    if dropped:
+        yield f"The latest run passed without what had failed before, for {_names(dropped)}."
+    for doubt in dict.fromkeys(each.latest.doubt for each in passed if each.latest.doubt):
+        yield f"The latest run of {_names(each for each in passed if each.latest.doubt == doubt)} {doubt}."
     lacking = {place: lacks for place in history.audits if (lacks := list(_lacks_of_audit(place, history)))}
     for place in list(lacking)[:_NAMED]:
         yield f"The latest audit of {place} {listed(lacking[place])}."
@@ -140,11 +164,12 @@ def _uncovered(history: History) -> Iterator[str]:
 
 def _lacks_of_audit(place: str, history: History) -> Iterator[str]:
     audit = history.audits[place][-1]
-    if audit.flaw or audit.only_read:
-        yield audit.flaw or "only read the specs"
+    if audit.flaw or not audit.has_faults:
+        yield audit.flaw or ("only read the specs" if audit.only_read else "injected no fault")
     if untried := sum(each.status == "not-tried" for each in audit.listed.values()):
         yield f"did not try {amount(untried, 'suspicion')}"
-    if unsettled := sum(each.place == place and each.status != GONE and bool(each.note) for each in history.findings):
+    still_open = [each for each in history.findings if each.place == place and each.is_open]
+    if unsettled := sum(each.marks[-1][1] != each.status for each in still_open):
         yield f"did not settle {amount(unsettled, 'open weakness', 'open weaknesses')}"
     for gap in audit.gaps[:1]:
         yield f"says that {shortened(gap, _LONGEST_QUOTE)}"
@@ -154,12 +179,16 @@ def _next(history: History) -> str:
     for series in history.series:
         if series.latest.verdict is Verdict.DIRTY:
             return f"The latest run of {series} may have left a fault behind. Run krkn-plugins recover there."
-    # A loss comes first, and a workflow only repeats what its step says.
-    for series in sorted(history.failing, key=lambda it: (not it.judged[-1].figures.get(LOST), not it.latest.kind)):
+    # A loss comes first.
+    for series in sorted(history.failing, key=lambda it: not it.last(LOST)):
         return f"Find out why {series} failed. It said: {_quoted(series.judged[-1].message)}"
-    wanted = [each for each in history.findings if each.status != GONE and each.marks[-1][1] != "ignored"]
+    wanted = [each for each in history.findings if each.is_open]
     if wanted and wanted[0].status == "proved":
         return f"Start with {wanted[0]}. {_quoted(wanted[0].shown['advice'])} Then audit it again, with --prove."
+    for series in history.harming_data:
+        return f"Decide whether the app can afford the {_harm([series])} of {series}. If not, fix it."
+    for series in history.retried:
+        return f"Find out why {series} needed a retry."
     for series in history.series:
         if series.changes[True]:
             return f"Find out what changed for {series}."

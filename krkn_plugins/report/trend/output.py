@@ -117,7 +117,7 @@ def _row_of(finding: Finding, columns: Columns) -> Row:
 
 
 def _latest(series: Series) -> str:
-    return f"{series.latest.verdict} on {day(series.latest.at)}"
+    return f"{series.latest.verdict} on {day(series.latest.at)}" + ", after a retry" * series.latest.was_retried
 
 
 def as_lines(history: History, only_ascii: bool) -> Iterator[str]:
@@ -163,7 +163,7 @@ def as_html(history: History) -> str:
         history=history,
         lead=lead(history),
         opening=opening(history),
-        tone="failed" if history.failing or history.having("proved") else "skipped",
+        tone="failed" if history.failing or history.harming_data or history.having("proved") else "skipped",
         columns=columns,
         most=_ROWS_IN_PAGE,
         scenarios=[(each, _latest(each), list(_rows_of(each, columns))) for each in history.series[:_ROWS_IN_PAGE]],
