@@ -18,8 +18,13 @@ def what_was_sent(app: App, settings: AuditSettings, unreached: Sequence[str]) -
         only = "only health checks answered" if app.entries else "no entry point answered"
         return f"No real request was sent, since {only}{refused}, so no workload was exercised."
     reached, missed = some(sorted(app.exercised), _NAMED), some(unreached, _NAMED)
-    if not missed:
-        result = f"That reached {reached or 'no workload that was watched'}{refused if has_urls else ''}."
+    if has_urls and app.refusals:
+        # A URL that the user gave counts for the workloads behind it, whatever it answers.
+        result = f"That was meant for {reached or 'the app'}, but {some(app.refusals, 3)}."
+        if missed:
+            result += f" It did not reach {missed}. What was not reached cannot be cleared."
+    elif not missed:
+        result = f"That reached {reached or 'no workload that was watched'}."
     else:
         result = f"That reached {reached}, but not {missed}" if reached else f"That did not reach {missed}"
         result += f"{refused}. What was not reached cannot be cleared."
@@ -29,7 +34,7 @@ def what_was_sent(app: App, settings: AuditSettings, unreached: Sequence[str]) -
         result += f" To find that out, it also sent these GETs of OpenAPI documents: {some(others, _NAMED)}."
     if any(each.writing_methods and not each.writes for each in settings.loads):
         result += " Durability was not checked, since the load has no `writes`."
-    return f"Sent {' and '.join(_sent(real, settings))}. {result}"
+    return f"The audit sent {' and '.join(_sent(real, settings))}. {result}"
 
 
 def _sent(entries: Sequence[Entry], settings: AuditSettings) -> Iterator[str]:

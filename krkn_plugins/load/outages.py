@@ -1,7 +1,7 @@
 """Finds the times in which no operation was answered with success. No I/O."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from krkn_plugins.load.ledger import MOMENTS_A_SECOND, Moment
 
@@ -13,6 +13,7 @@ _SHORTEST_SILENCE_SECONDS = 0.5
 class Outage:
     at: float
     seconds: float
+    is_over: bool = True
 
     @property
     def until(self) -> float:
@@ -47,7 +48,8 @@ class Outages:
         return outage
 
     def close(self, at: float) -> Outage | None:
-        return self._keep(self.current(at))
+        outage = self._keep(self.current(at))
+        return outage and replace(outage, is_over=False)
 
     def current(self, now: float) -> Outage | None:
         if self._waiting_since is None or now <= self._waiting_since:

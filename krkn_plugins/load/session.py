@@ -219,7 +219,7 @@ class Session:
     def _record(self, outages: Iterable[Outage]) -> None:
         recorder, times = self._context.recorder, FaultTimes.of(self._measured)
         for outage in outages:
-            recorder.record(events.Outage(outage.seconds), outage.at)
+            recorder.record(events.Outage(outage.seconds, outage.is_over), outage.at)
         # That a fault has started is known only a little later.
         leave = RECENT_SLICES if self._expects_fault and times.started_at is None else 0
         seconds = max(SLICE_SECONDS, 1 / self._spec.total_rate)
@@ -232,7 +232,7 @@ class Session:
             sliced = events.LoadSliced(
                 part.stage, seconds, dict(part.statuses), latencies, endings, steps or None, part.slowest_request
             )
-            recorder.record(sliced, part.at)
+            recorder.record(replace(sliced, timed_out=part.causes[Cause.TIMEOUT]), part.at)
 
     def _worded(self, checks: list[Check]) -> list[Check]:
         return checks

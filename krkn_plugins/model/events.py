@@ -190,6 +190,7 @@ class LoadSliced:
     steps: dict[str, StepSliced] | None = None
     slowest_request: float = 0
     """In seconds, of the journeys' single requests."""
+    timed_out: int = 0
 
     @property
     def traffic(self) -> Traffic:
@@ -210,6 +211,8 @@ class Outage:
     """From the event's time, no request was answered with success."""
 
     seconds: float
+    is_over: bool = True
+    """False if the load ended first."""
 
 
 @dataclass(frozen=True)

@@ -137,6 +137,11 @@ def _load(load: LoadRecord, record: ScenarioRecord) -> shape.Load:
             for at, seconds in record.outages
         ],
     )
+    for stage in ("before", "during", "after"):
+        found[stage]["timedOut"] = load.timed_out[Stage(stage)]
+    found["total"]["timedOut"] = load.timed_out.total()
+    if load.unended_outage:
+        found["unendedOutage"] = round(load.unended_outage, 3)
     if worst := load.worst_tick:
         found["worstTick"] = shape.Errors(requests=worst.requests, errors=worst.errors)
     if load.shows_no_fault:

@@ -1,7 +1,7 @@
 """One scenario's results, in memory that stops growing."""
 
 import math
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -62,6 +62,8 @@ class LoadRecord:
     complete: bool = True
     shows_no_fault: bool | None = None
     longest_outage: float = 0
+    unended_outage: float = 0
+    timed_out: Counter[Stage] = field(default_factory=Counter)
     worst_tick: events.LoadEnded | None = None
     total: Traffic = field(default_factory=Traffic)
     stages: dict[Stage, Traffic] = field(default_factory=lambda: {stage: Traffic() for stage in Stage})
@@ -153,7 +155,8 @@ class ScenarioRecord:
 
     def _on_load_event(self, load: LoadRecord, event: Event) -> None:
         match event.fact:
-            case events.LoadSliced(stage, seconds, traffic=part, steps=steps, slowest_request=slowest):
+            case events.LoadSliced(stage, seconds, traffic=part, steps=steps, slowest_request=slowest) as sliced:
+                load.timed_out[stage] += sliced.timed_out
                 load.total.add(part)
                 load.stages[stage].add(part)
                 for name, step in (steps or {}).items():
@@ -162,9 +165,11 @@ class ScenarioRecord:
                 self._keep(
                     self.slices, Slice(event.at, seconds, part.requests, part.errors, p99, slowest, tuple(steps or ()))
                 )
-            case events.Outage(seconds):
+            case events.Outage(seconds, is_over):
                 self._keep(self.outages, (event.at, seconds))
                 load.longest_outage = max(load.longest_outage, seconds)
+                if not is_over:
+                    load.unended_outage = max(load.unended_outage, seconds)
             case events.LoadEnded(kept_rate=kept_rate, complete=complete, suffered=suffered) as tick:
                 load.worst_tick = max(load.worst_tick or tick, tick, key=lambda it: it.errors / max(it.requests, 1))
                 load.kept_rate &= kept_rate

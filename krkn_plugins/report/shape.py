@@ -54,11 +54,12 @@ class Check(TypedDict):
 
 
 class Traffic(TypedDict):
-    """Latencies are in seconds, from when each request was due."""
+    """Latencies are in seconds, from when each request was due. The errors include those that `timedOut`."""
 
     requests: int
     errors: int
     unknown: NotRequired[int]
+    timedOut: NotRequired[int]
     cutOff: int
     p50: float | None
     p90: float | None
@@ -99,7 +100,10 @@ class Errors(TypedDict):
 
 
 class Load(TypedDict):
-    """Its own figures count what `counts` says: requests, journeys, writes to a store, or runs of a command."""
+    """Its own figures count what `counts` says: requests, journeys, writes to a store, or runs of a command.
+
+    `unendedOutage` is the length so far of an outage that was still going on when the load stopped.
+    """
 
     method: str
     url: str
@@ -113,6 +117,7 @@ class Load(TypedDict):
     after: Traffic
     outages: list[Outage]
     longestOutage: NotRequired[float]
+    unendedOutage: NotRequired[float]
     worstTick: NotRequired[Errors]
     steps: NotRequired[list[Step]]
     durability: NotRequired[Durability]

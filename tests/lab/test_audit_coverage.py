@@ -39,7 +39,7 @@ def test_a_static_page_before_a_login_ends_inconclusive_and_says_why(space, repo
 
     run = audit(space, repository, *GENTLY, "--rules", "no-reconnect", "--html", page).ends(1, timeout=300)
 
-    opening = "Sent GET http://edge:80/, 40 a second. That reached edge, but not api, backend"
+    opening = "The audit sent GET http://edge:80/, 40 a second. That reached edge, but not api, backend"
     assert (run.report["verdict"], f"\n{opening}" in run.output, opening in page.read_text()) == (
         "inconclusive",
         True,

@@ -40,7 +40,9 @@ def test_a_static_page_before_a_login_clears_nothing_behind_it(world):
     run = audit(world, OUTAGE, "--allow-data-loss").ends("inconclusive", "did not reach api, db")
 
     first_line = run.output.splitlines()[0]
-    assert first_line.startswith("Sent GET http://edge:8080/, 10 a second. That reached edge, but not api, db")
+    assert first_line.startswith(
+        "The audit sent GET http://edge:8080/, 10 a second. That reached edge, but not api, db"
+    )
     assert "http://api:8080/ answered 401" in first_line
     assert exercised(run) == {"edge"}
     assert needs(run) == {("api", "db"): (False, "unknown")}
@@ -155,7 +157,7 @@ def test_the_first_line_says_that_a_given_url_was_refused(world):
 
     run = audit(world, "--url", "http://web:8080/?key=S3CRET").ends("inconclusive", "the control was not clean")
 
-    assert "(http://web:8080/ answered 401)" in run.output.splitlines()[0]
+    assert "That was meant for web, but http://web:8080/ answered 401." in run.output.splitlines()[0]
     assert "S3CRET" not in run.output
 
 

@@ -77,7 +77,7 @@ def test_a_journey_proves_what_only_it_can_show_and_its_proofs_fail_again(world,
 
     assert findings(run, "proved") == {("no-timeout", "api"), ("no-reconnect", "worker")}
     assert run.report["coverage"][0]["summary"].startswith(
-        "Sent the journey at http://api:8080, 10 a second. That reach"
+        "The audit sent the journey at http://api:8080, 10 a second. That reach"
     )
     proofs = sorted((tmp_path / "proofs").iterdir())
     assert "canary" not in json.dumps([run.report, run.log, *(each.read_text() for each in proofs)])

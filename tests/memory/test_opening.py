@@ -3,6 +3,7 @@
 import json
 import re
 from html import unescape
+from itertools import count
 
 import pytest
 import yaml
@@ -22,6 +23,17 @@ UNCOVERED, NEXT = "What was not covered", "What to do next"
 LOAD = {"url": "http://web:8080/", "rate": 10}
 ISOLATE = scenario("Failover", matchers=DB, how="isolate")
 NO_FAULT = "Nobody knows what a fault would do to them, since none was injected."
+LATER = "The test passed only on a later attempt of the step s0."
+STORE_SAFELY = "Make the app confirm a write only once it is safely stored, and run the test again."
+
+
+def game_day(*steps, strategy):
+    """One step at a time, each with its load, and none needs another to pass."""
+    workflow = chain(*steps, strategy=strategy, execution={"maxParallelism": 1})
+    for template, step in zip(workflow["spec"]["templates"], steps, strict=True):
+        template["dependencies"] = []
+        template["experiment"] |= {key: step[key] for key in step.keys() & {"load"}}
+    return workflow
 
 
 class Reports:
@@ -64,7 +76,8 @@ def test_with_no_load_nobody_knows_what_users_saw(world, said):
     assert said.lead == "The test passed, but it did not measure what users would have seen."
     assert re.fullmatch(
         r"The scenario test hit the deployment web for 3[.0-9]*s, in the namespace shop\. Its fault, ScaleDown, "
-        r"scales workloads down for a time, then back to what they had\. Recovery took \w+\.",
+        r"scales workloads down for a time, then back to what they had\. "
+        r"The pods were Ready again \w+ after the fault ended\.",
         said[DONE],
     )
     assert (said[USERS], said[DATA]) == (
@@ -130,7 +143,7 @@ def test_a_failover_that_loses_writes(world, said):
         f"That is {lost / 10:g}s of the app's work."
     )
     assert said[UNCOVERED] == "The check of the data does not cover power loss. No other fault was tried."
-    assert said[NEXT] == "Make the app confirm a write only once it is safely stored, and run the test again."
+    assert said[NEXT] == STORE_SAFELY
 
 
 def test_a_pass_says_whether_it_tolerated_a_loss(world, said):
@@ -152,8 +165,74 @@ def test_an_aborted_run_does_not_clear_writes_that_it_never_read(world, said):
     run.signal().ends("aborted")
 
     assert said.lead == "This run was stopped early, so it is not a complete test."
-    assert said["Why"] == "ended early by SIGTERM."
+    assert said["Why"] == "Ended early by SIGTERM."
     assert said[DATA] == "Nobody knows whether any was lost: the round ended before the writes were read back."
+
+
+def test_a_game_day_leads_with_its_loss_of_data_though_an_audit_proves_something(world, said):
+    Database(world)
+    proving = scenario("Audit", prove=True, rules=["one-replica"], allowOutage=True, rate=10)
+
+    world.run(game_day(ISOLATE | {"load": journey()}, proving, strategy="continue"), **said.options).ends("failed")
+
+    assert said.lead == "The test failed at the step s0: data was lost. The audit also proved 1 weakness."
+    assert f"{STORE_SAFELY} Start with api." in said[NEXT]
+    assert "maxLost is breached" in said["In detail"]
+    assert not any(each.startswith("Why") for each in said.lines)
+
+
+def test_a_pass_on_a_retry_tells_of_the_attempt_that_failed(world, said):
+    world.deploy()
+    world.sender.script = lambda url: Answer(503 if len(world.cluster.effects) == 1 and world.replicas() == 1 else 200)
+    step = scale_down() | {"load": LOAD | {"maxErrorRate": "1%"}}
+
+    world.run(game_day(step, strategy="retry"), **said.options).ends("passed")
+
+    assert said.lead == f"{LATER} In an earlier one, too many requests failed."
+    assert said[DONE].startswith("The workflow drill ran its only step. In all, 1 scenario injected 2 faults")
+    assert said[USERS].startswith("The worst result came from an earlier attempt of s0: ")
+    assert said[NEXT].endswith("the earlier attempt did not pass, since a real fault gives no second attempt.")
+    assert "It took 2 attempts. The first did not pass: too many requests failed." in said.section("Steps")[0]
+
+
+def test_a_retry_does_not_excuse_a_loss_of_data(world, said):
+    database = Database(world)
+    run = world.run(game_day(ISOLATE | {"load": journey()}, strategy="retry"), **said.options)
+    world.until_effects()
+    world.sleep(2)
+    database.synchronous = True
+    run.ends("passed")
+
+    assert said.lead == f"{LATER} In an earlier one, data was lost."
+    assert said[NEXT].endswith(STORE_SAFELY)
+
+
+def test_a_timeout_is_not_given_as_the_slowest_answer(world, said):
+    world.deploy()
+    world.sender.script = lambda url: Answer(200, 60) if world.cluster.effects and next(turns) < 50 else Answer()
+    turns = count()
+
+    run = world.run(scale_down() | {"load": LOAD | {"requests": {"timeout": "1s"}}}, **said.options).ends("passed")
+
+    assert run.report["scenarios"][0]["load"]["total"]["timedOut"] == 50
+    assert re.search(r"The slowest took at least 1[.0-9]*s, since some got no answer before the test", said[USERS])
+    assert "still failing" not in said[USERS]
+    assert said[DONE].endswith("after the fault ended. Even then, some of the test traffic failed.")
+
+
+def test_an_outage_that_outlasts_the_load_is_not_given_as_over(world, said):
+    world.deploy()
+    turns = count()
+    world.sender.script = lambda url: Answer(503 if world.cluster.effects or next(turns) == 5 else 200)
+    run = world.run(scale_down("1m") | {"load": LOAD}, **said.options)
+    world.until_effects()
+    world.sleep(2)
+    run.signal().ends("aborted")
+
+    assert re.search(
+        r"%\)\. Even before a fault, 1 test request had failed\. The slowest took [.0-9]+ms\.", said[USERS]
+    )
+    assert re.search(r"was at least [.0-9]+s, and the app was still failing when the test traffic stop", said[USERS])
 
 
 def test_an_inconclusive_run(world, said):
@@ -210,7 +289,7 @@ def test_a_dirty_run_says_what_is_left_and_how_to_lift_it(world, said, document)
     run.ends("dirty")
 
     assert said.lead == "This run could not undo all that it did, so a fault may still be in place."
-    assert "scale of Deployment web is not undone" in said["What is left"]
+    assert "of Deployment web is not undone" in said["What is left"]
     assert said[NEXT].startswith("Lift what is left now")
     assert "krkn-plugins recover -n shop" in said.lines
 
@@ -224,9 +303,12 @@ def test_a_workflow_names_each_step_and_its_rollback(world, said, runner):
     world.run(chain(*steps, strategy="rollback"), **runner, **said.options).ends("failed")
 
     assert said.lead == "The run failed at the step s3."
-    assert said[DONE].startswith("The workflow drill ran 4 of its 5 steps.")
+    assert said[DONE].startswith("The workflow drill ran 3 of its 5 steps.")
     assert said[DONE].endswith("At the end it rolled back the restart of Deployment web.")
-    assert said[UNCOVERED] == "The step s4 did not run. No other fault was tried."
+    assert said[UNCOVERED] == (
+        "The step s4 did not run. No fault was injected by s2, so what that would do was not tested. "
+        "No other fault was tried."
+    )
     assert [each.partition(" Reason: ")[0] for each in said.section("Steps")[:5]] == [
         "s0 passed. Its fault, Rollout, hit the deployment web.",
         "s1 completed. It waited 2s.",
@@ -238,8 +320,9 @@ def test_a_workflow_names_each_step_and_its_rollback(world, said, runner):
 
 def test_an_audit_that_only_read_has_proved_nothing(world, said):
     Shop(world, Server("web", 1, budget=None))
-    world.run(scenario("Audit"), **said.options).ends("skipped")
+    world.run(scenario("Audit", rules=["one-replica"]), **said.options).ends("skipped")
 
+    assert said[UNCOVERED].endswith("The audit looked for 1 sort of weakness (one-replica), and no others.")
     assert said.lead == "This audit only read the app's configuration, so it has proved nothing."
     assert said["What was found"] == "It suspects, but has not proved, reliance on a single pod (in web)."
     assert said[NEXT] == "Run the audit with --prove, which tries each suspicion with a real fault."
@@ -250,6 +333,8 @@ def test_an_audit_says_what_it_proved_and_what_it_did_not_try(world, said):
 
     audit(world, "--rules", "one-replica", *said.flags).ends("inconclusive")
     assert said.lead == "This run is inconclusive, so it does not show that the app copes."
+    assert said["Why"].startswith("A suspicion about web was not tried: ")
+    assert "The audit sent GET http://web:8080/" in said[DONE]
     assert said[UNCOVERED].startswith("The audit could not try reliance on a single pod (in web).")
 
     audit(world, "--rules", "one-replica", "--allow-outage", *said.flags).ends("failed")
@@ -272,9 +357,21 @@ def test_an_audit_that_passes_says_how_far_that_goes(world, said, tmp_path):
     assert said.lead == "The audit proved no weakness."
     assert said["What was found"] == "2 possible weaknesses did not show when tried."
     assert said[UNCOVERED] == (
-        "The audit was limited to api and db. The audit looked for 1 sort of weakness, and no others. "
+        "The audit was limited to api and db. "
+        "The audit looked for 1 sort of weakness (lost-writes), and no others. "
         "The check of the data does not cover power loss."
     )
+
+
+def test_an_audit_that_injects_no_fault_does_not_clear_the_app(world, said):
+    Shop(world, Server("web"))
+
+    audit(world, "--rules", "one-replica", *said.flags).ends("passed")
+    assert said.lead == "The audit passed, but it injected no fault, so it does not show that the app copes."
+
+    audit(world, "--url", "http://web:9/", *said.flags).ends("inconclusive")
+    assert said["Why"] == "The test traffic did not get good answers even without a fault, so none was injected."
+    assert "That was meant for web, but http://web:9/ gave no answer." in said[DONE]
 
 
 def test_each_rule_has_a_title():

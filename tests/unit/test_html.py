@@ -78,7 +78,7 @@ def page_of_text(text):
 
 def test_the_verdict_and_its_reason_come_first():
     said = words(page(scenario(), verdict="failed", message="too slow"))
-    assert said.startswith("Failed web The run failed. Why too slow. What was done")
+    assert said.startswith("Failed web The run failed. Why Too slow. What was done")
 
 
 def test_a_third_party_image_is_not_said_to_have_done_nothing():

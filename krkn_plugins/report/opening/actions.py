@@ -11,8 +11,10 @@ from krkn_plugins.report import shape
 from krkn_plugins.report.html.units import duration
 from krkn_plugins.report.opening.harm import harm_in_brief
 from krkn_plugins.report.opening.phrases import amount, listed, named, sentence
+from krkn_plugins.report.opening.reasons import breaches
 from krkn_plugins.report.opening.run import RunFacts, faults_of, is_unaccounted, name_of
 
+_HAS_PODS = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
 _RESULTS = {Phase.PENDING: "not started", Phase.RUNNING: "still running", Phase.PAUSED: "waiting"}
 
 
@@ -29,9 +31,7 @@ class Step:
 
 def what_was_done(run: RunFacts) -> Iterator[str]:
     for workflow in run.workflows[:3]:
-        steps = workflow["templateStatuses"]
-        ran = sum(each["phase"] not in (Phase.PENDING, Phase.SKIPPED) for each in steps)
-        yield f"The workflow {workflow['name']} ran {ran:,} of its {amount(len(steps), 'step')}."
+        yield f"The workflow {workflow['name']} {_steps_run(workflow, run)}."
     if run.workflows[3:]:
         yield f"The run had {amount(len(run.workflows) - 3, 'more workflow')}."
     if run.trials and not (run.is_audit or run.search):
@@ -42,12 +42,23 @@ def what_was_done(run: RunFacts) -> Iterator[str]:
         faults = _at_least(hitting) + amount(sum(len(each["targets"]) for each in hitting), "fault")
         where = named("namespace", (each["namespace"] for each in hitting))
         did = "would have injected" if run.is_dry else "injected"
-        yield f"In all, {amount(len(hitting), 'scenario')} {did} {faults} in {where}."
-        yield from _recovery([target for each in hitting for target in faults_of(each)])
+        count = len({(each["namespace"], each.get("workflow"), each["kind"], name_of(each)) for each in hitting})
+        attempts = f", over {len(hitting):,} attempts" * (len(hitting) > count)
+        yield f"In all, {amount(count, 'scenario')} {did} {faults} in {where}{attempts}."
+        yield from _recovery(hitting)
     elif run.plain and not run.unaccounted:
         yield "No fault was injected."
     if undone := [change for each in run.workflows for change in each.get("rolledBack", ())]:
         yield f"At the end it rolled back {listed(f'the {each}' for each in undone)}."
+
+
+def _steps_run(workflow: shape.Workflow, run: RunFacts) -> str:
+    steps = workflow["templateStatuses"]
+    held_back = {name_of(each) for each in run.held_back if each.get("workflow") == workflow["name"]}
+    ran = sum(each["phase"] not in (Phase.PENDING, Phase.SKIPPED) and each["name"] not in held_back for each in steps)
+    if len(steps) == 1:
+        return f"{'ran' if ran else 'did not run'} its only step"
+    return f"ran {'each' if ran == len(steps) else ran or 'none'} of its {amount(len(steps), 'step')}"
 
 
 def _of_one(scenario: shape.Scenario) -> Iterator[str]:
@@ -59,7 +70,7 @@ def _of_one(scenario: shape.Scenario) -> Iterator[str]:
         yield f"The scenario {scenario['name']} {_hit(scenario)}, in the namespace {scenario['namespace']}."
         yield from what_the_kind_does(scenario["kind"])
         yield from _failover(scenario)
-        yield from _recovery(faults_of(scenario))
+        yield from _recovery([scenario])
 
 
 def what_the_kind_does(name: str) -> Iterator[str]:
@@ -101,12 +112,20 @@ def _failover(scenario: shape.Scenario) -> Iterator[str]:
             yield sentence(f"{when}no other pod took over from {change['from']}")
 
 
-def _recovery(targets: Sequence[shape.Target]) -> Iterator[str]:
-    times = [seconds for each in targets if (seconds := each["recoveredAfterSeconds"]) is not None]
+def _recovery(scenarios: Sequence[shape.Scenario]) -> Iterator[str]:
+    """It is what Kubernetes showed, and users may have seen errors for longer."""
+    targets = [target for each in scenarios for target in faults_of(each)]
     if unseen := [each["name"] for each in targets if each["recoveredAfterSeconds"] is None]:
         yield f"No recovery was seen for {listed(unseen)}."
-    elif times and max(times) >= 0.1:
-        yield f"{'The slowest recovery' if times[1:] else 'Recovery'} took {duration(max(times))}."
+        return
+    slowest = max(targets, key=lambda each: each["recoveredAfterSeconds"] or 0, default=None)
+    if not slowest or (seconds := slowest["recoveredAfterSeconds"] or 0) < 0.1:
+        return
+    back = "The pods were Ready again" if slowest["kind"] in _HAS_PODS else "Kubernetes showed what was hit as healthy"
+    when = f"{duration(seconds)} after the fault ended" if _held_for(slowest) else f"after {duration(seconds)}"
+    yield f"{back} {when}{' at worst' * (len(targets) > 1)}."
+    if any(load["after"]["errors"] for each in scenarios if (load := each["load"])):
+        yield "Even then, some of the test traffic failed."
 
 
 def steps_of(run: RunFacts) -> Iterator[Step]:
@@ -138,8 +157,7 @@ def _of_step(node: shape.GraphNode, progress: shape.Progress, attempts: list[sha
         # A phase does not tell a pass from an inconclusive step, nor a failure from a dirty one.
         if phase == Phase.COMPLETED or last["verdict"] == Verdict.DIRTY:
             result = last["verdict"]
-        tries = [f"It took {len(attempts)} attempts."] if attempts[1:] else []
-        return result, [*tries, *_of_attempt(last), *_why(result, message, last)]
+        return result, [*_earlier(attempts[:-1]), *_of_attempt(last), *_why(result, message, last)]
     if phase == Phase.COMPLETED and node["type"] == "parallel":
         return result, [f"It ran {listed(node['members'])} side by side."]
     if phase == Phase.COMPLETED and node["type"] == "condition":
@@ -150,6 +168,13 @@ def _of_step(node: shape.GraphNode, progress: shape.Progress, attempts: list[sha
     if phase == Phase.COMPLETED and node["type"] == "suspend":
         return result, [sentence(f"it waited for approval: {message}")]
     return result, list(_why(result, message))
+
+
+def _earlier(attempts: Sequence[shape.Scenario]) -> Iterator[str]:
+    if attempts:
+        yield f"It took {len(attempts) + 1} attempts."
+        yield sentence(f"the first did not pass: {breaches(attempts[:1]) or attempts[0]['message']}")
+        yield "The last went as follows."
 
 
 def _of_attempt(scenario: shape.Scenario) -> Iterator[str]:
@@ -167,7 +192,10 @@ def _of_attempt(scenario: shape.Scenario) -> Iterator[str]:
 
 
 def _why(result: str, message: str, scenario: shape.Scenario | None = None) -> Iterator[str]:
-    if message and result != Verdict.PASSED:
+    if scenario and result == Verdict.FAILED and (breached := breaches([scenario])):
+        yield f"It failed because {breached}."
+        yield sentence(f"in detail: {message}")
+    elif message and result != Verdict.PASSED:
         yield sentence(f"reason: {message}")
     elif scenario and message != f"hit {counted(len(scenario['targets']), 'target')}":
         yield sentence(f"in detail: {message}")

@@ -59,17 +59,22 @@ def what_the_audit_left_open(run: RunFacts) -> Iterator[str]:
         yield f"The audit was limited to {listed(each['name'] for each in chosen)}."
     if only_read(run):
         yield "Nothing was tried, so a weakness that does not show in the configuration would have been missed."
-        return
+    else:
+        yield from _what_the_trials_left_open(run, chosen)
+    if ignored := run.findings("ignored"):
+        yield f"It was told to ignore {in_words(ignored)}."
+    if rules := sorted({rule for each in run.report.get("coverage", ()) for rule in each["rules"]}):
+        which = f" ({listed(rules)})" if len(rules) <= 3 else ""
+        yield f"The audit looked for {amount(len(rules), 'sort')} of weakness{which}, and no others."
+
+
+def _what_the_trials_left_open(run: RunFacts, chosen: Sequence[shape.Workload]) -> Iterator[str]:
     if untried := run.findings("not-tried"):
         yield f"The audit could not try {in_words(untried)}."
     if unreached := [each["name"] for each in chosen if each.get("exercised") is False]:
         yield f"No test traffic was seen to reach {listed(unreached)}."
     if gaps := sum(len(each["gaps"]) for each in run.report.get("coverage", ())):
         yield f"Its coverage has {amount(gaps, 'gap')}, listed below."
-    if ignored := run.findings("ignored"):
-        yield f"It was told to ignore {in_words(ignored)}."
-    if rules := {rule for each in run.report.get("coverage", ()) for rule in each["rules"]}:
-        yield f"The audit looked for {amount(len(rules), 'sort')} of weakness, and no others."
 
 
 def what_follows_the_audit(run: RunFacts) -> Iterator[str]:

@@ -83,7 +83,7 @@ def what_users_saw(run: RunFacts) -> Iterator[str]:
 
 def _place(scenario: shape.Scenario, run: RunFacts) -> str:
     if "trialOf" not in scenario:
-        return name_of(scenario)
+        return "an earlier attempt of " * scenario["retried"] + name_of(scenario)
     for proof in run.findings("proved"):
         if proof.get("scenario") == scenario["name"]:
             return f"a trial on {proof['workload']}"
@@ -112,14 +112,21 @@ def _of_the_worst(scenarios: Sequence[shape.Scenario], run: RunFacts, among: str
         yield sentence(among + _failures(0, sum(_counts(each)[1] for each in scenarios), load))
     else:
         yield sentence(f"{among}none of the test traffic failed")
-    if _slowest(slowest):
-        yield f"The slowest took {duration(_slowest(slowest))}{elsewhere(slowest)}."
     if worst["ticks"] > 1 and (tick := load.get("worstTick")) and tick["errors"]:
         yield sentence(f"in the worst round, {_failures(tick['errors'], tick['requests'], load)}")
-    if earlier := sum(_load(each)["before"]["errors"] for each in scenarios if faults_of(each)):
-        yield f"Even before a fault, {earlier:,} had failed."
+    if early := [_load(each) for each in scenarios if faults_of(each) and _load(each)["before"]["errors"]]:
+        most = max(early, key=lambda each: each["before"]["errors"])
+        yield f"Even before a fault, {operations(most['before']['errors'], most)} had failed."
+    if seconds := _slowest(slowest):
+        took = duration(seconds) + elsewhere(slowest)
+        if any(stage.get("timedOut") or stage["cutOff"] for each in scenarios for stage in _judged(each)):
+            took = f"at least {took}, since some got no answer before the test stopped waiting"
+        yield f"The slowest took {took}."
     if _outage(longest) >= _SHORTEST_OUTAGE:
-        yield f"The longest time with no successful answer was {duration(_outage(longest))}{elsewhere(longest)}."
+        lasted = duration(_outage(longest)) + elsewhere(longest)
+        if any(_load(each).get("unendedOutage", 0) >= _SHORTEST_OUTAGE for each in scenarios):
+            lasted = f"at least {lasted}, and the app was still failing when the test traffic stopped"
+        yield f"The longest time with no successful answer was {lasted}."
 
 
 def what_became_of_data(run: RunFacts) -> Iterator[str]:

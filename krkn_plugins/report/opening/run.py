@@ -1,5 +1,7 @@
 """A report's scenarios, sorted by what they can say of the app."""
 
+from collections.abc import Iterable
+
 from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report import shape
 
@@ -9,6 +11,10 @@ WATCH = "ConnectionWatch"
 
 def name_of(scenario: shape.Scenario) -> str:
     return scenario.get("step") or scenario["name"]
+
+
+def failed_checks(scenarios: Iterable[shape.Scenario]) -> list[shape.Check]:
+    return [check for each in scenarios for check in each["checks"] if not check["passed"]]
 
 
 def faults_of(scenario: shape.Scenario) -> list[shape.Target]:
@@ -37,16 +43,16 @@ class RunFacts:
         self.is_dry = bool(self.own) and all(each["dryRun"] for each in self.own)
         self.unaccounted = [each for each in self.plain if is_unaccounted(each)]
         self.may_have_faults = bool(self.unaccounted) or any(map(faults_of, self.measured))
+        self.retried = [each for each in self.own if each["retried"]]
+        self.deciding = [each for each in self.plain if not each["retried"]]
+        skipped = (each for each in self.deciding if each["verdict"] == Verdict.SKIPPED and not faults_of(each))
+        self.held_back = [] if self.is_dry else list(skipped)
+        """Those that started, but were kept from injecting their fault."""
 
     def findings(self, status: shape.FindingStatus) -> list[shape.Finding]:
         """The worst come first."""
         found = (each for each in self.report.get("findings", ()) if each["status"] == status)
         return sorted(found, key=lambda each: -each["severity"])
-
-    @property
-    def failed_checks(self) -> list[shape.Check]:
-        deciding = (each for each in self.plain if not each["retried"])
-        return [check for each in deciding for check in each["checks"] if not check["passed"]]
 
     @property
     def lost(self) -> int:

@@ -4,32 +4,21 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from krkn_plugins.model.events import BEFORE_FAULT_CHECK
 from krkn_plugins.model.measurements import Limit
 from krkn_plugins.model.verdicts import Phase, Verdict
 from krkn_plugins.model.words import printable
 from krkn_plugins.report import shape
 from krkn_plugins.report.html.contents import Excerpt, excerpt
 from krkn_plugins.report.html.units import shortened
-from krkn_plugins.report.opening import findings
+from krkn_plugins.report.opening import advice, findings
 from krkn_plugins.report.opening.actions import Step, steps_of, what_was_done
 from krkn_plugins.report.opening.harm import what_became_of_data, what_users_saw, worst_failures
 from krkn_plugins.report.opening.phrases import amount, listed, named, sentence
+from krkn_plugins.report.opening.reasons import DATA_WAS_LOST, breaches, is_a_limit, messages, plain_reasons, quoted
 from krkn_plugins.report.opening.run import RunFacts, faults_of, name_of
 
 _MOST_STEPS = 60
 _LONGEST_SENTENCE = 700
-_BREACHES: dict[str, str] = {
-    Limit.ERROR_RATE: "too many requests failed",
-    Limit.P99: "answers were too slow",
-    Limit.OUTAGE: "an outage lasted too long",
-    Limit.COMMAND: "the test command failed",
-    BEFORE_FAULT_CHECK: "the app was failing before the fault",
-    Limit.LOST: "data was lost",
-    Limit.SECONDS_LOST: "data was lost",
-    Limit.DUPLICATED: "data was stored twice",
-    Limit.UNEXPECTED: "data was stored that should not have been",
-}
 
 
 @dataclass(frozen=True)
@@ -50,18 +39,23 @@ class Opening:
 def opening_of(report: shape.Report) -> Opening:
     run = RunFacts(report)
     lead, is_explained = _lead(run)
+    if run.lost and not run.search and DATA_WAS_LOST not in lead:
+        lead = f"{lead} Data was lost too." if run.verdict == Verdict.DIRTY else f"Data was lost. {lead}"
+    reasons = [] if is_explained else list(plain_reasons(run))
     parts = [
         Part("What is left", _text(_what_is_left(run))),
-        Part("Why", "" if is_explained else _text(_messages(run))),
+        Part("Why", "" if is_explained else _text(reasons or map(quoted, messages(run)))),
         Part("What was done", _text(_what_was_done(run))),
         Part("What was found", _text(findings.what_the_audit_found(run) if run.is_audit else ())),
         Part("What users would have seen", _text(what_users_saw(run))),
         Part("Was data lost?", _text(what_became_of_data(run))),
         Part("What was not covered", _text(_not_covered(run))),
-        Part("What to do next", _text(_what_next(run)), _commands(run)),
+        Part("What to do next", _text(advice.what_next(run)), advice.commands(run)),
     ]
-    if is_explained and run.verdict != Verdict.DIRTY and not run.workflows:
-        parts.append(Part("In detail", _text(_messages(run))))
+    # Each step of a workflow gives its own message.
+    is_detailed = run.verdict == Verdict.DIRTY or (run.workflows and run.verdict in (Verdict.PASSED, Verdict.SKIPPED))
+    if (is_explained or reasons) and not is_detailed:
+        parts.append(Part("In detail", _text(messages(run))))
     steps = [Step(_text([each.name]), each.result, _text([each.text])) for each in steps_of(run)]
     name = listed(each["name"] for each in run.workflows or run.own)
     if run.is_audit and not (run.plain or run.workflows):
@@ -74,13 +68,6 @@ def _text(sentences: Iterable[str]) -> str:
     """One line. The messages that it quotes say `tick`, which a reader from outside does not know."""
     whole = " ".join(shortened(printable(each), _LONGEST_SENTENCE) for each in sentences)
     return re.sub(r"(\b(?:\d+|the|first|last) )tick(?=s?(?:[ :;,.]|$))", r"\1round", whole)
-
-
-def _messages(run: RunFacts) -> list[str]:
-    """A workflow's message names its step, and tells of a rollback that failed."""
-    stopped = [each["message"] for each in run.workflows if each["phase"] in (Phase.FAILED, Phase.ABORTED)]
-    is_whole_run = len(run.workflows) == 1 and all("step" in each for each in run.own)
-    return [each.rstrip(".") + "." for each in (stopped if stopped and is_whole_run else [run.report["message"]])]
 
 
 def _lead(run: RunFacts) -> tuple[str, bool]:
@@ -107,30 +94,38 @@ def _lead(run: RunFacts) -> tuple[str, bool]:
 
 
 def _of_failure(run: RunFacts) -> tuple[str, bool]:
-    breaches = [
-        _BREACHES[each["name"]] if _is_a_limit(each) else f"the check {each['name']} failed"
-        for each in run.failed_checks
-    ]
-    if proved := run.findings("proved"):
-        return f"The audit proved {findings.weaknesses(len(proved))}.", not run.plain
-    steps = [step for each in run.workflows for step in each["templateStatuses"] if step["phase"] == Phase.FAILED]
-    where = f" at {named('step', (each['name'] for each in steps))}" if steps else ""
+    proved = run.findings("proved")
+    proof = f"proved {findings.weaknesses(len(proved))}."
+    if proved and all(each["verdict"] != Verdict.FAILED for each in run.deciding):
+        return f"The audit {proof}", True
+    also = f" The audit also {proof}" if proved else ""
+    audits = {each.get("step") for each in run.own if proved and each["kind"] == "Audit"}
+    steps = (step for each in run.workflows for step in each["templateStatuses"] if step["phase"] == Phase.FAILED)
+    names = [each["name"] for each in steps if each["name"] not in audits]
+    where = f" at {named('step', names)}" if names else ""
     if not (run.may_have_faults or any(each.get("rolledBack") for each in run.workflows)):
         return f"This run was refused or failed{where} before any fault, so it did not test the app.", False
-    if breaches:
-        return f"The test failed{where}: {listed(breaches)}.", not run.workflows
-    return f"The run failed{where}.", False
+    if breached := breaches(run.deciding):
+        return f"The test failed{where}: {breached}.{also}", True
+    return f"The run failed{where}.{also}", False
 
 
 def _of_pass(run: RunFacts) -> str:
     if run.search:
         return findings.where_the_limit_lies(run.search)
+    if run.retried:
+        lead = f"The test passed only on a later attempt of {named('step', map(name_of, run.retried))}."
+        if breached := breaches(run.retried):
+            return f"{lead} In an earlier one, {breached}."
+        return sentence(f"{lead} An earlier one did not pass: {run.retried[0]['message']}")
     if run.is_audit and not run.plain:
-        return "The audit proved no weakness."
+        if run.trials:
+            return "The audit proved no weakness."
+        return "The audit passed, but it injected no fault, so it does not show that the app copes."
     if not run.may_have_faults:
         return "The run passed, but it injected no fault."
     if run.lost:
-        return "The test passed, but data was lost."
+        return f"The test passed, but {DATA_WAS_LOST}."
     if not run.loaded:
         return "The test passed, but it did not measure what users would have seen."
     if failures := worst_failures(run):
@@ -142,11 +137,11 @@ def _what_is_left(run: RunFacts) -> Iterator[str]:
     if run.verdict != Verdict.DIRTY:
         return
     # A workflow's own message tells of what it held or rolled back, and repeats that of one step.
-    messages = [each["message"] for each in run.own if each["verdict"] == Verdict.DIRTY]
+    left = [each["message"] for each in run.own if each["verdict"] == Verdict.DIRTY]
     ends = (each["message"] for each in run.workflows if each["phase"] == Phase.FAILED)
-    messages += [end for end in ends if not any(map(end.endswith, messages))]
-    different = list(dict.fromkeys(messages or [run.report["message"]]))
-    yield from (each.rstrip(".") + "." for each in different[:5])
+    left += [end for end in ends if not any(map(end.endswith, left))]
+    different = list(dict.fromkeys(left or [run.report["message"]]))
+    yield from map(quoted, different[:5])
     if different[5:]:
         yield f"The JSON report has {len(different) - 5:,} more."
 
@@ -178,6 +173,8 @@ def _gaps_of_scenarios(run: RunFacts) -> Iterator[str]:
     steps = (step for each in run.workflows for step in each["templateStatuses"])
     if unrun := [each["name"] for each in steps if each["phase"] in (Phase.PENDING, Phase.SKIPPED)]:
         yield sentence(f"{named('step', unrun)} did not run")
+    if run.held_back and (run.workflows or run.own[1:]):
+        yield f"No fault was injected by {listed(map(name_of, run.held_back))}, so what that would do was not tested."
     if run.unaccounted:
         yield f"There is no record of the faults of {listed(map(name_of, run.unaccounted))}."
     hitting = [each for each in run.plain if faults_of(each)]
@@ -189,7 +186,7 @@ def _gaps_of_scenarios(run: RunFacts) -> Iterator[str]:
     if idle := [name for name, effect in effects if effect and not effect["observed"]]:
         yield f"The fault had no measured effect on {listed(idle)}."
     passed = [each for each in hitting if each["load"] and each["verdict"] == Verdict.PASSED]
-    if unlimited := [name_of(each) for each in passed if not any(map(_is_a_limit, each["checks"]))]:
+    if unlimited := [name_of(each) for each in passed if not any(map(is_a_limit, each["checks"]))]:
         yield f"The traffic of {listed(unlimited)} had no limits to keep, and may have missed the fault."
     unharmed = (each for each in passed if each["load"] and each["load"].get("showsNoFault"))
     if targets := [target["name"] for each in unharmed if name_of(each) not in unlimited for target in each["targets"]]:
@@ -200,12 +197,8 @@ def _gaps_of_scenarios(run: RunFacts) -> Iterator[str]:
 
 
 def _allows_any_errors(scenario: shape.Scenario) -> bool:
-    limits = {each["name"] for each in scenario["checks"] if _is_a_limit(each)}
+    limits = {each["name"] for each in scenario["checks"] if is_a_limit(each)}
     return limits.isdisjoint((Limit.ERROR_RATE, Limit.OUTAGE, Limit.COMMAND))
-
-
-def _is_a_limit(check: shape.Check) -> bool:
-    return check["type"] == "load" and check["name"] in _BREACHES
 
 
 def _gaps_of_measurements(run: RunFacts) -> Iterator[str]:
@@ -219,57 +212,3 @@ def _gaps_of_measurements(run: RunFacts) -> Iterator[str]:
     if omitted := sum(each["omitted"] for each in run.own):
         older = amount(omitted, "older entry", "older entries")
         yield f"The report leaves out {older}, so an earlier recovery may have been slower."
-
-
-def _what_next(run: RunFacts) -> Iterator[str]:
-    if run.verdict == Verdict.DIRTY:
-        yield "Lift what is left now, by running this on the same cluster. Put back by hand whatever it cannot undo."
-    elif run.is_dry and run.verdict in (Verdict.PASSED, Verdict.SKIPPED):
-        yield "If that is what you intend, run it again without the dry run."
-    elif run.is_audit and (advice := list(findings.what_follows_the_audit(run))) and _is_decided_by_audit(run):
-        yield from advice
-    elif run.verdict == Verdict.PASSED:
-        yield _after_a_pass(run)
-    elif run.verdict == Verdict.FAILED and run.may_have_faults:
-        yield from _after_a_failure(run)
-    else:
-        yield "See to the reason above, and run it again."
-
-
-def _is_decided_by_audit(run: RunFacts) -> bool:
-    return any(each["kind"] == "Audit" and each["verdict"] == run.verdict for each in run.own)
-
-
-def _after_a_pass(run: RunFacts) -> str:
-    if run.search:
-        return findings.what_follows_the_search(run.search)
-    if run.lost:
-        return "Decide whether that loss of data is acceptable, since the test allows it."
-    if run.plain and not run.may_have_faults:
-        return "To test the app, run a scenario that injects a fault."
-    if run.plain and not run.loaded:
-        return "Add test traffic (a load) to the scenario, to learn what users would see."
-    if run.plain and worst_failures(run):
-        return "Decide whether those failures are acceptable, since the test allows them."
-    return "Run it again whenever the app or its configuration changes."
-
-
-def _after_a_failure(run: RunFacts) -> Iterator[str]:
-    causes = [each["diagnosis"]["cause"] for each in run.plain if "diagnosis" in each and not each["retried"]]
-    if cause := next(filter(None, causes), None):
-        yield sentence(f"the likely cause: {cause}")
-    if any(each["name"] in (Limit.LOST, Limit.SECONDS_LOST) for each in run.failed_checks):
-        yield "Make the app confirm a write only once it is safely stored, and run the test again."
-    else:
-        yield f"{'Fix that' if cause else 'Find and fix the cause'}, and run the test again."
-
-
-def _commands(run: RunFacts) -> tuple[str, ...]:
-    if run.verdict != Verdict.DIRTY:
-        return ()
-    namespaces = [each["namespace"] for each in run.own if each["verdict"] == Verdict.DIRTY]
-    # What a workflow held is recorded in the namespaces of its steps.
-    if any(each["phase"] == Phase.FAILED for each in run.workflows):
-        namespaces += [each["namespace"] for each in run.own if "step" in each]
-    namespaces = namespaces or [each["namespace"] for each in run.workflows]
-    return tuple(f"krkn-plugins recover -n {each}" for each in dict.fromkeys(namespaces))
