@@ -160,3 +160,9 @@ def test_a_krkn_setting_is_never_silently_ignored(variable):
     assert sections("")["tunings"] == {"wait_duration": 0, "iterations": 1, "daemon_mode": False}
     with pytest.raises(InputError, match=f"^{variable}: "):
         sections("True")
+
+
+def test_the_engine_checks_the_certificates_of_the_servers_that_get_a_login():
+    settings = given_by({}, "Killing").section("engine", EngineSettings)
+
+    assert (settings.elastic.verify_certs, settings.health_check.verify_url) == (True, True)
