@@ -25,9 +25,10 @@ COPY run.sh /home/krkn/run.sh
 RUN set -e; \
     python="$(command -v python3.11 || command -v python3)"; \
     "$python" -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/krkn-plugins/krkn_plugins; \
+    export PYTHONPATH=/opt/krkn-plugins:/opt/krkn-plugins/rarely-used.zip; \
+    "$python" -B -m krkn_plugins.packaging.load_extensions; \
     if [ -e /home/krkn/kraken/run_kraken.py ]; then \
-        PYTHONPATH=/opt/krkn-plugins:/opt/krkn-plugins/rarely-used.zip \
-            "$python" -m krkn_plugins engine install /home/krkn/kraken; \
+        "$python" -m krkn_plugins engine install /home/krkn/kraken; \
     fi; \
     mkdir -p /home/krkn/.kube /home/krkn/kraken; \
     chown 1001:1001 /home/krkn /home/krkn/.kube /home/krkn/kraken; \

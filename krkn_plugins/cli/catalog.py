@@ -1,18 +1,21 @@
 """`list` and `describe`."""
 
 import json
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from krkn_plugins.cli.flags import OUTPUT, flags, given_by, run_inputs_named, starting_with
 from krkn_plugins.documents.catalog import image_kinds
-from krkn_plugins.model.errors import ChaosError, InputError
+from krkn_plugins.model.errors import ChaosError, InputError, NotInRegistry
 from krkn_plugins.model.image import scenario_type_of, tag_of
 from krkn_plugins.model.input_fields import GO_BOOLEANS
 from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunOptions
-from krkn_plugins.model.release import VERSION
+from krkn_plugins.model.release import VERSION, with_version
 from krkn_plugins.model.words import folded, suggestion
 from krkn_plugins.packaging.descriptors import descriptors
 from krkn_plugins.packaging.inputs import image_inputs
@@ -105,11 +108,21 @@ def _from_registry(name: str, options: RunOptions) -> Json:
 
     client, repository = RegistryClient(options.plain_http), Reference.parse(str(options.repository))
     tag = name if name.islower() or name in client.tags(repository) else tag_of(name)
-    found = read_scenario(client, repository, tag)
+    found = _as_a_run_would(partial(read_scenario, client, repository), tag)
     if not found or found.problem:
         why = found.problem if found else "it is not a Krkn scenario"
         raise ChaosError(f"{repository.name}:{tag}: {why}; `images verify` says how to fix it")
     return _listed(found) | {"inputs": found.inputs}
+
+
+def _as_a_run_would(read: Callable[[str], "Listed | None"], tag: str) -> "Listed | None":
+    """Where the plain tag is missing or of another release, runs take this release's tag."""
+    with suppress(NotInRegistry):
+        if not (found := read(tag)) or found.version in (None, VERSION):
+            return found
+    with suppress(NotInRegistry):
+        return read(with_version(tag))
+    return read(tag)
 
 
 def _listed(found: "Listed") -> Json:

@@ -24,7 +24,7 @@ from krkn_plugins.model.objects import Json
 from krkn_plugins.model.release import VERSION
 
 TIMEOUT_SECONDS = 10
-_RETRY_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6)
+RETRY_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6)
 MAX_ANSWER_BYTES = 256 * 2**20
 _CHUNK_BYTES = 2**20
 _CLOCK_TOLERANCE_SECONDS = 2
@@ -93,7 +93,7 @@ def ignoring(*statuses: int, unless: bool = False) -> Iterator[None]:
 
 
 def with_retries(attempt: Callable[[], T], timeout: float) -> T:
-    deadline, pauses = clock.Deadline(timeout), iter(_RETRY_PAUSES)
+    deadline, pauses = clock.Deadline(timeout), iter(RETRY_PAUSES)
     maybe_applied = maybe_pending = False
     while True:
         try:

@@ -141,7 +141,7 @@ class _Reconciler:
             raise InputError("its pod has gone, and cannot go on with a spec that was edited")
         try:
             admission = read_admission(self._api, self._namespace)
-            image = workflow_pod.image_for(self._api, workflow, self._settings)
+            image = workflow_pod.image_for(self._api, self._settings)
             pod = workflow_pod.manifest(workflow, self._settings, image, has_begun, self._aborted_by, admission)
             for_loads = 512 if self._settings.options.runner is RunnerName.LOCAL else 0
             create_pod(partial(self._api.create, PODS, self._namespace), pod, for_loads)

@@ -43,10 +43,9 @@ def admit(workflow: WorkflowResource, settings: Settings) -> list[str]:
     return list(resolved.graph.nodes)
 
 
-def image_for(api: Api, workflow: WorkflowResource, settings: Settings) -> Image:
+def image_for(api: Api, settings: Settings) -> Image:
     """Of the controller's own version. The controller may not read the pull secret."""
-    options = settings.options.model_copy(update={"pull_secret": None})
-    return Images(api, options, workflow.namespace, {}).for_a_pod(tag_of(WORKFLOW_KIND))
+    return Images(api, settings.options, None, {}).for_a_pod(tag_of(WORKFLOW_KIND))
 
 
 def manifest(

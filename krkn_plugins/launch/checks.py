@@ -51,6 +51,12 @@ def needs_of(bundle: Bundle, options: RunOptions) -> Needs:
     return Needs(bundle.scenarios, options, homes, extra, keyed, foreign)
 
 
+def home_of_pull_secret(bundle: Bundle, options: RunOptions) -> str:
+    """The namespace of the first pod that is given it."""
+    senders = [each for each in bundle.scenarios if each.starts_pods and options.runner is not RunnerName.POD]
+    return senders[0].namespace if senders else bundle.runnables[0].namespace
+
+
 def check_options(bundle: Bundle, options: RunOptions) -> None:
     misfits = [
         *_runner_misfits(bundle, options),

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
 from krkn_plugins.authoring.peer_kind import PeerKind
@@ -11,7 +11,7 @@ from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.coordination.stop_signal import stop_reason
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.faults.in_pod.inject import Inject
-from krkn_plugins.launch.checks import held_without_workflow, needs_of
+from krkn_plugins.launch.checks import held_without_workflow, home_of_pull_secret, needs_of
 from krkn_plugins.launch.clashes import find_clashes
 from krkn_plugins.launch.named_cluster import refuse_other_cluster
 from krkn_plugins.launch.spreading import spread
@@ -24,7 +24,8 @@ from krkn_plugins.runtime.guards.rules import judge_unknown_action, read_rules
 from krkn_plugins.runtime.guards.together import decide_together
 from krkn_plugins.workflow.resolved import ImageStep, Step, Workflow, seed_of_step
 from krkn_plugins.workflow.runners.images import Images
-from krkn_plugins.workflow.runners.runner import FOREIGN_WARNING
+from krkn_plugins.workflow.runners.pull_check import pull_checks
+from krkn_plugins.workflow.runners.runner import FOREIGN_WARNING, require_libraries
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,11 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
                 problems.append(f"blocked by {reason}")
         except ChaosError as error:
             problems.append(str(error))
-    images = Images(api, options, bundle.runnables[0].namespace, {})
-    reads_images = options.repository and (options.runner is RunnerName.POD or options.verify_key)
-    steps = []
+    images = Images(api, options, home_of_pull_secret(bundle, options), {})
+    steps, shown_for = [], {}
     for step, scenario, step_seed, step_options in _steps(bundle, seed, options):
         steps.append(shown := StepPreview(step, scenario.subject.kind, scenario.name, scenario.namespace))
+        shown_for[id(scenario)] = shown
         try:
             if isinstance(scenario, ImageStep):
                 _fill_foreign(shown, scenario, images)
@@ -89,10 +90,11 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
             elif scenario.spec.paused:
                 shown.guards.append("it is paused")
             else:
-                if (reads_images and images.is_needed(scenario)) or (options.repository and scenario.runs_its_image):
-                    images.of(scenario)
-                elif options.repository and options.runner is RunnerName.DOCKER:
-                    with suppress(NotInRegistry):  # A Docker engine may have an image that no registry has.
+                require_libraries(scenario, options)
+                if options.repository and (images.is_needed(scenario) or scenario.runs_its_image):
+                    # A Docker engine may have an image that no registry has.
+                    needs_registry = options.runner is RunnerName.POD or options.verify_key or scenario.runs_its_image
+                    with nullcontext() if needs_registry else suppress(NotInRegistry):
                         images.of(scenario)
                 images.further_ones_of(scenario)
                 as_dry_run = step_options.model_copy(update={"dry_run": True})
@@ -104,7 +106,10 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
                     shown.guards += _without_pull_secret(shown, view)
         except ChaosError as error:
             shown.problems.append(str(error))
-    return Preview(seed, steps, missing, problems, [*bundle.warnings, *bundle.left_out])
+    for check in pull_checks(bundle.runnables, images, options, api):
+        if check.namespace in needs.places.leased:
+            shown_for[id(check.step)].guards.append(str(check))
+    return Preview(seed, steps, missing, problems, [*bundle.warnings, *bundle.left_out, *images.warnings])
 
 
 def _steps(bundle: Bundle, seed: int, options: RunOptions) -> Iterator[tuple[str | None, Step, int, RunOptions]]:

@@ -17,7 +17,7 @@ from krkn_plugins.coordination.run_key import RunKey
 from krkn_plugins.documents.bundle import Bundle
 from krkn_plugins.faults.base.context import Context
 from krkn_plugins.faults.base.record import Record
-from krkn_plugins.launch.checks import check_options, needs_of, refuse_left_out
+from krkn_plugins.launch.checks import check_options, home_of_pull_secret, needs_of, refuse_left_out
 from krkn_plugins.launch.clashes import find_clashes
 from krkn_plugins.launch.metrics_endpoint import serve_metrics
 from krkn_plugins.launch.named_cluster import refuse_other_cluster
@@ -117,7 +117,7 @@ class _Run:
         self._recorder = self._parts[0][1].recorder
         self._needs = needs_of(bundle, options)
         self._coordinator = RunCoordinator(api, self._id, self._needs.places, options, bundle.policies, cancel)
-        self._images = Images(api, options, bundle.runnables[0].namespace, earlier.digests if earlier else {})
+        self._images = Images(api, options, home_of_pull_secret(bundle, options), earlier.digests if earlier else {})
         self._runner = Runner(api, self._id, options, self._coordinator, self._images, self._needs.dry)
 
     def run(self) -> None:
@@ -153,6 +153,7 @@ class _Run:
             is_own_leftover = self._is_leftover if self._may_have_begun else None
             self._coordinator.lift_faults_of_dead_runs(self._recorder, is_own_leftover)
             parts = [partial(self._run_part, each, context, self._start_of(each)) for each, context in self._parts]
+            repeated = repeated or self._check_pulls()
         except ChaosError as error:
             repeated = _refusal(error)
         if repeated:
@@ -175,6 +176,16 @@ class _Run:
         if not self._earlier and (clashes := self._cancel.interruptible(look)):
             raise ChaosError(some(clashes, 3))
         self._coordinator.enter(about, continuing=self._may_have_begun)
+
+    def _check_pulls(self) -> Result | None:
+        """Its pods are recorded, so they need the Leases. A continued run is past its first fault."""
+        if self._earlier or self._options.step_run_id or not self._images.has_unpinned:
+            return None
+        from krkn_plugins.workflow.runners.pull_check import pull_checks, run_pull_checks
+
+        checks = pull_checks(self._bundle.runnables, self._images, self._options, self._api)
+        leased = [each for each in checks if self._coordinator.writes_in(each.namespace)]
+        return run_pull_checks(leased, self._parts[0][1])
 
     def _start_of(self, runnable: Scenario | Workflow) -> "Progress | None":
         if not isinstance(runnable, Workflow):

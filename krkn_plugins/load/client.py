@@ -67,15 +67,19 @@ class Client(ABC):
         """For `validate`, so it reads no secret."""
         return None
 
-    def require_library(self) -> None:
-        """To send from this process."""
-        if not self.library:
+    @classmethod
+    def require_library(cls, in_container: bool = False) -> None:
+        """To send from this process, or from a step's container."""
+        if not cls.library:
             return
         from_a_pod = f"give it `from: cluster`, so that it is sent from the image `{CLIENTS_TAG}`"
-        if type(self).__module__.startswith(clients.__name__) and KIND_VARIABLE not in os.environ:
-            require_extra("clients", f"load.url: a {self.schemes[0]}:// load from this machine", f"or {from_a_pod}")
-        elif not find_spec(self.library):
-            raise InputError(f"load.url: its client needs {self.library}, which is not installed here; {from_a_pod}")
+        is_built_in = cls.__module__.startswith(clients.__name__)
+        if is_built_in and in_container:
+            raise InputError(f"load.url: a step's image has no client for {cls.schemes[0]}://; {from_a_pod}")
+        if is_built_in and KIND_VARIABLE not in os.environ:
+            require_extra("clients", f"load.url: a {cls.schemes[0]}:// load from this machine", f"or {from_a_pod}")
+        elif not find_spec(cls.library):
+            raise InputError(f"load.url: its client needs {cls.library}, which is not installed here; {from_a_pod}")
 
     def source(self) -> str:
         """The address from which this machine reaches the URL, if it does. No packet goes there."""

@@ -37,18 +37,25 @@ def own_pod_permissions(job: Json) -> set[Permission]:
 class OwnPod:
     """It is to end by itself if the run stops renewing an annotation on it."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, purpose: str = "to send from inside the cluster") -> None:
+        self._context, self._purpose = context, purpose
         self.name = f"krkn-agent-{context.run_id}-{secrets.token_hex(3)}"
         self.removed = clock.new_flag()
         self._fault: AppliedFault | None = None
 
     def create(
-        self, own: Json, grace_seconds: int, values: Mapping[str, str], given: Mapping[str, Secret], load_mebibytes: int
+        self,
+        own: Json,
+        grace_seconds: int,
+        values: Mapping[str, str],
+        given: Mapping[str, Secret],
+        load_mebibytes: int,
+        spec: Json | None = None,
     ) -> None:
         """Its variables are the `values`, through a Secret that goes with it, and those that are `given`."""
         context = self._context
-        action = Create(PODS, pod_manifest(self.name, own, grace_seconds, given, bool(values), context))
+        manifest = pod_manifest(self.name, own, grace_seconds, given, bool(values), context)
+        action = Create(PODS, manifest | {"spec": manifest["spec"] | (spec or {})})
         # It is not a target, so it stays out of the report.
         quiet = replace(context, recorder=replace(context.recorder, log=EventLog([])))
         self._fault = fault = AppliedFault(quiet, action.target, action.verb, Lifetime.TICK, context.cancel.check)
@@ -61,7 +68,7 @@ class OwnPod:
             context.api.create(
                 SECRETS, context.namespace, {"metadata": {"name": self.name, "ownerReferences": [owner]}, "data": data}
             )
-        context.recorder.note(f"starts the pod {self.name}, to send from inside the cluster")
+        context.recorder.note(f"starts the pod {self.name}, {self._purpose}")
         Task(self._beat)
 
     def read(self) -> Json:

@@ -94,9 +94,13 @@ class Load(Middleware, LoadSpec):
     @property
     def store(self) -> type[Client] | None:
         """Its client, if its URL is known to be that of a store."""
+        found = self.client_type
+        return found if found and found.scratch else None
+
+    @property
+    def client_type(self) -> type[Client] | None:
         with suppress(InputError):  # The URL is in a variable that only the run will have.
-            found = None if self.command else known_client(self)
-            return found if found and found.scratch else None
+            return None if self.command else known_client(self)
         return None
 
     @property

@@ -86,6 +86,15 @@ def test_its_effect_its_middleware_and_its_client_run_from_its_image(space, outs
 
 
 @pytest.mark.thorough
+def test_a_package_that_does_not_load_in_its_image_fails_the_build(space, outside):
+    kinds = space.folder / "package/krkn_outside/kinds.py"
+    kinds.write_text(kinds.read_text() + "\nassert not __file__.startswith('/opt/krkn-plugins')\n")
+
+    built = outside("images", "build", "hold-port", "--repository", f"{REGISTRY}/{space.name}", "--push", *OFFLINE)
+
+    assert "does not load on the image's Python 3.11" in built.ends(1, timeout=600).output
+
+
 def test_its_rule_is_tried_by_an_audit(space, outside, repository):
     space.deploy(replicas=2, ready_after=17)
     report = space.folder / "report.json"

@@ -141,7 +141,9 @@ def test_a_krknctl_plan_runs_as_it_is(space, foreign, repository):
 def test_a_registry_that_only_the_nodes_may_read_is_left_to_them(space, repository, registry_front):
     registry_front.refuse = lambda request: "containerd" not in request.headers["User-Agent"]
     flags = ["--repository", repository.replace(REGISTRY, registry_front.host)]
-    run = space.run(space.workflow(experiment("look", "DevDemo")), flags=["--runner", "pod", *flags]).ends(0)
+    workflow = space.workflow(experiment("look", "DevDemo"), experiment("look-too", "DevDemo"))
+    run = space.run(workflow, flags=["--runner", "pod", *flags]).ends(0)
+    assert (run.output.count(", to pull "), "not known whether" in run.output, space.traces()) == (1, False, [])
     assert "is not pinned, and left to the nodes" in run.report["warnings"][0]
 
     space.deploy(replicas=1)

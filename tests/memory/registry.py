@@ -18,10 +18,13 @@ class Registry:
         self.labels = {}
         """By tag, or None for one that it lacks. Any other tag is an image of this version."""
         self.error = None
+        self.next_errors = []
         self.asked = []
 
     def inspect(self, image):
         self.asked.append(image.tag)
+        if self.next_errors:
+            raise self.next_errors.pop()
         if self.error:
             raise self.error
         labels = self.labels.get(image.digest or image.tag, THIS_VERSION)

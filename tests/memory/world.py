@@ -212,6 +212,8 @@ class World:
             self._starters[write.after["metadata"]["name"]] = self.commands.get(self.cluster.request[0])
 
     def _run_pod(self, pod, log):
+        if pod["spec"]["containers"][0].get("command") == ["true"]:
+            return 0
         is_agent = pod["spec"]["containers"][0]["name"] == "agent"
         return self.sender.run_agent(pod, log) if is_agent else self._run_step(pod, log)
 

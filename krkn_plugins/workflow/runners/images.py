@@ -3,15 +3,19 @@
 import json
 from base64 import b64decode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from krkn_plugins.authoring.kind import Scenario
+from krkn_plugins.base import clock
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.resources import SECRETS
+from krkn_plugins.cluster.transport import RETRY_PAUSES, ignoring
 from krkn_plugins.model.errors import ChaosError, LoginNeeded, NotInRegistry, OtherVersion, Unreachable
 from krkn_plugins.model.image import CLIENTS_LABEL, CLIENTS_TAG, lacking_clients, tag_of
+from krkn_plugins.model.objects import Json
 from krkn_plugins.model.options import RunnerName, RunOptions
 from krkn_plugins.registry.reference import Reference
 from krkn_plugins.workflow.resolved import ImageStep, Step
@@ -21,16 +25,21 @@ from krkn_plugins.workflow.runners.own_version import find_own_version, version_
 if TYPE_CHECKING:
     from krkn_plugins.registry.client import RegistryClient
 
+_RETRY_FOR_SECONDS = 5
+
 
 class Images:
-    def __init__(self, api: Api, options: RunOptions, home: str, earlier: Mapping[str, str]) -> None:
+    def __init__(self, api: Api, options: RunOptions, home: str | None, earlier: Mapping[str, str]) -> None:
+        """`home` is the namespace of the pull secret, or None if that is not to be read."""
         self._api = api
         self._options = options
         self._home = home
         self._earlier = earlier
         self._found: dict[Reference, Image] = {}
         self._chosen: dict[Reference, Reference] = {}
-        self._unreadable: ChaosError | None = None  # Kept, so that a silent registry is waited for only once.
+        self._unreachable: Unreachable | None = None  # Kept, so that a silent registry is waited for only once.
+        self._stale_clients: str | None = None
+        self._has_read = False
         self._key = None
         if options.verify_key:
             from krkn_plugins.registry.signatures import PublicKey
@@ -43,8 +52,27 @@ class Images:
 
     @property
     def warnings(self) -> list[str]:
-        unused = ["no step runs from an image, so the verify key checks nothing"] * bool(self._key and not self._found)
-        return [*unused, *(image.warning for image in self._found.values() if image.warning)]
+        unused = "no step runs from an image, so the verify key checks nothing"
+        own = [unused if self._key and not self._has_read else None, self._stale_clients]
+        return list(filter(None, (*own, *(image.warning for image in self._found.values()))))
+
+    @property
+    def has_unpinned(self) -> bool:
+        return any(not image.digest for image in self._found.values())
+
+    def left_to_the_nodes(self, step: Scenario) -> tuple[str | None, str | None]:
+        """Its own image and `clients`, each if it has been looked for, has no digest, and is sure to be pulled."""
+
+        def unpinned(tag: str) -> str | None:
+            image = self._found.get(reference := self._own(tag))
+            return str(version_tag_of(reference)) if image and not image.digest else None
+
+        if not self._options.repository:
+            return None, None
+        is_real = not step.spec.dry_run
+        pulls_own = self._options.runner is RunnerName.POD or (is_real and step.runs_its_image)
+        own = unpinned(tag_of(step.kind)) if pulls_own else None
+        return own, unpinned(CLIENTS_TAG) if is_real and step.needs_clients else None
 
     def is_needed(self, step: Step) -> bool:
         options = self._options
@@ -111,29 +139,39 @@ class Images:
                 if is_needed:
                     raise NotInRegistry(f"{lacking_clients(self._options.repository)} ({error})") from None
                 return ""
+            except OtherVersion as error:
+                if is_needed:
+                    raise
+                self._stale_clients = f"it goes on without the clients of gRPC and of stores: {error}"
+                return ""
             if self._key:
                 self._key.require_signature(self._registry, pinned := self._pinned(reference, image))
                 if CLIENTS_LABEL not in image.labels:
                     raise ChaosError(f"refused: {pinned} is not the image {CLIENTS_TAG}; it has been re-tagged")
-            self._found[reference] = replace(image, warning=None)
+            self._found[reference] = image if is_needed or image.digest else replace(image, warning=None)
         return self._found[reference].run_as
 
     def _find_own(self, plain: Reference, read: Callable[[Reference], Image], for_the_nodes: bool) -> Image:
         may_leave = for_the_nodes and not self._key
-        if not (may_leave and self._unreadable):
+        # Outside the `try`, since a bad pull secret is no failure of the registry.
+        lacks_login = bool(for_the_nodes and self._options.pull_secret and self._login is None)
+        unreadable: ChaosError | None = self._unreachable
+        if not (may_leave and unreadable):
             try:
                 self._chosen[plain], image = find_own_version(plain, self._earlier.get(str(plain)), read)
                 return image
-            except (NotInRegistry, OtherVersion):
-                raise
             except ChaosError as error:
-                if not may_leave:
+                # Some registries answer 404 to a caller with no login.
+                is_final = isinstance(error, OtherVersion) or (isinstance(error, NotInRegistry) and not lacks_login)
+                if is_final or not may_leave:
                     raise
-                self._unreadable = error
+                unreadable = error
+                if isinstance(error, Unreachable):
+                    self._unreachable = error
         # On EKS, GKE and AKS, only the kubelet has a login for the cloud's registry. By the version's tag it gets
         # an image of this release or none.
         self._chosen[plain] = version_tag_of(plain)
-        return _unpinned(self._chosen[plain], self._unreadable)
+        return _unpinned(self._chosen[plain], unreadable)
 
     def needs_login(self, step: Step) -> bool:
         from krkn_plugins.registry.client import RegistryClient
@@ -157,20 +195,45 @@ class Images:
         return Reference.parse(f"{self._options.repository}:{tag}")
 
     def _read(self, reference: Reference) -> Image:
-        facts = self._registry.inspect(reference)
-        return Image(str(reference.pinned(facts.digest)), facts.digest, facts.labels)
+        self._has_read = True
+        registry, pauses, deadline = self._registry, iter(RETRY_PAUSES), clock.Deadline(_RETRY_FOR_SECONDS)
+        while True:
+            try:
+                facts = registry.inspect(reference)
+                return Image(str(reference.pinned(facts.digest)), facts.digest, facts.labels)
+            except ChaosError as error:
+                if isinstance(error, NotInRegistry | LoginNeeded) or deadline.passed or not (pause := next(pauses, 0)):
+                    raise
+                clock.sleep(pause)
 
     @cached_property
     def _registry(self) -> "RegistryClient":
         from krkn_plugins.registry.client import RegistryClient
 
-        config = None
-        if name := self._options.pull_secret:
-            try:
-                config = json.loads(b64decode(self._api.get(SECRETS, self._home, name)["data"][".dockerconfigjson"]))
-            except (KeyError, ValueError):
-                raise ChaosError(f"the pull secret {name} has no valid .dockerconfigjson") from None
-        return RegistryClient(self._options.plain_http, config)
+        return RegistryClient(self._options.plain_http, self._login)
+
+    @cached_property
+    def _login(self) -> Json | None:
+        """The pull secret's, if there is one and this process may read it. Only the kubelet has to."""
+        if not (self._home and (name := self._options.pull_secret)):
+            return None
+        with ignoring(403):
+            if not (secret := self._api.find(SECRETS, self._home, name)):
+                raise ChaosError(f"there is no pull secret {name} in namespace {self._home}")
+            return _docker_config_in(secret)
+        return None
+
+
+def _docker_config_in(secret: Json) -> Json:
+    data = secret.get("data") or {}
+    with suppress(KeyError, ValueError):
+        if ".dockercfg" in data:  # The older form, which OpenShift still makes.
+            config = {"auths": json.loads(b64decode(data[".dockercfg"]))}
+        else:
+            config = json.loads(b64decode(data[".dockerconfigjson"]))
+        if isinstance(config, dict):
+            return config
+    raise ChaosError(f"the pull secret {secret['metadata']['name']} has no valid .dockerconfigjson")
 
 
 def _pull(reference: Reference) -> Image:

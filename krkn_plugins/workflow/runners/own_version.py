@@ -19,8 +19,14 @@ def find_own_version(
 ) -> tuple[Reference, Image]:
     """The plain tag comes first, since a build by hand may have moved only that one."""
     # A run that is continued keeps its image, unless another release started it.
-    if earlier_digest and version_of((image := read(plain.pinned(earlier_digest))).labels) == VERSION:
-        return plain, image
+    lost = None
+    try:
+        if earlier_digest and version_of((image := read(plain.pinned(earlier_digest))).labels) == VERSION:
+            return plain, image
+    except (Unreachable, LoginNeeded):
+        raise
+    except ChaosError as error:
+        lost = error
     others: list[ChaosError] = []
     failures: list[ChaosError] = []
     for reference in (plain, version_tag_of(plain)):
@@ -32,7 +38,8 @@ def find_own_version(
             failures.append(error)
             continue
         if (version := version_of(image.labels)) == VERSION:
-            return reference, image
+            warning = f"it goes on with {reference}, in place of the image that it began with: {lost}"
+            return reference, replace(image, warning=warning) if lost else image
         others.append(_other_version(reference, version, str(plain.tag)))
     raise (others or failures)[0]
 

@@ -27,7 +27,7 @@ from krkn_plugins.workflow.runners.pod_manifest import CONTAINER, TOKEN_KEY, pod
 _POLL_SECONDS = 0.25
 # Long enough for the kubelet's second try.
 _PULL_TIMEOUT_SECONDS = 15
-_PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _UNANSWERED_FOR_AT_MOST_SECONDS = 60
 _LOG_RETRIES = 10
 _SECRET_ARRIVES_SECONDS = 0.5
@@ -62,7 +62,9 @@ class PodBackend:
             )
 
     def follow(self, place: Place, on_line: Callable[[str], None], cancel: Cancel) -> int | None:
-        self._await_start(place, cancel)
+        timeout = self._options.start_timeout
+        if obstacle := await_start(self._api, place.namespace, place.name, CONTAINER, timeout, cancel):
+            raise ChaosError(f"its pod did not start: {obstacle}")
         lines_read, answered_at, failures_since_exit = 0, clock.monotonic(), 0
         with cancel.calling(lambda: Task(partial(self._api.remove, PODS, place.namespace, place.name))):
             while True:
@@ -110,20 +112,22 @@ class PodBackend:
                 return None
             raise
 
-    def _await_start(self, place: Place, cancel: Cancel) -> None:
-        deadline, obstacle = clock.monotonic() + self._options.start_timeout, "it is still pending"
-        while True:
-            pod = self._api.find(PODS, place.namespace, place.name)
-            if pod is None or (cause := start_obstacle(pod, CONTAINER)) is None:
-                return
-            # A back-off says less than the error before it.
-            if cause and not (cause.startswith("ImagePullBackOff") and "ErrImagePull" in obstacle):
-                obstacle = cause
-            if cause.startswith(_PULL_ERRORS):
-                deadline = min(deadline, clock.monotonic() + _PULL_TIMEOUT_SECONDS)
-            if clock.monotonic() > deadline:
-                raise ChaosError(f"its pod did not start: {obstacle}")
-            cancel.sleep(_POLL_SECONDS)
+
+def await_start(api: Api, namespace: str, name: str, container: str, timeout: float, cancel: Cancel) -> str | None:
+    """What kept it from starting, if anything did."""
+    deadline, obstacle = clock.monotonic() + timeout, "it is still pending"
+    while True:
+        pod = api.find(PODS, namespace, name)
+        if pod is None or (cause := start_obstacle(pod, container)) is None:
+            return None
+        # A back-off says less than the error before it.
+        if cause and not (cause.startswith("ImagePullBackOff") and "ErrImagePull" in obstacle):
+            obstacle = cause
+        if cause.startswith(PULL_ERRORS):
+            deadline = min(deadline, clock.monotonic() + _PULL_TIMEOUT_SECONDS)
+        if clock.monotonic() > deadline:
+            return obstacle
+        cancel.sleep(_POLL_SECONDS)
 
 
 def termination_message_of(pod: Json) -> str:

@@ -50,6 +50,7 @@ class Runner:
         problems: list[str] = []
         for scenario in (each for each in steps if isinstance(each, Scenario)):
             secrets_of(scenario)
+            require_libraries(scenario, self._options)
             # A container checks again, and may reach what this process cannot.
             for middleware in scenario.middlewares:
                 with suppress(Unreachable) if self.in_container(scenario) else nullcontext():
@@ -160,6 +161,17 @@ class Runner:
         guarded = self._coordinator.is_guarded(context.namespace)
         for audit in judge_unknown_action(self._api, context.namespace, self._coordinator.policies, guarded):
             context.recorder.warn(f"audit: {audit}")
+
+
+def require_libraries(scenario: Scenario, options: RunOptions) -> None:
+    """Those of a load that is sent from where its step runs."""
+    if not scenario.middlewares:  # It starts sooner without the import.
+        return
+    from krkn_plugins.middleware.load import Load
+
+    for load in (each for each in scenario.middlewares if isinstance(each, Load) and not each.starts_pods):
+        if client := load.client_type:
+            client.require_library(options.in_containers)
 
 
 def _home(subject: Subject) -> str:
