@@ -106,10 +106,10 @@ def preview(bundle: Bundle, options: RunOptions, api: Api) -> Preview:
                     shown.guards += _without_pull_secret(shown, view)
         except ChaosError as error:
             shown.problems.append(str(error))
-    for check in pull_checks(bundle.runnables, images, options, api):
-        if check.namespace in needs.places.leased:
-            shown_for[id(check.step)].guards.append(str(check))
-    return Preview(seed, steps, missing, problems, [*bundle.warnings, *bundle.left_out, *images.warnings])
+    checks, unchecked = pull_checks(bundle.runnables, bundle.policies, needs.places, images, options, api)
+    for check in checks:
+        shown_for[id(check.step)].guards.append(str(check))
+    return Preview(seed, steps, missing, problems, [*bundle.warnings, *bundle.left_out, *images.warnings, *unchecked])
 
 
 def _steps(bundle: Bundle, seed: int, options: RunOptions) -> Iterator[tuple[str | None, Step, int, RunOptions]]:

@@ -154,7 +154,7 @@ class _Run:
             self._coordinator.lift_faults_of_dead_runs(self._recorder, is_own_leftover)
             parts = [partial(self._run_part, each, context, self._start_of(each)) for each, context in self._parts]
             repeated = repeated or self._check_pulls()
-        except ChaosError as error:
+        except (ChaosError, Cancelled) as error:
             repeated = _refusal(error)
         if repeated:
             self._end_unstarted(repeated)
@@ -183,9 +183,12 @@ class _Run:
             return None
         from krkn_plugins.workflow.runners.pull_check import pull_checks, run_pull_checks
 
-        checks = pull_checks(self._bundle.runnables, self._images, self._options, self._api)
-        leased = [each for each in checks if self._coordinator.writes_in(each.namespace)]
-        return run_pull_checks(leased, self._parts[0][1])
+        bundle, places = self._bundle, self._needs.places
+        look = partial(pull_checks, bundle.runnables, bundle.policies, places, self._images, self._options, self._api)
+        checks, warnings = self._cancel.interruptible(look)
+        for warning in warnings:
+            self._recorder.warn(warning)
+        return run_pull_checks(checks, self._parts[0][1])
 
     def _start_of(self, runnable: Scenario | Workflow) -> "Progress | None":
         if not isinstance(runnable, Workflow):

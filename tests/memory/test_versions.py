@@ -21,7 +21,7 @@ from krkn_plugins.plugin.image_run import run_image
 from krkn_plugins.registry import client, signatures
 from krkn_plugins.workflow.runners import pull_check
 from krkn_plugins.workflow.runners.images import Images
-from tests.memory.documents import WEB, chain, killing, network_loss, scale_down, scenario
+from tests.memory.documents import WEB, chain, killing, network_loss, policy, scale_down, scenario
 from tests.memory.registry import THIS_VERSION, digest_of
 from tests.memory.world import bundle_of
 
@@ -171,22 +171,66 @@ def test_a_plan_lists_the_pod_that_pulls_and_neither_it_nor_a_dry_run_nor_a_lone
     assert pulling_pods(world) == []
 
 
-def test_the_pod_that_pulls_an_injector_has_the_logins_of_the_targets(world):
+def give_login(world, pods, login):
+    for name in pods:
+        world.store.patch("pods", "shop", name, {"spec": {"imagePullSecrets": [{"name": login}]}})
+
+
+@pytest.mark.parametrize(
+    ("apps", "logins"),
+    [(["web"], [[], ["a"]]), (["web", "db", "web"], [[], ["a"], ["b"]]), (["later"], [["a", "b"]])],
+)
+def test_an_injector_is_pulled_once_with_each_set_of_logins_that_its_targets_have(world, apps, logins):
     only_nodes_read(world)
-    logins = [{"name": "login"}]
-    world.store.patch("pods", "shop", world.cluster.pods("shop", "web")[0].name, {"spec": {"imagePullSecrets": logins}})
+    give_login(world, world.cluster.ready_pods("shop", "web")[:2], "a")
+    give_login(world, world.deploy("db"), "b")
 
-    world.run(LATER).ends("passed")
+    world.run(chain(killing(), *(network_loss(matchers={"deploymentName": each}) for each in apps))).wait()
 
-    assert [each["imagePullSecrets"] for each in pulling_pods(world)] == [logins]
+    assert sorted([each["name"] for each in pod["imagePullSecrets"]] for pod in pulling_pods(world)) == logins
 
 
-def test_a_run_that_may_not_create_pods_only_warns(world, monkeypatch):
+def test_an_image_is_pulled_in_each_namespace_that_needs_it(world):
+    only_nodes_read(world)
+    world.deploy(namespace="other")
+
+    world.run(network_loss(), network_loss(namespace="other")).ends("passed")
+
+    assert len(pulling_pods(world)) == 2
+
+
+def test_a_run_that_may_not_create_pods_and_its_plan_warn(world, monkeypatch):
     only_nodes_read(world)
     monkeypatch.setattr(pull_check, "missing_rights", lambda *_: ["create pods"])
+    warning = f"whether the nodes can pull {REPOSITORY}:network-loss-{VERSION}: the check needs the right to create"
 
-    assert "left to the nodes" in json.dumps(world.run(LATER).ends("passed").report)
+    assert warning in json.dumps(world.run(LATER).ends("passed").report)
+    monkeypatch.setattr(Images, "needs_login", lambda *_: False)
+    assert warning in plan_of(world, LATER).warnings[-1]
     assert pulling_pods(world) == []
+
+
+ALWAYS = {"name": "freeze", "schedule": "* * * * *", "duration": "1h", "timezone": "UTC"}
+
+
+@pytest.mark.parametrize(
+    ("policies", "saying"),
+    [
+        ([], "opts out"),
+        ([policy(protectedResources={"namespaces": ["sh*"]})], "is protected"),
+        ([policy(timeWindows={"blocked": [ALWAYS]})], "blocked window"),
+    ],
+)
+def test_no_pod_pulls_in_a_namespace_that_the_guards_close(world, monkeypatch, policies, saying):
+    monkeypatch.setattr(Images, "needs_login", lambda *_: False)
+    only_nodes_read(world)
+    if not policies:
+        world.store.patch("namespaces", None, "shop", {"metadata": {"annotations": {"krkn-plugins/opt-out": "true"}}})
+
+    world.run(LATER, *policies).ends("failed", saying)
+
+    assert pulling_pods(world) == []
+    assert not any("can pull" in line for step in plan_of(world, LATER, *policies).steps for line in step.guards)
 
 
 def test_a_pod_that_waits_for_another_reason_says_nothing_about_the_image(world):
@@ -208,6 +252,7 @@ def test_the_pod_that_pulls_is_removed_when_its_run_is_ended(world, is_killed):
     else:
         run.signal().ends("aborted")
 
+    assert [each["terminationGracePeriodSeconds"] for each in pulling_pods(world)] == [0]
     assert (world.cluster.effects, world.leftovers()) == ([], [])
 
 

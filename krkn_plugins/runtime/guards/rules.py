@@ -54,6 +54,14 @@ def refuse_closed_namespace(api: Api, scenario: Scenario, from_files: Sequence[P
         raise ChaosError(f"refused: {some(denials, 3)}")
 
 
+def denials_of_namespace(
+    api: Api, namespace: str, scenario: Scenario, from_files: Sequence[Policy], fail_closed: bool
+) -> list[str]:
+    """Why no pod may be started there for the scenario right now."""
+    impact = Impact(namespace, scenario.labels, scenario.kind, (), (), (), api.now(), 0)
+    return _read(api, namespace, from_files, fail_closed).judge(impact)[0]
+
+
 def judge_unknown_action(api: Api, namespace: str, from_files: Sequence[Policy], fail_closed: bool) -> list[str]:
     """For a foreign image: only the rules that need no targets. Raises a refusal, and returns the audits."""
     rules = _read(api, namespace, from_files, fail_closed)
