@@ -1,10 +1,11 @@
 """Which container a stress goes to, as whom, and what is refused."""
 
+import json
 from unittest.mock import patch
 
 import pytest
 
-from krkn_plugins.injector.protocol import Measure
+from krkn_plugins.injector.protocol import CONTAINER_ENDED, Measure
 from krkn_plugins.injector.stress_worker import CONNECTED
 from krkn_plugins.model.pod_details import DEFAULT_CONTAINER_ANNOTATION, is_pods_limit
 from tests.memory.documents import WEB, scenario
@@ -119,6 +120,26 @@ def test_a_starved_stress_is_inconclusive_with_the_reason(world):
     run = world.run(scenario("CpuStress", matchers=WEB, duration="5s"))
 
     run.ends("inconclusive", "got little of its 0.3 cores; its node had no CPU to spare")
+
+
+@pytest.mark.parametrize(("reason", "verdict"), [("OOMKilled", "passed"), ("Error", "failed")])
+def test_a_stress_that_got_its_container_killed_at_once_has_not_fallen_short(world, reason, verdict):
+    world.deploy(replicas=1)
+    kubelet = world.cluster.kubelet
+    log_of = kubelet.log_of
+
+    def end_the_container(address, order, await_end):
+        world.cluster.clock.sleep(1)
+        kubelet.end_container(*address, 137, reason)
+        return Measure(6, "bytes resident", "", flaw="it had only 6 bytes")
+
+    def with_the_cause(*address):
+        lines = map(json.loads, log_of(*address))
+        return [json.dumps(each | {"detail": CONTAINER_ENDED} if "measure" in each else each) for each in lines]
+
+    kubelet.hold_fault, kubelet.log_of = end_the_container, with_the_cause
+
+    world.run(stress(allowRestarts=True)).ends(verdict, "it had only 6 bytes" * (verdict == "failed"))
 
 
 def limited(size=None, **more):

@@ -97,8 +97,9 @@ def _close(fault: AppliedFault, result: UndoResult) -> None:
     if status is UndoStatus.LIFTED:
         fault.flaw = injector.flaw if injector and fault.started_at else ""
         fault.effect, fault.callers = (injector.effect, injector.callers) if injector else (None, None)
-        if injector and injector.early_end is EarlyEnd.RESTARTED:
-            fault.effect = fault.effect_of_a_restart() or fault.effect
+        if injector and injector.early_end is EarlyEnd.RESTARTED and (effect := fault.effect_of_a_restart()):
+            # The injector may not have seen why the container ended, and so think that it fell short.
+            fault.effect, fault.flaw = effect, ""
         # By the injector's own count, since the node's clock may be off.
         own_end = injector and injector.held_for and fault.started_at and fault.started_at + injector.held_for
         ended_at = min(own_end or fault.seen_undone_at or result.answered_at, result.answered_at)
