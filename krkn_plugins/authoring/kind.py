@@ -36,11 +36,11 @@ _ONLY_IN_FILES = AsInput(hidden=True)
 
 @dataclass(frozen=True)
 class Miss:
-    """Why the app is not in a fault's way. Limits that hold then prove nothing."""
+    """Why the app is not in a fault's way. Limits that hold then prove nothing, unless a load has suffered."""
 
     why: str
     only_the_load: bool = False
-    """The app is, but its load may not be. The limits then count if the load has suffered."""
+    """The app is, but its load may not be. Only the limits of the load are then in doubt."""
 
 
 @dataclass(frozen=True)
@@ -292,6 +292,12 @@ class Scenario:
     @property
     def has_limits(self) -> bool:
         return self.spec.has_limits or any(each.has_limits for each in self.middlewares)
+
+    @property
+    def only_connects(self) -> bool:
+        """Whether nothing judges the app but probes that open a connection."""
+        judges = [each for each in self.middlewares if each.has_limits]
+        return bool(judges) and self.block is None and all(each.only_connects for each in judges)
 
     @property
     def starts_pods(self) -> bool:

@@ -67,6 +67,11 @@ class Middleware(Spec):
         return False
 
     @property
+    def only_connects(self) -> bool:
+        """Whether its limits would hold for a process that hangs."""
+        return False
+
+    @property
     def starts_pods(self) -> bool:
         """Whether it needs the scenario's image or its `foreign_image`."""
         return False

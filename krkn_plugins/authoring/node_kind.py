@@ -1,6 +1,6 @@
 """The base of the kinds that choose nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Annotated, Self
 
@@ -27,7 +27,7 @@ from krkn_plugins.faults.base.action import Action
 from krkn_plugins.model.errors import ChaosError
 from krkn_plugins.model.image import STOP_NAME
 from krkn_plugins.model.lifetime import Lifetime
-from krkn_plugins.model.node import Node
+from krkn_plugins.model.node import Node, Resident
 from krkn_plugins.model.selectors import Selector
 from krkn_plugins.model.spec import AlsoSpelt, AsInput, NeverBlank, refuse
 from krkn_plugins.model.values import ALL, CommaSeparated, ObjectName, PositiveAmount
@@ -94,15 +94,24 @@ class NodeKind(Kind):
         """`count` of them, in name order."""
         return sorted(rng.sample(nodes, self.count.to_take(len(nodes))), key=lambda node: node.target.name)
 
-    def miss(self, view: ClusterView, actions: Sequence[Action], only_removed: bool = False) -> Miss | None:
-        """For `Plan.misses`. It judges by every pod of the actions' nodes, or only by those that they remove."""
+    def miss(
+        self,
+        view: ClusterView,
+        actions: Sequence[Action],
+        only_removed: bool = False,
+        removes: Callable[[Resident], bool] | None = None,
+    ) -> Miss | None:
+        """For `Plan.misses`. It judges by every pod of the actions' nodes, or only by those that they remove.
+
+        `removes` names those that go with no action of their own.
+        """
         targets = {each.target for each in actions}
         hosts = {each.takes_down.node for each in actions if each.takes_down}
         nodes = [node for node in view.nodes if node.target in targets or node.target.name in hosts]
         residents = [each for node in nodes for each in view.residents(node)]
         where = some(str(each.target) for each in nodes)
-        if only_removed:
-            removed = [each for each in residents if each.pod.target in targets]
+        if only_removed or removes:
+            removed = [each for each in residents if each.pod.target in targets or (removes and removes(each))]
             return Exposed(removed, f"among those taken off {where}", view).miss(self._called_host)
         return Exposed(residents, f"on {where}", view).miss(self._called_host)
 

@@ -31,17 +31,20 @@ class Exposed:
         homes = [each for each in names if any(pod.live for pod in self.view.elsewhere(each).pods())]
         if homes and not any(each.namespace in homes for each in self.residents):
             return Miss(f"no pod of {' or '.join(homes)} is {self.where}")
-        if all(each.pod.owner and each.pod.owner.kind == "DaemonSet" for each in self.residents):
-            return Miss(f"no app has a pod {self.where}")
+        no_app = Miss(f"no app has a pod {self.where}") if self._has_only_daemons else None
         if host is None:
-            return None
+            return no_app
         try:
             why = self._why_load_is_spared(host, namespace, homes)
         except ApiError as error:
             if error.status != 403:
                 raise
             why = f"it is not known which pods it needs; allow the run to list services in namespace {namespace}"
-        return Miss(why, only_the_load=True) if why else None
+        return (no_app or Miss(why, only_the_load=True)) if why else None
+
+    @property
+    def _has_only_daemons(self) -> bool:
+        return all(each.pod.owner and each.pod.owner.kind == "DaemonSet" for each in self.residents)
 
     def _why_load_is_spared(self, host: str, namespace: str, homes: Sequence[str]) -> str | None:
         ready = [each for each in self.residents if each.pod.ready]
@@ -63,6 +66,7 @@ class Exposed:
         ):
             pods = [each.pod for each in ready if each.namespace == name]
             own = services if name == namespace else self.view.elsewhere(name).objects(SERVICES)
-            if any(selects(each["spec"], pod) for each in own for pod in pods):
+            # An agent that runs on every node often has a Service too.
+            if not self._has_only_daemons and any(selects(each["spec"], pod) for each in own for pod in pods):
                 return None
         return f"no Service of the app has a pod {self.where}; choose a node that serves the load"

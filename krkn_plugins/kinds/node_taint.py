@@ -17,6 +17,7 @@ from krkn_plugins import (
     Permission,
     Plan,
     PositiveDuration,
+    Resident,
     TaintNode,
     Undo,
     everywhere,
@@ -43,17 +44,27 @@ class NodeTaint(NodeKind):
 
     def plan(self, view: ClusterView, rng: Random) -> Plan:
         judged = [(node, self._why_spared(node, view)) for node in self.draw(self.select(view), rng)]
+        taint = partial(TaintNode, key=self.key, value=self.value, effect=self.effect.value, hold=self.duration)
+        remark = f"a {self.effect} taint moves no pod, so the limits judge only the pods that start meanwhile"
         return Plan(
-            [TaintNode(node, self.key, self.value, self.effect.value) for node, why in judged if not why],
+            [taint(node) for node, why in judged if not why],
             spared=[why for _, why in judged if why],
             in_order=True,
             hold=self.duration,
-            misses=partial(self.miss, view) if self._evicts or self.is_beside_limits else None,
+            remarks=[remark] if self.is_beside_limits and not self._evicts else [],
+            misses=partial(self.miss, view, removes=self._removes) if self._evicts else None,
         )
+
+    def _removes(self, resident: Resident) -> bool:
+        return resident.is_evicted_within(self.duration, self.key, self.value)
 
     @property
     def _evicts(self) -> bool:
         return self.effect is Effect.NO_EXECUTE
+
+    @property
+    def _called_host(self) -> str | None:
+        return super()._called_host if self._evicts else None
 
     def _why_spared(self, node: Node, view: ClusterView) -> str | None:
         if (self.key, self.effect) in node.taints:
@@ -66,4 +77,4 @@ class NodeTaint(NodeKind):
     def permissions(self) -> set[Permission]:
         if self._evicts:
             return super().permissions() | TO_SEE_RESIDENTS | may(everywhere(PODS), "watch")
-        return super().permissions() | (TO_SEE_RESIDENTS if self.is_beside_limits else set())
+        return super().permissions()

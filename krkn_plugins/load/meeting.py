@@ -15,7 +15,6 @@ from krkn_plugins.model.measurements import RESEND_SECONDS, FaultMeasurement, Me
 _SUFFERING_SHARE = 0.1
 # Probes and the app's own calls may come from the same address as a load from here.
 _LOADS_SHARE = 1 / 3
-_FREEZE = "pod-freeze"
 
 
 @dataclass(frozen=True)
@@ -36,11 +35,17 @@ class Meeting:
     def shows_no_fault(self) -> bool:
         return bool(self.faults) and not (self._has_suffered or self.history.between().traffic.errors)
 
+    def settle_doubts(self) -> None:
+        measured = self.measured
+        if self._has_suffered:
+            measured.doubts[:] = [each for each in measured.doubts if each not in measured.unless_load_suffers]
+            measured.remarks[:] = [each for each in measured.remarks if each not in measured.unless_load_suffers]
+
     def why_missed(self) -> str | None:
         """None if the load met them, or if that cannot be known."""
         if self.measured.spares_load and self.faults and not self._has_suffered:
             return f"the load shows no trace of the {self.faults[0]}, and {self.measured.spares_load}"
-        frozen = [each for each in self.faults if each.action == _FREEZE]
+        frozen = self.measured.frozen
         if self.only_connects and frozen and not self._has_suffered:
             said = f"the load shows no trace of the {frozen[0]}, since the kernel accepts connections for it"
             return f"{said}; give it a URL that needs an answer, such as http://"

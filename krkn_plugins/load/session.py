@@ -242,6 +242,7 @@ class Session:
         total = checker.history.between().traffic
         p99 = total.percentile(0.99)
         meeting = Meeting(checker.history, measured, spec.origin is Origin.CLUSTER, self._only_connects)
+        meeting.settle_doubts()
         suffered = ""
         if meeting.shows_uncounted_effect():
             suffered = "the load suffered meanwhile"

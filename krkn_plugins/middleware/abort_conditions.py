@@ -88,6 +88,9 @@ class AbortWatcher:
         context, measured = self._context, self._measured
         read = self._readers.enter_context(reading(self._conditions, None, context, measured))
         for condition in self._conditions:
+            asks_from_here = condition.prometheus and condition.origin is Origin.HERE
+            if asks_from_here and (warning := context.cancel.interruptible(condition.spelling_warning)):
+                context.recorder.warn(warning)
             first = context.cancel.interruptible(partial(read, condition))
             for _ in range(condition.failure_threshold - 1):
                 if not first.holds:

@@ -39,6 +39,10 @@ class SteadyState(Middleware):
         return bool(self.during or self.after)
 
     @property
+    def only_connects(self) -> bool:
+        return bool(self.during) and all(each.tcp for each in (*self.during, *self.after))
+
+    @property
     def starts_pods(self) -> bool:
         return any(each.origin is Origin.CLUSTER for each in (*self.before, *self.during, *self.after))
 

@@ -180,6 +180,8 @@ class Measurements:
     has_load: bool = False
     spares_load: str | None = None
     """Why the load may not have been in the fault's way."""
+    unless_load_suffers: list[str] = field(default_factory=list)
+    """Those of the doubts and remarks that a load takes back if it shows the fault."""
     load_errors: LoadErrors | None = None
     breached_limits: set[Limit] = field(default_factory=set)
     load_gave_up: bool = False
@@ -202,6 +204,10 @@ class Measurements:
     @property
     def started(self) -> list[FaultMeasurement]:
         return [fault for fault in self.faults if fault.started_at is not None]
+
+    @property
+    def frozen(self) -> list[FaultMeasurement]:
+        return [fault for fault in self.started if fault.action == "pod-freeze"]
 
     @property
     def has_spared_pods(self) -> bool:

@@ -79,6 +79,10 @@ class Resident:
         limits = [each["tolerationSeconds"] for each in matching if "tolerationSeconds" in each]
         return min(limits, default=None) if matching else 0
 
+    def is_evicted_within(self, seconds: float, key: str, value: str) -> bool:
+        after = self.evicted_after(key, value)
+        return after is not None and after <= seconds
+
 
 def tolerates(toleration: Json, key: str, value: str, effect: str) -> bool:
     if toleration.get("effect", "") not in ("", effect) or toleration.get("key", "") not in ("", key):

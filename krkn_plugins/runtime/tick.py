@@ -106,6 +106,10 @@ class Tick:
         if self._succession:
             self._succession.close()
         self.measured.ended_at = clock.now()
+        if self._scenario.only_connects and (frozen := self.measured.frozen):
+            said = f"a tcp probe cannot see the {frozen[0]}, since the kernel accepts connections for it"
+            self.measured.doubts.append(doubt := f"{said}; add a probe that needs an answer, such as http")
+            self.measured.unless_load_suffers.append(doubt)
         if self._goes_on:
             self.measured.remarks += restarts_of_others(self.measured, self._context)
         with suppress(Cancelled):
@@ -133,7 +137,9 @@ class Tick:
             return
         if miss.only_the_load:
             self.measured.spares_load = miss.why
-        elif self._scenario.has_limits:
+            return
+        self.measured.unless_load_suffers.append(miss.why)
+        if self._scenario.has_limits:
             self.measured.doubts.append(miss.why)
         else:
             self.measured.remarks.append(miss.why)

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from krkn_plugins.load.client import Client
+from krkn_plugins.middleware.support.probes import Reading, TcpProbe
 from krkn_plugins.testing.memory.sender import Answer
 from tests.memory.documents import WEB, scenario
 from tests.memory.test_effects import lose_readiness, regain_readiness
@@ -215,3 +216,12 @@ def test_a_load_that_only_connects_must_show_a_freeze(world, pod, monkeypatch, o
     message = run(world, ("PodFreeze", {})).ends(verdict).report["message"]
 
     assert ("the kernel accepts connections" in message) == (verdict == "inconclusive")
+
+
+def test_nor_can_a_tcp_probe_alone_judge_a_freeze(world, pod, monkeypatch):
+    monkeypatch.setattr(TcpProbe, "read", lambda *_: Reading(True, "it accepted"))
+    probes = {"steadyState": {"during": [{"name": "port", "type": "tcp", "tcp": {"host": "web", "port": 80}}]}}
+    freeze = scenario("PodFreeze", matchers=WEB, duration="10s") | probes
+
+    world.run(freeze).ends("inconclusive", "the kernel accepts connections")
+    world.run(freeze | {"load": {"url": "http://web/", "maxErrorRate": "1%"}}).ends("passed")

@@ -468,9 +468,7 @@ def drain(**fields):
     return scenario("NodeDrain", cordon=True, duration="10s", **fields)
 
 
-@pytest.mark.parametrize(
-    "fault", [partial(taint, "10s", effect="NoSchedule"), partial(taint, "10s", effect="NoExecute"), drain]
-)
+@pytest.mark.parametrize("fault", [partial(taint, "10s", effect="NoExecute"), drain])
 def test_the_limits_of_a_taint_or_drain_need_the_app_on_its_node_too(world, fault):
     world.deploy(replicas=1)
     put_service(world, "web")
@@ -478,6 +476,52 @@ def test_the_limits_of_a_taint_or_drain_need_the_app_on_its_node_too(world, faul
     run(world, chain(fault(nodeNames=["node2"]))).ends("passed")
     run(world, fault(nodeNames=["node2"]) | limited_load()).ends("inconclusive", "no pod of shop is")
     run(world, fault(nodeNames=["node1"]) | limited_load()).ends("passed")
+
+
+@pytest.mark.parametrize(
+    ("limit", "verdict"),
+    [({}, "inconclusive"), ({"tolerationSeconds": 300}, "inconclusive"), ({"tolerationSeconds": 5}, "passed")],
+)
+def test_only_a_pod_that_a_taint_evicts_in_time_meets_it(world, limit, verdict):
+    world.deploy(replicas=1, tolerations=[{"key": "chaos", "operator": "Exists", "effect": "NoExecute", **limit}])
+    put_service(world, "web")
+    fault = taint("10s", effect="NoExecute")
+
+    assert ("met it" in run(world, fault).ends("passed").report["message"]) == (verdict == "passed")
+    run(world, fault | limited_load()).ends(verdict)
+
+
+@pytest.mark.parametrize("effect", ["NoSchedule", "PreferNoSchedule"])
+def test_a_taint_that_moves_no_pod_says_so_and_needs_no_more_rights(world, effect):
+    world.deploy(replicas=1)
+    fault = taint("10s", effect=effect, nodeNames=["node2"])
+
+    run(world, fault | limited_load()).ends("passed", "moves no pod")
+
+    [loaded] = bundle_of(fault | limited_load()).scenarios
+    assert {each.resource.plural for each in loaded.spec.permissions()} == {"nodes"}
+
+
+def test_a_backend_in_another_namespace_counts_if_the_load_suffers(world):
+    world.deploy("web", 1, nodeSelector={"name": "node1"})
+    world.deploy("db", 1, namespace="data", nodeSelector={"name": "node2"})
+    put_service(world, "web")
+    probed = stress() | {"load": {"url": "http://web/"}, "steadyState": {"after": HOLDS}}
+    run(world, probed).ends("inconclusive", "no pod of shop")
+
+    numbers = count()
+    world.sender.script = lambda _: Answer(503 if carriers(world) and next(numbers) % 2 else 200)
+
+    assert "no pod of shop" not in run(world, stress() | limited_load()).ends("passed").report["message"]
+
+
+@pytest.mark.parametrize(("url", "verdict"), [("http://web/", "passed"), ("https://example.com/", "inconclusive")])
+def test_a_daemon_set_counts_behind_the_loads_service(world, url, verdict):
+    owner = {"kind": "DaemonSet", "name": "web", "uid": "u", "controller": True, "apiVersion": "apps/v1"}
+    world.put(bare_pod("web-1", labels={"app": "web"}, ownerReferences=[owner]))
+    put_service(world, "web")
+
+    run(world, stress() | limited_load(url)).ends(verdict)
 
 
 def test_a_pod_that_the_guards_keep_from_a_drain_does_not_count(world):

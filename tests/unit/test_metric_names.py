@@ -39,6 +39,11 @@ def test_a_query_that_may_rightly_be_empty_is_left_alone(query):
     assert misspelt(query, KNOWN) is None
 
 
+@pytest.mark.parametrize(("name", "other"), [("slo:rate1h", "slo:rate1d"), ("net_tx_errors", "net_rx_errors")])
+def test_a_sibling_is_no_slip(name, other):
+    assert misspelt(name, [other]) is None
+
+
 def prometheus(names=(200, {"status": "success", "data": KNOWN})):
     empty = (200, {"status": "success", "data": {"resultType": "vector", "result": []}})
     return app(lambda request: names if request.path == "/api/v1/label/__name__/values" else empty)
@@ -62,7 +67,7 @@ def test_a_server_that_lists_no_names_is_still_read():
         assert condition(url).read_over_network() == UNEXPECTEDLY_NO_DATA
 
 
-def test_a_pod_gives_no_reading_for_a_slip():
+def first_in_a_pod(**more):
     said, finish = [], Cancel()
 
     def say(read):
@@ -70,7 +75,19 @@ def test_a_pod_gives_no_reading_for_a_slip():
         finish.request("the first reading")
 
     with prometheus() as (url, _), suppress(Cancelled):
-        _read_in_the_pod(ProbeJob(conditions=(condition(url),)), say, finish)
+        _read_in_the_pod(ProbeJob(conditions=(condition(url, **more),)), say, finish)
+    return said[0]
 
-    assert said[0].reading is None
-    assert "Prometheus has only http_requests_total" in said[0].error
+
+def test_a_pod_gives_no_reading_for_a_slip():
+    said = first_in_a_pod()
+
+    assert said.reading is None
+    assert "Prometheus has only http_requests_total" in said.error
+
+
+def test_any_other_unknown_name_gets_a_warning():
+    query = "go_gorutine or vector(0)"
+    assert "go_gorutine, which Prometheus does not know" in first_in_a_pod(query=query).warning
+    assert not first_in_a_pod(query=query, onNoData="pass").warning
+    assert not first_in_a_pod(query="http_requests_total").warning

@@ -35,6 +35,8 @@ class Watched:
     earlier_pressures: set[str]
     must_leave: frozenset[str] = frozenset()
     """The UIDs of those that have not recovered for as long as they are still there."""
+    tolerating: set[str] = field(default_factory=set)
+    """The UIDs of those that should outlast a taint. They are watched in case it is lifted late."""
     node: Node | None = None
     """Since the fault started."""
     not_ready_at: float | None = None
@@ -129,7 +131,8 @@ class NodeMonitor(Monitor):
 
     def remarks(self) -> Iterator[str]:
         yield from map(str, self._observations())
-        residents = (each for watched in self._watched.values() for each in watched.residents)
+        spared = {uid for watched in self._watched.values() for uid in watched.tolerating} - set(self._evicted_at)
+        residents = (each for found in self._watched.values() for each in found.residents if each.pod.uid not in spared)
         if hit := dict.fromkeys(f"{each.pod.owner or each.pod.target} of {each.namespace}" for each in residents):
             yield f"the pods that met it were of {some(hit)}"
 

@@ -1,5 +1,6 @@
 """Taints a node, and sees the pods that this evicts be replaced."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -22,6 +23,7 @@ class TaintNode(NodeAction):
     effect: str
     evicts: Sequence[Resident] = ()
     """With NoExecute, they are looked up unless they are given."""
+    hold: float = math.inf
 
     verb = "taint"
     policy_name = "node-taint"
@@ -36,12 +38,13 @@ class TaintNode(NodeAction):
 
     def _watched(self, fault: AppliedFault, view: ClusterView) -> Watched:
         ready, pressures = [each for each in self._hit(view) if each.pod.ready], set(self.node.pressures)
+        staying = {each.pod.uid for each in ready if not each.is_evicted_within(self.hold, self.key, self.value)}
         if fault.lifetime is not Lifetime.WORKFLOW:
-            return Watched(ready, False, pressures)
+            return Watched(ready, False, pressures, tolerating=staying)
         # The taint outlasts the wait, and a DaemonSet's pod has no other node to go to.
         movable = [each for each in ready if not (each.pod.owner and each.pod.owner.kind == "DaemonSet")]
         must_leave = frozenset(each.pod.uid for each in movable if each.evicted_after(self.key, self.value) == 0)
-        return Watched(movable, False, pressures, must_leave)
+        return Watched(movable, False, pressures, must_leave, staying)
 
     @classmethod
     def monitor(cls, faults: Mapping[AppliedFault, Self], view: ClusterView, inbox: Inbox) -> Monitor:

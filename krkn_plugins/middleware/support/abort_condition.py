@@ -1,11 +1,11 @@
 """A probe that ends the run when it fires."""
 
-from functools import partial
+from functools import cached_property, partial
 
 from krkn_plugins.cluster.api import Api
 from krkn_plugins.cluster.exec import Commands
 from krkn_plugins.load.spec import Origin
-from krkn_plugins.middleware.support.metric_names import misspelt
+from krkn_plugins.middleware.support.metric_names import misspelt, unknown_in
 from krkn_plugins.middleware.support.probes import Probe, Reading, as_health
 from krkn_plugins.middleware.support.prometheus import OnNoData
 from krkn_plugins.model.errors import ChaosError
@@ -40,9 +40,21 @@ class AbortCondition(Probe):
         """With a slip in the name of a metric, it would never fire."""
         if not (own := self.prometheus) or "on_no_data" in own.model_fields_set:
             return
-        if slip := misspelt(own.query, own.server(_NAMES_SECONDS).metric_names()):
+        if slip := misspelt(own.query, self._known_metrics):
             said = f"the abort condition {self.name} asks for {slip[0]}, but Prometheus has only {slip[1]}"
             raise ChaosError(f"{said}; correct the name, or give `onNoData: pass` if it is right")
+
+    def spelling_warning(self) -> str:
+        """An unknown name may be that of a series yet to come. With `or vector(0)`, nothing else would show it."""
+        own = self.prometheus
+        if not own or own.on_no_data is OnNoData.PASS or not self._known_metrics:
+            return ""
+        names = ", ".join(unknown_in(own.query, self._known_metrics))
+        return names and f"the abort condition {self.name} asks for {names}, which Prometheus does not know"
+
+    @cached_property
+    def _known_metrics(self) -> set[str]:
+        return self.prometheus.server(_NAMES_SECONDS).metric_names() if self.prometheus else set()
 
     def read(self, api: Api, namespace: str, commands: Commands) -> Reading:
         """It holds unless it fires. Raises ChaosError if a probe that looks for trouble could not look."""

@@ -43,6 +43,7 @@ class ProbeRead:
     reading: Reading | None = None
     error: str = ""
     """Why there is no reading."""
+    warning: str = ""
 
 
 def _read_in_the_pod(job: ProbeJob, say: Callable[[ProbeRead], None], finish: Cancel) -> None:
@@ -55,12 +56,13 @@ def _read_in_the_pod(job: ProbeJob, say: Callable[[ProbeRead], None], finish: Ca
         is_unchecked = bool(job.conditions)
         while True:
             next_at = clock.Deadline(interval or 0)
+            warning = ""
             try:
                 if is_unchecked:
                     job.conditions[position].check_spelling()
-                    is_unchecked = False
+                    is_unchecked, warning = False, job.conditions[position].spelling_warning()
                 found = probes[position].read_over_network()
-                say(ProbeRead(position, found._replace(message=hidden(found.message))))
+                say(ProbeRead(position, found._replace(message=hidden(found.message)), warning=hidden(warning)))
             except Exception as error:
                 say(ProbeRead(position, error=hidden(explain(error))))
             if not interval:
@@ -112,6 +114,11 @@ def reading(
             return found.reading
         raise Unreachable("the pod that reads it has gone silent")
 
+    def on_read(found: ProbeRead) -> None:
+        if found.warning:
+            context.recorder.warn(found.warning)
+        queues[found.position].put(found)
+
     def on_loss() -> None:
         if (in_turn or remote[0].aborts) and _LOST not in measured.doubts:
             measured.doubts.append(_LOST)
@@ -119,7 +126,7 @@ def reading(
     pods = []
     if remote and not measured.dry_run:
         job = ProbeJob.model_validate({"conditions" if remote[0].aborts else "probes": remote, "interval": interval})
-        listener = Listener(READ_PROBES, lambda read: queues[read.position].put(read), on_loss)
+        listener = Listener(READ_PROBES, on_read, on_loss)
         pods.append(agent_for(context, job, listener, lambda why: None))
     with closing(commands), running(pods, measured.leftovers):
         yield read
