@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from krkn_plugins.cluster.view import ClusterView
+from krkn_plugins.middleware.support.probes import Reading, TcpProbe
 from tests.memory.command_line import audit
 from tests.memory.database import DB, Database, journey
 from tests.memory.documents import WEB, killing, network_loss, policy, scenario
@@ -212,3 +213,11 @@ def test_an_audit_without_writes_tries_none_of_these_and_says_so(world, load):
     assert (run.report["verdict"], statuses(run), faults(world)) == ("inconclusive", {}, [])
     assert "only with a journey that has `writes`" in run.report["message"]
     assert "Durability was not checked" in run.report["coverage"][0]["summary"]
+
+
+def test_a_tcp_probe_alone_cannot_judge_its_freeze(world, monkeypatch):
+    monkeypatch.setattr(TcpProbe, "read", lambda *_: Reading(True, "it accepted"))
+    Database(world)
+    probes = {"steadyState": {"during": [{"name": "port", "type": "tcp", "tcp": {"host": "db", "port": 80}}]}}
+
+    world.run(failover("freeze") | probes).ends("inconclusive", "the kernel accepts connections")
