@@ -277,6 +277,38 @@ def test_a_pass_without_the_check_that_failed_is_no_fix(trend):
     assert not re.search("Better|Everything", output)
 
 
+def test_a_looser_limit_or_another_workload_is_no_fix(trend):
+    failed = kill_under_load(1)
+    lax = killing(minAvailable=0) | {"load": LOAD | {"maxErrorRate": "100%"}}
+    for later, why in (
+        (ran(lax, Server("web", replicas=1, budget=None)), "with no clearly better result"),
+        (kill_under_load(1, matchers={"deploymentName": "idle"}), "on other workloads"),
+    ):
+        output = trend(failed, later)
+        assert f"passed, but {why}" in output
+        assert not re.search("Better|Everything|needs a fix", output)
+
+
+def test_a_fired_abort_condition_is_trouble(trend):
+    pods = {"resource": "pods", "labelSelector": "app=web", "condition": {"minReady": 1}}
+    conditions = {"load": LOAD, "abortConditions": [{"name": "up", "type": "k8s", "k8s": pods}]}
+    fired = ran(killing(minAvailable=0) | conditions, Server("web", replicas=1, budget=None))
+    assert fired["verdict"] == "aborted"
+
+    assert re.search("1 scenario is failing.*Next: Find out why Killing test", trend(fired))
+    assert "is failing" not in trend(changed(fired, checks=[]))
+
+
+def test_runs_with_no_name_do_not_split(trend):
+    good, typo = kill_under_load(2, name="killing"), ran(killing(name="killing"), Server("idle"))
+    assert "is failing" not in trend(typo, good)
+    assert "1 scenario is failing" in trend(good, typo)
+
+    [pod] = good["scenarios"][0]["targets"]
+    drains = [changed(good, targets=[pod | {"kind": "Node", "name": "n1"}, pod | {"name": each}]) for each in "ab"]
+    assert re.search(r"of Node n1 in shop: passed \S+ \S+ verdict \.\. 2 passed", trend(*drains))
+
+
 def test_runs_with_no_name_go_by_what_they_hit(trend):
     failed, other = (
         kill_under_load(1, name="killing"),

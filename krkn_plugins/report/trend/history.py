@@ -13,9 +13,8 @@ from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report.compare import FACTOR, LEAST_LATENCY, LEAST_SECONDS, Comparison, compare_searches
 from krkn_plugins.report.html import units
 from krkn_plugins.report.trend.findings import WORST_FIRST, Audit, Finding, follow
-from krkn_plugins.report.trend.runs import BAD, BROKE, DUPLICATED, ERRORS, HELD, LOST, Result, Run
+from krkn_plugins.report.trend.runs import BROKE, DUPLICATED, ERRORS, HELD, LOST, Result, Run
 
-JUDGED = (Verdict.PASSED, *BAD)
 _LEAST_CHANGE = {LOST: 0, DUPLICATED: 0, **LEAST_SECONDS, ERRORS: 0.03, **LEAST_LATENCY}
 
 
@@ -43,7 +42,7 @@ class Series:
 
     @property
     def judged(self) -> list[Result]:
-        return [each for each in self.results if each.verdict in JUDGED]
+        return [each for each in self.results if each.is_judged]
 
     @property
     def is_audit(self) -> bool:
@@ -56,7 +55,7 @@ class Series:
 
     @property
     def is_failing(self) -> bool:
-        return any(each.verdict in BAD for each in self.judged[-1:])
+        return any(each.is_bad for each in self.judged[-1:])
 
     @cached_property
     def dropped_checks(self) -> list[str]:
@@ -66,9 +65,26 @@ class Series:
             name for name, passed in checks.items() if not passed and name not in self.latest.checks and self.has_passed
         ]
 
+    @cached_property
+    def why_no_fix(self) -> str:
+        """Why the latest pass does not answer the last failure."""
+        failures = [each for each in self.judged if each.is_bad]
+        if not failures or not self.has_passed or self.dropped_checks or self.is_audit:
+            return ""
+        failed = failures[-1]
+        if self._differs_in_workloads(failed):
+            return "on other workloads than those that failed"
+        for name, value in failed.limited.items():
+            if not failed.checks.get(name, True) and self.latest.limited.get(name, value) * FACTOR >= value:
+                return f"with no clearly better result than the one that breached {name}"
+        return ""
+
+    def _differs_in_workloads(self, earlier: Result) -> bool:
+        return bool(earlier.workloads) and earlier.workloads != self.latest.workloads
+
     @property
     def can_be_better(self) -> bool:
-        return self.has_passed and not (self.latest.was_retried or self.dropped_checks)
+        return self.has_passed and not (self.latest.was_retried or self.dropped_checks or self.why_no_fix)
 
     def last(self, figure: str) -> float:
         """As it was last measured, or else 0."""
@@ -90,7 +106,7 @@ class Series:
 
     def _of_the_verdict(self) -> Iterator[tuple[bool, str]]:
         judged, is_failing = self.judged, self.is_failing
-        alike = list(takewhile(lambda each: (each.verdict in BAD) == is_failing, reversed(judged)))
+        alike = list(takewhile(lambda each: each.is_bad == is_failing, reversed(judged)))
         if len(alike) < len(judged) and (is_failing or self.can_be_better):
             before, now = ("pass", "failed") if is_failing else ("fail", "passed")
             yield is_failing, f"it used to {before}, but has {now} since {day(alike[-1].at)}"
@@ -113,7 +129,8 @@ class Series:
                 usual = median(each.figures[name] for each in earlier[: (len(earlier) + 1) // 2])
                 low, high = sorted((usual, now_at := last.figures[name]))
                 is_worse, is_beyond_noise = now_at > usual, high > max(low * FACTOR, low + _LEAST_CHANGE[name])
-                if is_beyond_noise and (is_worse or (self.can_be_better and last is self.latest)):
+                is_comparable = last is self.latest and not self._differs_in_workloads(earlier[0])
+                if is_beyond_noise and (is_worse or (self.can_be_better and is_comparable)):
                     moved = f"{'rose' if is_worse else 'fell'} from {_amount(name, usual)} to {_amount(name, now_at)}"
                     yield is_worse, f"{name} {moved}"
 
@@ -150,12 +167,21 @@ class History:
             for audit in run.audits:
                 self.audits[audit.namespace + where].append(audit)
         self.series = [Series(*key, sorted(each.values(), key=lambda it: it.at)) for key, each in results.items()]
+        self.series = [each for each in self.series if not self._is_superseded(each)]
         self.series.sort(key=lambda each: (not each.is_failing, not each.changes[True], each.has_passed, str(each)))
         self.findings = [each for place, audits in self.audits.items() for each in follow(place, audits)]
         self.stranded = [each for each in self.findings if each.is_open and each.place.endswith(UNNAMED)]
         for finding in self.stranded:
             finding.note = f"{finding.note} No audit of a named cluster can clear it.".lstrip()
         self.findings.sort(key=lambda each: (WORST_FIRST.index(each.status), -each.shown["severity"], each.place))
+
+    def _is_superseded(self, series: Series) -> bool:
+        """Runs with no name that hit nothing go by their kind alone, so no good run would ever join them."""
+        last = series.latest
+        if series.title != last.kind or series.is_audit or last.verdict is Verdict.DIRTY:
+            return False
+        later = (one for each in self.series if each.place == series.place for one in each.judged if one.at > last.at)
+        return any(each.kind == last.kind for each in later)
 
     @property
     def failing(self) -> list[Series]:

@@ -7,7 +7,7 @@ from krkn_plugins.model.verdicts import Verdict
 from krkn_plugins.report.html.units import shortened
 from krkn_plugins.report.opening.phrases import amount, listed, sentence, were
 from krkn_plugins.report.trend.findings import GONE, Finding
-from krkn_plugins.report.trend.history import JUDGED, History, Series, day
+from krkn_plugins.report.trend.history import History, Series, day
 from krkn_plugins.report.trend.runs import DUPLICATED, LOST
 
 _NAMED, _LONGEST_QUOTE = 2, 200
@@ -143,7 +143,7 @@ def _accepted(history: History) -> Iterator[str]:
 
 def _uncovered(history: History) -> Iterator[str]:
     end = history.runs[-1].start
-    if unjudged := [each for each in history.series if each.latest.verdict not in JUDGED and not each.is_audit]:
+    if unjudged := [each for each in history.series if not each.latest.is_judged and not each.is_audit]:
         yield f"The latest run gave no answer for {_names(f'{each} ({each.latest.verdict})' for each in unjudged)}."
     if stale := [each for each in history.series if end - each.latest.at > _STALE]:
         yield f"The period's last {_STALE.days} days have no run of {_names(stale)}."
@@ -153,6 +153,8 @@ def _uncovered(history: History) -> Iterator[str]:
     dropped = [f"{each} ({listed(each.dropped_checks)})" for each in passed if each.dropped_checks]
     if dropped:
         yield f"The latest run passed without what had failed before, for {_names(dropped)}."
+    for why in dict.fromkeys(each.why_no_fix for each in passed if each.why_no_fix):
+        yield f"The latest run of {_names(each for each in passed if each.why_no_fix == why)} passed, but {why}."
     for doubt in dict.fromkeys(each.latest.doubt for each in passed if each.latest.doubt):
         yield f"The latest run of {_names(each for each in passed if each.latest.doubt == doubt)} {doubt}."
     lacking = {place: lacks for place in history.audits if (lacks := list(_lacks_of_audit(place, history)))}

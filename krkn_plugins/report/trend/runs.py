@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from krkn_plugins.model.events import BEFORE_FAULT_CHECK
+from krkn_plugins.model.events import ABORT_CHECK, BEFORE_FAULT_CHECK
 from krkn_plugins.model.image import AUDIT_KIND, tag_of
 from krkn_plugins.model.measurements import Limit
 from krkn_plugins.model.verdicts import Phase, Verdict, worst
@@ -49,6 +49,19 @@ class Result:
     """Why its pass may say little about the app."""
     is_told_elsewhere: bool = False
     """It failed for a step or a proof, which is counted in its place."""
+    has_fired: bool = False
+    """An abort condition stopped it."""
+    limited: dict[str, float] = field(default_factory=dict)
+    """What was measured for each limit, by the name of its check."""
+    workloads: set[str] = field(default_factory=set)
+
+    @property
+    def is_bad(self) -> bool:
+        return self.verdict in BAD or (self.verdict is Verdict.ABORTED and self.has_fired)
+
+    @property
+    def is_judged(self) -> bool:
+        return self.is_bad or self.verdict is Verdict.PASSED
 
 
 @dataclass
@@ -115,6 +128,9 @@ def _result_of(attempts: Sequence[shape.Scenario], report: shape.Report, start: 
         checks=_checks(scenario),
         was_retried=len(attempts) > 1,
         doubt="" if search or scenario["kind"] == AUDIT_KIND else _doubt(scenario, report),
+        has_fired=any(each["type"] == ABORT_CHECK and not each["passed"] for each in scenario["checks"]),
+        limited={} if search else _limited(scenario),
+        workloads={each["workload"] for each in scenario["timeline"]["ready"]},
     )
 
 
@@ -134,6 +150,8 @@ def _hit_by(scenario: shape.Scenario) -> list[str]:
     targets, owners = scenario["targets"], [each["workload"] for each in scenario["timeline"]["ready"]]
     if owners and all(each["kind"] == "Pod" for each in targets):
         return owners
+    if any(each["kind"] == "Node" for each in targets):
+        targets = [each for each in targets if each["kind"] != "Pod"]
     return [f"{each['kind']} {each['name']}" for each in targets]
 
 
@@ -146,6 +164,19 @@ def _checks(scenario: shape.Scenario) -> dict[str, bool]:
         # A failure that no check explains may have shown only under the load.
         found["the load"] = scenario["verdict"] is not Verdict.FAILED or not all(found.values())
     return found
+
+
+def _limited(scenario: shape.Scenario) -> dict[str, float]:
+    figures, load = _measured(scenario) | _writes_of([scenario]), scenario["load"]
+    values = {
+        Limit.ERROR_RATE: figures.get(ERRORS),
+        Limit.P99: load["during"]["p99"] if load else None,
+        Limit.OUTAGE: figures.get("the longest outage"),
+        Limit.LOST: figures.get(LOST),
+        Limit.SECONDS_LOST: figures.get(LOST),
+        Limit.DUPLICATED: figures.get(DUPLICATED),
+    }
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _doubt(scenario: shape.Scenario, report: shape.Report) -> str:
@@ -205,6 +236,8 @@ def _workflows(report: shape.Report, scenarios: Sequence[shape.Scenario], start:
             verdict,
             each["message"],
             checks={f"{name} of {one.get('step')}": held for one in steps for name, held in _checks(one).items()},
+            limited={f"{name} of {one.get('step')}": value for one in steps for name, value in _limited(one).items()},
+            workloads={ready["workload"] for one in steps for ready in one["timeline"]["ready"]},
             was_retried=len(steps) < len(attempts),
             is_told_elsewhere=any(one["verdict"] in BAD for one in steps),
         )
