@@ -4,9 +4,12 @@ PYTHON ?= $(shell for each in python3.11 python3.12 python3.13 python3.14 python
 BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 WHEELHOUSE := build/wheelhouse
+RELEASED_WHEELS := build/released-wheels
 CHAOS_TOOLKIT := build/chaostoolkit/bin/chaos
 LOCUST := build/locust/bin/locust
 ARCH := $(subst arm64,aarch64,$(shell uname -m))
+DOWNLOAD = $(BIN)/pip download --quiet --no-deps --only-binary :all: --python-version 3.11 --dest $(1) \
+	--platform manylinux2014_$(2) --platform manylinux_2_28_$(2)
 # The tests start hundreds of processes, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(BIN):$(PATH)
@@ -25,7 +28,7 @@ test-all: $(INSTALLED) wheelhouse
 test-fast: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 tests/unit tests/memory tests/release
 
-bench: $(INSTALLED) wheelhouse $(CHAOS_TOOLKIT) $(LOCUST)
+bench: $(INSTALLED) wheelhouse $(RELEASED_WHEELS)/filled $(CHAOS_TOOLKIT) $(LOCUST)
 	PATH=$$(lab/lab test-path) lab/lab run $(BIN)/python -m benchmarks $(BENCH)
 
 # What the benchmarks compare with, each in an environment of its own.
@@ -33,6 +36,11 @@ $(CHAOS_TOOLKIT): | $(INSTALLED)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/chaostoolkit
 	$(BIN)/uv pip install --quiet --compile-bytecode --python build/chaostoolkit \
 		chaostoolkit==1.19.0 chaostoolkit-kubernetes==0.39.0
+
+# The earlier releases' images have other libraries.
+$(RELEASED_WHEELS)/filled: | $(INSTALLED)
+	git show 13cda98:requirements/image.txt | $(call DOWNLOAD,$(@D),$(ARCH)) --requirement /dev/stdin
+	touch $@
 
 $(LOCUST): | $(INSTALLED)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/locust
@@ -64,8 +72,7 @@ wheelhouse: $(WHEELHOUSE)/filled
 # For the images' Python and platform, whatever this machine has. For others: make -B wheelhouse ARCH='x86_64 aarch64'
 $(WHEELHOUSE)/filled: requirements/image.txt requirements/controller.txt requirements/clients.txt | $(INSTALLED)
 	rm -rf $(WHEELHOUSE)
-	for arch in $(ARCH); do $(BIN)/pip download --quiet --no-deps --only-binary :all: --python-version 3.11 --dest $(WHEELHOUSE) \
-		--platform manylinux2014_$$arch --platform manylinux_2_28_$$arch $(addprefix --requirement ,$^) || exit; done
+	for arch in $(ARCH); do $(call DOWNLOAD,$(@D),$$arch) $(addprefix --requirement ,$^) || exit; done
 	touch $@
 
 # Without its dependencies, which are large and do not install after Python 3.12. The images use only its telemetry models.

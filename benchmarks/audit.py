@@ -16,7 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.bench import COMMAND, build_images, command_from, scratch_namespace, source_of
+from benchmarks.bench import COMMAND, RELEASED_WHEELS, build_images, command_from, scratch_namespace, source_of
 from tests.command import eventually
 from tests.lab.shop import DEPENDENCIES, JOURNEY, ORDER_WEAKNESSES, build_shop, deploy_shop, serving
 from tests.lab.space import OFFLINE, REGISTRY, Space, shell
@@ -63,7 +63,8 @@ def audit_by_the_release() -> tuple[float, set[tuple[str, str, str]]]:
     """Its seconds for the weak shop, and what it proves."""
     with source_of(RELEASE) as source, scratch_space() as space:
         repository, report = ("--repository", f"{REGISTRY}/release"), space.folder / "report.json"
-        shell(*command_from(source), "images", "build", "audit", *repository, "--push", *OFFLINE)
+        offline = ("--base", OFFLINE[1], "--wheelhouse", RELEASED_WHEELS)
+        shell(*command_from(source), "images", "build", "audit", *repository, "--push", *offline)
         deploy_shop(space, "weak")
         flags = (
             "-n",

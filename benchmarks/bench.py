@@ -14,6 +14,7 @@ from tests.command import ROOT, eventually
 from tests.lab.space import OFFLINE, REGISTRY, WEB_IMAGE, is_ready, read, shell
 
 COMMAND = Path(sys.executable).with_name("krkn-plugins")
+RELEASED_WHEELS = ROOT / "build/released-wheels"
 
 
 @contextmanager

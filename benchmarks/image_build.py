@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.bench import command_from, source_of
+from benchmarks.bench import RELEASED_WHEELS, command_from, source_of
 from tests.command import ROOT
 from tests.lab.space import OFFLINE, REGISTRY, shell
 
@@ -17,7 +17,8 @@ def build(source: Path, *kinds: str) -> tuple[float, list[str]]:
     """The seconds, and the kinds that were built. A base of its own keeps earlier layers from being reused."""
     base = f"bench-base:{secrets.token_hex(3)}"
     shell("docker", "build", "--tag", base, "-", stdin=f"FROM {OFFLINE[1]}\nENV BENCH={base}\n")
-    flags = ("--repository", f"{REGISTRY}/bench-build", "--base", base, "--wheelhouse", OFFLINE[3])
+    wheels = OFFLINE[3] if source == ROOT else RELEASED_WHEELS
+    flags = ("--repository", f"{REGISTRY}/bench-build", "--base", base, "--wheelhouse", wheels)
     started = time.monotonic()
     built = shell(*command_from(source), "images", "build", *kinds, *flags)
     return time.monotonic() - started, [line.split()[0].rpartition(":")[2] for line in built.splitlines()]
