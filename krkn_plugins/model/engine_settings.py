@@ -47,7 +47,9 @@ class Elastic(Spec):
     elastic_port: Annotated[str, AsInput(name="es-port")] = Field("443", description="Its port.")
     username: Annotated[str, AsInput(name="es-username")] = Field("elastic", description="Its user.")
     password: Annotated[str, AsInput(name="es-password")] = Field("", description="That user's password.")
-    verify_certs: Annotated[bool, AsInput(name="es-verify-certs")] = Field(True, description="Check its certificate.")
+    verify_certs: Annotated[bool, AsInput(name="es-verify-certs")] = Field(
+        False, description="Check its certificate. If unset, it is checked only with a login."
+    )
     run_tag: Annotated[str, AsInput(name="es-run-tag")] = Field("", description="A tag for the run's entries.")
     metrics_index: Annotated[str, AsInput(name="es-metrics-index")] = Field("krkn-metrics", description="For metrics.")
     alerts_index: Annotated[str, AsInput(name="es-alerts-index")] = Field("krkn-alerts", description="For alerts.")
@@ -60,7 +62,9 @@ class HealthCheck(Spec):
     url: str = Field("", title="Health check URL", description="Polled throughout the run.")
     interval: int = Field(2, ge=1, description="Seconds between polls.")
     bearer_token: str = Field("", description="Sent with each poll.")
-    verify_url: Annotated[bool, AsInput(name="verify")] = Field(True, description="Check its certificate.")
+    verify_url: Annotated[bool, AsInput(name="verify")] = Field(
+        False, description="Check its certificate. If unset, it is checked only with a login."
+    )
     exit_on_failure: Annotated[bool, AsInput(name="exit", variable="HEALTH_CHECK_EXIT_ON_FAILURE")] = Field(
         False, description="Fail the run if a poll fails."
     )

@@ -52,6 +52,11 @@ def config_sections(settings: EngineSettings, environment: Mapping[str, str]) ->
         raise InputError(*problems)
     sections = settings.model_dump(by_alias=False)
     check = sections.pop("health_check")
+    # A login goes to an unverified server only if the user has said so.
+    if settings.health_check.bearer_token and "verify_url" not in settings.health_check.model_fields_set:
+        check["verify_url"] = True
+    if settings.elastic.password and "verify_certs" not in settings.elastic.model_fields_set:
+        sections["elastic"]["verify_certs"] = True
     sections["health_checks"] = {"interval": check.pop("interval"), "config": [check] if check["url"] else []}
     sections["performance_monitoring"] |= {
         "prometheus_url": environment.get("PROMETHEUS_URL"),

@@ -162,7 +162,20 @@ def test_a_krkn_setting_is_never_silently_ignored(variable):
         sections("True")
 
 
-def test_the_engine_checks_the_certificates_of_the_servers_that_get_a_login():
-    settings = given_by({}, "Killing").section("engine", EngineSettings)
+_LOGINS = {"HEALTH_CHECK_BEARER_TOKEN": "token", "ES_PASSWORD": "password"}
 
-    assert (settings.elastic.verify_certs, settings.health_check.verify_url) == (True, True)
+
+@pytest.mark.parametrize(
+    ("variables", "checks"),
+    [({}, False), (_LOGINS, True), (_LOGINS | {"HEALTH_CHECK_VERIFY": "False", "ES_VERIFY_CERTS": "False"}, False)],
+)
+def test_the_engine_checks_the_certificate_of_a_server_that_gets_a_login(monkeypatch, variables, checks):
+    monkeypatch.setattr("krkn_plugins.plugin.engine.is_in_image", lambda: True)
+    given = given_by(variables | {"HEALTH_CHECK_URL": "https://127.0.0.1/"}, "Killing")
+
+    sections = config_sections(given.section("engine", EngineSettings), variables)
+
+    assert (sections["elastic"]["verify_certs"], sections["health_checks"]["config"][0]["verify_url"]) == (
+        checks,
+        checks,
+    )
