@@ -29,15 +29,27 @@ class TrialRunner:
 
     def outcome_of(self, trial: Trial, is_certain: Callable[[Outcome], bool] = lambda outcome: False) -> Outcome:
         if trial not in self._outcomes:
-            self._outcomes[trial] = outcome = self._run(trial, is_certain)
-            if outcome.hit:
-                before = outcome.traffic(Stage.BEFORE)
-                for entry in trial.entries_in(self._app)[:1]:
-                    self._usual[entry] = total_of([self._usual_at(entry), Failures(before.errors, before.requests)])
-                self._health.restore(trial, outcome)
+            first = self._pod_for(trial)
+            self._try_on(first, trial, is_certain)
+            # The callers' connections may have moved to another pod, as after an earlier trial's errors.
+            if first and self._was_idle(trial) and (other := self._pod_for(trial, but=first)):
+                self._try_on(other, trial, is_certain)
         return self._outcomes[trial]
 
-    def _run(self, trial: Trial, is_certain: Callable[[Outcome], bool]) -> Outcome:
+    def _was_idle(self, trial: Trial) -> bool:
+        outcome = self._outcomes[trial]
+        was_felt = any(not each.effect or each.effect.observed for each in outcome.record.hits)
+        return bool(outcome.hit) and not was_felt and trial.dependency in self._app.exercised_calls
+
+    def _try_on(self, pod: Pod | None, trial: Trial, is_certain: Callable[[Outcome], bool]) -> None:
+        self._outcomes[trial] = outcome = self._run(pod, trial, is_certain)
+        if outcome.hit:
+            before = outcome.traffic(Stage.BEFORE)
+            for entry in trial.entries_in(self._app)[:1]:
+                self._usual[entry] = total_of([self._usual_at(entry), Failures(before.errors, before.requests)])
+            self._health.restore(trial, outcome)
+
+    def _run(self, pod: Pod | None, trial: Trial, is_certain: Callable[[Outcome], bool]) -> Outcome:
         victims, usual = set[str](), total_of(map(self._usual_at, trial.entries_in(self._app)))
         first_asked_at, due_seconds = math.inf, trial.hold - 1.0
 
@@ -52,7 +64,7 @@ class TrialRunner:
 
         with watching(self._context, trial.component) as lives, new_events(self._context, victims) as events:
             try:
-                record = self._actions.run_trial(trial, self._pod_for(trial), is_enough if trial.hold else None)
+                record = self._actions.run_trial(trial, pod, is_enough if trial.hold else None)
             except Stopped as stopped:
                 if stopped.record:
                     self._health.note_fault(trial, Outcome(stopped.record))
@@ -72,13 +84,15 @@ class TrialRunner:
     def forget(self, trial: Trial) -> None:
         self._outcomes.pop(trial, None)
 
-    def _pod_for(self, trial: Trial) -> Pod | None:
+    def _pod_for(self, trial: Trial, but: Pod | None = None) -> Pod | None:
         """One that is known to get the traffic. Connections that are kept alive may all lead to the same."""
         if trial.pods > 1 or trial.on_primary or not issubclass(kind_of(trial), PodKind):
             return None
         pods = self._actions.live_pods(trial.component)
         usable = {pod.name: pod for pod in pods if pod.available and not pod.opts_out}
-        known = (*(trial.dependency.seen_on if trial.dependency else ()), *self._app.busy_pods)
+        known = [*(trial.dependency.seen_on if trial.dependency else ()), *self._app.busy_pods]
+        if but:
+            known = [each for each in (*known, *usable) if each != but.name]
         return next((usable[each] for each in known if each in usable), None)
 
     def _await_ends(self, trial: Trial, outcome: Outcome, victims: list[PodLife]) -> None:

@@ -257,7 +257,7 @@ def test_each_bad_target_has_its_message_and_nothing_is_left(space, repository, 
     space.ready(2)
 
     assert "Pod host has hostNetwork" in refusal({"podName": "host"})
-    assert "cannot be pulled" in refusal(repository=f"{repository}-missing")
+    assert "the registry does not have it" in refusal(repository=f"{repository}-missing")
     file = space.file(space.document("NetworkLoss", matchers=ECHO, percent=100, duration="1m"))
     assert "404" in space.command("plan", file, "--repository", f"{repository}-missing").ends(1).output
     space.kubectl("label", "namespace", space.name, "pod-security.kubernetes.io/enforce=baseline")

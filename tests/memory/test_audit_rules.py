@@ -465,6 +465,23 @@ def test_a_fault_that_meets_no_traffic_clears_nothing(world):
     assert_not_tried(audit_of(world, "no-timeout"), "had no effect")
 
 
+def test_a_trial_whose_pod_has_lost_its_callers_is_made_once_more_on_another(world):
+    shop = Shop(world, *PAIRS["no-timeout"].weak)
+    next_endpoint = shop._next_endpoint
+
+    def avoiding_the_first_victim(service, turn_of):
+        victims = [each.name for each in world.cluster.effects if each.action == "network-partition"][:1]
+        chosen = next_endpoint(service, turn_of)
+        return next_endpoint(service, turn_of) if chosen.pod.name in victims else chosen
+
+    shop._next_endpoint = avoiding_the_first_victim
+
+    findings = audit_of(world, "no-timeout").report["findings"]
+
+    assert [each["status"] for each in findings] == ["proved"]
+    assert len({each.name for each in world.cluster.effects if each.action == "network-partition"}) == 2
+
+
 def test_a_rule_that_crashes_clears_nothing(world):
     Shop(world, WEB)
 

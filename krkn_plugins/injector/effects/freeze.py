@@ -39,13 +39,14 @@ class Freeze(Effect):
         # A thread may start another until it has stopped itself.
         while (settled := self._seized <= self._stopped.keys(), new := self._threads() - self._seized) != (True, set()):
             for thread in new:
-                with suppress(ProcessLookupError):
+                # One that has just ended, or that the runtime is still starting, refuses. The next round sees which.
+                with suppress(ProcessLookupError, PermissionError):
                     ptrace(SEIZE, thread)
                     self._seized.add(thread)
                     ptrace(INTERRUPT, thread)
             if time.monotonic() > deadline:
                 raise EffectError(f"not all of its threads stopped within {_STOP_SECONDS}s")
-            time.sleep(0 if settled else 0.005)
+            time.sleep(0.001 if settled else 0.005)
             self._collect()
         self._since = self._last_seen = time.monotonic()
         return f"ptrace, threads: {len(self._stopped)}"

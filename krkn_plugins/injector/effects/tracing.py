@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from krkn_plugins.injector.effect import EffectError
-from krkn_plugins.injector.processes import Process, is_being_started, members_of
+from krkn_plugins.injector.processes import Process, is_being_started, members_of, process_with
 
 SEIZE, INTERRUPT, DETACH = 0x4206, 0x4207, 17
 KILL_ON_EXIT = 0x100000
@@ -38,6 +38,8 @@ def require_traceable(process: Process) -> None:
         with ThreadPoolExecutor(1) as pool:
             pool.submit(ptrace, SEIZE, process.pid).result()
     except PermissionError:
+        if not (now := process_with(process.pid)) or not now.live:  # One that has just ended refuses too.
+            raise ProcessLookupError from None
         raise EffectError(f"its process {process.pid} may not be traced: {_why_refused()}") from None
     deadline = time.monotonic() + 5
     while _is_traced(process) and time.monotonic() < deadline:
