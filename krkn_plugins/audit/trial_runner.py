@@ -39,7 +39,8 @@ class TrialRunner:
     def _was_idle(self, trial: Trial) -> bool:
         outcome = self._outcomes[trial]
         was_felt = any(not each.effect or each.effect.observed for each in outcome.record.hits)
-        return bool(outcome.hit) and not was_felt and trial.dependency in self._app.exercised_calls
+        was_sent = outcome.is_complete and trial.dependency in self._app.exercised_calls
+        return bool(outcome.hit) and was_sent and not was_felt
 
     def _try_on(self, pod: Pod | None, trial: Trial, is_certain: Callable[[Outcome], bool]) -> None:
         self._outcomes[trial] = outcome = self._run(pod, trial, is_certain)

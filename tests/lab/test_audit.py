@@ -125,7 +125,8 @@ def test_a_retest_sees_through_a_useless_fix(space, repository):
 @pytest.mark.thorough
 @pytest.mark.timing("a pod that is short of CPU adds to the latency that breaks a call")
 def test_a_search_brackets_the_timeout_of_a_call(space, repository):
-    run = search_for_timeout(space, repository, "100ms..1s").ends(0, timeout=400)
+    # No value that is tried lies just below the timeout, where a busy machine decides the result.
+    run = search_for_timeout(space, repository, "230ms..1200ms").ends(0, timeout=400)
 
     found = run.report["search"]
     assert found["holds"] <= CALL_TIMEOUT <= 1.1 * found["breaks"] <= 1.4 * found["holds"], run.output
