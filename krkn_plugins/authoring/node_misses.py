@@ -44,7 +44,7 @@ class Exposed:
 
     @property
     def _has_only_daemons(self) -> bool:
-        return all(each.pod.owner and each.pod.owner.kind == "DaemonSet" for each in self.residents)
+        return all(each.is_daemon for each in self.residents)
 
     def _why_load_is_spared(self, host: str, namespace: str, homes: Sequence[str]) -> str | None:
         ready = [each for each in self.residents if each.pod.ready]

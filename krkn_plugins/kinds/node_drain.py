@@ -145,8 +145,7 @@ class NodeDrain(NodeKind):
         )
 
     def _leaves(self, resident: Resident) -> bool:
-        of_daemon_set = resident.pod.owner is not None and resident.pod.owner.kind == "DaemonSet"
-        return not (of_daemon_set and self.ignore_daemon_sets) and (
+        return not (resident.is_daemon and self.ignore_daemon_sets) and (
             self.delete_empty_dir_data or not resident.has_empty_dir
         )
 

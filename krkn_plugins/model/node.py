@@ -73,6 +73,10 @@ class Resident:
             tolerations=tuple(spec.get("tolerations", ())),
         )
 
+    @property
+    def is_daemon(self) -> bool:
+        return self.pod.owner is not None and self.pod.owner.kind == "DaemonSet"
+
     def evicted_after(self, key: str, value: str) -> int | None:
         """The seconds for which it stays under this NoExecute taint. None if it stays for good."""
         matching = [each for each in self.tolerations if tolerates(each, key, value, "NoExecute")]

@@ -42,7 +42,7 @@ class TaintNode(NodeAction):
         if fault.lifetime is not Lifetime.WORKFLOW:
             return Watched(ready, False, pressures, tolerating=staying)
         # The taint outlasts the wait, and a DaemonSet's pod has no other node to go to.
-        movable = [each for each in ready if not (each.pod.owner and each.pod.owner.kind == "DaemonSet")]
+        movable = [each for each in ready if not each.is_daemon]
         must_leave = frozenset(each.pod.uid for each in movable if each.evicted_after(self.key, self.value) == 0)
         return Watched(movable, False, pressures, must_leave, staying)
 
