@@ -12,7 +12,7 @@ from krkn_plugins.audit.state import data_mounts, is_on_persistent_volumes, keep
 from krkn_plugins.model.node import Node
 from krkn_plugins.model.objects import Json, Owner, Pod, Workload, controller_of, lasting_containers
 from krkn_plugins.model.pod_details import Mount, mounts_of
-from krkn_plugins.model.roles import Role, by_labels, by_services, questions_for
+from krkn_plugins.model.roles import Role, Roles, by_labels, by_services, questions_for
 from krkn_plugins.model.selectors import Selector
 
 
@@ -46,6 +46,8 @@ class Component:
     """Whether its connections were seen."""
     loss_breaks_the_app: bool = False
     """Whether the app was seen not to get over the loss of one of its pods."""
+    primary_was_replaced: bool = False
+    """Whether a trial made another pod its primary."""
     has_own_matcher: bool = True
     """As a Deployment, StatefulSet or DaemonSet has. Any other can be neither restarted nor patched like those."""
     nodes: Sequence[Node] | None = None
@@ -203,9 +205,12 @@ class Component:
         """As far as can be told with no question to the store."""
         if not self.keeps_state or self.replicas < 2:
             return False
-        if roles := by_labels(self.pods) or by_services(self.pods, self.services):
+        if roles := self.roles_of(self.pods):
             return Role.PRIMARY in roles.values()
         return any(questions_for({"containers": [self.container]}))
+
+    def roles_of(self, pods: Sequence[Pod]) -> Roles:
+        return by_labels(pods) or by_services(pods, self.services)
 
     @property
     def majority(self) -> int:

@@ -11,6 +11,7 @@ from krkn_plugins.audit.plan import REPLACE, Step
 from krkn_plugins.audit.planned_actions import PlannedActions
 from krkn_plugins.audit.settings import AuditSettings
 from krkn_plugins.audit.trial import Trial
+from krkn_plugins.audit.writes import has_a_new_primary
 from krkn_plugins.base import clock
 from krkn_plugins.cluster.view import ClusterView
 from krkn_plugins.model.objects import Pod
@@ -18,6 +19,8 @@ from krkn_plugins.model.objects import Pod
 # Circuit breakers commonly stay open for up to this long.
 _HEALS_WITHIN_SECONDS = 30
 _SETTLE_SECONDS = 10
+# A former primary may be Ready for a while, and only then stop to discard the writes that its successor lacks.
+_REJOIN_SECONDS = 30
 
 
 class Health:
@@ -52,6 +55,9 @@ class Health:
             outcome.stayed_broken = bool(problem)
             if not trial.dependency and (problem or outcome.stuck_caller or self._stuck_callers(trial.component)):
                 trial.component.loss_breaks_the_app = True
+        if not problem and has_a_new_primary(trial.component, outcome):
+            trial.component.primary_was_replaced = True
+            problem = self._await_ready(for_seconds=_REJOIN_SECONDS)
         if not problem:
             self.unrecovered = None
             return
@@ -105,8 +111,8 @@ class Health:
         assert self.unrecovered
         self.unrecovered.failing = True
 
-    def _await_ready(self) -> str | None:
-        deadline = clock.Deadline(self._settings.recovery_timeout)
+    def _await_ready(self, for_seconds: float = 0) -> str | None:
+        deadline, steady = clock.Deadline(self._settings.recovery_timeout + for_seconds), clock.Deadline(for_seconds)
         while True:
             pods, short = ClusterView(self._context.api, self._app.namespace).pods(), []
             ready = Counter(pod.owner for pod in pods if pod.available)
@@ -116,7 +122,9 @@ class Health:
                 # An autoscaler may have its reasons.
                 if has < min(had, 1 if each.autoscaler else each.replicas):
                     short.append(f"{name} has {has} Ready pods, and had {had}")
-            if not short or deadline.passed:
+            if short:
+                steady = clock.Deadline(for_seconds)
+            if (steady.passed and not short) or deadline.passed:
                 return "; ".join(short) or None
             self._context.cancel.sleep(0.5)
 

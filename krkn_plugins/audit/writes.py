@@ -7,6 +7,7 @@ from krkn_plugins.audit.component import Component
 from krkn_plugins.audit.outcome import Outcome
 from krkn_plugins.audit.rule import NotTried
 from krkn_plugins.model.measurements import Limit
+from krkn_plugins.model.roles import Role
 from krkn_plugins.runtime.succession import SECONDS_WITH_TWO_PRIMARIES
 
 # Many of the lost answers are to reads, or to the opening of a connection.
@@ -34,6 +35,14 @@ def after_lost_answers(callee: str, outcome: Outcome, *limits: Limit) -> str | N
 
 def successor_in(outcome: Outcome) -> str | None:
     return outcome.record.failover[1].successor if outcome.record.failover else None
+
+
+def has_a_new_primary(component: Component, outcome: Outcome) -> bool:
+    """After a trial of any kind. Only a Failover asks the store, so the others are judged by the pods' labels."""
+    before = component.roles_of([each.first for each in outcome.lives if each.first.ready])
+    after = component.roles_of([each.last for each in outcome.lives if not each.gone_at])
+    was_promoted = any(role is Role.REPLICA and after.get(name) is Role.PRIMARY for name, role in before.items())
+    return was_promoted or bool(successor_in(outcome))
 
 
 def has_failed_over(outcome: Outcome) -> bool:

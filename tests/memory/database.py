@@ -22,13 +22,15 @@ def journey(read_back=LISTING, **limits):
 class Database(Shop):
     """Until it rejoins, the API goes on using a primary that has been cut off."""
 
+    SERVER = Server("db", 2, port=5432)
+
     def __init__(self, world, synchronous=False, fails_over=True, idempotent=True, rejoins_after=8):
         self._world, self.synchronous, self._fails_over = world, synchronous, fails_over
         self.copies_of_an_unanswered_write, self._rejoins_after = 1 if idempotent else 2, rejoins_after
         self.orders, self.acknowledged, self._copy = [], [], None
         """The last is what the replica had when it was cut off."""
         self.is_down = self._loses_answers = False
-        super().__init__(world, Server("api", 1, (Call("db"),)), Server("db", 2, port=5432))
+        super().__init__(world, Server("api", 1, (Call("db"),)), self.SERVER)
         self.primary, self.replica = world.cluster.ready_pods("shop", "db")
         self.label(self.primary, "primary")
         self.label(self.replica, "replica")

@@ -1,5 +1,6 @@
 """Roles, the kind Failover, and the audit's rules about writes."""
 
+from dataclasses import replace
 from unittest.mock import patch
 
 import pytest
@@ -174,6 +175,79 @@ def test_an_audit_tells_a_weak_database_from_its_twin(world, load, settings, los
     assert "synchronous_standby_names" in next(
         each["fix"] for each in run.report["findings"] if (each["rule"], each["workload"]) == ("lost-writes", "db")
     )
+
+
+class SlowToRejoin(Database):
+    """As under Patroni, a former primary is Ready at first, and later stops to rewind. Only then can it take over."""
+
+    SERVER = replace(Database.SERVER, readiness=None)
+    REWIND_SECONDS = 40
+
+    def _rejoin(self, former):
+        super()._rejoin(former)
+        if former != self.primary:
+            self._fails_over = False
+            self._cluster.later(12, lambda: self._rewind(self._replicas[former]))
+
+    def _rewind(self, replica):
+        self._set_ready(replica, False)
+        self._clock.sleep(self.REWIND_SECONDS)
+        self._fails_over = True
+        self._set_ready(replica, True)
+
+
+class FailsOverOnce(Database):
+    """As a manager does that guards against flapping."""
+
+    SERVER = replace(Database.SERVER, readiness=None)
+
+    def _take_over(self):
+        super()._take_over()
+        self._fails_over = False
+
+
+def test_an_audit_lets_a_former_primary_rejoin_before_it_takes_the_next_away(world, load):
+    SlowToRejoin(world, rejoins_after=2)
+
+    run = audit(world, *load(journey()), *RULES, *ALLOWED).wait()
+
+    assert (statuses(run)["lost-writes", "db"], statuses(run)["no-failover", "db"]) == ("proved", "not-reproduced")
+
+
+def test_an_audit_stops_if_a_former_primary_never_rejoins(world, load):
+    SlowToRejoin(world, synchronous=True, rejoins_after=2).REWIND_SECONDS = 3600
+
+    audit(world, *load(journey()), *RULES, *ALLOWED).ends("inconclusive", "db has 1 Ready pods, and had 2")
+
+    assert [each.action for each in faults(world) if each.name.startswith("db")] == ["failover"]
+
+
+def test_an_audit_does_not_blame_a_store_that_it_has_just_failed_over(world, load):
+    FailsOverOnce(world, synchronous=True)
+
+    run = audit(world, *load(journey()), *RULES, *ALLOWED).ends("inconclusive")
+
+    [finding] = (each for each in run.report["findings"] if each["rule"] == "no-failover")
+    assert (finding["status"], "only `--rules no-failover`" in finding["reason"]) == ("not-tried", True)
+
+
+def test_an_audit_notices_a_change_of_primary_in_a_trial_of_another_kind(world, load):
+    database = FailsOverOnce(world, synchronous=True)
+    hold = world.cluster.kubelet.hold_fault
+
+    def fail_over_meanwhile(address, order, await_end):
+        if order["action"] == "pod-freeze" and database._fails_over:
+            former = database.primary
+            database._take_over()
+            database.label(former, "replica")
+        return hold(address, order, await_end)
+
+    world.cluster.kubelet.hold_fault = fail_over_meanwhile
+
+    run = audit(world, *load(journey()), "--rules", "hung-pod-serves,no-failover", "--workloads", "db", *ALLOWED).wait()
+
+    assert statuses(run)["no-failover", "db"] == "not-tried"
+    assert "one did in an earlier trial" in str(run.report["findings"])
 
 
 def test_an_audit_proves_that_an_api_acknowledges_what_failed_and_never_passes_over_a_wrong_write(world, load):

@@ -37,6 +37,9 @@ class NoFailover(Rule):
             raise NotTried("its primary came back before a replica took over, as when a liveness probe restarts it")
         if not (failures := outcome.failures(outcome.end - _LAST_SECONDS, outcome.end)):
             raise NotTried("no replica was seen to take over, and yet the journeys did not fail")
+        if suspicion.component.primary_was_replaced:
+            why = "no replica took over, but one did in an earlier trial, and a store may not fail over twice so soon"
+            raise NotTried(f"{why}; audit it later with only `--rules {self.name}`")
         hung = f"its primary hung for {outcome.end - outcome.start:.0f}s, and no replica took over"
         return f"{hung}; in the last {_LAST_SECONDS}s of that, {failures}"
 
