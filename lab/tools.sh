@@ -3,9 +3,10 @@
 
 KUBERNETES_VERSION=1.34.3
 KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl)
-PYTHON_BASE_DIR=$CACHE/python-base-7
+PYTHON_BASE_DIR=$CACHE/python-base-8
 # In the base image's apt cache, not installed, so that an image's build can install them with no network.
-INJECTOR_PACKAGES="haproxy iproute2 nftables"
+# The benchmarks also build the images of earlier releases, which need stress-ng.
+INJECTOR_PACKAGES="haproxy iproute2 nftables stress-ng"
 SHOP_PACKAGES="postgresql python3-psycopg2 redis-server"
 STORE_PACKAGES="mariadb-server nats-server patroni python3-kubernetes rabbitmq-server"
 
