@@ -1,6 +1,7 @@
-"""One workflow, then 20 at once, each a delay of no length: the time until all are Completed, and the memory."""
+"""One workflow, then bursts of 20 at once, each a delay of no length: the time until all are Completed, and the memory."""
 
 import json
+import secrets
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,10 +11,12 @@ from tests.command import eventually
 from tests.lab.controller import GROUP, admit, deploy_controller
 from tests.lab.space import delay, read, shell
 
+BURSTS = 6
+
 
 def complete(namespace: str, count: int) -> float:
     body = {"apiVersion": GROUP, "kind": "ChaosWorkflow", "spec": {"templates": [delay("rest", "0s")]}}
-    items = [body | {"metadata": {"name": f"of-{count}-{number}"}} for number in range(count)]
+    items = [body | {"metadata": {"name": f"drill-{secrets.token_hex(4)}"}} for _ in range(count)]
 
     def all_completed() -> bool:
         stored = read(f"/apis/{GROUP}/namespaces/{namespace}/chaosworkflows")["items"]
@@ -41,5 +44,7 @@ def main() -> None:
         complete(namespace, 2)  # So that the nodes have the image.
         pid = int(shell("pgrep", "--newest", "--full", "krkn_plugins controller"))
         one, idle = complete(namespace, 1), resident_megabytes(pid)
-        twenty, busy = complete(namespace, 20), resident_megabytes(pid)
-    print(f"20 workflows / 1: {twenty / one:.1f}x ({twenty:.1f} s); memory {busy / idle:.2f}x ({busy:.0f} MB)")
+        bursts = [(complete(namespace, 20), resident_megabytes(pid)) for _ in range(BURSTS)]
+    twenty = bursts[0][0]
+    print(f"20 workflows / 1: {twenty / one:.1f}x ({twenty:.1f} s)")
+    print(f"memory: {idle:.0f} MB before, and after each burst {[round(size) for _, size in bursts]}")
