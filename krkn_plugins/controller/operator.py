@@ -16,6 +16,7 @@ from krkn_plugins.cluster.resources import WORKFLOWS
 from krkn_plugins.cluster.transport import ApiError
 from krkn_plugins.controller.reconciler import reconcile
 from krkn_plugins.controller.settings import Settings
+from krkn_plugins.model.collector import collect_for_a_long_run
 from krkn_plugins.model.errors import ChaosError, explain
 from krkn_plugins.model.words import printable
 
@@ -29,6 +30,7 @@ def serve(api: Api, settings: Settings, liveness_endpoint: str | None) -> None:
     """Until a signal."""
     if not api.serves(WORKFLOWS):
         raise ChaosError("the cluster has no ChaosWorkflow resource; apply `krkn-plugins manifests --crds-only`")
+    collect_for_a_long_run()
     registry, framework, loop = kopf.OperatorRegistry(), kopf.OperatorSettings(), _ReconcileLoop(api, settings)
     kopf.on.login(registry=registry)(loop.log_in)
     kopf.on.event(WORKFLOWS.group, WORKFLOWS.version, WORKFLOWS.plural, registry=registry)(loop.notice)

@@ -14,7 +14,7 @@ from krkn_plugins.load.ledger import SLICE_SECONDS, Batch, Ledger, Operation, Re
 from krkn_plugins.load.spec import MOST_OPEN_OPERATIONS
 from krkn_plugins.load.writes.history import WriteLog
 from krkn_plugins.load.writes.ids import Ids
-from krkn_plugins.model.collector import collect_for_a_load
+from krkn_plugins.model.collector import collect_for_a_long_run
 from krkn_plugins.model.errors import ChaosError, without_foreign_text
 from krkn_plugins.model.latency import Cause, Ending
 
@@ -43,7 +43,7 @@ class Generator:
 
     def run(self, finish: Cancel, abandon: Cancel) -> None:
         """After `finish`, or its time, it waits for the operations that are under way. After `abandon` it does not."""
-        collect_for_a_load()
+        collect_for_a_long_run()
         with asyncio.Runner(loop_factory=clock.loop_factory()) as runner:
             runner.run(self._run(finish, abandon))
 

@@ -8,7 +8,7 @@ def collect_rarely() -> None:
     gc.set_threshold(150_000, 3, 3)
 
 
-def collect_for_a_load() -> None:
+def collect_for_a_long_run() -> None:
     """Each connection leaves a cycle, and at the rare pace memory would grow for minutes. Python's own pace stays."""
     youngest, *older = gc.get_threshold()
     gc.set_threshold(min(youngest, 20_000), *older)

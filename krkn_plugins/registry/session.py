@@ -1,9 +1,11 @@
 """Requests to one registry: its login, its deadline, and its errors as one line."""
 
 import json
+import ssl
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -41,11 +43,16 @@ class Answer:
         raise ChaosError(f"cannot read {what}: the registry's answer is not a JSON object")
 
 
+@cache
+def _system_trust(_paths: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
+    """Shared, since each takes a megabyte, and the controller has a new session for each workflow."""
+    return trust_context()
+
+
 class _Adapter(HTTPAdapter):
     """Its pools have deadlines, and trust the system's authorities too. `requests` would trust only its own list."""
 
     def __init__(self) -> None:
-        self._trust = trust_context()
         super().__init__(pool_maxsize=CONNECTIONS)
         with_deadlines(self.poolmanager)
 
@@ -54,7 +61,7 @@ class _Adapter(HTTPAdapter):
 
     def build_connection_pool_key_attributes(self, *arguments: Any, **settings: Any) -> Any:
         host, pool = super().build_connection_pool_key_attributes(*arguments, **settings)
-        return host, {**pool, "ssl_context": self._trust}
+        return host, {**pool, "ssl_context": _system_trust(ssl.get_default_verify_paths())}
 
 
 class RegistrySession:

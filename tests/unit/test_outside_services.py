@@ -1,5 +1,6 @@
 """Logins, trust and proxies, against servers on loopback."""
 
+import gc
 import json
 import ssl
 import sys
@@ -19,12 +20,14 @@ from krkn_plugins.cluster.access import connect
 from krkn_plugins.cluster.connection import Connection
 from krkn_plugins.cluster.http_api import HttpApi
 from krkn_plugins.cluster.resources import PODS
+from krkn_plugins.controller.settings import Settings
+from krkn_plugins.controller.workflow_pod import image_for
 from krkn_plugins.load.redirects import Request
 from krkn_plugins.load.spec import Tls
 from krkn_plugins.middleware.support.fetch import fetch
 from krkn_plugins.middleware.support.prometheus import Prometheus
 from krkn_plugins.model.errors import ChaosError, InputError
-from krkn_plugins.model.options import Access
+from krkn_plugins.model.options import Access, RunOptions
 from krkn_plugins.registry.client import RegistryClient
 from krkn_plugins.registry.logins import stored_login
 from krkn_plugins.registry.reference import Reference
@@ -189,6 +192,22 @@ def test_checks_and_registries_trust_an_intermediate(tmp_path, server, monkeypat
         ask_registry()
     monkeypatch.setenv("SSL_CERT_FILE", str(chain.intermediate))
     assert ask_registry() == b"{}"
+
+
+def test_the_controller_keeps_no_certificates_for_each_workflow_whose_registry_refuses_it(server):
+    server.answer = lambda _: (403, {})
+    settings = Settings(RunOptions(repository=f"{server.host}/chaos"), ())
+
+    def trust_stores_after(workflows):
+        for _ in range(workflows):
+            assert "403" in image_for(None, settings).warning
+        return sum(type(each) is ssl.SSLContext for each in gc.get_objects())
+
+    gc.disable()  # The collector does not see their size, and so may not come for hundreds of workflows.
+    try:
+        assert trust_stores_after(1) == trust_stores_after(5)
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(
