@@ -1,4 +1,4 @@
-"""One workflow, then bursts of 20 at once, each a delay of no length: the time until all are Completed, and the memory."""
+"""One workflow, then bursts of 20 at once, each a delay of no length: the time until all are done, and the memory."""
 
 import json
 import secrets
