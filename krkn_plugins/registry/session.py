@@ -5,7 +5,8 @@ import ssl
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -43,8 +44,8 @@ class Answer:
         raise ChaosError(f"cannot read {what}: the registry's answer is not a JSON object")
 
 
-@cache
-def _system_trust(_paths: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
+@lru_cache(maxsize=1)
+def _system_trust(_files_and_times: tuple[tuple[Path, float], ...]) -> ssl.SSLContext:
     """Shared, since each takes a megabyte, and the controller has a new session for each workflow."""
     return trust_context()
 
@@ -61,7 +62,12 @@ class _Adapter(HTTPAdapter):
 
     def build_connection_pool_key_attributes(self, *arguments: Any, **settings: Any) -> Any:
         host, pool = super().build_connection_pool_key_attributes(*arguments, **settings)
-        return host, {**pool, "ssl_context": _system_trust(ssl.get_default_verify_paths())}
+        # A mounted file of authorities can change while the controller runs.
+        system = ssl.get_default_verify_paths()
+        names = (system.cafile, system.capath, pool.get("ca_certs"), pool.get("ca_cert_dir"))
+        paths = [Path(each) for each in names if each]
+        times = tuple((each, each.stat().st_mtime) for each in paths if each.exists())
+        return host, {**pool, "ssl_context": _system_trust(times)}
 
 
 class RegistrySession:

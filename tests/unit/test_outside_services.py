@@ -177,7 +177,8 @@ def test_gcps_auth_provider_runs_its_command_for_an_expired_token(tmp_path, expi
     assert logged_in(tmp_path, {"auth-provider": {"name": "gcp", "config": config}}).token() == token
 
 
-def test_checks_and_registries_trust_an_intermediate(tmp_path, server, monkeypatch):
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
+def test_checks_and_registries_trust_an_intermediate_until_it_is_replaced(tmp_path, server, monkeypatch, variable):
     chain, tls = issue_chain(tmp_path / "own"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(chain.leaf)
     server.get_request = lambda: (tls.wrap_socket(server.socket.accept()[0], server_side=True), ("", 0))
@@ -190,8 +191,11 @@ def test_checks_and_registries_trust_an_intermediate(tmp_path, server, monkeypat
     assert fetch(Request("GET", f"https://{server.host}", {}), Tls(ca=chain.intermediate.read_text()), 5).status == 200
     with pytest.raises(ChaosError, match="CERTIFICATE_VERIFY_FAILED"):
         ask_registry()
-    monkeypatch.setenv("SSL_CERT_FILE", str(chain.intermediate))
+    monkeypatch.setenv(variable, str(chain.intermediate))
     assert ask_registry() == b"{}"
+    chain.intermediate.write_text(issue_chain(tmp_path / "other").intermediate.read_text())
+    with pytest.raises(ChaosError, match="CERTIFICATE_VERIFY_FAILED"):
+        ask_registry()
 
 
 def test_the_controller_keeps_no_certificates_for_each_workflow_whose_registry_refuses_it(server):
