@@ -57,7 +57,7 @@ class Health:
                 trial.component.loss_breaks_the_app = True
         if not problem and has_a_new_primary(trial.component, outcome):
             trial.component.primary_was_replaced = True
-            problem = self._await_ready(for_seconds=_REJOIN_SECONDS)
+            problem = self._await_rejoin(entries)
         if not problem:
             self.unrecovered = None
             return
@@ -111,22 +111,36 @@ class Health:
         assert self.unrecovered
         self.unrecovered.failing = True
 
-    def _await_ready(self, for_seconds: float = 0) -> str | None:
-        deadline, steady = clock.Deadline(self._settings.recovery_timeout + for_seconds), clock.Deadline(for_seconds)
+    def _await_rejoin(self, entries: Sequence[Entry]) -> str | None:
+        deadline = clock.Deadline(self._settings.recovery_timeout + _REJOIN_SECONDS)
+        steady = clock.Deadline(_REJOIN_SECONDS)
+        last_shortage = None
         while True:
-            pods, short = ClusterView(self._context.api, self._app.namespace).pods(), []
-            ready = Counter(pod.owner for pod in pods if pod.available)
-            for name, had in self._ready_at_first.items():
-                each = self._app.components[name]
-                has = ready[each.workload.as_owner]
-                # An autoscaler may have its reasons.
-                if has < min(had, 1 if each.autoscaler else each.replicas):
-                    short.append(f"{name} has {has} Ready pods, and had {had}")
-            if short:
-                steady = clock.Deadline(for_seconds)
-            if (steady.passed and not short) or deadline.passed:
-                return "; ".join(short) or None
+            if shortage := self._shortage():
+                last_shortage, steady = shortage, clock.Deadline(_REJOIN_SECONDS)
+            elif steady.passed:
+                return self._await_answers(entries, clock.Deadline(_HEALS_WITHIN_SECONDS))
+            if last_shortage and deadline.passed:
+                self._note_failing()
+                return f"its pods did not stay Ready for {_REJOIN_SECONDS}s; at the last drop, {last_shortage}"
             self._context.cancel.sleep(0.5)
+
+    def _await_ready(self) -> str | None:
+        deadline = clock.Deadline(self._settings.recovery_timeout)
+        while (shortage := self._shortage()) and not deadline.passed:
+            self._context.cancel.sleep(0.5)
+        return shortage
+
+    def _shortage(self) -> str | None:
+        pods, short = ClusterView(self._context.api, self._app.namespace).pods(), []
+        ready = Counter(pod.owner for pod in pods if pod.available)
+        for name, had in self._ready_at_first.items():
+            each = self._app.components[name]
+            has = ready[each.workload.as_owner]
+            # An autoscaler may have its reasons.
+            if has < min(had, 1 if each.autoscaler else each.replicas):
+                short.append(f"{name} has {has} Ready pods, and had {had}")
+        return "; ".join(short) or None
 
     def _await_answers(self, entries: Sequence[Entry], deadline: clock.Deadline) -> str | None:
         for entry in entries:

@@ -222,6 +222,36 @@ def test_an_audit_stops_if_a_former_primary_never_rejoins(world, load):
     assert [each.action for each in faults(world) if each.name.startswith("db")] == ["failover"]
 
 
+@pytest.mark.parametrize("ready_seconds", [17, 20, 23])
+def test_an_audit_stops_if_a_former_primary_keeps_dropping_out(world, load, ready_seconds):
+    class Unsteady(SlowToRejoin):
+        REWIND_SECONDS = 5
+
+        def _rewind(self, replica):
+            for _ in range(40):
+                super()._rewind(replica)
+                self._clock.sleep(ready_seconds)
+
+    Unsteady(world, synchronous=True, rejoins_after=2)
+
+    run = audit(world, *load(journey()), "--rules", "no-failover", *ALLOWED)
+
+    run.ends("inconclusive", "its pods did not stay Ready for 30s")
+
+
+def test_an_audit_stops_if_the_app_breaks_while_a_former_primary_rejoins(world, load):
+    class BreaksWhileReady(SlowToRejoin):
+        def _rewind(self, replica):
+            self._clock.sleep(8)
+            self.is_down = True
+
+    BreaksWhileReady(world, synchronous=True, rejoins_after=2)
+
+    run = audit(world, *load(journey()), "--rules", "no-failover", *ALLOWED)
+
+    run.ends("inconclusive", "the app did not become healthy again")
+
+
 def test_an_audit_does_not_blame_a_store_that_it_has_just_failed_over(world, load):
     FailsOverOnce(world, synchronous=True)
 
