@@ -66,7 +66,7 @@ class _Adapter(HTTPAdapter):
         system = ssl.get_default_verify_paths()
         names = (system.cafile, system.capath, pool.get("ca_certs"), pool.get("ca_cert_dir"))
         paths = [Path(each) for each in names if each]
-        times = tuple((each, each.stat().st_mtime) for each in paths if each.exists())
+        times = tuple((each, each.stat().st_ctime) for each in paths if each.exists())
         return host, {**pool, "ssl_context": _system_trust(times)}
 
 
