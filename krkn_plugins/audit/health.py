@@ -114,15 +114,14 @@ class Health:
     def _await_rejoin(self, entries: Sequence[Entry]) -> str | None:
         deadline = clock.Deadline(self._settings.recovery_timeout + _REJOIN_SECONDS)
         steady = clock.Deadline(_REJOIN_SECONDS)
-        last_shortage = None
         while True:
             if shortage := self._shortage():
-                last_shortage, steady = shortage, clock.Deadline(_REJOIN_SECONDS)
+                steady = clock.Deadline(_REJOIN_SECONDS)
             elif steady.passed:
                 return self._await_answers(entries, clock.Deadline(_HEALS_WITHIN_SECONDS))
-            if last_shortage and deadline.passed:
+            if shortage and deadline.passed:
                 self._note_failing()
-                return f"its pods did not stay Ready for {_REJOIN_SECONDS}s; at the last drop, {last_shortage}"
+                return f"its pods did not stay Ready for {_REJOIN_SECONDS}s: {shortage}"
             self._context.cancel.sleep(0.5)
 
     def _await_ready(self) -> str | None:

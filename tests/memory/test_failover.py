@@ -206,8 +206,9 @@ class FailsOverOnce(Database):
         self._fails_over = False
 
 
-def test_an_audit_lets_a_former_primary_rejoin_before_it_takes_the_next_away(world, load):
-    SlowToRejoin(world, rejoins_after=2)
+@pytest.mark.parametrize("rewind_seconds", [40, 117])
+def test_an_audit_lets_a_former_primary_rejoin_before_it_takes_the_next_away(world, load, rewind_seconds):
+    SlowToRejoin(world, rejoins_after=2).REWIND_SECONDS = rewind_seconds
 
     run = audit(world, *load(journey()), *RULES, *ALLOWED).wait()
 
