@@ -206,13 +206,18 @@ class FailsOverOnce(Database):
         self._fails_over = False
 
 
-@pytest.mark.parametrize("rewind_seconds", [40, 117])
-def test_an_audit_lets_a_former_primary_rejoin_before_it_takes_the_next_away(world, load, rewind_seconds):
-    SlowToRejoin(world, rejoins_after=2).REWIND_SECONDS = rewind_seconds
+def test_an_audit_lets_a_former_primary_rejoin_before_it_takes_the_next_away(world, load):
+    SlowToRejoin(world, rejoins_after=2)
 
     run = audit(world, *load(journey()), *RULES, *ALLOWED).wait()
 
     assert (statuses(run)["lost-writes", "db"], statuses(run)["no-failover", "db"]) == ("proved", "not-reproduced")
+
+
+def test_a_former_primary_that_is_back_late_still_gets_its_time_to_stay_ready(world, load):
+    SlowToRejoin(world, synchronous=True, rejoins_after=2).REWIND_SECONDS = 125
+
+    audit(world, *load(journey()), "--rules", "no-failover", *ALLOWED).ends("passed")
 
 
 def test_an_audit_stops_if_a_former_primary_never_rejoins(world, load):
