@@ -13,8 +13,8 @@ import time
 import zlib
 
 CONNECTED = "connected"
+BLOCK = 2**21
 _PERIOD_SECONDS = 0.1
-_BLOCK = 2**21
 
 
 def node_spare_bytes(reserve: float) -> int:
@@ -26,7 +26,7 @@ def node_spare_bytes(reserve: float) -> int:
 
 def _burn(share: float) -> None:
     # Pages that are never written take no memory, and zlib lets the other threads run while it reads them.
-    zeros = mmap.mmap(-1, _BLOCK, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    zeros = mmap.mmap(-1, BLOCK, mmap.MAP_PRIVATE, mmap.PROT_READ)
     while True:
         period_ends, enough = time.monotonic() + _PERIOD_SECONDS, time.thread_time() + share * _PERIOD_SECONDS
         while time.thread_time() < enough:
@@ -34,7 +34,7 @@ def _burn(share: float) -> None:
         time.sleep(max(0, period_ends - time.monotonic()))
 
 
-def _hold(size: int, reserve: float) -> None:
+def _hold(size: int, reserve: float, block: int) -> None:
     """It looks at the node before each block, since other workers and pods take from the same memory."""
     blocks: list[mmap.mmap] = []
     held = 0
@@ -42,8 +42,8 @@ def _hold(size: int, reserve: float) -> None:
         spare = node_spare_bytes(reserve)
         if spare < 0 and blocks:
             held -= len(blocks.pop())
-        elif held < size and spare > _BLOCK:
-            blocks.append(mmap.mmap(-1, min(_BLOCK, size - held), mmap.MAP_PRIVATE | mmap.MAP_POPULATE))
+        elif held < size and spare > block:
+            blocks.append(mmap.mmap(-1, min(block, size - held), mmap.MAP_PRIVATE | mmap.MAP_POPULATE))
             held += len(blocks[-1])
         else:
             time.sleep(_PERIOD_SECONDS)
@@ -54,7 +54,7 @@ def _work(order: str, values: list[str]) -> None:
         if order == "burn":
             _burn(float(values[0]))
         else:
-            _hold(int(values[0]), float(values[1]))
+            _hold(int(values[0]), float(values[1]), int(values[2]))
     finally:
         # A stress that has lost a thread must not pass for a whole one.
         os._exit(1)

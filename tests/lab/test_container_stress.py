@@ -299,6 +299,35 @@ def test_where_the_pod_has_the_same_limit_the_injector_counts_toward_the_size(sp
             space.kubectl("delete", "pod", "echo", "--ignore-not-found")
 
 
+def drop_from_the_page_cache(folder):
+    for file in folder.rglob("*"):
+        if file.is_file() and not file.is_symlink():
+            with file.open("rb") as opened:
+                # A page that is not yet written stays.
+                os.fsync(opened.fileno())
+                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+@pytest.mark.thorough
+@pytest.mark.skipif(Path("/sys/fs/cgroup/cgroup.controllers").exists(), reason="cgroup v2 kills the whole container")
+def test_a_stress_passes_the_limit_where_its_own_files_are_not_in_the_page_cache(space, repository):
+    """The pod then pays for them, and near its limit the kernel keeps evicting them and kills nothing."""
+    with node_to_itself():
+        try:
+            there = {"nodeName": "node3", "tolerations": [TOLERATION]}
+            deploy(space, {"memory": "128Mi"}, there, image=f"{repository}:memory-stress")
+            [app] = members(space)
+            drop_from_the_page_cache(app / "root/usr")
+
+            run = stress(space, repository, "MemoryStress", "8s", size="140M").ends(0)
+
+            assert "1 OOM kill, the kernel killed the stress" in effect_of(run)["detail"]
+            assert effect_of(run)["count"] > 64 * MEBIBYTE
+            assert_only_the_app_is_left(space, app)
+        finally:
+            space.kubectl("delete", "pod", "echo", "--ignore-not-found")
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize(("limit", "holds", "status"), [("128Mi", "76", "not-reproduced"), ("64Mi", "10", "not-tried")])
 def test_an_audit_takes_no_more_than_a_quarter_of_a_pods_limit(space, repository, limit, holds, status):

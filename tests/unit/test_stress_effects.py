@@ -1,12 +1,19 @@
 """What the stress effects make of the figures that they read."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
+from krkn_plugins.injector.effect import EffectError
+from krkn_plugins.injector.effects import stress as stress_module
 from krkn_plugins.injector.effects.cgroups import Counters
-from krkn_plugins.injector.effects.stress import Cpu
+from krkn_plugins.injector.effects.stress import Cpu, Memory
+from krkn_plugins.injector.effects.stress_workers import Worker
 from krkn_plugins.injector.protocol import VERSION, InjectorRequest
+from krkn_plugins.injector.stress_worker import BLOCK
+
+MEBIBYTE = 2**20
 
 
 @pytest.mark.parametrize(
@@ -29,3 +36,85 @@ def test_a_cpu_stress_is_doubted_only_if_it_was_starved(load, limit, seconds, go
     measure = stress.measure(seconds)
 
     assert (measure.amount, measure.missed) == (got, missed)
+
+
+class Container:
+    """The clock, the memory, the cgroup and the workers of a stress that lasts 8 seconds."""
+
+    def __init__(self, monkeypatch, kind, **settings):
+        self.now, self.oom_kills, self.orders = 0.0, 0, []
+        monkeypatch.setattr(stress_module, "time", SimpleNamespace(monotonic=lambda: self.now, sleep=self.wait))
+        monkeypatch.setattr(stress_module, "processes_of", lambda _: ["the app"])
+        settings = {"container": "none", "name": "web", "workers": 1, "memoryLimit": 128 * MEBIBYTE} | settings
+        self.stress = kind(InjectorRequest(VERSION, kind.action, "test", 8, 0, settings))
+        self.workers = self.stress._workers = [self.worker() for _ in range(2 if kind is Memory else 1)]
+        cgroup = SimpleNamespace(counters=lambda: Counters(0, 0, 0, self.oom_kills))
+        self.stress._memory = SimpleNamespace(room=lambda: 100 * MEBIBYTE, cgroup=cgroup, workers=list)
+        self.stress._first, self.stress._accept_workers = cgroup.counters(), lambda: None
+        self.stress.place()
+
+    def wait(self, seconds):
+        self.now += seconds
+
+    def worker(self):
+        worker = Mock(Worker, is_alive=True, resident_bytes=0, idle_bytes=0, cpu_seconds=1)
+
+        def hold(_threads, size, block=BLOCK):
+            self.orders.append((size // MEBIBYTE, block // MEBIBYTE))
+
+        worker.hold = hold
+        return worker
+
+    def check_after(self, seconds, mebibytes):
+        self.wait(seconds)
+        for worker in self.workers:
+            worker.resident_bytes = mebibytes * MEBIBYTE
+        self.stress.check()
+
+    def end_a_worker(self, after, is_killed):
+        next(each for each in self.workers if each.is_alive).is_alive = False
+        self.oom_kills += is_killed
+        self.check_after(after, 0)
+
+
+def test_a_size_that_does_not_fit_crosses_the_limit_in_one_block_from_just_below_it(monkeypatch):
+    container = Container(monkeypatch, Memory, size=140 * MEBIBYTE)
+
+    container.check_after(0.25, 50)
+    assert container.orders == [(88, 2)]
+    container.check_after(0.25, 88)
+    container.check_after(0.25, 95)
+    assert container.orders == [(88, 2), (52, 32)]
+    container.end_a_worker(0.25, is_killed=True)
+    container.check_after(0.25, 88)
+    assert container.orders == [(88, 2), (52, 32), (88, 2)]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_what_was_held_while_the_injector_stalled_counts_for_all_that_time(monkeypatch, is_killed):
+    container = Container(monkeypatch, Memory, size=140 * MEBIBYTE)
+    for mebibytes in (0, 2, 4, 88):
+        container.check_after(0.25, mebibytes)
+
+    container.end_a_worker(9, is_killed)
+
+    measure = container.stress.measure(10)
+    assert (measure.amount, measure.flaw, len(container.orders)) == (88 * MEBIBYTE, "", 2)
+
+
+def test_what_was_held_for_a_moment_does_not_count_however_often_it_was_read(monkeypatch):
+    container = Container(monkeypatch, Memory, size=140 * MEBIBYTE)
+    for mebibytes in (88, 88, 88, 88, 2):
+        container.check_after(0.25, mebibytes)
+
+    container.wait(6)
+
+    assert "it had only 2 MiB" in container.stress.measure(8).flaw
+
+
+@pytest.mark.parametrize(("kind", "settings"), [(Cpu, {"load": 10}), (Memory, {"size": 140 * MEBIBYTE})])
+def test_a_worker_may_end_by_itself_only_after_the_duration(monkeypatch, kind, settings):
+    Container(monkeypatch, kind, **settings).end_a_worker(10, is_killed=False)
+
+    with pytest.raises(EffectError, match="its worker ended"):
+        Container(monkeypatch, kind, **settings).end_a_worker(7.5, is_killed=False)

@@ -7,10 +7,9 @@ the files of the injector, which a process of the same user and group finds unde
 import json
 import os
 import socket
-import statistics
 import time
 from abc import abstractmethod
-from collections import deque
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,10 +33,12 @@ _WORKER_BYTES = 4 * _MEBIBYTE
 _THREAD_BYTES = 2**16
 # The container that passes on an order to start or stop takes about this much of the pod's memory.
 _MARGIN_BYTES = 12 * _MEBIBYTE
+# Just below the limit, the kernel keeps evicting the worker's own code and kills nothing. So the worker crosses
+# that stretch in one system call.
+_BLOCK_AT_THE_LIMIT = 32 * _MEBIBYTE
 _RAMP_SECONDS = 60
 _LATE_SECONDS = 2
 _POLL_SECONDS = 0.05
-_MOST_SAMPLES = 100_000
 # CPU time is counted in ticks and granted in periods, so a small figure says little.
 _CPU_SLACK_SECONDS = 0.1
 _WHY_SHORT = "since its node is short of memory or its container of CPU"
@@ -104,6 +105,15 @@ class _Stress(Effect):
     def _where(self) -> str:
         return f"in its container {self.settings['name']}"
 
+    @property
+    def _is_over(self) -> bool:
+        """At the pod's limit this process can stall until a worker has ended at its own deadline."""
+        return time.monotonic() > self._ends_at
+
+    def _renew_deadline(self, worker: Worker) -> None:
+        """Every order would otherwise put off the worker's own deadline."""
+        worker.end_after(max(0, self._ends_at - time.monotonic()) + _LATE_SECONDS)
+
     def _too_full(self) -> str:
         used = f"{_mebibytes(self._memory.in_use())} of its {_mebibytes(self._limit or 0)}"
         return f"its container {self.settings['name']} uses {used}, so the worker's own memory could get it killed"
@@ -164,7 +174,10 @@ class Cpu(_Stress):
         # It keeps the reading, for when the worker has gone.
         seconds = self._workers[0].cpu_seconds
         if not self._workers[0].is_alive:
+            was_over = self._is_over
             self._require_the_container()
+            if was_over:
+                return
             raise EffectError(f"its worker ended after {seconds:.2f} CPU seconds; {self._figures()}")
         was_beside_another = self._is_beside_another
         self._look_for_another()
@@ -179,8 +192,7 @@ class Cpu(_Stress):
             worker.die_in_turn()
         else:
             worker.die_first()
-        # Every order would otherwise put off the worker's own deadline.
-        worker.end_after(max(0, self._ends_at - time.monotonic()) + _LATE_SECONDS)
+        self._renew_deadline(worker)
 
     @property
     def _was_often_throttled(self) -> bool:
@@ -198,6 +210,28 @@ class Cpu(_Stress):
         return Measure(got, "CPU seconds", detail, oom_kills=self._oom_kills, missed=missed)
 
 
+class _Readings:
+    """Each counts until the next, since at the pod's limit they can be many seconds apart."""
+
+    def __init__(self, first: int) -> None:
+        self._seconds: defaultdict[int, float] = defaultdict(float)
+        self._last, self._read_at = first, time.monotonic()
+
+    def add(self, value: int) -> None:
+        now = time.monotonic()
+        self._seconds[self._last] += now - self._read_at
+        self._last, self._read_at = value, now
+
+    def median(self) -> int:
+        self.add(self._last)
+        left = sum(self._seconds.values()) / 2
+        for value in sorted(self._seconds, reverse=True):
+            left -= self._seconds[value]
+            if left <= 0:
+                break
+        return value
+
+
 class Memory(_Stress):
     """If the kernel kills the first worker at the limit, a second one holds what fits."""
 
@@ -211,7 +245,9 @@ class Memory(_Stress):
         """What counts toward the size without being held."""
         self._to_hold = 0
         self._killed = 0
-        self._samples: deque[int] = deque(maxlen=_MOST_SAMPLES)
+        self._rest = 0
+        """Of a size that does not fit. It is taken once the worker has been seen to hold what does."""
+        self._held = _Readings(0)
 
     def _workers_that_fit(self) -> int:
         used, spare = self._memory.in_use(), stress_worker.node_spare_bytes(NODES_RESERVE)
@@ -246,7 +282,8 @@ class Memory(_Stress):
             # Said first, with time to reach the log, since this process dies with the container.
             report(State.IN_PLACE, self._where, warning=self.warning)
             time.sleep(0.3)
-        first.hold(self.settings["workers"], self._to_hold)
+            self._rest = self._to_hold - self._what_fits()
+        first.hold(self.settings["workers"], self._to_hold - self._rest)
         deadline = time.monotonic() + _RAMP_SECONDS
         while fits and first.is_alive and first.resident_bytes < self._to_hold:
             if time.monotonic() > deadline:
@@ -256,24 +293,45 @@ class Memory(_Stress):
         for worker in self._workers:
             worker.end_after(self.request.seconds + _LATE_SECONDS)
         self._ends_at = time.monotonic() + self.request.seconds
+        self._held = _Readings(first.resident_bytes)
         return self._where
 
     def check(self) -> None:
         self._count()
-        living = self._workers[self._killed :]
-        if living and not living[0].is_alive:
-            self._require_the_container()
-            if self._oom_kills <= self._killed:
-                raise EffectError(f"its worker ended; {self._figures()}")
+        if self._killed == len(self._workers):
+            return
+        worker = self._workers[self._killed]
+        if not worker.is_alive:
+            self._replace_the_worker()
+            return
+        held = worker.resident_bytes
+        self._held.add(held)
+        if self._rest and held >= self._to_hold - self._rest:
+            self._hold_to_the_end(worker, self._rest, _BLOCK_AT_THE_LIMIT)
+            self._rest = 0
+
+    def _replace_the_worker(self) -> None:
+        self._held.add(0)
+        self._rest = 0
+        was_over = self._is_over
+        self._require_the_container()
+        if self._oom_kills > self._killed:
             self._killed += 1
-            if living[1:]:
-                living[1].hold(1, int(max(0, min(self._to_hold, self._memory.room() - _MARGIN_BYTES))))
-                living[1].end_after(max(0, self._ends_at - time.monotonic()) + _LATE_SECONDS)
-        self._samples.append(living[0].resident_bytes if living else 0)
+            if self._killed < len(self._workers) and not self._is_over:
+                self._hold_to_the_end(self._workers[self._killed], self._what_fits(), stress_worker.BLOCK)
+        elif not was_over:
+            raise EffectError(f"its worker ended; {self._figures()}")
+
+    def _what_fits(self) -> int:
+        return int(max(0, min(self._to_hold, self._memory.room() - _MARGIN_BYTES)))
+
+    def _hold_to_the_end(self, worker: Worker, size: int, block: int) -> None:
+        worker.hold(1, size, block=block)
+        self._renew_deadline(worker)
 
     def measure(self, seconds: float) -> Measure:
         """What it held for at least half of the time, so that a moment's stress does not count as a lasting one."""
-        held = statistics.median_high(self._samples or [0])
+        held = self._held.median()
         taken = held + self._overhead
         detail, flaw = self._figures(), ""
         if self._killed:

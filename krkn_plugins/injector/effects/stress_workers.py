@@ -89,9 +89,12 @@ class Worker:
         """Each thread takes that share of a core."""
         self._order("burn", threads, share)
 
-    def hold(self, threads: int, size: int, reserve: float = NODES_RESERVE) -> None:
-        """`size` is for all of them. They hold less while the node has less than its `reserve` available."""
-        self._order("hold", threads, -(-size // threads), reserve)
+    def hold(self, threads: int, size: int, reserve: float = NODES_RESERVE, block: int = stress_worker.BLOCK) -> None:
+        """`size` is for all of them, and they take a `block` at a time.
+
+        They hold less while the node has less than its `reserve` available.
+        """
+        self._order("hold", threads, -(-size // threads), reserve, block)
 
     def end_after(self, seconds: float) -> None:
         """From its last order on, even if this process hangs."""
