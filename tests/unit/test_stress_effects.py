@@ -41,13 +41,13 @@ def test_a_cpu_stress_is_doubted_only_if_it_was_starved(load, limit, seconds, go
 class Container:
     """The clock, the memory, the cgroup and the workers of a stress that lasts 8 seconds."""
 
-    def __init__(self, monkeypatch, kind, **settings):
+    def __init__(self, monkeypatch, kind, resident=0, **settings):
         self.now, self.oom_kills, self.orders = 0.0, 0, []
         monkeypatch.setattr(stress_module, "time", SimpleNamespace(monotonic=lambda: self.now, sleep=self.wait))
         monkeypatch.setattr(stress_module, "processes_of", lambda _: ["the app"])
         settings = {"container": "none", "name": "web", "workers": 1, "memoryLimit": 128 * MEBIBYTE} | settings
         self.stress = kind(InjectorRequest(VERSION, kind.action, "test", 8, 0, settings))
-        self.workers = self.stress._workers = [self.worker() for _ in range(2 if kind is Memory else 1)]
+        self.workers = self.stress._workers = [self.worker(resident) for _ in range(2 if kind is Memory else 1)]
         cgroup = SimpleNamespace(counters=lambda: Counters(0, 0, 0, self.oom_kills))
         self.stress._memory = SimpleNamespace(room=lambda: 100 * MEBIBYTE, cgroup=cgroup, workers=list)
         self.stress._first, self.stress._accept_workers = cgroup.counters(), lambda: None
@@ -56,8 +56,8 @@ class Container:
     def wait(self, seconds):
         self.now += seconds
 
-    def worker(self):
-        worker = Mock(Worker, is_alive=True, resident_bytes=0, idle_bytes=0, cpu_seconds=1)
+    def worker(self, resident):
+        worker = Mock(Worker, is_alive=True, resident_bytes=resident, idle_bytes=0, cpu_seconds=1)
 
         def hold(_threads, size, block=BLOCK):
             self.orders.append((size // MEBIBYTE, block // MEBIBYTE))
@@ -88,6 +88,18 @@ def test_a_size_that_does_not_fit_crosses_the_limit_in_one_block_from_just_below
     container.end_a_worker(0.25, is_killed=True)
     container.check_after(0.25, 88)
     assert container.orders == [(88, 2), (52, 32), (88, 2)]
+
+
+@pytest.mark.parametrize(
+    ("size", "workers", "orders"), [(8, 1, [(8, 2)]), (8, 4, [(8, 2)]), (140, 1, [(88, 2), (52, 32)])]
+)
+def test_a_figure_that_the_kernel_leaves_short_does_not_hold_up_the_stress(monkeypatch, size, workers, orders):
+    counted = min(size, 88) - workers / 4
+    container = Container(monkeypatch, Memory, counted * MEBIBYTE, size=size * MEBIBYTE, workers=workers)
+
+    container.check_after(0.25, counted)
+
+    assert (container.orders, container.now < 1) == (orders, True)
 
 
 @pytest.mark.parametrize("is_killed", [False, True])

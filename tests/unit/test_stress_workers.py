@@ -9,6 +9,8 @@ from krkn_plugins.injector.processes import process_with
 from tests.command import eventually
 
 MEBIBYTE = 2**20
+# Many kernels count resident pages in batches.
+UNCOUNTED = MEBIBYTE
 
 
 @pytest.fixture
@@ -41,7 +43,7 @@ def test_a_worker_gets_its_usual_oom_score_back(worker):
 def test_a_worker_holds_the_size_among_its_threads(worker):
     worker.hold(3, 20 * MEBIBYTE, reserve=0)
 
-    eventually(lambda: worker.resident_bytes >= 20 * MEBIBYTE)
+    eventually(lambda: worker.resident_bytes >= 20 * MEBIBYTE - UNCOUNTED)
     assert worker.resident_bytes < 22 * MEBIBYTE
 
 
@@ -51,7 +53,7 @@ def test_a_worker_takes_nothing_of_the_nodes_reserve(worker):
     worker.burn(1, 1)
 
     eventually(lambda: worker.cpu_seconds >= 0.2)
-    assert 8 * MEBIBYTE <= worker.resident_bytes < 10 * MEBIBYTE
+    assert 8 * MEBIBYTE - UNCOUNTED <= worker.resident_bytes < 10 * MEBIBYTE
 
 
 def test_a_worker_ends_at_its_own_deadline(worker):

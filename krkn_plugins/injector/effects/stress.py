@@ -285,7 +285,7 @@ class Memory(_Stress):
             self._rest = self._to_hold - self._what_fits()
         first.hold(self.settings["workers"], self._to_hold - self._rest)
         deadline = time.monotonic() + _RAMP_SECONDS
-        while fits and first.is_alive and first.resident_bytes < self._to_hold:
+        while fits and first.is_alive and not self._is_ramped_up(first.resident_bytes):
             if time.monotonic() > deadline:
                 held = _mebibytes(first.resident_bytes + self._overhead)
                 raise EffectError(f"after {_RAMP_SECONDS}s it had only {held}, {_WHY_SHORT}")
@@ -306,9 +306,14 @@ class Memory(_Stress):
             return
         held = worker.resident_bytes
         self._held.add(held)
-        if self._rest and held >= self._to_hold - self._rest:
+        if self._rest and self._is_ramped_up(held):
             self._hold_to_the_end(worker, self._rest, _BLOCK_AT_THE_LIMIT)
             self._rest = 0
+
+    def _is_ramped_up(self, held: int) -> bool:
+        """Many kernels count resident pages in batches, for each thread or core, so the figure can stay short."""
+        threads: int = self.settings["workers"]
+        return held >= 0.98 * (self._to_hold - self._rest) - threads * _MEBIBYTE
 
     def _replace_the_worker(self) -> None:
         self._held.add(0)
