@@ -81,10 +81,17 @@ class Measure(NamedTuple):
     oom_kills: int = 0
     missed: str = ""
     """A sign that the app does work of that sort which the fault did not meet, or that a stress was starved."""
+    earlier_oom_kills: int = 0
 
     def checked(self) -> "Measure":
         return Measure(
-            float(self.amount), str(self.unit), str(self.detail), str(self.flaw), int(self.oom_kills), str(self.missed)
+            float(self.amount),
+            str(self.unit),
+            str(self.detail),
+            str(self.flaw),
+            int(self.oom_kills),
+            str(self.missed),
+            int(self.earlier_oom_kills),
         )
 
 

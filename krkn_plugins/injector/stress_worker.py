@@ -34,10 +34,10 @@ def _burn(share: float) -> None:
         time.sleep(max(0, period_ends - time.monotonic()))
 
 
-def _hold(size: int, reserve: float, block: int) -> None:
+def _hold(connection: _socket.socket, size: int, reserve: float, block: int) -> None:
     """It looks at the node before each block, since other workers and pods take from the same memory."""
     blocks: list[mmap.mmap] = []
-    held = 0
+    held, has_said_so = 0, False
     while True:
         spare = node_spare_bytes(reserve)
         if spare < 0 and blocks:
@@ -45,16 +45,19 @@ def _hold(size: int, reserve: float, block: int) -> None:
         elif held < size and spare > block:
             blocks.append(mmap.mmap(-1, min(block, size - held), mmap.MAP_PRIVATE | mmap.MAP_POPULATE))
             held += len(blocks[-1])
+        elif held >= size and not has_said_so:
+            connection.send(b"held")
+            has_said_so = True
         else:
             time.sleep(_PERIOD_SECONDS)
 
 
-def _work(order: str, values: list[str]) -> None:
+def _work(connection: _socket.socket, order: str, values: list[str]) -> None:
     try:
         if order == "burn":
             _burn(float(values[0]))
         else:
-            _hold(int(values[0]), float(values[1]), int(values[2]))
+            _hold(connection, int(values[0]), float(values[1]), int(values[2]))
     finally:
         # A stress that has lost a thread must not pass for a whole one.
         os._exit(1)
@@ -94,7 +97,7 @@ def main(name: str, seconds: str, cgroups: str = "/sys/fs/cgroup") -> None:
                 _set_oom_score(number)
             else:
                 for _ in range(int(number)):
-                    _thread.start_new_thread(_work, (order, values))
+                    _thread.start_new_thread(_work, (connection, order, values))
     finally:
         os._exit(0)
 

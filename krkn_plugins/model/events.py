@@ -57,6 +57,8 @@ class MeasuredEffect:
     """In the container that it was charged to."""
     missed: str = ""
     """A sign that the app does work of that sort which the fault did not meet, or that a stress was starved."""
+    earlier_oom_kills: int = 0
+    """In that container, before the fault was in place. Its injector's start may have caused them."""
 
     @property
     def observed(self) -> bool:

@@ -157,6 +157,10 @@ def test_a_stress_that_is_killed_at_the_limit_is_measured_and_holds_what_fits(sp
     assert 24 * MEBIBYTE < effect_of(run)["count"] < 64 * MEBIBYTE
     assert_only_the_app_is_left(space, app)
 
+    run = stress(space, repository, "MemoryStress", "1s", size="8M").ends(0)
+
+    assert "0 OOM kills (and 1 earlier" in effect_of(run)["detail"]
+
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("shares_processes", [False, True])

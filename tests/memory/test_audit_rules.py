@@ -264,17 +264,23 @@ def test_what_no_trial_could_ever_show_stays_suspected_and_allows_a_pass(world, 
 
 
 @pytest.mark.parametrize(
-    ("mebibytes", "kills", "status"),
-    [(20, 1, "proved"), (50, 10, "proved"), (30, 0, "not-tried"), (53, 1, "not-tried")],
+    ("mebibytes", "kills", "earlier", "status"),
+    [
+        (20, 1, 0, "proved"),
+        (50, 10, 1, "proved"),
+        (30, 0, 0, "not-tried"),
+        (53, 1, 0, "not-tried"),
+        (50, 0, 0, "not-reproduced"),
+        (50, 0, 1, "not-tried"),
+    ],
 )
-def test_memory_limit_goes_by_what_the_stress_met_where_the_app_lives(world, mebibytes, kills, status):
+def test_memory_limit_goes_by_what_the_stress_met_where_the_app_lives(world, mebibytes, kills, earlier, status):
     Shop(world, *web(was_out_of_memory=True))
 
     def hold(_address, order, await_end):
         await_end()
-        return Measure(
-            mebibytes * 2**20, "bytes resident", "" if "size" in order["settings"] else "[]", oom_kills=kills
-        )
+        detail = "" if "size" in order["settings"] else "[]"
+        return Measure(mebibytes * 2**20, "bytes resident", detail, oom_kills=kills, earlier_oom_kills=earlier)
 
     world.cluster.kubelet.hold_fault = hold
 

@@ -57,12 +57,13 @@ class Container:
         self.now += seconds
 
     def worker(self, resident):
-        worker = Mock(Worker, is_alive=True, resident_bytes=resident, idle_bytes=0, cpu_seconds=1)
+        worker = Mock(Worker, is_alive=True, is_gone=True, resident_bytes=resident, idle_bytes=0, cpu_seconds=1)
 
         def hold(_threads, size, block=BLOCK):
             self.orders.append((size // MEBIBYTE, block // MEBIBYTE))
 
         worker.hold = hold
+        worker.has_got_it_all = lambda: worker.resident_bytes >= (self.orders[-1][0] - 1) * MEBIBYTE
         return worker
 
     def check_after(self, seconds, mebibytes):
@@ -90,16 +91,20 @@ def test_a_size_that_does_not_fit_crosses_the_limit_in_one_block_from_just_below
     assert container.orders == [(88, 2), (52, 32), (88, 2)]
 
 
-@pytest.mark.parametrize(
-    ("size", "workers", "orders"), [(8, 1, [(8, 2)]), (8, 4, [(8, 2)]), (140, 1, [(88, 2), (52, 32)])]
-)
-def test_a_figure_that_the_kernel_leaves_short_does_not_hold_up_the_stress(monkeypatch, size, workers, orders):
-    counted = min(size, 88) - workers / 4
-    container = Container(monkeypatch, Memory, counted * MEBIBYTE, size=size * MEBIBYTE, workers=workers)
+def test_the_ramp_ends_when_the_worker_says_so_though_the_kernels_figure_is_short(monkeypatch):
+    container = Container(monkeypatch, Memory, resident=7.75 * MEBIBYTE, size=8 * MEBIBYTE)
 
-    container.check_after(0.25, counted)
+    assert (container.orders, container.now) == ([(8, 2)], 0)
 
-    assert (container.orders, container.now < 1) == (orders, True)
+
+@pytest.mark.parametrize(("is_gone", "waited"), [(True, 0), (False, 1)])
+def test_the_second_worker_waits_only_for_the_memory_of_the_first(monkeypatch, is_gone, waited):
+    container = Container(monkeypatch, Memory, size=140 * MEBIBYTE)
+    container.workers[0].is_gone, killed_at = is_gone, container.now
+
+    container.end_a_worker(0, is_killed=True)
+
+    assert (container.orders[1:], round(container.now - killed_at)) == ([(88, 2)], waited)
 
 
 @pytest.mark.parametrize("is_killed", [False, True])

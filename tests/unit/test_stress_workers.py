@@ -43,8 +43,15 @@ def test_a_worker_gets_its_usual_oom_score_back(worker):
 def test_a_worker_holds_the_size_among_its_threads(worker):
     worker.hold(3, 20 * MEBIBYTE, reserve=0)
 
-    eventually(lambda: worker.resident_bytes >= 20 * MEBIBYTE - UNCOUNTED)
-    assert worker.resident_bytes < 22 * MEBIBYTE
+    eventually(worker.has_got_it_all)
+    assert 20 * MEBIBYTE - UNCOUNTED <= worker.resident_bytes < 22 * MEBIBYTE
+
+
+def test_a_worker_with_the_most_threads_says_when_it_has_got_it_all(worker):
+    worker.hold(256, 32 * MEBIBYTE, reserve=0)
+
+    eventually(worker.has_got_it_all)
+    assert worker.process.field("status", "Threads") == "257"
 
 
 def test_a_worker_takes_nothing_of_the_nodes_reserve(worker):
@@ -54,6 +61,7 @@ def test_a_worker_takes_nothing_of_the_nodes_reserve(worker):
 
     eventually(lambda: worker.cpu_seconds >= 0.2)
     assert 8 * MEBIBYTE - UNCOUNTED <= worker.resident_bytes < 10 * MEBIBYTE
+    assert not worker.has_got_it_all()
 
 
 def test_a_worker_ends_at_its_own_deadline(worker):

@@ -52,6 +52,11 @@ class MemoryLimit(Rule):
             return "with a quarter of its limit taken, a process in it was killed for lack of memory"
         if pod.restarted_at:
             raise NotTried(f"it restarted, and not for lack of memory: {pod.last.last_exit}")
+        if hit.effect and hit.effect.earlier_oom_kills:
+            raise NotTried(
+                "a process in it was killed for lack of memory before the stress was in place, perhaps as the stress "
+                "started, so it may no longer use what it needs"
+            )
         if outcome.effect < size:
             raise NotTried(f"the stress did not get a quarter of its limit: {hit.effect}")
         return None

@@ -93,6 +93,7 @@ def stop_injector(remote: Remote, injector: EphemeralContainer) -> InjectorExit:
                 measure.detail,
                 oom_kills=measure.oom_kills,
                 missed=measure.missed,
+                earlier_oom_kills=measure.earlier_oom_kills,
             )
             result = result._replace(effect=effect, flaw=measure.flaw)
         if gone.spared is not None:

@@ -10,6 +10,7 @@ import socket
 import time
 from abc import abstractmethod
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -125,13 +126,20 @@ class _Stress(Effect):
     def _oom_kills(self) -> int:
         return self._last.oom_kills - self._first.oom_kills if self._first and self._last else 0
 
-    def _require_the_container(self) -> None:
+    @property
+    def _earlier_oom_kills(self) -> int:
+        """The injector and its workers take memory as they start, before anything can be read."""
+        return self._first.oom_kills if self._first else 0
+
+    def _require_the_container(self, unless: Callable[[], bool] = lambda: False) -> None:
         """After a worker's end, which may be the first sign of its container's."""
         deadline = time.monotonic() + 1
         while time.monotonic() < deadline:
             self._count()
             if not processes_of(self.settings["container"]):
                 raise ContainerEnded
+            if unless():
+                return
             time.sleep(_POLL_SECONDS)
 
     def _figures(self) -> str:
@@ -142,7 +150,8 @@ class _Stress(Effect):
         throttling = (
             f"throttled for {seconds:.2f}s in {throttled} of {periods} periods" if throttled else "not throttled"
         )
-        return f"{throttling}, {kills} OOM kill{'s' * (kills != 1)}"
+        earlier = f" (and {self._earlier_oom_kills} earlier, perhaps as it started)" if self._earlier_oom_kills else ""
+        return f"{throttling}, {kills} OOM kill{'s' * (kills != 1)}{earlier}"
 
 
 class Cpu(_Stress):
@@ -285,7 +294,7 @@ class Memory(_Stress):
             self._rest = self._to_hold - self._what_fits()
         first.hold(self.settings["workers"], self._to_hold - self._rest)
         deadline = time.monotonic() + _RAMP_SECONDS
-        while fits and first.is_alive and not self._is_ramped_up(first.resident_bytes):
+        while fits and first.is_alive and not first.has_got_it_all():
             if time.monotonic() > deadline:
                 held = _mebibytes(first.resident_bytes + self._overhead)
                 raise EffectError(f"after {_RAMP_SECONDS}s it had only {held}, {_WHY_SHORT}")
@@ -304,28 +313,27 @@ class Memory(_Stress):
         if not worker.is_alive:
             self._replace_the_worker()
             return
-        held = worker.resident_bytes
-        self._held.add(held)
-        if self._rest and self._is_ramped_up(held):
+        has_got_it_all = worker.has_got_it_all()
+        self._held.add(worker.resident_bytes)
+        if self._rest and has_got_it_all:
             self._hold_to_the_end(worker, self._rest, _BLOCK_AT_THE_LIMIT)
             self._rest = 0
-
-    def _is_ramped_up(self, held: int) -> bool:
-        """Many kernels count resident pages in batches, for each thread or core, so the figure can stay short."""
-        threads: int = self.settings["workers"]
-        return held >= 0.98 * (self._to_hold - self._rest) - threads * _MEBIBYTE
 
     def _replace_the_worker(self) -> None:
         self._held.add(0)
         self._rest = 0
         was_over = self._is_over
-        self._require_the_container()
+        self._require_the_container(unless=self._was_killed_alone)
         if self._oom_kills > self._killed:
             self._killed += 1
             if self._killed < len(self._workers) and not self._is_over:
                 self._hold_to_the_end(self._workers[self._killed], self._what_fits(), stress_worker.BLOCK)
         elif not was_over:
             raise EffectError(f"its worker ended; {self._figures()}")
+
+    def _was_killed_alone(self) -> bool:
+        worker, *others = self._workers[self._killed :]
+        return self._oom_kills > self._killed and worker.is_gone and any(each.is_alive for each in others)
 
     def _what_fits(self) -> int:
         return int(max(0, min(self._to_hold, self._memory.room() - _MARGIN_BYTES)))
@@ -343,9 +351,8 @@ class Memory(_Stress):
             detail += ", the kernel killed the stress at the memory limit"
         elif taken < self._size / 2 and not self._oom_kills:
             flaw = f"for most of the time it had only {_mebibytes(taken)}, {_WHY_SHORT}"
-        return Measure(
-            taken if held >= min(_MEBIBYTE, self._to_hold) else 0, "bytes resident", detail, flaw, self._oom_kills
-        )
+        amount = taken if held >= min(_MEBIBYTE, self._to_hold) else 0
+        return Measure(amount, "bytes resident", detail, flaw, self._oom_kills, "", self._earlier_oom_kills)
 
 
 def _mebibytes(size: float) -> str:

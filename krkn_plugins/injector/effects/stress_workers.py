@@ -59,6 +59,7 @@ class Worker:
         self._connection = connection
         self._child: subprocess.Popen[bytes] | None = None
         self._cpu_ticks = 0
+        self._threads_filling = 0
         connection.settimeout(_START_SECONDS)
         membership, folders, _, _ = socket.recv_fds(connection, 2**16, 1)
         if not (process := process_with(pid)) or not membership:
@@ -94,7 +95,15 @@ class Worker:
 
         They hold less while the node has less than its `reserve` available.
         """
+        self._threads_filling += threads
         self._order("hold", threads, -(-size // threads), reserve, block)
+
+    def has_got_it_all(self) -> bool:
+        """Each thread says so, since many kernels count resident pages in batches and their figure stays short."""
+        with suppress(ConnectionError):
+            while select.select([self._connection], [], [], 0)[0] and self._connection.recv(16):
+                self._threads_filling -= 1
+        return not self._threads_filling
 
     def end_after(self, seconds: float) -> None:
         """From its last order on, even if this process hangs."""
@@ -111,6 +120,12 @@ class Worker:
     @property
     def is_alive(self) -> bool:
         return self._now() is not None
+
+    @property
+    def is_gone(self) -> bool:
+        """With all its threads, so that its memory is free."""
+        now = process_with(self.process.pid)
+        return not now or now.started != self.process.started
 
     @property
     def cpu_seconds(self) -> float:
