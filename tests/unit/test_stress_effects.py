@@ -59,7 +59,8 @@ class Container:
     def worker(self, resident):
         worker = Mock(Worker, is_alive=True, is_gone=True, resident_bytes=resident, idle_bytes=0, cpu_seconds=1)
 
-        def hold(_threads, size, block=BLOCK):
+        def hold(threads, size, block=BLOCK):
+            worker.threads = threads
             self.orders.append((size // MEBIBYTE, block // MEBIBYTE))
 
         worker.hold = hold
@@ -89,6 +90,22 @@ def test_a_size_that_does_not_fit_crosses_the_limit_in_one_block_from_just_below
     container.end_a_worker(0.25, is_killed=True)
     container.check_after(0.25, 88)
     assert container.orders == [(88, 2), (52, 32), (88, 2)]
+
+
+def test_a_size_that_does_not_fit_must_get_to_the_limit(monkeypatch):
+    container = Container(monkeypatch, Memory, size=140 * MEBIBYTE)
+    container.check_after(0.25, 80)
+
+    container.check_after(7.5, 84)
+
+    assert "it ended before it got to the memory limit" in container.stress.measure(8).flaw
+
+
+@pytest.mark.parametrize(("workers", "threads"), [(3, 3), (256, 4)])
+def test_few_threads_hold_the_memory(monkeypatch, workers, threads):
+    container = Container(monkeypatch, Memory, size=140 * MEBIBYTE, workers=workers)
+
+    assert container.workers[0].threads == threads
 
 
 def test_the_ramp_ends_when_the_worker_says_so_though_the_kernels_figure_is_short(monkeypatch):

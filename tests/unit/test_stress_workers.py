@@ -47,13 +47,6 @@ def test_a_worker_holds_the_size_among_its_threads(worker):
     assert 20 * MEBIBYTE - UNCOUNTED <= worker.resident_bytes < 22 * MEBIBYTE
 
 
-def test_a_worker_with_the_most_threads_says_when_it_has_got_it_all(worker):
-    worker.hold(256, 32 * MEBIBYTE, reserve=0)
-
-    eventually(worker.has_got_it_all)
-    assert worker.process.field("status", "Threads") == "257"
-
-
 def test_a_worker_takes_nothing_of_the_nodes_reserve(worker):
     worker.hold(1, 64 * MEBIBYTE, reserve=1)
     worker.hold(1, 8 * MEBIBYTE, reserve=0)

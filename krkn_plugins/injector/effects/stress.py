@@ -37,6 +37,8 @@ _MARGIN_BYTES = 12 * _MEBIBYTE
 # Just below the limit, the kernel keeps evicting the worker's own code and kills nothing. So the worker crosses
 # that stretch in one system call.
 _BLOCK_AT_THE_LIMIT = 32 * _MEBIBYTE
+# Each keeps looking at the node, and the app pays for that CPU.
+_MOST_HOLDING_THREADS = 4
 _RAMP_SECONDS = 60
 _LATE_SECONDS = 2
 _POLL_SECONDS = 0.05
@@ -292,7 +294,7 @@ class Memory(_Stress):
             report(State.IN_PLACE, self._where, warning=self.warning)
             time.sleep(0.3)
             self._rest = self._to_hold - self._what_fits()
-        first.hold(self.settings["workers"], self._to_hold - self._rest)
+        first.hold(min(self.settings["workers"], _MOST_HOLDING_THREADS), self._to_hold - self._rest)
         deadline = time.monotonic() + _RAMP_SECONDS
         while fits and first.is_alive and not first.has_got_it_all():
             if time.monotonic() > deadline:
@@ -351,6 +353,8 @@ class Memory(_Stress):
             detail += ", the kernel killed the stress at the memory limit"
         elif taken < self._size / 2 and not self._oom_kills:
             flaw = f"for most of the time it had only {_mebibytes(taken)}, {_WHY_SHORT}"
+        elif self._rest and not self._oom_kills:
+            flaw = f"it ended before it got to the memory limit, {_WHY_SHORT}"
         amount = taken if held >= min(_MEBIBYTE, self._to_hold) else 0
         return Measure(amount, "bytes resident", detail, flaw, self._oom_kills, "", self._earlier_oom_kills)
 
