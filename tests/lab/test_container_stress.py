@@ -4,7 +4,7 @@ import os
 import re
 import signal
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -24,6 +24,9 @@ from tests.lab.space import REGISTRY, WEB_IMAGE, pod_spec, rule, shell
 from tests.lab.twins import audit, await_service, once_out_of_memory
 
 MEBIBYTE = 2**20
+needs_cgroup_v1 = pytest.mark.skipif(
+    Path("/sys/fs/cgroup/cgroup.controllers").exists(), reason="cgroup v2 kills the whole container"
+)
 
 
 def deploy(space, limits=None, pod=None, **container):
@@ -34,6 +37,16 @@ def deploy(space, limits=None, pod=None, **container):
     spec["containers"][0].setdefault("securityContext", {})["readOnlyRootFilesystem"] = True
     space.apply("v1", "Pod", "echo", spec=spec)
     space.ready(1)
+
+
+@contextmanager
+def deployed_with_a_pod_cgroup(space, limits, **container):
+    with node_to_itself():
+        try:
+            deploy(space, limits, {"nodeName": "node3", "tolerations": [TOLERATION]}, **container)
+            yield
+        finally:
+            space.kubectl("delete", "pod", "echo", "--ignore-not-found")
 
 
 def deploy_holding(space, repository, mebibytes, limit, first="", **pod):
@@ -146,7 +159,7 @@ def test_stress_reaches_a_container_whose_user_the_pod_does_not_name(space, repo
 
 
 @pytest.mark.thorough
-@pytest.mark.skipif(Path("/sys/fs/cgroup/cgroup.controllers").exists(), reason="cgroup v2 kills the whole container")
+@needs_cgroup_v1
 def test_a_stress_that_is_killed_at_the_limit_is_measured_and_holds_what_fits(space, repository):
     deploy(space, {"memory": "64Mi"})
     [app] = members(space)
@@ -278,7 +291,7 @@ def run_both(space, repository, size):
 
 
 @pytest.mark.thorough
-@pytest.mark.skipif(Path("/sys/fs/cgroup/cgroup.controllers").exists(), reason="cgroup v2 kills the whole container")
+@needs_cgroup_v1
 def test_cpu_stress_holds_beside_a_memory_stress_that_passes_the_limit(space, repository):
     deploy(space, {"cpu": "500m", "memory": "96Mi"})
 
@@ -287,20 +300,15 @@ def test_cpu_stress_holds_beside_a_memory_stress_that_passes_the_limit(space, re
 
 @pytest.mark.thorough
 def test_where_the_pod_has_the_same_limit_the_injector_counts_toward_the_size(space, repository):
-    with node_to_itself():
-        try:
-            deploy(space, {"cpu": "500m", "memory": "128Mi"}, {"nodeName": "node3", "tolerations": [TOLERATION]})
+    with deployed_with_a_pod_cgroup(space, {"cpu": "500m", "memory": "128Mi"}):
+        run = start(space, repository, "MemoryStress", size="32M")
+        workers, injectors = (
+            summed(each, "status", "RssAnon") / 1024 for each in (members(space), processes_of_injectors(space))
+        )
+        assert (workers + injectors, injectors > 5) == (pytest.approx(32, abs=2), True)
+        assert 32 <= lift(run)["count"] / MEBIBYTE < 33
 
-            run = start(space, repository, "MemoryStress", size="32M")
-            workers, injectors = (
-                summed(each, "status", "RssAnon") / 1024 for each in (members(space), processes_of_injectors(space))
-            )
-            assert (workers + injectors, injectors > 5) == (pytest.approx(32, abs=2), True)
-            assert 32 <= lift(run)["count"] / MEBIBYTE < 33
-
-            assert run_both(space, repository, "140M")["count"] > 64 * MEBIBYTE
-        finally:
-            space.kubectl("delete", "pod", "echo", "--ignore-not-found")
+        assert run_both(space, repository, "140M")["count"] > 64 * MEBIBYTE
 
 
 def drop_from_the_page_cache(folder):
@@ -313,23 +321,18 @@ def drop_from_the_page_cache(folder):
 
 
 @pytest.mark.thorough
-@pytest.mark.skipif(Path("/sys/fs/cgroup/cgroup.controllers").exists(), reason="cgroup v2 kills the whole container")
+@needs_cgroup_v1
 def test_a_stress_passes_the_limit_where_its_own_files_are_not_in_the_page_cache(space, repository):
     """The pod then pays for them, and near its limit the kernel keeps evicting them and kills nothing."""
-    with node_to_itself():
-        try:
-            there = {"nodeName": "node3", "tolerations": [TOLERATION]}
-            deploy(space, {"memory": "128Mi"}, there, image=f"{repository}:memory-stress")
-            [app] = members(space)
-            drop_from_the_page_cache(app / "root/usr")
+    with deployed_with_a_pod_cgroup(space, {"memory": "128Mi"}, image=f"{repository}:memory-stress"):
+        [app] = members(space)
+        drop_from_the_page_cache(app / "root/usr")
 
-            run = stress(space, repository, "MemoryStress", "8s", size="140M").ends(0)
+        run = stress(space, repository, "MemoryStress", "8s", size="140M").ends(0)
 
-            assert "1 OOM kill, the kernel killed the stress" in effect_of(run)["detail"]
-            assert effect_of(run)["count"] > 64 * MEBIBYTE
-            assert_only_the_app_is_left(space, app)
-        finally:
-            space.kubectl("delete", "pod", "echo", "--ignore-not-found")
+        assert "1 OOM kill, the kernel killed the stress" in effect_of(run)["detail"]
+        assert effect_of(run)["count"] > 64 * MEBIBYTE
+        assert_only_the_app_is_left(space, app)
 
 
 @pytest.mark.thorough

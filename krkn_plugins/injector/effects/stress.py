@@ -301,9 +301,9 @@ class Memory(_Stress):
                 held = _mebibytes(first.resident_bytes + self._overhead)
                 raise EffectError(f"after {_RAMP_SECONDS}s it had only {held}, {_WHY_SHORT}")
             time.sleep(_POLL_SECONDS)
-        for worker in self._workers:
-            worker.end_after(self.request.seconds + _LATE_SECONDS)
         self._ends_at = time.monotonic() + self.request.seconds
+        for worker in self._workers:
+            self._renew_deadline(worker)
         self._held = _Readings(first.resident_bytes)
         return self._where
 
@@ -356,7 +356,9 @@ class Memory(_Stress):
         elif self._rest and not self._oom_kills:
             flaw = f"it ended before it got to the memory limit, {_WHY_SHORT}"
         amount = taken if held >= min(_MEBIBYTE, self._to_hold) else 0
-        return Measure(amount, "bytes resident", detail, flaw, self._oom_kills, "", self._earlier_oom_kills)
+        return Measure(
+            amount, "bytes resident", detail, flaw, self._oom_kills, earlier_oom_kills=self._earlier_oom_kills
+        )
 
 
 def _mebibytes(size: float) -> str:

@@ -124,8 +124,7 @@ class Worker:
     @property
     def is_gone(self) -> bool:
         """With all its threads, so that its memory is free."""
-        now = process_with(self.process.pid)
-        return not now or now.started != self.process.started
+        return self._listed() is None
 
     @property
     def cpu_seconds(self) -> float:
@@ -154,9 +153,13 @@ class Worker:
         if self._child:
             self._child.wait()
 
-    def _now(self) -> Process | None:
+    def _listed(self) -> Process | None:
         now = process_with(self.process.pid)
-        return now if now and now.live and now.started == self.process.started else None
+        return now if now and now.started == self.process.started else None
+
+    def _now(self) -> Process | None:
+        now = self._listed()
+        return now if now and now.live else None
 
     def _anonymous_bytes(self) -> int:
         return 1024 * int(self.process.field("status", "RssAnon"))
